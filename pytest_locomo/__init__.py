@@ -1,0 +1,32 @@
+"""The LoCoMo long-term memory benchmark as a pytest suite.
+
+The names in ``__all__`` are the whole Python interface.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ._backend import Backend, Workspace
+    from ._errors import SetupError
+    from ._model import Conversation, Memory, Question, Result, Session, Turn
+
+__all__ = [
+    "Backend",
+    "Conversation",
+    "Memory",
+    "Question",
+    "Result",
+    "Session",
+    "SetupError",
+    "Turn",
+    "Workspace",
+]
+
+
+def __getattr__(name: str) -> object:
+    # Lazy, because pytest imports this package in every project that has it installed.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    homes = {"Backend": "._backend", "Workspace": "._backend", "SetupError": "._errors"}
+    return getattr(import_module(homes.get(name, "._model"), __name__), name)

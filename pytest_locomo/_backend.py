@@ -1,0 +1,77 @@
+"""What a memory system implements, and what the run lends it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from ._model import Conversation, Memory
+
+if TYPE_CHECKING:
+    from openai import OpenAI
+
+
+class Workspace(Protocol):
+    @property
+    def directory(self) -> Path:
+        """A folder that belongs to the run. Workers share it, so name files by namespace."""
+
+    @property
+    def model(self) -> str:
+        """The name of the run's answering model."""
+
+    def openai(self, *, cached: bool = True) -> "OpenAI":
+        """A client whose calls share the run's key, retries, cache, budget and token count.
+
+        With ``cached=False`` the model is asked afresh, and its reply replaces the cached one.
+        """
+
+
+class Backend(ABC):
+    """A memory system. Any of its methods may be ``async def``.
+
+    The keyword arguments of ``__init__`` are its ``--locomo-option`` settings.
+    """
+
+    persistent: bool = False
+    """Whether another process can search what this one ingested."""
+
+    concurrency: int | None = None
+    """The calls it takes at once, over all workers. None is one at a time in each worker."""
+
+    top_k: int = 10
+    """The memories asked for unless ``--locomo-top-k`` says otherwise."""
+
+    selective: bool = True
+    """False if a search is meant to return everything."""
+
+    ingest_options: Collection[str] = ()
+    """The options that shape what is stored, which ``--locomo-reuse`` must not change."""
+
+    workspace: Workspace
+    """Set just before ``start``."""
+
+    def start(self) -> Awaitable[Mapping[str, str] | None] | Mapping[str, str] | None:
+        """Connect, or raise ``SetupError``. Return what the report should say, such as versions."""
+        return None
+
+    @abstractmethod
+    def ingest(self, namespace: str, conversation: Conversation) -> Awaitable[None] | None:
+        """Return only once everything is searchable."""
+
+    @abstractmethod
+    def search(
+        self, namespace: str, query: str, limit: int
+    ) -> Awaitable[Sequence[Memory]] | Sequence[Memory]:
+        """Best first."""
+
+    def forget(self, namespace: str) -> Awaitable[None] | None:
+        """Remove a namespace, which may be half ingested or already gone."""
+        return None
+
+    def close(self) -> Awaitable[None] | None:
+        return None
+
+
+def can_forget(backend: Backend) -> bool:
+    return type(backend).forget is not Backend.forget

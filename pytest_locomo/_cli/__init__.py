@@ -1,0 +1,1 @@
+"""The locomo command, which works on finished runs and files."""

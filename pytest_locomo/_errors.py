@@ -1,0 +1,30 @@
+"""The ways a run goes wrong. None of them is a wrong answer."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class SetupError(Exception):
+    """Something that the user must put right. The message names the remedy.
+
+    Raised by a backend, it stops the whole run with that one message.
+    """
+
+
+class StepFailed(Exception):
+    """One ingestion, search, answer or verdict failed. The rest of the run goes on."""
+
+
+class RunStopped(Exception):
+    """Nothing new may be started. What is stored can be resumed."""
+
+
+class WorkerLost(Exception):
+    """The process at the other end is gone."""
+
+
+def unknown(kind: str, name: str, choices: Iterable[str]) -> SetupError:
+    known = sorted(choices)
+    guess = "".join(f" Did you mean {match!r}?" for match in get_close_matches(name, known, n=1))
+    remedy = f"Choose from: {', '.join(known)}." if known else "There are none: leave it out."
+    return SetupError(f"Unknown {kind} {name!r}.{guess} {remedy}")

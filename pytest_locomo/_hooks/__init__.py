@@ -1,0 +1,1 @@
+"""The pytest side, imported only when a run is started."""

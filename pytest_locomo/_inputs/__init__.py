@@ -1,0 +1,1 @@
+"""Reading what users bring: datasets, result files and errata."""

@@ -1,0 +1,212 @@
+"""Conversations and questions, from LoCoMo's layout or the flat one of Mem0's harness."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from .._errors import SetupError
+from .._files import read_json
+from .._model import ADVERSARIAL, CATEGORY_IDS, Conversation, Question, Session, Turn, question_id
+from .._text import brief, digest, well_formed
+from .dates import parse_time
+
+_CATEGORY_NAMES = {str(number): name for name, number in CATEGORY_IDS.items()}
+_TURN_ID = re.compile(r"D:?(\d{1,9}):(\d{1,9})", re.I)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    sha256: str
+    fingerprint: str
+    """A hash of what was read, which survives saving the file another way."""
+    conversations: dict[str, Conversation]
+    questions: dict[str, Question]
+
+
+@dataclass(frozen=True, slots=True)
+class _Node:
+    """A JSON value that knows its place, so that every complaint can name it."""
+
+    value: Any
+    place: str
+
+    def fail(self, problem: str) -> SetupError:
+        return SetupError(f"{self.place.removesuffix(': ')}: {problem}.")
+
+    def fields(self) -> dict[str, "_Node"]:
+        if not isinstance(self.value, dict):
+            raise self.fail("expected an object")
+        return {
+            key.strip().lower(): _Node(value, f"{self.place}.{key}")
+            for key, value in self.value.items()
+            if value is not None
+        }
+
+    def field(self, fields: dict[str, "_Node"], *names: str) -> "_Node":
+        for name in names:
+            if name in fields:
+                return fields[name]
+        raise self.fail(f"add the missing {names[0]!r}")
+
+    def items(self) -> list["_Node"]:
+        if not isinstance(self.value, list):
+            raise self.fail("expected a list")
+        return [_Node(value, f"{self.place}[{index}]") for index, value in enumerate(self.value)]
+
+    def text(self, *, may_be_empty: bool = False) -> str:
+        if not isinstance(self.value, str | int | float):
+            raise self.fail("expected text")
+        text = well_formed(str(self.value)).strip()
+        if not (text or may_be_empty):
+            raise self.fail("is empty. Fill it in")
+        return text
+
+    def texts(self) -> list[str]:
+        nodes = self.items() if isinstance(self.value, list) else [self]
+        return [text for node in nodes if (text := node.text(may_be_empty=True))]
+
+    def time(self) -> datetime:
+        try:
+            return parse_time(self.value)
+        except ValueError as error:
+            raise self.fail(str(error)) from None
+
+
+def read_dataset(path: Path, name: str | None = None) -> Dataset:
+    root = _Node(read_json(path), f"{path}: ")
+    conversations: dict[str, Conversation] = {}
+    questions: list[Question] = []
+    for index, (key, entry) in enumerate(_entries(root)):
+        fields = entry.fields()
+        identifier = fields["sample_id"].text() if "sample_id" in fields else key
+        if identifier in conversations or not identifier.isprintable():
+            raise entry.fail(f"the id {identifier!r} is taken or unprintable. Choose another")
+        dialogue = entry.field(fields, "conversation")
+        conversation = conversations[identifier] = _conversation(identifier, index, dialogue)
+        questions += _questions(conversation, entry.field(fields, "qa", "question", "questions"))
+    if not questions:
+        raise root.fail("it has no questions. Add some under 'qa'")
+    return Dataset(
+        name=name or path.name,
+        sha256=hashlib.sha256(path.read_bytes()).hexdigest(),
+        fingerprint=_fingerprint(list(conversations.values()), questions),
+        conversations=conversations,
+        questions={question.id: question for question in questions},
+    )
+
+
+def _fingerprint(conversations: Sequence[Conversation], questions: Sequence[Question]) -> str:
+    # Baselines store this, so it names its fields: a new attribute must not change it.
+    turns = [
+        (conversation.id, session.time.isoformat(), turn.id, turn.speaker, turn.text, turn.caption)
+        for conversation in conversations
+        for session in conversation.sessions
+        for turn in session.turns
+    ]
+    return digest([turns, [(q.id, q.text, q.gold, q.evidence) for q in questions]])[:16]
+
+
+def _entries(root: _Node) -> list[tuple[str, _Node]]:
+    if isinstance(root.value, list):
+        return [(f"conv-{index}", entry) for index, entry in enumerate(root.items())]
+    if not isinstance(root.value, dict):
+        raise root.fail("expected a list of conversations")
+    if "conversation" in root.fields():
+        return [("conv-0", root)]
+    return [
+        (f"conv-{key}" if key.isdigit() else key, _Node(entry, f"{root.place}[{key!r}]"))
+        for key, entry in root.value.items()
+    ]
+
+
+def _conversation(identifier: str, index: int, dialogue: _Node) -> Conversation:
+    flat = isinstance(dialogue.value, list)
+    sessions = tuple(_flat_sessions(dialogue) if flat else _numbered_sessions(dialogue))
+    if not sessions:
+        raise dialogue.fail("it has no turns. Add a 'session_1'")
+    turns = [turn for session in sessions for turn in session.turns]
+    seen: set[str] = set()
+    for turn in turns:
+        if turn.id in seen:
+            raise dialogue.fail(f"two turns have the id {turn.id!r}. Give each its own")
+        seen.add(turn.id)
+    fields = {} if flat else dialogue.fields()
+    named = [fields[key].text() for key in ("speaker_a", "speaker_b") if key in fields]
+    speakers = tuple(dict.fromkeys([*named, *(turn.speaker for turn in turns)]))
+    return Conversation(identifier, speakers, sessions, index)
+
+
+def _numbered_sessions(dialogue: _Node) -> Iterator[Session]:
+    fields = dialogue.fields()
+    keys = [key for key in fields if re.fullmatch(r"session_\d{1,9}", key)]
+    for number, key in sorted((int(key.removeprefix("session_")), key) for key in keys):
+        if turns := fields[key].items():
+            yield _session(number, dialogue.field(fields, f"{key}_date_time").time(), turns)
+
+
+def _flat_sessions(dialogue: _Node) -> Iterator[Session]:
+    """The flat layout has no ids. Counting its timestamps gives those that evidence names."""
+    by_time = groupby(dialogue.items(), lambda turn: turn.field(turn.fields(), "timestamp").time())
+    for number, (time, turns) in enumerate(by_time, 1):
+        yield _session(number, time, list(turns))
+
+
+def _session(number: int, time: datetime, nodes: Sequence[_Node]) -> Session:
+    turns = []
+    for place, node in enumerate(nodes, 1):
+        fields = node.fields()
+        caption = fields.get("blip_caption") or fields.get("caption")
+        turns.append(
+            Turn(
+                id=fields["dia_id"].text() if "dia_id" in fields else f"D{number}:{place}",
+                speaker=node.field(fields, "speaker").text(),
+                text=node.field(fields, "text").text(may_be_empty=True),
+                caption=(caption and caption.text(may_be_empty=True)) or None,
+            )
+        )
+    return Session(f"session_{number}", time, tuple(turns))
+
+
+def _questions(conversation: Conversation, entries: _Node) -> Iterator[Question]:
+    turn_ids = {turn.id for session in conversation.sessions for turn in session.turns}
+    for number, node in enumerate(entries.items()):
+        fields = node.fields()
+        category = _category(node.field(fields, "category"))
+        # Never "adversarial_answer": that is the trap.
+        gold = ", ".join(fields["answer"].texts()) if "answer" in fields else ""
+        if not gold and category != ADVERSARIAL:
+            raise node.fail("add the missing 'answer'. Only category 5 may go without")
+        cited = fields["evidence"].texts() if "evidence" in fields else []
+        yield Question(
+            id=question_id(conversation.id, category, number),
+            conversation=conversation.id,
+            category=category,
+            text=node.field(fields, "question").text(),
+            gold=gold or None,
+            evidence=_evidence(cited, turn_ids),
+        )
+
+
+def _category(node: _Node) -> str:
+    spelt = re.sub(r"[\s-]", "_", node.text().lower()).removesuffix(".0")
+    name = _CATEGORY_NAMES.get(spelt, spelt)
+    if name not in CATEGORY_IDS:
+        choices = ", ".join(f"{number} ({name})" for name, number in CATEGORY_IDS.items())
+        raise node.fail(f"unknown category {brief(node.text())!r}. Use one of {choices}")
+    return name
+
+
+def _evidence(cited: Sequence[str], turn_ids: set[str]) -> tuple[str, ...]:
+    """LoCoMo's evidence is sometimes joined, misspelt, or names no turn."""
+    words = [
+        word if word in turn_ids else _TURN_ID.sub(lambda m: f"D{int(m[1])}:{int(m[2])}", word)
+        for entry in cited
+        for word in ([entry] if entry in turn_ids else re.split(r"[;,\s]+", entry))
+    ]
+    return tuple(dict.fromkeys(word for word in words if word in turn_ids))

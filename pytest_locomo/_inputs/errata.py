@@ -1,0 +1,28 @@
+"""Questions whose gold answer is disputed."""
+
+from pathlib import Path
+
+from .._errors import SetupError
+from .._text import counted
+from .dataset import Dataset
+from .joining import QuestionIndex, first_free
+from .rows import field_name, read_rows
+
+
+def read_errata(path: Path, dataset: Dataset) -> frozenset[str]:
+    index = QuestionIndex(dataset)
+    disputed: set[str] = set()
+    unmatched = []
+    for row in read_rows(path, ["question"]):
+        candidates = index.candidates(row, str(row.get("question")))
+        if not candidates:
+            unmatched.append(row.place)
+        # A wrong citation leaves the gold answer standing.
+        elif field_name(str(row.get("error_type"))) != "wrong_citation":
+            disputed.add((first_free(candidates, disputed) or candidates[0]).id)
+    if unmatched:
+        raise SetupError(
+            f"{path} has {counted(len(unmatched), 'question')} that the dataset {dataset.name!r} "
+            f"lacks, first at {unmatched[0]}. Use the errata made for this dataset."
+        )
+    return frozenset(disputed)

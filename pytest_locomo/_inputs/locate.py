@@ -1,0 +1,66 @@
+"""Where the dataset and the keys come from."""
+
+import io
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from dotenv import dotenv_values
+
+from .._errors import SetupError
+from .._files import MEGABYTE, read_text
+from .._text import guard_secrets
+from .dataset import Dataset, read_dataset
+
+SAMPLE = "sample"
+URL = (
+    "https://raw.githubusercontent.com/snap-research/locomo/"
+    "3eb6f2c585f5e1699204e3c3bdf7adc5c28cb376/data/locomo10.json"
+)
+SHA256 = "79fa87e90f04081343b8c8debecb80a9a6842b76a7aa537dc9fdf651ea698ff4"
+_LOCAL_COPY = Path("dataset", "locomo10.json")
+
+
+def load_environment(folders: Sequence[Path]) -> list[str]:
+    """Add what ``.env`` sets and the environment does not. Return the names added."""
+    added = []
+    for path in (folder / ".env" for folder in folders):
+        if path.is_file():  # Some people call their virtual environment .env.
+            stream = io.StringIO(read_text(path, MEGABYTE), newline=None)
+            for name, value in dotenv_values(stream=stream).items():
+                if value and not os.environ.get(name):
+                    os.environ[name] = value
+                    added.append(name)
+    guard_secrets({})
+    return added
+
+
+def load_dataset(choice: str | None, folders: Sequence[Path]) -> Dataset:
+    choice = choice or os.environ.get("LOCOMO_DATASET")
+    if choice and choice.lower() == SAMPLE:
+        return read_dataset(Path(__file__).with_name("sample.json"), SAMPLE)
+    if choice:
+        return read_dataset(Path(choice).expanduser())
+    copies = (folder / _LOCAL_COPY for folder in folders)
+    return read_dataset(next((path for path in copies if path.exists()), None) or _download())
+
+
+def _download() -> Path:
+    import pooch
+
+    try:
+        fetched = pooch.retrieve(
+            URL,
+            known_hash=f"sha256:{SHA256}",
+            fname=_LOCAL_COPY.name,
+            path=pooch.os_cache("pytest-locomo"),
+            progressbar=True,
+        )
+    except (OSError, ValueError) as error:
+        cause = "it did not match its hash" if type(error) is ValueError else type(error).__name__
+        raise SetupError(
+            f"Cannot download LoCoMo ({cause}). Fetch {URL} another way and save it as "
+            f"{_LOCAL_COPY.as_posix()}, or name it in LOCOMO_DATASET or --locomo-dataset. "
+            "To try things without it, use --locomo-dataset=sample."
+        ) from None
+    return Path(fetched)

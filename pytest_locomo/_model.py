@@ -1,0 +1,99 @@
+"""The nouns of the benchmark."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+# Published tables disagree on these names. The ids are the dataset's own.
+CATEGORY_IDS = {"multi_hop": 1, "temporal": 2, "open_domain": 3, "single_hop": 4, "adversarial": 5}
+ADVERSARIAL = "adversarial"
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """One message. ``str(turn)`` has the speaker, the text and the caption of any image."""
+
+    id: str
+    speaker: str
+    text: str
+    caption: str | None = None
+
+    def __str__(self) -> str:
+        image = f" [image: {self.caption}]" if self.caption else ""
+        return f"{self.speaker}: {self.text}{image}"
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    id: str
+    time: datetime
+    turns: Sequence[Turn]
+
+
+@dataclass(frozen=True, slots=True)
+class Conversation:
+    id: str
+    speakers: Sequence[str]
+    sessions: Sequence[Session]
+    index: int = 0
+    """Its place in the dataset, by which other harnesses know it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    """What a search found. ``sources`` are the ids of the turns or sessions it came from."""
+
+    text: str
+    time: datetime | str | None = None
+    sources: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        sources = (self.sources,) if isinstance(self.sources, str) else self.sources or ()
+        object.__setattr__(self, "sources", tuple(map(str, sources)))
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    id: str
+    conversation: str
+    category: str
+    text: str
+    gold: str | None
+    """None where the right answer is to decline."""
+    evidence: tuple[str, ...] = ()
+    """The ids of the turns that hold the answer."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Result:
+    """What became of one question. Whatever was not measured is None."""
+
+    question: Question
+    namespace: str | None = None
+    memories: tuple[Memory, ...] | None = None
+    answer: str | None = None
+    correct: bool | None = None
+    reason: str | None = None
+    f1: float | None = None
+    bleu: float | None = None
+    paper_f1: float | None = None
+    search_seconds: float | None = None
+    answer_seconds: float | None = None
+    judge_seconds: float | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Record(Result):
+    """A result with what only the report needs."""
+
+    error: str | None = None
+    votes: tuple[bool, ...] = ()
+    relevant: tuple[int, ...] | None = None
+
+
+def question_id(conversation: str, category: str, number: int) -> str:
+    return f"{conversation}-{category}-q{number:03d}"
+
+
+def question_number(identifier: str) -> int:
+    return int(identifier.rpartition("-q")[2])

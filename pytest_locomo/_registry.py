@@ -1,0 +1,126 @@
+"""Finding a backend by name, and building it from options."""
+
+import inspect
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from importlib import metadata
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from ._backend import Backend
+from ._errors import SetupError, unknown
+from ._text import HIDDEN, brief, is_secret, redact
+
+
+def installed() -> dict[str, metadata.EntryPoint]:
+    return {point.name: point for point in metadata.entry_points(group="pytest_locomo.backends")}
+
+
+def find(name: str, folders: Sequence[Path] = ()) -> type[Backend]:
+    """Resolve an entry point, or a ``module:Class`` that may live in one of ``folders``."""
+    if ":" in name:
+        target = name
+        sys.path[:0] = [str(folder) for folder in folders if str(folder) not in sys.path]
+    elif point := installed().get(name):
+        target = point.value
+    else:
+        raise SetupError(
+            f"{unknown('backend', name, installed())} For your own, give module:Class, "
+            "or override the locomo_backend fixture in the root conftest.py."
+        )
+    try:
+        found = resolve_name(target)
+    except Exception as error:
+        raise SetupError(
+            f"Cannot load the backend {name!r}: {type(error).__name__}: {brief(str(error))}. "
+            "Give module:Class, with a module that imports from the root folder."
+        ) from None
+    if not (inspect.isclass(found) and issubclass(found, Backend)):
+        raise SetupError(f"{name!r} is not a backend. Make it a subclass of pytest_locomo.Backend.")
+    if inspect.isabstract(found):
+        missing = " and ".join(sorted(found.__abstractmethods__))
+        raise SetupError(f"The backend {name!r} is unfinished. Define {missing}.")
+    return found
+
+
+def parse_options(pairs: Iterable[str]) -> dict[str, str]:
+    options = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not (equals and key.strip()):
+            raise SetupError(f"A backend option reads KEY=VALUE, not {brief(pair)!r}.")
+        options[key.strip().replace("-", "_")] = value.strip()
+    return options
+
+
+def parameters(backend: type[Backend]) -> dict[str, inspect.Parameter]:
+    try:
+        signature = inspect.signature(backend, eval_str=True)
+    except NameError:  # An annotation names something that is imported only for type checking.
+        signature = inspect.signature(backend)
+    return dict(signature.parameters)
+
+
+def resolve_options(backend: type[Backend], given: Mapping[str, str]) -> dict[str, Any]:
+    """Check the given options against ``__init__``, and convert them to its types."""
+    declared = parameters(backend)
+    named = {
+        name: parameter
+        for name, parameter in declared.items()
+        if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+    }
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in declared.values())
+    for name in given:
+        if name not in named and not takes_any:
+            raise unknown(f"{backend.__name__} option", name, named)
+    options: dict[str, Any] = dict(given)
+    for name, parameter in named.items():
+        if name in given:
+            options[name] = _convert(parameter, given[name])
+        elif parameter.default is parameter.empty:
+            raise SetupError(f"{backend.__name__} needs --locomo-option {name}=VALUE.")
+    return options
+
+
+def reportable_options(backend: type[Backend], given: Mapping[str, str]) -> dict[str, Any]:
+    """Every option in force, as plain values without secrets."""
+    defaults = {
+        name: parameter.default
+        for name, parameter in parameters(backend).items()
+        if isinstance(parameter.default, str | int | float | None)
+    }
+    return {
+        name: _reportable(name, value)
+        for name, value in (defaults | resolve_options(backend, given)).items()
+    }
+
+
+def _reportable(name: str, value: object) -> object:
+    if isinstance(value, int | float | None):
+        return value
+    return HIDDEN if is_secret(name) else redact(str(value))
+
+
+def _convert(parameter: inspect.Parameter, value: str) -> object:
+    # Imported here, so that workers whose backend has no options start without it.
+    from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+    kind = parameter.annotation
+    if kind is parameter.empty or isinstance(kind, str):
+        typed = isinstance(parameter.default, int | float | Path)
+        kind = type(parameter.default) if typed else str
+    try:
+        adapter = TypeAdapter(kind)
+        try:
+            return adapter.validate_python(value)
+        except ValidationError:
+            if not value.startswith(("[", "{")):
+                raise
+            return adapter.validate_json(value)
+    except ValidationError as error:
+        problem = error.errors()[0]["msg"]
+    except PydanticUserError:
+        problem = "Its type cannot be typed as text. Build the backend in conftest.py"
+    shown = _reportable(parameter.name, value)
+    raise SetupError(f"The option {parameter.name}={shown!r} is not valid. {problem}.")

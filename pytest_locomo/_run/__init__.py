@@ -1,0 +1,1 @@
+"""Carrying out a run and keeping what it paid for."""

@@ -1,0 +1,58 @@
+"""Keeping other people's text harmless, and keys out of it."""
+
+import hashlib
+import json
+import os
+import re
+
+HIDDEN = "***"
+_SECRET_NAME = re.compile(r"(?:^|[_-])(?:(?:api)?key|token|secret|password|auth\w*)$", re.I)
+_SECRET_SHAPE = re.compile(r"\bsk-[\w*-]{8,}|(?<=://)[^/\s@]+(?=@)|(?<=key=)[^&\s]+")
+_SHORTEST_SECRET = 6  # Local servers get keys like "none", which also occur in plain prose.
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_secrets: set[str] = set()
+
+
+def is_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
+def guard_secrets(options: dict[str, str]) -> None:
+    """Have ``redact`` hide every key that is in these options or in the environment."""
+    for name, value in (*os.environ.items(), *options.items()):
+        if is_secret(name) and len(value.strip()) >= _SHORTEST_SECRET:
+            _secrets.add(value.strip())
+
+
+def redact(text: str) -> str:
+    for secret in sorted(_secrets, key=len, reverse=True):
+        text = text.replace(secret, HIDDEN)
+    return _SECRET_SHAPE.sub(HIDDEN, text)
+
+
+def well_formed(text: str) -> str:
+    """JSON can carry half of a surrogate pair, which no file or terminal can."""
+    return text.encode("utf-8", "replace").decode()
+
+
+def printable(text: str) -> str:
+    """One line, with control characters spelt out so that a terminal cannot obey them."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def brief(text: str, limit: int = 400) -> str:
+    """An outside message, made fit for one of ours."""
+    line = printable(" ".join(redact(text).split()))
+    return line if len(line) <= limit else f"{line[:limit]}..."
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
