@@ -1,0 +1,1 @@
+"""Answering a question, and deciding how good the answer is."""

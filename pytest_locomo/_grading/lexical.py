@@ -1,0 +1,163 @@
+"""A free, deterministic judge, made of general rules about English answers."""
+
+import re
+from collections.abc import Set
+from difflib import SequenceMatcher
+
+from .._model import ADVERSARIAL, Question
+from .language import keywords, normalise, stems
+from .periods import Period, find_periods
+
+VERSION = 1
+"""Raise it with any change of verdicts, so that older baselines are refused."""
+
+Finding = tuple[bool, str]
+_LONG_ANSWER = 12  # Key words. In one that long, "various" only introduces the detail.
+
+_REFUSAL = re.compile(
+    r"\b(?:not|never) (?:\w+ly |been |be )?"
+    r"(?:say|said|tell|told|mention|specif|stated?\b|provid|known?\b|clear|determin|discuss|answer"
+    r"|indicat|contain|given|availab|enough (?:info|context)|have (?:\w+ )?info|sure|recall|find)"
+    r"|\bno (?:\w+ ){0,2}(?:information|mention|record|evidence|details?|indication|memor\w+|idea)\b"
+    r"|\bun(?:known|clear|specified|answerable|able to)\b|\binsufficient\b|^n/a\b"
+)
+_CORRECTION = re.compile(
+    r"^no\b(?! \w)|\b(?:did|does|was|has|is|had|were) +(?:not|no|never)\b"
+    r"|\bit (?:was|is) \w+(?:,? not \w+,?)? who\b|, not \w+|\bfalse premise\b|\bnever\b"
+)
+_YES_NO_QUESTION = re.compile(
+    r"(?:^|, )(?:is|are|was|were|do|does|did|has|have|had|would|will|could|can|should)\b"
+)
+_LEADING = r"^\W*(?:(?:most |very )?(?:likely|probably|presumably|possibly)\W+)?"
+_YES = re.compile(_LEADING + r"(?:yes|yeah|true)\b|^\W*(?:likely|probably)\W*(?:[,;.]|$)")
+_NO = re.compile(_LEADING + r"(?:no(?= *(?:[^\w ]|$))|nope|false|not\W*$|not,|unlikely)")
+_NEGATOR = re.compile(r"\b(?:not|no|never|unlikely|neither)\b")
+_NEGATED = re.compile(r"\b(?:not|never|neither|nor|rather than|instead of)\b[^,;.:]*?(?=\bbut\b|[,;.:]|$)")
+_VAGUE = re.compile(
+    r"\bsome(?:thing|one|where|time|body)\b|\bsome (?:kind|sort|type|form|point)\b"
+    r"|\b(?:various|certain|a few|a couple|several|a number of|a variety|a handful|a mix)\b"
+)
+_ROUGHLY = re.compile(r"\b(?:sometime|some point|around|towards?)\b")
+
+
+def judge(question: Question, answer: str) -> Finding:
+    said = normalise(answer).strip()
+    if question.gold is None or question.category == ADVERSARIAL:
+        if _REFUSAL.search(said) or _CORRECTION.search(said):
+            return True, "It declines, or corrects the premise."
+        return False, "It goes along with the false premise."
+    gold = normalise(question.gold)
+    if said.strip(" .") == gold.strip(" ."):
+        return True, "It is the gold answer."
+    asked = normalise(question.text)
+    if _stance(said) is None and _declines(said):
+        return bool(_REFUSAL.search(gold)), "It declines to answer."
+    return _polarity(asked, gold, said) or _facts(asked, gold, said)
+
+
+def _declines(said: str) -> bool:
+    """An answer that only opens or closes with a caveat still answers."""
+    clauses = re.split(r"(?<=\w\w)[;.] |\bbut\b", said)
+    return bool(_REFUSAL.search(clauses[0]) and _REFUSAL.search(clauses[-1]))
+
+
+def _polarity(asked: str, gold: str, said: str) -> Finding | None:
+    wanted = _stance(gold)
+    if wanted is None or not (_YES_NO_QUESTION.search(asked) or len(gold.split()) == 1):
+        return None
+    given = _stance(said)
+    if given is None:
+        opening = _first_sentence(said)
+        if re.search(r"\b(?:might|maybe|depends|possibl\w+|sometimes)\b", opening):
+            return False, "It says neither yes nor no."
+        given = not _NEGATOR.search(opening)
+    return given == wanted, f"It says {'yes' if given else 'no'}."
+
+
+def _stance(text: str) -> bool | None:
+    return False if _NO.search(text) else True if _YES.search(text) else None
+
+
+def _first_sentence(text: str) -> str:
+    return re.split(r"(?<=\w\w)\.\s", text)[0]
+
+
+def _facts(asked: str, gold: str, said: str) -> Finding:
+    if not _NEGATOR.search(gold):
+        said = _NEGATED.sub(" ", said)
+    gold_periods, gold_rest = find_periods(gold)
+    periods, rest = find_periods(said)
+    given = keywords(asked)
+    wanted = keywords(gold_rest) - given
+    if gold_periods and (len(wanted) <= 2 or asked.startswith("when")):
+        # A date that the question gives is repeated by right and wrong answers alike.
+        repeated = [period for period in find_periods(asked)[0] if period not in gold_periods]
+        hedged = bool(_ROUGHLY.search(said)) and not _ROUGHLY.search(gold)
+        return _dates(gold_periods, [p for p in periods if p not in repeated], hedged)
+    numbers, offered = _numbers(wanted), _numbers(keywords(rest) - given)
+    if numbers and numbers.isdisjoint(offered) and (offered or len(wanted - numbers) <= 1):
+        return False, "It lacks the gold answer's number."
+    if " or " in asked and (choice := keywords(re.split(r"[;,]|because", gold)[0])) <= given:
+        return _choice(choice, _first_sentence(said))
+    return _words(gold_rest, rest, given)
+
+
+def _numbers(words: Set[str]) -> set[str]:
+    return {word for word in words if word[0].isdigit()}
+
+
+def _dates(gold: list[Period], offered: list[Period], hedged: bool) -> Finding:
+    if not offered:
+        return False, "It gives no date."
+    for wanted in gold:
+        # A month may stand for a week in it, but not for a day, and a season not for a month.
+        longest = wanted.days if hedged else max(31 if wanted.days > 2 else 11, 2 * wanted.days)
+        if any(period.overlaps(wanted) and period.days <= longest for period in offered):
+            return True, "Its date fits the gold answer's."
+    return False, "Its date is another, or much vaguer."
+
+
+def _choice(wanted: Set[str], said: str) -> Finding:
+    if wanted <= keywords(said) and " or " not in said:
+        return True, "It makes the gold answer's choice."
+    return False, "It does not make the gold answer's choice."
+
+
+def _words(gold: str, said: str, given: Set[str]) -> Finding:
+    # Words of the question prove nothing, unless the gold answer has no others.
+    wanted = keywords(gold) - given or keywords(gold)
+    offered = keywords(said)
+    found = {word for word in wanted if _holds(offered, word)}
+    reason = f"It holds {len(found)} of the gold answer's {len(wanted)} key words."
+    if not found or found == wanted:
+        return bool(found), reason
+    added = {word for word in offered - given if not _holds(wanted, word)}
+    if _swaps(gold, said, wanted - found, added):
+        return False, "It follows the gold answer, but swaps a key word for another."
+    coverage = len(found) / len(wanted)
+    if _VAGUE.search(said) and not _VAGUE.search(gold) and len(added) < _LONG_ANSWER:
+        return coverage >= 0.5, reason
+    # Gold answers are often whole sentences, of which a right answer gives only the core.
+    return coverage > 0.25 or len(added) <= len(found) or len(found) >= 3, reason
+
+
+def _swaps(gold: str, said: str, lost: Set[str], added: Set[str]) -> bool:
+    """As "oil painting" does to "watercolour painting". A paraphrase changes the frame too."""
+    before, after = stems(gold), stems(said)
+    if len(after) > 2 * len(before) + 2:
+        return False
+    matcher = SequenceMatcher(None, before, after, autojunk=False)
+    return matcher.ratio() >= 0.45 and any(
+        j - i == m - k and lost.intersection(before[i:j]) and added.intersection(after[k:m])
+        for edit, i, j, k, m in matcher.get_opcodes()
+        if edit == "replace"
+    )
+
+
+def _holds(words: Set[str], wanted: str) -> bool:
+    """Stemming leaves "photo" and "photograph" apart."""
+    return wanted in words or (
+        len(wanted) >= 5
+        and wanted.isalpha()
+        and any(len(w) >= 5 and (w.startswith(wanted) or wanted.startswith(w)) for w in words)
+    )

@@ -1,0 +1,79 @@
+"""Word overlap with the gold answer. The only module that imports nltk."""
+
+import re
+import string
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from statistics import fmean
+from typing import Any
+
+from nltk.stem import PorterStemmer
+from nltk.tokenize import NLTKWordTokenizer
+from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
+
+from .._model import ADVERSARIAL, Question
+
+_TOKENIZER = NLTKWordTokenizer()
+# Newer NLTK splits a quote off the word that it opens. The published scores were made without.
+_TOKENIZER.STARTING_QUOTES = _TOKENIZER.STARTING_QUOTES[:4]
+_SMOOTHING = SmoothingFunction().method1
+# Stands in for Punkt, which needs a download. Three letters rule out initials and most titles.
+_SENTENCE_END = re.compile(r"(?<=\w{3}[.!?])\s+")
+# NLTK takes 0.3 ms a text. For bare words it only splits on spaces, and inside these.
+_NEEDS_TOKENIZER = re.compile(r"[^a-z0-9 -]|--|cannot|gimme|gonna|gotta|lemme|wanna")
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_FILLERS = re.compile(r"\b(?:a|an|the|and)\b")
+_stem = lru_cache(maxsize=50_000)(PorterStemmer().stem)
+
+
+def scores(question: Question, answer: str) -> dict[str, Any]:
+    """None for an adversarial question, whose right answer has no wording."""
+    if question.gold is None or question.category == ADVERSARIAL:
+        return {}
+    return {
+        "f1": f1(answer, question.gold),
+        "bleu": bleu(answer, question.gold),
+        "paper_f1": paper_f1(answer, question.gold, question.category),
+    }
+
+
+def f1(answer: str, gold: str) -> float:
+    """As in the published tables: over sets of tokens."""
+    found, wanted = (set(re.sub(r"[.,!?]", " ", text.lower()).split()) for text in (answer, gold))
+    return _harmonic(len(found & wanted), len(found), len(wanted))
+
+
+def bleu(answer: str, gold: str) -> float:
+    return float(sentence_bleu([words(gold)], words(answer), (1,), _SMOOTHING))
+
+
+def paper_f1(answer: str, gold: str, category: str) -> float:
+    """As in the LoCoMo paper: over counts of stems."""
+    if category == "multi_hop":
+        offered = [_stems(part) for part in answer.split(",")]
+        wanted = [_stems(part) for part in gold.split(",")]
+        return fmean(max(_count_f1(found, part) for found in offered) for part in wanted)
+    if category == "open_domain":
+        gold = gold.partition(";")[0]
+    return _count_f1(_stems(answer), _stems(gold))
+
+
+def words(text: str) -> list[str]:
+    return [
+        word
+        for part in _SENTENCE_END.split(text.lower())
+        for word in (_TOKENIZER.tokenize(part) if _NEEDS_TOKENIZER.search(part) else part.split())
+    ]
+
+
+def _stems(text: str) -> list[str]:
+    return list(map(_stem, _FILLERS.sub(" ", text.lower().translate(_NO_PUNCTUATION)).split()))
+
+
+def _count_f1(found: Sequence[str], wanted: Sequence[str]) -> float:
+    return _harmonic((Counter(found) & Counter(wanted)).total(), len(found), len(wanted))
+
+
+def _harmonic(shared: int, found: int, wanted: int) -> float:
+    return 2 * shared / (found + wanted) if shared else 0.0

@@ -1,0 +1,1 @@
+"""Calling OpenAI-compatible servers without paying twice."""

@@ -1,0 +1,52 @@
+"""Replies to model requests, kept from one run to the next."""
+
+import json
+import sqlite3
+from pathlib import Path
+from typing import Any
+
+from .._text import digest
+from .protocol import Request
+
+FILE_NAME = "replies-v1.sqlite"  # Another format gets another file: a cache may be dropped.
+
+
+class ReplyCache:
+    """A cache that cannot be used costs money but spoils nothing, so it only leaves a note."""
+
+    def __init__(self, folder: Path) -> None:
+        self.problem: str | None = None
+        self._path = folder / FILE_NAME
+        self._connection: sqlite3.Connection | None = None
+
+    @staticmethod
+    def key(request: Request) -> str:
+        return digest([request.endpoint.url, request.path, request.body, request.sample])
+
+    def get(self, key: str) -> tuple[dict[str, Any], tuple[str, ...]] | None:
+        row = self._execute("SELECT reply, refused FROM replies WHERE key = ?", key)
+        return (json.loads(row[0]), tuple(row[1].split())) if row else None
+
+    def put(self, key: str, reply: str, refused: tuple[str, ...]) -> None:
+        self._execute("REPLACE INTO replies VALUES (?, ?, ?)", key, reply, " ".join(refused))
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+
+    def _execute(self, statement: str, *values: str) -> Any:
+        if self.problem:
+            return None
+        try:
+            if self._connection is None:
+                self._connection = sqlite3.connect(
+                    self._path, isolation_level=None, check_same_thread=False
+                )
+                self._connection.executescript(
+                    "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                    "CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, reply, refused)"
+                )
+            return self._connection.execute(statement, values).fetchone()
+        except sqlite3.Error as error:
+            self.problem = f"The reply cache was not usable ({error}). --cache-clear renews it."
+            return None
