@@ -1,15 +1,10 @@
-"""Where the dataset and the keys come from."""
+"""Where the dataset comes from."""
 
-import io
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from dotenv import dotenv_values
-
 from .._errors import SetupError
-from .._files import MEGABYTE, read_text
-from .._text import guard_secrets
 from .dataset import Dataset, read_dataset
 
 SAMPLE = "sample"
@@ -19,20 +14,6 @@ URL = (
 )
 SHA256 = "79fa87e90f04081343b8c8debecb80a9a6842b76a7aa537dc9fdf651ea698ff4"
 _LOCAL_COPY = Path("dataset", "locomo10.json")
-
-
-def load_environment(folders: Sequence[Path]) -> list[str]:
-    """Add what ``.env`` sets and the environment does not. Return the names added."""
-    added = []
-    for path in (folder / ".env" for folder in folders):
-        if path.is_file():  # Some people call their virtual environment .env.
-            stream = io.StringIO(read_text(path, MEGABYTE), newline=None)
-            for name, value in dotenv_values(stream=stream).items():
-                if value and not os.environ.get(name):
-                    os.environ[name] = value
-                    added.append(name)
-    guard_secrets({})
-    return added
 
 
 def load_dataset(choice: str | None, folders: Sequence[Path]) -> Dataset:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
@@ -93,7 +93,7 @@ class Response:
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Call:
     """One line of the run's bill."""
 
@@ -102,7 +102,7 @@ class Call:
     cached: bool
     input_tokens: int | None = None
     output_tokens: int | None = None
-    without: tuple[str, ...] = ()
+    without: Sequence[str] = ()
     """The parameters that the model refused."""
 
 

@@ -1,0 +1,75 @@
+"""A wrong answer stays a failure, so that --lf and JUnit work, but has no traceback."""
+
+import json
+from collections.abc import Generator
+
+import pytest
+
+from .._errors import SetupError, StepFailed
+from .._model import Result
+from .._render.answer import answer_lines
+from .._text import printable, redact
+
+_KIND = "locomo_outcome"
+_STATUSES = {
+    "wrong": ("wrong", "w", ("WRONG", {"red": True})),
+    "ungraded": ("ungraded", "E", ("ERROR", {"red": True})),
+}
+
+
+class WrongAnswer(AssertionError):
+    def __init__(self, result: Result) -> None:
+        question = result.question
+        lines = answer_lines(question.text, question.gold, result.answer, result.reason)
+        super().__init__("\n".join(map(printable, lines)))
+
+
+def usage_error(error: SetupError) -> pytest.UsageError:
+    return pytest.UsageError(printable(redact(str(error))))
+
+
+def is_wrong_answer(report: pytest.TestReport) -> bool:
+    return getattr(report, _KIND, None) == "wrong"
+
+
+class Outcomes:
+    @pytest.hookimpl(tryfirst=True, specname="pytest_runtest_makereport")
+    def pytest_plain_report(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> pytest.TestReport | None:
+        """Made here, because pytest's own would spend milliseconds on each unwanted traceback."""
+        if not (call.excinfo and isinstance(call.excinfo.value, WrongAnswer | StepFailed)):
+            return None
+        error = call.excinfo.value
+        report = pytest.TestReport.from_item_and_call(
+            item, pytest.CallInfo.from_call(lambda: None, call.when)
+        )
+        report.outcome, report.longrepr = "failed", str(error)
+        report.start, report.stop, report.duration = call.start, call.stop, call.duration
+        setattr(report, _KIND, "wrong" if isinstance(error, WrongAnswer) else "ungraded")
+        return report
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """An SDK's log lines may hold a key, or an object that xdist cannot send."""
+        report = yield
+        report.sections = [(title, redact(text)) for title, text in report.sections]
+        for stage in _json_stages(report):
+            if stage:
+                stage.update(json.loads(json.dumps(stage, default=repr), object_hook=_redacted))
+        return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(
+        self, report: pytest.TestReport
+    ) -> tuple[str, str, tuple[str, dict[str, bool]]] | None:
+        return _STATUSES.get(getattr(report, _KIND, ""))
+
+
+def _json_stages(report: pytest.TestReport) -> list[dict[str, object]]:
+    extra = getattr(report, "_json_report_extra", {})
+    return [extra[when] for when in ("setup", "call", "teardown") if when in extra]
+
+
+def _redacted(record: dict[str, object]) -> dict[str, object]:
+    return {key: redact(v) if isinstance(v, str) else v for key, v in record.items()}

@@ -1,0 +1,111 @@
+"""How far the run is: a live line on a terminal, and a plain one now and then elsewhere."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Generator
+from contextlib import suppress
+from datetime import timedelta
+from typing import TextIO
+
+import pytest
+
+from .._model import ADVERSARIAL
+from .._run.run import Run
+
+_FIRST_LINE_SECONDS = 5.0
+_LONGEST_SILENCE = 60.0
+_REDRAW_SECONDS = 0.5
+
+
+class Progress:
+    def __init__(self, config: pytest.Config, run: Run) -> None:
+        self._run = run
+        self._writer = config.get_terminal_writer()
+        self._stream = _uncaptured_stdout()
+        plain = os.environ.get("CI") or os.environ.get("TERM", "dumb") == "dumb"
+        self._live = self._stream.isatty() and not plain and not config.getoption("usepdb", False)
+        self._status = ""
+        self._lock = threading.RLock()
+        self._ended = threading.Event()
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        ticker = threading.Thread(target=self._tick, name="locomo", daemon=True)
+        ticker.start()
+        try:
+            return (yield)
+        finally:
+            self._ended.set()
+            ticker.join()
+            self._erase()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_logreport(self) -> Generator[None, object, object]:
+        with self._lock:
+            self._erase()
+            result = yield
+            self._draw()
+            return result
+
+    pytest_runtest_logstart = pytest_runtest_logfinish = pytest_runtest_logreport
+
+    def pytest_unconfigure(self) -> None:
+        if self._stream is not sys.stdout:
+            with suppress(OSError):
+                self._stream.close()
+
+    def _tick(self) -> None:
+        pause = _REDRAW_SECONDS if self._live else _FIRST_LINE_SECONDS
+        while not self._ended.wait(pause):
+            if not (status := self._describe()):
+                continue
+            with self._lock:
+                if self._live:
+                    self._status = status[: self._writer.fullwidth - 1]
+                    self._draw()
+                else:
+                    self._write(f"\n{status}\n" if self._writer.width_of_current_line else f"{status}\n")
+                    pause = min(2 * pause, _LONGEST_SILENCE)
+
+    def _describe(self) -> str:
+        run = self._run
+        if run.pipeline is None:
+            return ""
+        parts = []
+        if len(run.sites.ingested) < len(run.sites.ingesting):
+            parts.append(f"ingested {len(run.sites.ingested)}/{len(run.sites.ingesting)}")
+        records, total = list(run.finished.values()), len(run.selection.questions)
+        if not run.setup.settings.ingest_only:
+            parts.append(f"questions {len(records)}/{total}")
+        scored = (r.correct for r in records if r.question.category != ADVERSARIAL)
+        if verdicts := [verdict for verdict in scored if verdict is not None]:
+            parts.append(f"score so far {sum(verdicts) / len(verdicts):.3f}")
+        if run.pipeline.began_at and (fresh := len(run.pipeline.worked_on & {r.question.id for r in records})):
+            left = (time.monotonic() - run.pipeline.began_at) / fresh * (total - len(records))
+            parts.append(f"{timedelta(seconds=round(left))} left")
+        return f"locomo: {', '.join(parts)}"
+
+    def _draw(self) -> None:
+        """On the line below pytest's, and then back to where pytest writes."""
+        if self._status:
+            column = self._writer.width_of_current_line + 1
+            self._write(f"\n\x1b[K{self._status}\x1b[A\x1b[{column}G")
+
+    def _erase(self) -> None:
+        if self._status:
+            self._write("\x1b[J")
+
+    def _write(self, text: str) -> None:
+        with suppress(OSError):
+            self._stream.write(text)
+            self._stream.flush()
+
+
+def _uncaptured_stdout() -> TextIO:
+    """While a test waits for its result, pytest is capturing the usual one."""
+    try:
+        return os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding="utf-8")
+    except (OSError, ValueError):
+        return sys.stdout

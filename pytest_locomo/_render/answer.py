@@ -1,0 +1,10 @@
+"""One answer beside its gold. Workers use this too, so it imports nothing."""
+
+
+def answer_lines(question: str, gold: str | None, answer: str | None, why: str | None) -> list[str]:
+    return [
+        f"question: {question}",
+        f"gold:     {gold or '(none: the premise is false, so decline or correct it)'}",
+        f"answer:   {'-' if answer is None else answer}",
+        f"reason:   {why or '-'}",
+    ]

@@ -1,0 +1,21 @@
+"""The files of a run's folder."""
+
+import os
+from pathlib import Path
+
+from .._analysis.report import FILE_NAME, Report
+from .._files import unwritable, write_text
+from . import markdown, page
+
+
+def write_reports(report: Report, folder: Path) -> None:
+    write_text(folder / FILE_NAME, report.model_dump_json() + "\n")
+    write_text(folder / "report.html", page.run_page(report))
+    summary = markdown.summary(report)
+    write_text(folder / "summary.md", summary)
+    if job_page := os.environ.get("GITHUB_STEP_SUMMARY"):
+        try:
+            with Path(job_page).open("a", encoding="utf-8") as stream:
+                stream.write(f"\n{summary}")
+        except OSError as error:
+            raise unwritable(Path(job_page), error) from None

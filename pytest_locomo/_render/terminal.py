@@ -1,0 +1,60 @@
+"""Blocks as lines of at most 80 columns."""
+
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+
+from .._analysis.report import Entry, Report
+from .._text import printable
+from .outline import Block, describe_system, outline, wrong_answer
+
+WIDTH = 80
+Line = tuple[str, str]
+"""Its text and its tone."""
+
+
+def summary(report: Report) -> Iterator[Line]:
+    return render([Block(lines=[f"{report.run}: {describe_system(report)}"]), *outline(report)])
+
+
+def failures(entries: Iterable[Entry]) -> Iterator[Line]:
+    return render(wrong_answer(entry) for entry in entries if entry.outcome in ("wrong", "error"))
+
+
+def question(report: Report, entry: Entry) -> Iterator[Line]:
+    found = []
+    for place, index in enumerate(entry.memories or ()):
+        memory = report.memories[index]
+        mark = " EVIDENCE" if place in entry.relevant else ""
+        origin = " ".join(map(str, filter(None, [memory.time, *memory.sources[:3]])))
+        found += [f"{place + 1}.{mark} {origin}", *(f"  {ln}" for ln in memory.text.split("\n"))]
+    texts = report.turns.get(entry.conversation, {})
+    evidence = [
+        f"{turn}{' MISSED' if turn in (entry.missed or ()) else ''} {texts.get(turn, '')}"
+        for turn in entry.evidence
+    ]
+    blocks = [wrong_answer(entry), Block("Evidence", evidence), Block("Retrieved", found)]
+    return render(block for block in blocks if block.lines)
+
+
+def render(blocks: Iterable[Block]) -> Iterator[Line]:
+    in_section = False
+    for place, block in enumerate(blocks):
+        if place and (block.title or in_section):
+            yield "", ""
+        in_section = bool(block.title)
+        yield from ((line, "title") for line in _wrap(block.title))
+        yield from ((line, "") for line in _aligned(block.table))
+        yield from ((line, block.tone) for text in block.lines for line in _wrap(text))
+        if block.command:
+            yield printable(block.command), ""
+
+
+def _wrap(text: str) -> list[str]:
+    return textwrap.wrap(printable(text), WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+
+
+def _aligned(table: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for name, *cells in table:
+        padded = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
+        yield "  ".join([name.ljust(widths[0]), *padded])

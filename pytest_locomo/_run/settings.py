@@ -1,0 +1,102 @@
+"""A run's flags, checked for type and range."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, Field, PositiveInt, ValidationError
+
+from .._errors import SetupError
+from .._llm.pool import Limits
+
+Seconds = Annotated[float, Field(gt=0, le=1e7)]
+
+
+class Settings(BaseModel):
+    """One field a flag. None means that the user left it out."""
+
+    backend: str | None = None
+    answers: Path | None = None
+    question_field: str | None = None
+    answer_field: str | None = None
+    verdict_field: str | None = None
+    option: list[str] = []
+    dataset: str | None = None
+    offline: bool = False
+    model: str | None = None
+    judge_model: str | None = None
+    judge: str | None = None
+    judge_repeats: PositiveInt = 1
+    answer_prompt: Path | None = None
+    judge_prompt: Path | None = None
+    relevance: bool = False
+    top_k: PositiveInt | None = None
+    limit: PositiveInt | None = None
+    seed: int = 0
+    concurrency: PositiveInt = Limits.concurrency
+    timeout: Seconds = Limits.timeout
+    retry_for: Seconds = Limits.retry_for
+    ingest_timeout: Seconds = 6 * 3600
+    token_budget: Annotated[int, Field(ge=0)] = 0
+    no_cache: bool = False
+    run: str | None = None
+    reuse: str | None = None
+    start: Literal["search", "answer", "judge"] | None = Field(None, alias="from")
+    ingest_only: bool = False
+    conformance: bool = False
+    fail_under: list[str] = []
+    baseline: str | None = None
+    max_drop: str | None = None
+    errata: Path | None = None
+    report_dir: Path = Path("reports")
+    show_wrong: bool = False
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        try:
+            settings = cls.model_validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            flag = str(first["loc"][0]).replace("_", "-")
+            raise SetupError(f"--locomo-{flag}={first['input']}: {first['msg']}.") from None
+        for broken, remedy in settings._rules():
+            if broken:
+                raise SetupError(remedy)
+        return settings
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.concurrency, self.timeout, self.retry_for)
+
+    def _rules(self) -> list[tuple[object, str]]:
+        wants_model = self.model or self.answer_prompt or self.relevance
+        fields = self.question_field or self.answer_field or self.verdict_field
+        return [
+            (
+                not (self.backend or self.answers or self.reuse),
+                "A --locomo-* flag needs a run. Add --locomo-backend=NAME or --locomo-answers=FILE.",
+            ),
+            (
+                self.answers and (self.backend or self.reuse or self.ingest_only),
+                "--locomo-answers judges a file, and takes no backend or earlier run. Drop one.",
+            ),
+            (fields and not self.answers, "A field's name needs --locomo-answers=FILE."),
+            (
+                bool(self.reuse) != bool(self.start),
+                "Give both --locomo-reuse=RUN and --locomo-from=search, answer or judge.",
+            ),
+            (
+                self.reuse and self.reuse == self.run,
+                "A run cannot reuse itself. Give --locomo-run a new name.",
+            ),
+            (
+                self.offline and (wants_model or self.judge not in (None, "lexical")),
+                "--locomo-offline uses no model. Drop it, or drop the model, prompt or judge.",
+            ),
+            (self.max_drop and not self.baseline, "--locomo-max-drop needs --locomo-baseline."),
+            (
+                self.ingest_only and self.start in ("answer", "judge"),
+                f"--locomo-from={self.start} ingests nothing. Drop --locomo-ingest-only.",
+            ),
+            (self.conformance and not self.backend, "--locomo-conformance needs --locomo-backend."),
+        ]

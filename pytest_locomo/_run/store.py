@@ -1,0 +1,189 @@
+"""A run's paid work, stored step by step as it completes."""
+
+import json
+import sqlite3
+from collections.abc import Collection, Sequence
+from dataclasses import astuple, dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from .._errors import SetupError
+from .._files import check_format, unwritable
+from .._llm.protocol import Call
+from .._model import Memory
+
+FORMAT = 1
+FILE_NAME = "run.sqlite"
+BACKEND_FOLDER = "backend"
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
+CREATE TABLE ingestions (namespace TEXT PRIMARY KEY, conversation, owner, state, seconds);
+CREATE TABLE memories (id INTEGER PRIMARY KEY, value TEXT);
+CREATE TABLE steps (question, phase, value TEXT, PRIMARY KEY (question, phase)) WITHOUT ROWID;
+CREATE TABLE calls (value TEXT);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+State = Literal["started", "in process", "in folder", "lasting", "dropped"]
+"""Where an ingestion's memories are: "in folder" and "lasting" outlive the process."""
+
+
+@dataclass(frozen=True)
+class Ingestion:
+    namespace: str
+    conversation: str
+    owner: str
+    """The run that made it, and that may remove it."""
+    state: State = "started"
+    seconds: float | None = None
+
+    @property
+    def outlives_process(self) -> bool:
+        return self.state in ("in folder", "lasting")
+
+
+class RunIsLive(SetupError):
+    pass
+
+
+class Store:
+    """One process at a time: SQLite's own lock is the run's, and dies with the process."""
+
+    def __init__(self, folder: Path, *, create: bool = False) -> None:
+        self.folder = folder
+        self._path = folder / FILE_NAME
+        if not (create or self._path.is_file()):
+            raise SetupError(
+                f"There is no run {folder.name!r} in {folder.parent}. "
+                "Check its name and the report folder."
+            )
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._db = sqlite3.connect(
+                self._path, timeout=0.5, isolation_level=None, check_same_thread=False
+            )
+        except (OSError, sqlite3.Error) as error:
+            raise unwritable(self._path, error) from None
+        try:
+            self._prepare()
+        except SetupError:
+            self.close()
+            raise
+        self._memories = {key: _decode(value) for key, value in self._run("SELECT * FROM memories")}
+        self._memory_ids = {memory: key for key, memory in self._memories.items()}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._db.close()
+
+    def fact(self, name: str) -> Any:
+        return self._value("SELECT value FROM facts WHERE name = ?", name)
+
+    def set_fact(self, name: str, value: object) -> None:
+        self._run("REPLACE INTO facts VALUES (?, ?)", name, json.dumps(value))
+
+    def step(self, question: str, phase: str) -> Any:
+        return self._value(
+            "SELECT value FROM steps WHERE question = ? AND phase = ?", question, phase
+        )
+
+    def set_step(self, question: str, phase: str, value: object) -> None:
+        self._run("REPLACE INTO steps VALUES (?, ?, ?)", question, phase, json.dumps(value))
+
+    def questions_with(self, phase: str) -> set[str]:
+        return {key for (key,) in self._run("SELECT question FROM steps WHERE phase = ?", phase)}
+
+    def phases(self) -> set[str]:
+        """Those of which something is stored."""
+        phases = {phase for (phase,) in self._run("SELECT DISTINCT phase FROM steps")}
+        ingested = any(ingestion.outlives_process for ingestion in self.ingestions())
+        return phases | {"ingest"} if phases or ingested else phases
+
+    def memory_ids(self, memories: Sequence[Memory]) -> list[int]:
+        """Each is kept once: full-context returns the same transcript 200 times."""
+        for memory in memories:
+            if memory not in self._memory_ids:
+                key = len(self._memories)
+                self._run("INSERT INTO memories VALUES (?, ?)", key, _encode(memory))
+                self._memories[key], self._memory_ids[memory] = memory, key
+        return [self._memory_ids[memory] for memory in memories]
+
+    def memories(self, ids: Sequence[int]) -> tuple[Memory, ...]:
+        return tuple(self._memories[key] for key in ids)
+
+    def ingestions(self) -> list[Ingestion]:
+        return [Ingestion(*row) for row in self._run("SELECT * FROM ingestions ORDER BY rowid")]
+
+    def set_ingestion(self, ingestion: Ingestion) -> None:
+        self._run("REPLACE INTO ingestions VALUES (?, ?, ?, ?, ?)", *astuple(ingestion))
+
+    def remove_ingestion(self, namespace: str) -> None:
+        self._run("DELETE FROM ingestions WHERE namespace = ?", namespace)
+
+    def calls(self) -> list[Call]:
+        rows = (json.loads(value) for (value,) in self._run("SELECT value FROM calls"))
+        return [Call(**row) for row in rows]
+
+    def add_call(self, call: Call) -> None:
+        self._run("INSERT INTO calls VALUES (?)", json.dumps(vars(call)))
+
+    def take_over(self, source: "Store", phases: Collection[str], facts: dict[str, Any]) -> None:
+        """Copy another run's work in these phases. All of it arrives, or none."""
+        self._run("BEGIN")
+        if "search" in phases:
+            self.memory_ids(list(source._memories.values()))
+        for question, phase, value in source._run("SELECT * FROM steps"):
+            if phase in phases:
+                self._run("INSERT INTO steps VALUES (?, ?, ?)", question, phase, value)
+        for ingestion in source.ingestions():
+            if "ingest" in phases and ingestion.outlives_process:
+                self.set_ingestion(ingestion)
+        for name, value in facts.items():
+            self.set_fact(name, value)
+        self._run("COMMIT")
+
+    def _prepare(self) -> None:
+        for setting in ("locking_mode = EXCLUSIVE", "journal_mode = WAL", "synchronous = NORMAL"):
+            self._run(f"PRAGMA {setting}")
+        [(version,)] = self._run("PRAGMA user_version")
+        if version:
+            check_format(version, FORMAT, self._path)
+        else:
+            for statement in _SCHEMA.split(";"):
+                self._run(statement)
+
+    def _value(self, statement: str, *values: object) -> Any:
+        rows = self._run(statement, *values)
+        return json.loads(rows[0][0]) if rows else None
+
+    def _run(self, statement: str, *values: object) -> list[Any]:
+        try:
+            return self._db.execute(statement, values).fetchall()
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+                raise RunIsLive(
+                    f"The run {self.folder.name!r} is live in another process. "
+                    "Wait for it to end, or use another name."
+                ) from None
+            raise unwritable(self._path, error) from None
+        except sqlite3.DatabaseError as error:
+            raise SetupError(f"{self._path} is damaged ({error}). Start another run.") from None
+
+
+def _encode(memory: Memory) -> str:
+    time = memory.time
+    when = {"iso": time.isoformat()} if isinstance(time, datetime) else time
+    return json.dumps([memory.text, when, memory.sources])
+
+
+def _decode(value: str) -> Memory:
+    text, when, sources = json.loads(value)
+    return Memory(text, datetime.fromisoformat(when["iso"]) if isinstance(when, dict) else when, sources)
