@@ -51,6 +51,11 @@ class Backend(ABC):
     workspace: Workspace
     """Set just before ``start``."""
 
+    @classmethod
+    def headline(cls, options: Mapping[str, str]) -> str:
+        """A few words for pytest's header, which is printed before any backend is built."""
+        return ""
+
     def start(self) -> Awaitable[Mapping[str, str] | None] | Mapping[str, str] | None:
         """Connect, or raise ``SetupError``. Return what the report should say, such as versions."""
         return None

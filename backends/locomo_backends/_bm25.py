@@ -22,9 +22,12 @@ class BM25(Backend):
         return versions("bm25s")
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
-        turns = [(session.time, turn) for session in conversation.sessions for turn in session.turns]
+        turns = [
+            (session.time, turn) for session in conversation.sessions for turn in session.turns
+        ]
         index = bm25s.BM25()
-        index.index([self._terms(f"{turn} {day(time)}") for time, turn in turns], show_progress=False)
+        texts = [f"{t.speaker} {t.text} {t.caption or ''} {day(time)}" for time, t in turns]
+        index.index(list(map(self._terms, texts)), show_progress=False)
         self._indexes[namespace] = index, [Memory(str(t), time, [t.id]) for time, t in turns]
 
     def search(self, namespace: str, query: str, limit: int) -> list[Memory]:

@@ -1,11 +1,14 @@
 """What several backends need."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextvars import copy_context
 from datetime import UTC, datetime
 from importlib import import_module, metadata
 from itertools import zip_longest
 from pathlib import Path
+from threading import Thread
 from typing import Any, TypeVar
 
 from pytest_locomo import Conversation, Memory, Session, SetupError, Turn
@@ -20,7 +23,7 @@ def sdk(module: str, extra: str) -> Any:
         return import_module(module)
     except ImportError as error:
         raise SetupError(
-            f'The {extra} extra is missing ({error}). Install it: pip install "pytest-locomo[{extra}]"'
+            f'The {extra} extra is missing ({error}). Run: pip install "pytest-locomo[{extra}]"'
         ) from None
 
 
@@ -32,10 +35,6 @@ def required(variable: str, meaning: str) -> str:
     if not (value := os.environ.get(variable, "").strip()):
         raise SetupError(f"{variable} is not set. Put {meaning} in the environment or in .env.")
     return value
-
-
-def embedding_model(option: str | None) -> str:
-    return option or os.environ.get("EMBEDDING_MODEL") or "text-embedding-3-small"
 
 
 def read_text(path: Path) -> str:
@@ -84,5 +83,24 @@ def interleave(rankings: Sequence[Sequence[Memory]], limit: int) -> list[Memory]
     return list(dict.fromkeys(merged))[:limit]
 
 
-def share(limit: int, rankings: int = len(SIDES)) -> int:
-    return -(-limit // rankings)
+def share(limit: int) -> int:
+    """Each side's half, rounded up."""
+    return -(-limit // len(SIDES))
+
+
+def each_side(work: Callable[[str], T]) -> list[T]:
+    """Both at once. An executor's threads would keep spending after Ctrl-C; a daemon does not."""
+    second: Future[T] = Future()
+
+    def run_second() -> None:
+        try:
+            second.set_result(work(SIDES[1]))
+        except Exception as error:
+            second.set_exception(error)
+
+    thread = Thread(target=copy_context().run, args=[run_second], daemon=True)
+    thread.start()
+    try:
+        return [work(SIDES[0]), second.result()]
+    finally:
+        thread.join()

@@ -37,7 +37,9 @@ class Baseline(BaseModel):
     @classmethod
     def of(cls, report: Report) -> Self:
         if not report.complete:
-            raise SetupError(f"The run {report.run} is incomplete. Finish it to use it as a baseline.")
+            raise SetupError(
+                f"The run {report.run} is incomplete. Finish it to use it as a baseline."
+            )
         conversations: dict[str, dict[str, _Group]] = {}
         for entry in report.questions:
             categories = conversations.setdefault(entry.conversation, {})

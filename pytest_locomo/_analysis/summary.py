@@ -12,8 +12,19 @@ from .._text import digest
 from .report import Entry, FoundMemory, Metrics, Report, Scores, Spread
 from .statistics import mean, percentile, wilson
 
-_COPIED = """answer correct reason error votes f1 bleu paper_f1
-    search_seconds answer_seconds judge_seconds""".split()
+_COPIED = [
+    "answer",
+    "correct",
+    "reason",
+    "error",
+    "votes",
+    "f1",
+    "bleu",
+    "paper_f1",
+    "search_seconds",
+    "answer_seconds",
+    "judge_seconds",
+]
 _NEARLY_ALL = 0.9
 
 
@@ -162,7 +173,9 @@ def _search_warnings(
         key: sum(len(turn.text) for session in conversation.sessions for turn in session.turns)
         for key, conversation in dataset.conversations.items()
     }
-    searches = [(r.memories, sizes[r.question.conversation]) for r in records if r.memories is not None]
+    searches = [
+        (r.memories, sizes[r.question.conversation]) for r in records if r.memories is not None
+    ]
     empty = sum(not memories for memories, _ in searches)
     whole = sum(_characters(memories) >= _NEARLY_ALL * size for memories, size in searches)
     notes = []

@@ -103,7 +103,7 @@ def make_judge(name: str, model: str | None, prompt: Prompt | None, repeats: int
         raise unknown("judge", name, [*_RUBRICS, "lexical"])
     return ModelJudge(
         name="custom" if prompt else name,
-        endpoint=Endpoint.for_judge(),
+        endpoint=Endpoint.of("JUDGE"),
         model=model or DEFAULT_MODEL,
         prompt=prompt or _RUBRICS[name],
         adversarial_prompt=prompt or prompts.ADVERSARIAL,

@@ -13,17 +13,21 @@ _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 NUMBERS = {
     **{word: number for number, word in enumerate(_COUNTING.split())},
     **{word: 10 * number for number, word in enumerate(_TENS.split(), 2)},
-    **{"once": 1, "twice": 2, "thrice": 3, "dozen": 12, "hundred": 100},
+    "once": 1,
+    "twice": 2,
+    "thrice": 3,
+    "dozen": 12,
+    "hundred": 100,
 }
 _FUNCTION_WORDS = """
     a about after all also am an and another any are around as at be because been before being both
     but by can could did do does doing done during each either for from get gets getting got had has
-    have having he her hers herself him himself his how i if in including into is it its itself just
-    like likely many may me might more most much my myself of off on only onto or other our out over
-    own per possibly presumably probably really s she should since so some something such than that
-    the their theirs them themselves then there these they thing things this those through to too
-    toward towards up upon us very via was we were what when where whether which while who whom whose
-    why will with within would you your yourself"""
+    have having he her hers herself him himself his how i if in including into is it its itself
+    just like likely many may me might more most much my myself of off on only onto or other our out
+    over own per possibly presumably probably really s she should since so some something such than
+    that the their theirs them themselves then there these they thing things this those through to
+    too toward towards up upon us very via was we were what when where whether which while who whom
+    whose why will with within would you your yourself"""
 _STOP_WORDS = frozenset(_FUNCTION_WORDS.split())
 _IRREGULAR = """
     ate:eat began:begin bought:buy broke:break broken:break brought:bring built:build caught:catch

@@ -18,7 +18,7 @@ _REFUSAL = re.compile(
     r"\b(?:not|never) (?:\w+ly |been |be )?"
     r"(?:say|said|tell|told|mention|specif|stated?\b|provid|known?\b|clear|determin|discuss|answer"
     r"|indicat|contain|given|availab|enough (?:info|context)|have (?:\w+ )?info|sure|recall|find)"
-    r"|\bno (?:\w+ ){0,2}(?:information|mention|record|evidence|details?|indication|memor\w+|idea)\b"
+    r"|\bno (?:\w+ ){0,2}(?:information|mention|record|evidence|detail|indication|memor|idea\b)"
     r"|\bun(?:known|clear|specified|answerable|able to)\b|\binsufficient\b|^n/a\b"
 )
 _CORRECTION = re.compile(
@@ -32,7 +32,9 @@ _LEADING = r"^\W*(?:(?:most |very )?(?:likely|probably|presumably|possibly)\W+)?
 _YES = re.compile(_LEADING + r"(?:yes|yeah|true)\b|^\W*(?:likely|probably)\W*(?:[,;.]|$)")
 _NO = re.compile(_LEADING + r"(?:no(?= *(?:[^\w ]|$))|nope|false|not\W*$|not,|unlikely)")
 _NEGATOR = re.compile(r"\b(?:not|no|never|unlikely|neither)\b")
-_NEGATED = re.compile(r"\b(?:not|never|neither|nor|rather than|instead of)\b[^,;.:]*?(?=\bbut\b|[,;.:]|$)")
+_NEGATED = re.compile(
+    r"\b(?:not|never|neither|nor|rather than|instead of)\b[^,;.:]*?(?=\bbut\b|[,;.:]|$)"
+)
 _VAGUE = re.compile(
     r"\bsome(?:thing|one|where|time|body)\b|\bsome (?:kind|sort|type|form|point)\b"
     r"|\b(?:various|certain|a few|a couple|several|a number of|a variety|a handful|a mix)\b"
@@ -148,7 +150,7 @@ def _swaps(gold: str, said: str, lost: Set[str], added: Set[str]) -> bool:
         return False
     matcher = SequenceMatcher(None, before, after, autojunk=False)
     return matcher.ratio() >= 0.45 and any(
-        j - i == m - k and lost.intersection(before[i:j]) and added.intersection(after[k:m])
+        j - i == m - k and lost & {*before[i:j]} and added & {*after[k:m]}
         for edit, i, j, k, m in matcher.get_opcodes()
         if edit == "replace"
     )

@@ -14,8 +14,12 @@ _PARTS = {
     **dict.fromkeys(("early", "beginning", "start"), (1, 12)),
     **dict.fromkeys(("mid", "middle"), (10, 21)),
     **dict.fromkeys(("late", "end"), (20, 31)),
-    **{"first week": (1, 7), "second week": (7, 14), "third week": (14, 21)},
-    **{"last week": (22, 31), "first weekend": (1, 8), "last weekend": (22, 31)},
+    "first week": (1, 7),
+    "second week": (7, 14),
+    "third week": (14, 21),
+    "last week": (22, 31),
+    "first weekend": (1, 8),
+    "last weekend": (22, 31),
 }
 _ANY_YEAR = 2000  # A leap year, so that 29 February parses.
 

@@ -62,7 +62,9 @@ def judged(relevant: Sequence[int], k: int) -> Retrieval:
     return Retrieval(_ranking(relevant, ranks, max(len(ranks), 1), k), list(relevant), [])
 
 
-def _ranking(relevant: Sequence[int], ranks: Collection[int], wanted: int, k: int) -> dict[str, float]:
+def _ranking(
+    relevant: Sequence[int], ranks: Collection[int], wanted: int, k: int
+) -> dict[str, float]:
     ideal = _gain(range(1, min(wanted, k) + 1))
     return {
         "hit": float(bool(relevant)),

@@ -12,10 +12,13 @@ _NEGATION = (
     r"(?P<negation>(?:\bnot|n['\u2019]t|\bnever|\bcannot|\bneither|\bnor|\bnon|\bhardly)"
     r"(?:[^\w.,;:!?]+\w+){0,4}?[^\w.,;:!?]+)?"
 )
-_HEDGE = r"(?P<hedge>\b(?:part(?:ial)?ly|half|almost|nearly|somewhat|semi|whether|if)\b[^.,;:]{0,40}?)?"
+_HEDGE = (
+    r"(?P<hedge>\b(?:part(?:ial)?ly|half|almost|nearly|somewhat|semi|whether|if)\b[^.,;:]{0,40}?)?"
+)
 _MENTION = re.compile(rf"{_HEDGE}{_NEGATION}(?<![a-z]){_WORD}", re.I)
 _LABELLED = re.compile(
-    r"\b(?:label|verdict|grade|judge?ment)[\"'*`]*\s*(?:[:=]|\bis\b)[\s\"'*`:]*([^\n\"}.,;(]*)", re.I
+    r"\b(?:label|verdict|grade|judge?ment)[\"'*`]*\s*(?:[:=]|\bis\b)[\s\"'*`:]*([^\n\"}.,;(]*)",
+    re.I,
 )
 # In "the correct answer is Oslo" the word describes the gold answer, and judges nothing.
 _ATTRIBUTIVE = re.compile(r"\b(?:the|no)\s+correct\s+(?=\w)", re.I)
@@ -66,14 +69,14 @@ def _labelled(text: str) -> set[bool | None]:
 
 
 def _prose(text: str) -> set[bool | None]:
-    text = _ATTRIBUTIVE.sub("", _CHOICES.sub("", text))
+    text = _ATTRIBUTIVE.sub("", _CHOICES.sub("", text.replace("_", " ")))
     # Capitals mark the label, so "a wrong spelling, but CORRECT" is no contradiction.
     shouted = {_meaning(match) for match in _MENTION.finditer(text) if match["word"].isupper()}
     return shouted or _mentions(text)
 
 
 def _mentions(text: str) -> set[bool | None]:
-    return {_meaning(match) for match in _MENTION.finditer(text)}
+    return {_meaning(match) for match in _MENTION.finditer(text.replace("_", " "))}
 
 
 def _meaning(match: re.Match[str]) -> bool | None:

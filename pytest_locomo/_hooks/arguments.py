@@ -14,10 +14,14 @@ from .._errors import SetupError
 from .._text import redact
 
 _PATHS = ("dataset", "answers", "answer_prompt", "judge_prompt", "errata", "report_dir", "baseline")
-_PATH_FLAGS = {f"--locomo-{name.replace('_', '-')}" for name in (*_PATHS, "reuse", "run", "backend")}
+_PATH_FLAGS = {
+    f"--locomo-{name.replace('_', '-')}" for name in (*_PATHS, "reuse", "run", "backend")
+}
 
 
-def read_values(config: pytest.Config, flags: Mapping[str, Any], twins: Sequence[str]) -> dict[str, Any]:
+def read_values(
+    config: pytest.Config, flags: Mapping[str, Any], twins: Sequence[str]
+) -> dict[str, Any]:
     """Flags over ini values. A relative path starts from where it was written."""
     values: dict[str, Any] = {}
     for twin in twins:
@@ -71,7 +75,9 @@ def finish_command(config: pytest.Config, run_id: str) -> str:
     """The command as typed, without what stopped it."""
     typed = "\0".join(map(str, config.invocation_params.args))
     stoppers = r"--locomo-(?:run|token-budget)[=\0][^\0]*|--locomo-ingest-only|-x|--exitfirst"
-    arguments = [a for a in re.sub(rf"(?<![^\0])(?:{stoppers})(?![^\0])", "", typed).split("\0") if a]
+    arguments = [
+        a for a in re.sub(rf"(?<![^\0])(?:{stoppers})(?![^\0])", "", typed).split("\0") if a
+    ]
     if config.getoption("maxfail") and not {"-x", "--exitfirst"} & {*config.invocation_params.args}:
         arguments.append("--maxfail=0")
     if config.getini("locomo_token_budget"):

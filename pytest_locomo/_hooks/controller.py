@@ -75,6 +75,7 @@ class Controller:
     def pytest_report_header(self) -> str:
         setup = self._setup
         system = setup.backend or setup.ruler.get("answers") or setup.ruler["reuses"]
+        system = f"{system} ({setup.headline})" if setup.headline else system
         return printable(f"locomo: run {setup.run_id}, {system} on {setup.dataset.name}")
 
     @pytest.hookimpl(trylast=True)
@@ -189,7 +190,9 @@ def _ingestion_summary(run: Run) -> list[Block]:
         lines.append(f"INCOMPLETE: {run.brake.reason}")
     elif not kept:
         lines.append("The backend is not persistent, so a later run ingests them again.")
-    return [Block(lines=[*lines, "To go on to the questions, run:"], command=run.store.fact("command"))]
+    return [
+        Block(lines=[*lines, "To go on to the questions, run:"], command=run.store.fact("command"))
+    ]
 
 
 def _mark_junit(config: pytest.Config, report: Report) -> None:

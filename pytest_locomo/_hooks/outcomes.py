@@ -5,7 +5,7 @@ from collections.abc import Generator
 
 import pytest
 
-from .._errors import SetupError, StepFailed
+from .._errors import StepFailed
 from .._model import Result
 from .._render.answer import answer_lines
 from .._text import printable, redact
@@ -24,7 +24,7 @@ class WrongAnswer(AssertionError):
         super().__init__("\n".join(map(printable, lines)))
 
 
-def usage_error(error: SetupError) -> pytest.UsageError:
+def usage_error(error: Exception) -> pytest.UsageError:
     return pytest.UsageError(printable(redact(str(error))))
 
 
@@ -46,7 +46,9 @@ class Outcomes:
         )
         report.outcome, report.longrepr = "failed", str(error)
         report.start, report.stop, report.duration = call.start, call.stop, call.duration
-        setattr(report, _KIND, "wrong" if isinstance(error, WrongAnswer) else "ungraded")
+        # Only what the summary tells of is kept out of pytest's own list of failures.
+        if "locomo_result" in getattr(item, "fixturenames", ()):
+            setattr(report, _KIND, "wrong" if isinstance(error, WrongAnswer) else "ungraded")
         return report
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -66,7 +66,9 @@ class Progress:
                     self._status = status[: self._writer.fullwidth - 1]
                     self._draw()
                 else:
-                    self._write(f"\n{status}\n" if self._writer.width_of_current_line else f"{status}\n")
+                    self._write(
+                        f"\n{status}\n" if self._writer.width_of_current_line else f"{status}\n"
+                    )
                     pause = min(2 * pause, _LONGEST_SILENCE)
 
     def _describe(self) -> str:
@@ -82,7 +84,9 @@ class Progress:
         scored = (r.correct for r in records if r.question.category != ADVERSARIAL)
         if verdicts := [verdict for verdict in scored if verdict is not None]:
             parts.append(f"score so far {sum(verdicts) / len(verdicts):.3f}")
-        if run.pipeline.began_at and (fresh := len(run.pipeline.worked_on & {r.question.id for r in records})):
+        if run.pipeline.began_at and (
+            fresh := len(run.pipeline.worked_on & {r.question.id for r in records})
+        ):
             left = (time.monotonic() - run.pipeline.began_at) / fresh * (total - len(records))
             parts.append(f"{timedelta(seconds=round(left))} left")
         return f"locomo: {', '.join(parts)}"

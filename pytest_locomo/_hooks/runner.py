@@ -22,7 +22,15 @@ from .briefing import Briefing
 from .collection import search_folders
 
 STOPPED = "the LoCoMo run was stopped"
-_PROPERTIES = "correct f1 bleu paper_f1 search_seconds answer_seconds judge_seconds".split()
+_PROPERTIES = [
+    "correct",
+    "f1",
+    "bleu",
+    "paper_f1",
+    "search_seconds",
+    "answer_seconds",
+    "judge_seconds",
+]
 
 
 class Runner:

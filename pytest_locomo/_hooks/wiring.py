@@ -71,7 +71,7 @@ def _lead_run(config: pytest.Config, values: Mapping[str, Any]) -> None:
     own_tests = config.args_source is config.ArgsSource.ARGS and any(
         Path(argument.partition("::")[0]).exists() for argument in config.args
     )
-    setup = Setup(settings, search_folders(config), check_backend=not (overridden or own_tests))
+    setup = Setup(settings, search_folders(config), overridden=overridden, own_tests=own_tests)
     config.pluginmanager.register(Controller(config, setup), "locomo-controller")
 
 

@@ -39,6 +39,7 @@ class ReplyCache:
             return None
         try:
             if self._connection is None:
+                self._path.parent.mkdir(parents=True, exist_ok=True)
                 self._connection = sqlite3.connect(
                     self._path, isolation_level=None, check_same_thread=False
                 )
@@ -47,6 +48,6 @@ class ReplyCache:
                     "CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, reply, refused)"
                 )
             return self._connection.execute(statement, values).fetchone()
-        except sqlite3.Error as error:
+        except (OSError, sqlite3.Error) as error:
             self.problem = f"The reply cache was not usable ({error}). --cache-clear renews it."
             return None

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from .._errors import SetupError
@@ -33,14 +33,12 @@ class Endpoint:
         return cls._named("OPENAI_BASE_URL", "OPENAI_API_KEY")
 
     @classmethod
-    def for_judge(cls) -> "Endpoint":
-        # Another server never gets the default key.
-        has_url = os.environ.get("LOCOMO_JUDGE_BASE_URL")
-        has_key = has_url or os.environ.get("LOCOMO_JUDGE_API_KEY")
-        return cls._named(
-            "LOCOMO_JUDGE_BASE_URL" if has_url else "OPENAI_BASE_URL",
-            "LOCOMO_JUDGE_API_KEY" if has_key else "OPENAI_API_KEY",
-        )
+    def of(cls, role: Literal["JUDGE", "EMBEDDING"]) -> "Endpoint":
+        url_name, key_name = f"LOCOMO_{role}_BASE_URL", f"LOCOMO_{role}_API_KEY"
+        if os.environ.get(url_name):
+            return cls._named(url_name, key_name)  # Another server never gets the default key.
+        own_key = os.environ.get(key_name)
+        return cls._named("OPENAI_BASE_URL", key_name if own_key else "OPENAI_API_KEY")
 
     @classmethod
     def _named(cls, url_name: str, key_name: str) -> "Endpoint":

@@ -10,6 +10,8 @@ import openai
 
 from .protocol import Endpoint, Response
 
+_CONNECT_SECONDS = 10
+
 
 class Connection:
     """Single attempts. The pool retries, so that all its calls can slow down together."""
@@ -20,13 +22,13 @@ class Connection:
             base_url=endpoint.url,
             api_key=endpoint.key,
             max_retries=0,
-            timeout=timeout,
+            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
             http_client=openai.DefaultAioHttpClient(),  # A third less CPU than the default.
         )
 
     async def send(self, path: str, body: dict[str, Any] | None = None) -> Response:
         try:
-            # The SDK's time-out is for each read, so a server that trickles would outlast it.
+            # Not the SDK's time-out, which is for each read: a trickle would outlast it.
             async with asyncio.timeout(self._timeout):
                 if body is None:
                     reply = await self._client.get(path, cast_to=httpx2.Response)
@@ -34,9 +36,9 @@ class Connection:
                     reply = await self._client.post(path, body=body, cast_to=httpx2.Response)
         except openai.APIStatusError as error:
             reply = error.response
-        except (TimeoutError, openai.APITimeoutError):
+        except TimeoutError:
             return Response(408, f"no reply within {self._timeout:g} s; see --locomo-timeout")
-        except openai.APIConnectionError as error:
+        except openai.APIConnectionError as error:  # With aiohttp, that is any dropped connection.
             return Response(0, str(error.__cause__ or error))
         return Response(reply.status_code, reply.text, reply.headers)
 
@@ -52,8 +54,11 @@ def relay_client(forward: Callable[[str, dict[str, Any]], dict[str, Any]]) -> op
             body = json.loads(request.read()) if request.method == "POST" else None
             if not isinstance(body, dict) or body.get("stream"):
                 raise NotImplementedError("The workspace's client takes JSON posts, unstreamed.")
-            return httpx2.Response(200, content=json.dumps(forward(request.url.path, body)),
-                                   headers={"content-type": "application/json"})
+            return httpx2.Response(
+                200,
+                content=json.dumps(forward(request.url.path, body)),
+                headers={"content-type": "application/json"},
+            )
 
     return openai.OpenAI(
         base_url="http://workspace.invalid",

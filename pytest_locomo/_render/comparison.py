@@ -56,7 +56,11 @@ def _verdict(comparison: Comparison) -> Block:
         f"{interval(comparison.interval, '+.4f')}, on {comparison.count:,} shared questions.",
         f"Wins {comparison.wins}, losses {comparison.losses}, p = {comparison.p_value:.2g}.",
     ]
-    if not comparison.tie and comparison.interval and min(comparison.interval) <= 0 <= max(comparison.interval):
+    if (
+        not comparison.tie
+        and comparison.interval
+        and min(comparison.interval) <= 0 <= max(comparison.interval)
+    ):
         lines.append("The interval holds zero, so the lead may rest on a few conversations.")
     lines += [f"Differs in {difference}" for difference in comparison.ruler_differences]
     return Block(f"{comparison.a} against {comparison.b}", lines)

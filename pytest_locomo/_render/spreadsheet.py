@@ -9,7 +9,18 @@ from .._text import printable
 from .outline import caveat
 
 _COLUMNS = [
-    *"id conversation category question gold answer correct reason cause error".split(),
+    *[
+        "id",
+        "conversation",
+        "category",
+        "question",
+        "gold",
+        "answer",
+        "correct",
+        "reason",
+        "cause",
+        "error",
+    ],
     *Metrics.model_fields,
     *("search_seconds", "answer_seconds", "judge_seconds"),
 ]

@@ -55,7 +55,10 @@ def _subset(run: Run) -> str | None:
 
 def _notes(run: Run, report: Report) -> Iterator[str]:
     setup = run.setup
-    if run.pipeline and (resumed := len(run.finished.keys() - run.pipeline.worked_on) - report.errors) > 0:
+    if (
+        run.pipeline
+        and (resumed := len(run.finished.keys() - run.pipeline.worked_on) - report.errors) > 0
+    ):
         yield f"{counted(resumed, 'result')} came from what this run had stored."
     if setup.settings.start == "search" and run.sites.ingested:
         yield (

@@ -216,7 +216,7 @@ def _is_ours(filename: str) -> bool:
 
 
 def _checked(returned: object) -> tuple[Memory, ...]:
-    items = list(returned) if isinstance(returned, Iterable) else [returned]
+    items: list[Any] = list(returned) if isinstance(returned, Iterable) else [returned]
     for item in items:
         if not (isinstance(item, Memory) and isinstance(item.text, str)):
             found = type(item.text if isinstance(item, Memory) else item).__name__

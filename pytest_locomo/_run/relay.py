@@ -10,5 +10,6 @@ async def relay(
     pool: ModelPool, phase: str, path: str, body: dict[str, Any], cached: bool
 ) -> tuple[dict[str, Any], bool]:
     """The reply, and whether it came from the cache."""
-    reply = await pool.ask(Request(Endpoint.default(), phase, body, path), dict, cached=cached)
+    endpoint = Endpoint.of("EMBEDDING") if path == "/embeddings" else Endpoint.default()
+    reply = await pool.ask(Request(endpoint, phase, body, path), dict, cached=cached)
     return reply.value, reply.seconds is None

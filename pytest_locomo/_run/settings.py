@@ -74,7 +74,7 @@ class Settings(BaseModel):
         return [
             (
                 not (self.backend or self.answers or self.reuse),
-                "A --locomo-* flag needs a run. Add --locomo-backend=NAME or --locomo-answers=FILE.",
+                "That flag needs a run. Add --locomo-backend=NAME or --locomo-answers=FILE.",
             ),
             (
                 self.answers and (self.backend or self.reuse or self.ingest_only),

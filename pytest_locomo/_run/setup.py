@@ -35,7 +35,11 @@ def answering_model(settings: Settings) -> str:
 
 
 class Setup:
-    def __init__(self, settings: Settings, folders: Sequence[Path], *, check_backend: bool) -> None:
+    def __init__(
+        self, settings: Settings, folders: Sequence[Path], *, overridden: bool, own_tests: bool
+    ) -> None:
+        """``overridden`` is for a backend from conftest.py, which ``own_tests`` may also bring."""
+        self._overridden = overridden
         self.settings = settings
         self.backend = settings.backend
         self.options = _registry.parse_options(settings.option)
@@ -44,6 +48,7 @@ class Setup:
         """The questions to run, where a file or an earlier run limits them."""
         self.available: set[str] | None = None
         """Those of them that it has the work for."""
+        self.headline = ""
         self._dataset_choice = settings.dataset
         guard_secrets(self.options)
 
@@ -51,8 +56,13 @@ class Setup:
         self.max_drop = parse_fraction(settings.max_drop) if settings.max_drop else None
         if settings.reuse:
             self._inherit(settings.reuse)
-        if check_backend and self.needs_backend and self.backend:
-            _registry.resolve_options(_registry.find(self.backend, folders), self.options)
+        findable = (
+            not own_tests or ":" in str(self.backend) or self.backend in _registry.installed()
+        )
+        if self.backend and self.needs_backend and findable and not overridden:
+            kind = _registry.find(self.backend, folders)
+            _registry.resolve_options(kind, self.options)
+            self.headline = kind.headline(self.options)
         self.run_id = self._name()
         self.folder = settings.report_dir / self.run_id
         self.answerer = self._answerer()
@@ -65,7 +75,7 @@ class Setup:
         self.relevance = None
         if settings.relevance:
             model = settings.judge_model or DEFAULT_MODEL
-            self.relevance = RelevanceJudge(Endpoint.for_judge(), model)
+            self.relevance = RelevanceJudge(Endpoint.of("JUDGE"), model)
 
         self.dataset = load_dataset(self._dataset_choice, folders)
         self.answer_file = self._answer_file()
@@ -89,6 +99,7 @@ class Setup:
         dataset = self._dataset_choice
         return {
             "backend": self.backend,
+            "named": not self._overridden,
             "options": {
                 name: value
                 for name, value in self.options.items()

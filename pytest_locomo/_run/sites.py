@@ -145,7 +145,7 @@ class Sites:
             self._store.set_ingestion(replace(stale, state="dropped"))
 
         parts = ("locomo", slug(run)[:20], slug(conversation.id)[:20], secrets.token_hex(4))
-        ingestion = Ingestion(slug("-".join(parts)), conversation.id, run)
+        ingestion = Ingestion(slug("-".join(parts)), conversation.id, self._store.fact("id"))
         self._store.set_ingestion(ingestion)
         earlier.append(ingestion)
         seconds, in_folder = await self._call(site, "ingest", ingestion.namespace, conversation)

@@ -29,6 +29,9 @@ class Standalone:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         try:
             self.host.close()
         finally:

@@ -23,6 +23,7 @@ CREATE TABLE ingestions (namespace TEXT PRIMARY KEY, conversation, owner, state,
 CREATE TABLE memories (id INTEGER PRIMARY KEY, value TEXT);
 CREATE TABLE steps (question, phase, value TEXT, PRIMARY KEY (question, phase)) WITHOUT ROWID;
 CREATE TABLE calls (value TEXT);
+INSERT INTO facts VALUES ('id', '"' || lower(hex(randomblob(8))) || '"');
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
@@ -36,7 +37,7 @@ class Ingestion:
     namespace: str
     conversation: str
     owner: str
-    """The run that made it, and that may remove it."""
+    """The id of the run that made it. Only that run may remove it."""
     state: State = "started"
     seconds: float | None = None
 
@@ -186,4 +187,6 @@ def _encode(memory: Memory) -> str:
 
 def _decode(value: str) -> Memory:
     text, when, sources = json.loads(value)
-    return Memory(text, datetime.fromisoformat(when["iso"]) if isinstance(when, dict) else when, sources)
+    return Memory(
+        text, datetime.fromisoformat(when["iso"]) if isinstance(when, dict) else when, sources
+    )

@@ -1,0 +1,158 @@
+"""Mem0, on its hosted platform or through its library."""
+
+import atexit
+import json
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field
+
+from pytest_locomo import Backend, Conversation, Memory, SetupError
+
+from .._extraction import require_some
+from .._models import EmbeddingModel, ExtractingModel, choose_embedding_model
+from .._service import Wait
+from .._support import SIDES, batches, dated, each_side, interleave, parse_time, role, sdk, share
+from .driver import Batch, Driver
+from .library import Library
+from .platform import Platform
+
+
+@dataclass
+class Mem0(Backend):
+    """Mem0: the platform if MEM0_API_KEY is set, else the library. Needs the mem0 extra."""
+
+    mode: Annotated[Literal["platform", "oss"] | None, Field(description="Pins which")] = None
+    infer: Annotated[bool, Field(description="False stores each turn as it is")] = True
+    batch_size: Annotated[int, Field(gt=0, description="Messages in one add")] = 2
+    threshold: Annotated[
+        float | None, Field(ge=0, le=1, description="The least similarity. Default: Mem0's")
+    ] = None
+    instructions: Annotated[str | None, Field(description="For Mem0's extraction")] = None
+    model: ExtractingModel = None
+    embedding_model: EmbeddingModel = None
+    config: Annotated[Path | None, Field(description="Your mem0 configuration, JSON or YAML")] = (
+        None
+    )
+    wait: Wait = 600
+
+    persistent = True
+    concurrency = 16
+    top_k = 60
+    ingest_options = ("infer", "batch_size", "instructions", "model", "embedding_model", "config")
+    _graph: ClassVar[bool] = False
+
+    @classmethod
+    def headline(cls, options: Mapping[str, str]) -> str:
+        return f"mode={_mode(options.get('mode'))}"
+
+    def start(self) -> dict[str, str]:
+        mode = _mode(self.mode)
+        local_graph = self._graph and mode == "oss"
+        _import_mem0(local_graph)
+        self._driver: Driver
+        if mode == "platform":
+            if self.config or self.model or self.embedding_model:
+                raise SetupError(
+                    "config and the models are the library's. Add the option mode=oss."
+                )
+            self._driver = Platform(self.instructions, self.wait)
+        else:
+            embedder = choose_embedding_model(self.embedding_model)
+            self._driver = Library(
+                self.workspace, self.config, self.model, embedder, self.instructions, local_graph
+            )
+        details = {"mode": mode, "mem0ai": version("mem0ai")} | self._driver.details
+        return details | ({"graph": "kuzu" if local_graph else "built in"} if self._graph else {})
+
+    def ingest(self, namespace: str, conversation: Conversation) -> None:
+        def ingest_side(side: str) -> int:
+            added = list(self._batches(conversation, side))
+            speaker = conversation.speakers[0 if side == SIDES[0] else -1]
+            return self._driver.add(f"{namespace}-{side}", speaker, added, self.infer)
+
+        require_some(sum(each_side(ingest_side)) if self.infer else ingest_side(SIDES[0]), "Mem0")
+
+    def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
+        options = {} if self.threshold is None else {"threshold": self.threshold}
+
+        def search_side(side: str) -> list[Memory]:
+            count = share(limit) if self.infer else limit
+            found = self._driver.search(f"{namespace}-{side}", query, count, options)
+            memories = list(map(_memory, found["results"]))
+            if relations := found.get("relations"):
+                lines = (f"{r['source']} {r['relationship']} {r['destination']}" for r in relations)
+                memories.insert(1, Memory("Relations: " + "; ".join(lines)))
+            return memories[:count]
+
+        return interleave(each_side(search_side) if self.infer else [search_side(SIDES[0])], limit)
+
+    def forget(self, namespace: str) -> None:
+        for side in SIDES:
+            self._driver.forget(f"{namespace}-{side}")
+
+    def close(self) -> None:
+        if hasattr(self, "_driver"):
+            self._driver.close()
+
+    def _batches(self, conversation: Conversation, side: str) -> Iterator[Batch]:
+        for session in conversation.sessions:
+            # Verbatim turns go one by one into one store, so that each is its own source.
+            for turns in batches(session.turns, self.batch_size if self.infer else 1):
+                # The date is in the text too: the library tells its model that all this was today.
+                messages = [
+                    {"role": role(conversation, turn, side), "content": dated(session, turn)}
+                    for turn in turns
+                ]
+                metadata = {
+                    "session_time": session.time.isoformat(),
+                    "sources": json.dumps([turn.id for turn in turns]),
+                }
+                yield Batch(session.time, messages, metadata)
+
+
+@dataclass
+class Mem0Graph(Mem0):
+    """Mem0 with a graph: the platform's own, else Kuzu. Locally needs the mem0-graph extra."""
+
+    top_k = 62  # For each speaker, 30 facts and one list of relations.
+    _graph = True
+
+
+def _mode(pinned: str | None) -> str:
+    return pinned or ("platform" if os.environ.get("MEM0_API_KEY") else "oss")
+
+
+@cache
+def _scratch_home() -> str:
+    home = tempfile.TemporaryDirectory(prefix="locomo-mem0-", ignore_cleanup_errors=True)
+    atexit.register(home.cleanup)
+    return home.name
+
+
+def _import_mem0(local_graph: bool) -> None:
+    # Both are read on import. Left alone, mem0 reports home and writes to ~/.mem0.
+    os.environ.update(MEM0_TELEMETRY="False", MEM0_DIR=_scratch_home())
+    extra, major = ("mem0-graph", "1") if local_graph else ("mem0", "2")
+    sdk("mem0", extra)
+    sdk("mem0.memory.telemetry", extra).MEM0_TELEMETRY = False  # If it was imported before.
+    sdk("mem0.memory.main", extra).MEM0_TELEMETRY = False
+    if (found := version("mem0ai")).partition(".")[0] != major:
+        raise SetupError(
+            f"This needs mem0ai {major}.x, and {found} is installed. In an environment of its own, "
+            f'run: pip install "pytest-locomo[{extra}]"'
+        )
+    if local_graph:
+        sdk("mem0.memory.kuzu_memory", extra)
+
+
+def _memory(result: dict[str, Any]) -> Memory:
+    metadata = result.get("metadata") or {}
+    sources = json.loads(metadata.get("sources", "[]"))
+    return Memory(result["memory"], parse_time(metadata.get("session_time")), sources)

@@ -1,0 +1,60 @@
+"""A memory system behind the http backend's contract. Usage: python server.py PORT"""
+
+import json
+import re
+import sys
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+stores = {}
+
+
+def words(text):
+    return set(re.findall(r"\w+", text.lower()))
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.reply({"name": "example", "version": "1", "persistent": True, "concurrency": 4})
+
+    def do_PUT(self):
+        stores[self.namespace()] = [
+            {
+                "text": f"{turn['speaker']}: {turn['text']} {turn['caption'] or ''}",
+                "time": session["time"],
+                "sources": [turn["id"]],
+            }
+            for session in self.body()["sessions"]
+            for turn in session["turns"]
+        ]
+        self.reply({})
+
+    def do_POST(self):
+        request = self.body()
+        asked = words(request["query"])
+        memories = stores.get(self.namespace(), [])
+        ranked = sorted(memories, key=lambda memory: -len(asked & words(memory["text"])))
+        self.reply({"memories": ranked[: request["limit"]]})
+
+    def do_DELETE(self):
+        stores.pop(self.namespace(), None)
+        self.reply({})
+
+    def namespace(self):
+        return self.path.split("/")[2]
+
+    def body(self):
+        return json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+
+    def reply(self, document):
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(document).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+server = ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Handler)
+print(f"http://127.0.0.1:{server.server_port}", flush=True)
+server.serve_forever()

@@ -1,0 +1,31 @@
+import sys
+from argparse import Namespace
+
+from .._analysis.baseline import Baseline
+from .._analysis.report import Report
+from .._files import write_text
+from .._render.mem0_layout import to_mem0
+from .sources import load_report
+
+
+def run(arguments: Namespace) -> int:
+    report, output = load_report(arguments.source, arguments), arguments.output
+    implied = "csv" if output and output.suffix.lower() == ".csv" else "mem0"
+    text = _render(report, arguments.format or implied)
+    if report.subset:
+        print(f"Note: this run is a {report.subset}.", file=sys.stderr)
+    if output:
+        write_text(output, text)
+    else:
+        sys.stdout.buffer.write(text.encode())
+    return 0
+
+
+def _render(report: Report, form: str) -> str:
+    if form == "csv":
+        from .._render.spreadsheet import to_csv
+
+        return to_csv(report)
+    if form == "baseline":
+        return Baseline.of(report).model_dump_json(indent=1) + "\n"
+    return to_mem0(report)

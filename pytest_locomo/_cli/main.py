@@ -1,0 +1,113 @@
+"""Arguments and exit status."""
+
+import argparse
+import io
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+from .._errors import RunStopped, SetupError, StepFailed
+from .._inputs.environment import load_environment
+from .._text import printable, redact
+
+_USAGE_ERROR = 4  # As pytest's.
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> None:  # type: ignore[override]
+        self.print_usage(sys.stderr)
+        raise SetupError(message)
+
+    def option(self, name: str, help: str, **keywords: object) -> None:
+        """Also under pytest's spelling, so that a flag can be pasted from one to the other."""
+        action = self.add_argument(f"--{name}", help=help, **keywords)  # type: ignore[arg-type]
+        hidden = keywords | {"dest": action.dest, "default": argparse.SUPPRESS}
+        self.add_argument(f"--locomo-{name}", help=argparse.SUPPRESS, **hidden)  # type: ignore[arg-type]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        arguments = _parser().parse_args(argv)
+        load_environment([Path.cwd()])
+        command = import_module(f".{arguments.command}", __package__)
+        status: int = command.run(arguments)
+        return status
+    except (SetupError, StepFailed, RunStopped) as error:
+        print(f"ERROR: {printable(redact(str(error)))}", file=sys.stderr)
+        return _USAGE_ERROR if isinstance(error, SetupError) else 1
+    except KeyboardInterrupt:
+        return 2
+    except BrokenPipeError:
+        sys.stdout = io.StringIO()  # The reader has left, as head does. Nothing more is flushed.
+        return 0
+
+
+def _parser() -> _Parser:
+    parser = _Parser(prog="locomo", description="Work on finished LoCoMo runs and result files.")
+    parser.add_argument("--version", action="version", version=version("pytest-locomo"))
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, help: str, *shared: Callable[[_Parser], None]) -> _Parser:
+        subparser = commands.add_parser(name, help=help, description=help)
+        for add in shared:
+            add(subparser)
+        return subparser
+
+    score = command("score", "Print the table for a result file.", _runs, _files, _json)
+    score.add_argument("source", metavar="FILE")
+    score.option("errata", "Also score without these disputed questions.", type=Path)
+
+    compare = command("compare", "Compare runs or result files.", _runs, _files, _json)
+    compare.add_argument("sources", metavar="RUN", nargs="+")
+    compare.add_argument("--html", type=Path, help="The page. Default: in the report folder.")
+
+    show = command("show", "Print a run's status, failures or one question.", _runs, _files, _json)
+    show.add_argument("source", metavar="RUN")
+    show.add_argument("question", nargs="?", help="A question's id, or its test's.")
+    show.add_argument("--failures", action="store_true", help="Every wrong answer and error.")
+
+    export = command("export", "Write a run in another format.", _runs, _files)
+    export.add_argument("source", metavar="RUN")
+    export.add_argument(
+        "--format",
+        choices=["mem0", "csv", "baseline"],
+        type=str.lower,
+        help="Default: csv for an output that ends so, else mem0.",
+    )
+    export.add_argument("-o", "--output", type=Path, help="Default: standard output.")
+
+    clean = command("clean", "Remove a run's memories from its backend.", _runs)
+    clean.add_argument("run", metavar="RUN")
+    clean.option("backend", "module:Class, for a run whose backend came from conftest.py.")
+    clean.option("option", "A secret option, which runs do not store.", action="append", default=[])
+
+    audit = command("audit", "Measure a judge against a labelled file.", _files, _json)
+    audit.add_argument("source", metavar="FILE", type=Path)
+    audit.add_argument("--all-wrong", action="store_true", help="Label every answer wrong.")
+    audit.option("judge", "lenient (default), strict or lexical.", default="lenient")
+    audit.option("judge-model", "Default: gpt-4o-mini.")
+    audit.option("judge-prompt", "A prompt of your own.", type=Path)
+    audit.option("judge-repeats", "Take a majority of this many.", type=int, default=1)
+    audit.option("limit", "Judge a stratified sample of this size.", type=int)
+    audit.option("concurrency", "Verdicts in flight. Default: 32.", type=int, default=32)
+
+    command("backends", "List the installed backends, their needs and their options.")
+    return parser
+
+
+def _runs(parser: _Parser) -> None:
+    parser.option("report-dir", "Default: reports.", type=Path, default=Path("reports"))
+
+
+def _files(parser: _Parser) -> None:
+    parser.option("dataset", "What a result file's questions are from. Default: LoCoMo.")
+    for role in ("question", "answer", "verdict"):
+        parser.option(f"{role}-field", f"The field of a result file that holds the {role}.")
+
+
+def _json(parser: _Parser) -> None:
+    parser.add_argument("--json", action="store_true", help="Print JSON.")

@@ -1,0 +1,64 @@
+"""A report, from a run's name or folder or from a result file."""
+
+import json
+from argparse import Namespace
+from contextlib import suppress
+from pathlib import Path
+
+from .._analysis.report import FILE_NAME, Report
+from .._errors import SetupError
+from .._files import read_json, read_text
+from .._inputs.answers import AnswerFile, Fields, read_answers
+from .._inputs.dataset import Dataset
+from .._inputs.errata import read_errata
+from .._inputs.locate import load_dataset
+from .._run.store import Store
+from .._text import counted
+
+
+class Unreported(SetupError):
+    """The run was killed before it wrote a report."""
+
+
+def load_report(source: str, arguments: Namespace) -> Report:
+    path = Path(source)
+    if path.is_file():
+        return _from_file(path, arguments)
+    folder = run_folder(source, arguments)
+    if (folder / FILE_NAME).is_file():
+        return Report.load(read_json(folder / FILE_NAME), folder / FILE_NAME)
+    if not folder.is_dir():
+        raise SetupError(f"{source!r} is neither a file nor a run in {arguments.report_dir}.")
+    with Store(folder) as store:
+        selected = counted(len(store.fact("selected") or ()), "question")
+        graded = len(store.questions_with("judge"))
+        raise Unreported(
+            f"INCOMPLETE: the run {folder.name} was cut off with {graded:,} "
+            f"of {selected} graded. To finish it, run: {store.fact('command')}"
+        )
+
+
+def run_folder(source: str, arguments: Namespace) -> Path:
+    named: Path = arguments.report_dir / source
+    return named if named.is_dir() or not Path(source).is_dir() else Path(source)
+
+
+def load_answers(path: Path, arguments: Namespace) -> tuple[AnswerFile, Dataset]:
+    dataset = load_dataset(arguments.dataset, [Path.cwd()])
+    fields = Fields(arguments.question_field, arguments.answer_field, arguments.verdict_field)
+    return read_answers(path, dataset, fields), dataset
+
+
+def _from_file(path: Path, arguments: Namespace) -> Report:
+    with suppress(ValueError, RecursionError):
+        match json.loads(read_text(path)):
+            case ({"format": _, "overall": _} as document) | {"locomo": {"format": _} as document}:
+                return Report.load(document, path)
+            case {"kind": "baseline"}:
+                raise SetupError(f"{path} is a baseline, with no answers. Name its run instead.")
+
+    from .._analysis.published import score_file
+
+    file, dataset = load_answers(path, arguments)
+    errata = getattr(arguments, "errata", None)
+    return score_file(file, dataset, read_errata(errata, dataset) if errata else None)

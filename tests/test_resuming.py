@@ -1,0 +1,206 @@
+"""Nothing is paid for twice."""
+
+import os
+import shutil
+import signal
+import sqlite3
+import threading
+import time
+from contextlib import closing
+from itertools import count
+from pathlib import Path
+
+import pytest
+from fakes.models import prompt
+
+posix = pytest.mark.skipif(os.name == "nt", reason="uses POSIX signals and limits")
+LASTING = "spies:Lasting"
+FLAGS = ("--locomo-no-cache", "--locomo-concurrency=4")
+
+
+def stall_after(models, verdicts):
+    calls, release = count(), threading.Event()
+    models.when("judge", lambda _: release.wait(60) and None if next(calls) >= verdicts else None)
+    return release
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@posix
+@pytest.mark.parametrize("workers", [[], ["-n2"]])
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
+def test_a_killed_run_repeats_only_what_was_in_flight(project, models, name, workers):
+    release = stall_after(models, 20)
+    with project.begin(*FLAGS, *workers, backend=LASTING) as process:
+        project.wait(lambda: len(models.made("judge")) == 24)
+        project.refused(project.run(backend=LASTING, apart=True), "live in another process")
+        process.send_signal(getattr(signal, name))
+        output = process.communicate()[0]
+    release.set()
+    assert process.returncode != 0
+    assert len(models.made("judge")) == 24
+    assert name == "SIGKILL" or "INCOMPLETE: 20 of 64" in output
+    assert "INCOMPLETE" in project.said(project.cli("show", "r"))
+    ingested = len(list((project.path / "reports/r/backend").iterdir()))
+    before = len(project.events("ingest"))
+
+    project.run(*FLAGS, backend=LASTING).assert_outcomes(passed=64)
+    assert len(project.events("ingest")) - before == 2 - ingested
+    assert len(project.events("search")) == len(models.made("answer")) == 64
+    assert len(models.made("judge")) == 64 + 4
+
+
+def test_a_half_ingested_conversation_starts_again_clean(project):
+    backend = project.backend(
+        "\n def ingest(self, ns, c):"
+        "\n  if not Path('died').exists(): Path('died').write_text(ns); os._exit(9)"
+        "\n  super().ingest(ns, c)",
+        base="Lasting",
+    )
+    flags = ("-k", "sample-1", "--locomo-fail-under=0")
+    assert project.offline(*flags, backend=backend, apart=True).ret == 9
+    assert project.offline(*flags, backend=backend).ret == 0
+    half = (project.path / "died").read_text()
+    assert project.events("forget") == [[half]]
+    assert project.events("ingest")[0][1] != half
+
+
+def test_a_dead_worker_costs_no_model_call(project, models):
+    backend = project.backend(
+        "\n def search(self, ns, q, n):"
+        "\n  if 'flood' in q and not Path('died').exists(): Path('died').touch(); os._exit(9)"
+        "\n  return super().search(ns, q, n)"
+    )
+    project.run("-n2", *FLAGS, backend=backend)
+    assert project.report()["complete"]
+    assert len(models.made("answer")) == len(models.made("judge")) == 64
+
+
+@pytest.mark.parametrize(("backend", "ingestions"), [("spies:Spy", 4), (LASTING, 2)])
+def test_only_a_backend_that_is_not_persistent_ingests_again(project, backend, ingestions):
+    result = project.offline("--locomo-ingest-only", backend=backend)
+    result.assert_outcomes(passed=2)
+    assert not project.events("search")
+    project.offline("--locomo-top-k=3", backend=backend)
+    assert project.report()["complete"]
+    assert len(project.events("ingest")) == ingestions
+
+
+@pytest.mark.parametrize(
+    ("flag", "phrase"),
+    [
+        ("--locomo-top-k=3", "top_k (10 against 3)"),
+        ("--locomo-model=other", "model (gpt-4o-mini against other)"),
+        ("--locomo-judge=strict", "judge (lenient against strict)"),
+        ("--locomo-option=reverse=true", "backend_options.reverse (False against True)"),
+        ("--locomo-backend=bm25", "backend (spies:Lasting against bm25)"),
+    ],
+)
+def test_a_resume_with_other_settings_is_refused(project, models, flag, phrase):
+    project.run("-k", "temporal", backend=LASTING)
+    report = project.report()
+    models.calls.clear()
+    project.refused(project.run(flag, backend=LASTING), phrase)
+    assert models.calls == []
+    assert project.report() == report
+
+
+def test_reuse_from_search_keeps_the_memories_and_the_first_run(project):
+    project.offline(backend=LASTING, run="a")
+    before = contents(project.path / "reports/a")
+    reuse = ("--locomo-reuse=a", "--locomo-from=search")
+    project.offline(*reuse, "--locomo-option=reverse=true", "--locomo-top-k=5", backend=None)
+    assert len(project.events("ingest")) == 2
+    assert project.report()["overall"]["mrr"] < project.report("a")["overall"]["mrr"]
+    assert contents(project.path / "reports/a") == before
+    project.refused(project.offline(*reuse, "--locomo-option=flavour=x", backend=LASTING, run="c"), "flavour")
+
+    assert "Removed 0 namespaces" in project.said(project.cli("clean", "r"))
+    assert "the run r reuses these memories" in project.said(project.cli("clean", "a"))
+    assert {ns for (ns,) in project.events("forget")} == {ns for _, ns in project.events("ingest")}
+
+
+@pytest.mark.parametrize(("phase", "answers"), [("answer", 14), ("judge", 0)])
+def test_reuse_of_searches_or_answers_needs_no_backend(project, models, phase, answers):
+    project.run("-k", "temporal", "--locomo-top-k=4", backend="spies:Spy", run="a")
+    (project.path / "spies.py").unlink()
+    models.calls.clear()
+    flags = ("--locomo-reuse=a", f"--locomo-from={phase}", "--locomo-judge=strict", *FLAGS)
+    project.run(*flags, backend="spies:Spy").assert_outcomes(passed=14)
+    assert (len(models.made("answer")), len(models.made("judge"))) == (answers, 14)
+    assert project.report()["settings"]["top_k"] == 4
+    assert project.report()["overall"] == project.report("a")["overall"]
+    project.refused(project.run(*flags, "--locomo-top-k=9", backend=None, run="c"), "top_k")
+
+
+def test_the_cache_makes_a_repeat_free(project, models):
+    project.run(run="a")
+    usage = project.report("a")["usage"]["answer"]
+    assert (usage["calls"], usage["input_tokens"], usage["output_tokens"]) == (64, 6400, 640)
+    assert usage["cost"] == pytest.approx((6400 * 0.15 + 640 * 0.6) / 1e6)
+    models.calls.clear()
+    project.run()
+    assert [call.method for call in models.calls] == ["GET"]
+    report = project.report()
+    assert (report["usage"]["judge"]["calls"], report["usage"]["judge"]["cached_calls"]) == (0, 64)
+    assert report["measures"]["answer_seconds"] is None
+
+
+def test_an_unknown_price_is_unknown(project, models):
+    project.run("-k", "q000", "--locomo-model=home-made")
+    assert project.report()["usage"]["answer"]["cost"] is None
+
+
+@pytest.mark.parametrize("workers", [[], ["-n2"]])
+def test_a_token_budget_stops_the_run_resumably(project, models, workers):
+    result = project.run("--locomo-token-budget", "3000", "--locomo-no-cache", *workers)
+    assert result.ret != 0
+    assert "token budget of 3,000 is used up" in project.said(result)
+    assert 3000 <= 110 * len(models.calls) <= 3500
+    assert "token-budget" not in project.report()["finish_command"]
+    project.run("--locomo-no-cache").assert_outcomes(passed=64)
+    assert len(models.made("answer")) == len(models.made("judge")) == 64
+
+
+@pytest.mark.parametrize("workers", [[], ["-n2"]])
+def test_exitfirst_stops_spending(project, models, workers):
+    models.answer = lambda question: "Atlantis"
+    models.fault = lambda call: time.sleep(0.2)
+    result = project.run("-x", "--locomo-concurrency=2", "--locomo-fail-under=0", *workers)
+    assert result.ret != 0
+    assert len({prompt(call) for call in models.made("answer")}) <= 8
+    assert not project.report()["complete"]
+
+
+@posix
+def test_a_full_disk_spoils_nothing(project, models):
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (900_000, 900_000))"
+    project.write("conftest.py", limit)
+    result = project.run(*FLAGS, apart=True)
+    assert result.ret != 0
+    assert "Cannot write" in project.said(result)
+    assert "Traceback" not in project.said(result)
+    (project.path / "conftest.py").unlink()
+    project.run(*FLAGS).assert_outcomes(passed=64)
+    assert len(models.made("answer")) + len(models.made("judge")) <= 128 + 4
+
+
+def test_a_later_format_is_refused(project):
+    project.offline("-k", "q000")
+    with closing(sqlite3.connect(project.path / "reports/r/run.sqlite")) as database:
+        database.execute("PRAGMA user_version = 99")
+    project.refused(project.offline(), "format 99", "Upgrade")
+
+
+def test_format_1_still_opens(project):
+    """tests/stored holds what the first release wrote. Never regenerate it."""
+    shutil.copytree(Path(__file__).with_name("stored") / "format-1", project.path / "reports/old")
+    with closing(sqlite3.connect(project.path / "reports/old/run.sqlite")) as database:
+        database.executescript((project.path / "reports/old/run.sql").read_text("utf-8"))
+    stored = project.report("old")
+    assert project.cli_json("show", "old")["questions"] == stored["questions"]
+    flags = ("-k", "sample-1", "--locomo-baseline=reports/old/baseline.json")
+    assert project.offline(*flags, "--locomo-reuse=old", "--locomo-from=judge", backend=None).ret == 0
+    assert project.report()["overall"] == stored["overall"]
