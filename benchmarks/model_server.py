@@ -35,9 +35,19 @@ async def complete(request):
     number = zlib.crc32(prompt.encode())
     verdict = {"reason": "They name the same thing.", "label": "CORRECT" if number % 4 else "WRONG"}
     text = json.dumps(verdict) if "<gold_answer>" in prompt else f"On {number % 28 + 1} May, 2023."
-    choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": text}}
-    usage = {"prompt_tokens": len(prompt) // 4, "completion_tokens": 9, "total_tokens": len(prompt) // 4 + 9}
-    return web.json_response({"id": "1", "model": "gpt-4o-mini", "choices": [choice], "usage": usage})
+    choice = {
+        "index": 0,
+        "finish_reason": "stop",
+        "message": {"role": "assistant", "content": text},
+    }
+    usage = {
+        "prompt_tokens": len(prompt) // 4,
+        "completion_tokens": 9,
+        "total_tokens": len(prompt) // 4 + 9,
+    }
+    return web.json_response(
+        {"id": "1", "model": "gpt-4o-mini", "choices": [choice], "usage": usage}
+    )
 
 
 application = web.Application()

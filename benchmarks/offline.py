@@ -1,4 +1,4 @@
-"""The free run of all 1,986 questions, the same at ten times the size, and an idle plugin's cost."""
+"""The free run of all 1,986 questions, at one and ten times the size, and the idle plugin."""
 
 import json
 import subprocess

@@ -8,14 +8,16 @@ import time
 from pathlib import Path
 
 import pytest
-from fakes.models import Models
-from fakes.server import KEY
 from hypothesis import settings
 
 import pytest_locomo
+from fakes.models import Models
+from fakes.server import KEY
 from pytest_locomo._cli.main import main
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=100, database=None
+)
 settings.load_profile("seeded")
 
 # pytester unloads what an in-process run imported, and numpy cannot be imported twice.
@@ -25,8 +27,19 @@ for name in ("aiohttp", "genai_prices", "locomo_backends._bm25", "openai.resourc
     importlib.import_module(name)
 
 DATA = os.environ.get("LOCOMO_TEST_DATA")
-EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
-PREFIXES = ("OPENAI", "OPENROUTER", "MEM0", "ZEP", "MEMOBASE", "SIGNET", "LOCOMO", "LANGSMITH", "GITHUB")
+ROOT = Path(__file__).parents[1]
+KEYWORDS = (ROOT / "README.md").read_text("utf-8").split("```python\n")[1].split("```")[0]
+PREFIXES = (
+    "OPENAI",
+    "OPENROUTER",
+    "MEM0",
+    "ZEP",
+    "MEMOBASE",
+    "SIGNET",
+    "LOCOMO",
+    "LANGSMITH",
+    "GITHUB",
+)
 
 SPY = '''
 import os, pickle, time
@@ -78,7 +91,7 @@ class Project:
         self.pytester = pytester
         self.path = pytester.path
         self._capsys = capsys
-        self.write("keywords.py", (EXAMPLES / "keywords.py").read_text())
+        self.write("keywords.py", KEYWORDS)
         self.write("spies.py", SPY)
 
     def write(self, name, content):
@@ -107,7 +120,9 @@ class Project:
 
     def begin(self, *extra, backend="bm25", run="r"):
         command = [sys.executable, "-m", "pytest", *self.arguments(extra, backend, run)]
-        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        return subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
 
     def cli(self, *arguments):
         self._capsys.readouterr()
@@ -180,7 +195,7 @@ def real(project, data, monkeypatch):
 
 @pytest.fixture
 def example_server(project, monkeypatch):
-    command = [sys.executable, EXAMPLES / "server.py", "0"]
+    command = [sys.executable, ROOT / "docs/examples/server.py", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         monkeypatch.setenv("LOCOMO_HTTP_URL", process.stdout.readline().strip())
         yield process

@@ -4,16 +4,17 @@ import json
 from collections import Counter
 from contextlib import ExitStack
 from importlib.metadata import version
+from importlib.util import find_spec
 from itertools import count
 
 import pytest
+
 from fakes import vendors
 from fakes.models import SAMPLE, error, prompt, says
 from fakes.server import KEY, Reply
-
 from pytest_locomo._hooks.contract import FIRST, SECOND
 
-HAS_GRAPH = version("mem0ai").startswith("1.")
+HAS_GRAPH = find_spec("kuzu") and version("mem0ai").startswith("1.")
 graph = pytest.mark.skipif(not HAS_GRAPH, reason="needs the mem0-graph extra's own environment")
 ONE = ("-k", "sample-1")
 TURNS = sum(len(session.turns) for session in SAMPLE.conversations["sample-1"].sessions)
@@ -198,7 +199,9 @@ def test_a_missing_extra_is_named(project):
         ("signet-structured", says("{}")),
     ],
 )
-def test_garbled_extraction_is_an_error_and_not_kept_in_the_cache(project, models, system, name, garbage):
+def test_garbled_extraction_is_an_error_and_not_kept_in_the_cache(
+    project, models, system, name, garbage
+):
     subject = system(name)
     models.when("extract", garbage, about="greyhound")
     assert subject.grade().ret == 1
@@ -217,12 +220,15 @@ def test_mem0_does_not_swallow_a_failed_embedding(project, models, system):
     assert project.report()["errors"] == 32
 
 
-def test_mem0_says_its_mode_counts_its_tokens_and_keeps_to_its_folder(project, models, system, monkeypatch):
+def test_mem0_says_its_mode_counts_its_tokens_and_keeps_to_its_folder(
+    project, models, system, monkeypatch
+):
     monkeypatch.setenv("MEM0_API_KEY", KEY)
     monkeypatch.setenv("OPENROUTER_API_KEY", "meant-for-something-else")
     monkeypatch.setenv("OPENROUTER_API_BASE", "http://127.0.0.1:9")
     real_store = project.path / "real"
-    config = f"llm: {{config: {{model: mine}}}}\nvector_store: {{provider: qdrant, config: {{path: {real_store}}}}}"
+    config = "llm: {config: {model: mine}}\n"
+    config += f"vector_store: {{provider: qdrant, config: {{path: {real_store}}}}}"
     project.write("mem0.yaml", config)
     result = system("mem0").grade("--locomo-option=mode=oss", "--locomo-option=config=mem0.yaml")
     result.stdout.fnmatch_lines(["locomo: run r, mem0 (mode=oss) on sample"])
@@ -304,7 +310,9 @@ def test_backends_are_listed_without_importing_an_sdk(project):
     script = "import sys; from pytest_locomo._cli.main import main; main(['backends']); "
     script += "print(sorted({'mem0', 'zep_cloud', 'langmem', 'memobase'} & sys.modules.keys()))"
     result = project.pytester.runpython_c(script)
-    result.stdout.fnmatch_lines(["mem0", "*mode=*platform or oss", "zep", "*ZEP_API_KEY*", "[[][]]"])
+    result.stdout.fnmatch_lines(
+        ["mem0", "*mode=*platform or oss", "zep", "*ZEP_API_KEY*", "[[][]]"]
+    )
     assert 'pip install "pytest-locomo[mem0-graph]"' in project.said(result)
 
 
@@ -312,22 +320,37 @@ def test_backends_are_listed_without_importing_an_sdk(project):
     ("body", "failure"),
     [
         ("def search(self, ns, q, n): return []", "finds_what_was_ingested"),
-        ("def search(self, ns, q, n): return super().search(list(self.stores)[-1], q, n)", "keeps_namespaces_apart"),
+        (
+            "def search(self, ns, q, n): return super().search(list(self.stores)[-1], q, n)",
+            "keeps_namespaces_apart",
+        ),
         ("def search(self, ns, q, n): return super().search(ns, q, 99)", "honours_the_limit"),
-        ("def search(self, *a): return [Memory(m.text) for m in super().search(*a)]", "keeps_dates"),
-        ("def search(self, *a): return [Memory(ascii(m.text), m.time) for m in super().search(*a)]", "keeps_text"),
-        ("def search(self, ns, q, n): return super().search(ns, q.split('#')[0], n)", "survives_url"),
+        (
+            "def search(self, *a): return [Memory(m.text) for m in super().search(*a)]",
+            "keeps_dates",
+        ),
+        (
+            "def search(self, *a): return [Memory(ascii(m.text)) for m in super().search(*a)]",
+            "keeps_text",
+        ),
+        (
+            "def search(self, ns, q, n): return super().search(ns, q.split('#')[0], n)",
+            "survives_url",
+        ),
         ("def forget(self, ns): self.stores.clear()", "forgets"),
         ("persistent = True; stores = {}; __init__ = lambda self: None", "is_as_persistent"),
         (
-            "concurrency = 4\n def ingest(self, ns, c):\n  self.ns = ns; time.sleep(0.1); super().ingest(self.ns, c)",
+            "concurrency = 4\n def ingest(self, ns, c):"
+            "\n  self.ns = ns; time.sleep(0.1); super().ingest(self.ns, c)",
             "is_as_concurrent",
         ),
     ],
 )
 def test_a_broken_backend_fails_conformance(project, body, failure):
     backend = project.backend(f"\n {body}")
-    result = project.run("--locomo-conformance", "-k", failure, backend=backend, run=None, apart=True)
+    result = project.run(
+        "--locomo-conformance", "-k", failure, backend=backend, run=None, apart=True
+    )
     assert result.ret == 1
     result.stdout.fnmatch_lines([f"FAILED locomo::test_{failure}*"])
 

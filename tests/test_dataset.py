@@ -20,7 +20,12 @@ ENTRY = {
         "session_11_date_time": "a date with no dialogue",
     },
     "qa": [
-        {"question": "Q", "answer": ["a", 2], "category": "1", "evidence": ["D:9:01; D10:1", "D", "D7:7"]},
+        {
+            "question": "Q",
+            "answer": ["a", 2],
+            "category": "1",
+            "evidence": ["D:9:01; D10:1", "D", "D7:7"],
+        },
         {"question": "Q", "adversarial_answer": "trap", "category": 5},
     ],
 }
@@ -55,7 +60,11 @@ def test_the_traps(read):
     turns = [str(turn) for session in dataset.conversations["x"].sessions for turn in session.turns]
     assert turns == ["A: Sooner", "B: Later [image: a cat]"]
     listed, trick = dataset.questions.values()
-    assert (listed.id, listed.gold, listed.evidence) == ("x-multi_hop-q000", "a, 2", ("D9:1", "D10:1"))
+    assert (listed.id, listed.gold, listed.evidence) == (
+        "x-multi_hop-q000",
+        "a, 2",
+        ("D9:1", "D10:1"),
+    )
     assert trick.gold is None
 
 
@@ -73,8 +82,14 @@ def test_another_way_of_saving_is_the_same_dataset(read, encoding):
         ([ENTRY, ENTRY], r"\[1\]: the id 'x' is taken"),
         (changed(["qa", 0, "category"], 9), r"\[0\].qa\[0\].category: unknown category '9'"),
         (changed(["qa", 0, "answer"], None), r"qa\[0\]: add the missing 'answer'"),
-        (changed(["conversation", "session_9", 0, "text"], {}), r"session_9\[0\].text: expected text"),
-        (changed(["conversation", "session_9_date_time"], "01/02/2023"), "day first or month first"),
+        (
+            changed(["conversation", "session_9", 0, "text"], {}),
+            r"session_9\[0\].text: expected text",
+        ),
+        (
+            changed(["conversation", "session_9_date_time"], "01/02/2023"),
+            "day first or month first",
+        ),
         (changed(["conversation", "session_9_date_time"], "May 2023"), "lacks its day"),
     ],
 )
@@ -92,8 +107,16 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
 
 @given(
     st.sampled_from(
-        [["sample_id"], ["conversation"], ["qa"], ["qa", 0], ["qa", 0, "evidence"], ["qa", 0, "answer"],
-         ["conversation", "session_9"], ["conversation", "session_9_date_time"]]
+        [
+            ["sample_id"],
+            ["conversation"],
+            ["qa"],
+            ["qa", 0],
+            ["qa", 0, "evidence"],
+            ["qa", 0, "answer"],
+            ["conversation", "session_9"],
+            ["conversation", "session_9_date_time"],
+        ]
     ),
     JSON,
 )
@@ -107,7 +130,15 @@ def test_any_value_anywhere_is_read_or_refused(read, path, value):
 
 @given(
     st.datetimes(datetime(1990, 1, 1), datetime(2060, 1, 1)),
-    st.sampled_from(["%I:%M %p on %d %B, %Y", "%Y-%m-%dT%H:%MZ", "%b %d, %Y %H:%M", "%A %d %B %Y at %I:%M%p", "%Y/%m/%d %H:%M"]),
+    st.sampled_from(
+        [
+            "%I:%M %p on %d %B, %Y",
+            "%Y-%m-%dT%H:%MZ",
+            "%b %d, %Y %H:%M",
+            "%A %d %B %Y at %I:%M%p",
+            "%Y/%m/%d %H:%M",
+        ]
+    ),
     st.sampled_from([str, str.upper]),
 )
 def test_dates_in_any_clear_spelling(time, spelling, case):

@@ -7,6 +7,7 @@ import time
 from itertools import count
 
 import pytest
+
 from fakes.models import error, kind, prompt, says
 from fakes.server import DROP, KEY, Reply
 
@@ -41,7 +42,9 @@ def test_a_revoked_key_is_found_though_the_check_is_cached(project, models, monk
 @pytest.mark.parametrize("workers", [[], ["-n2"]])
 def test_a_quota_that_runs_out_stops_the_run_with_one_message(project, models, workers):
     calls = count()
-    models.when("judge", lambda _: error(429, "Pay up", "insufficient_quota") if next(calls) > 9 else None)
+    models.when(
+        "judge", lambda _: error(429, "Pay up", "insufficient_quota") if next(calls) > 9 else None
+    )
     result = project.run("--locomo-concurrency=2", "--locomo-fail-under=0", *workers)
     assert result.ret != 0
     assert project.said(result).count("Pay up") == 1
@@ -49,7 +52,9 @@ def test_a_quota_that_runs_out_stops_the_run_with_one_message(project, models, w
 
 
 def test_one_call_in_ten_failing_changes_no_score(project, models):
-    models.answer = lambda question, gold=models.answer: gold(question) if len(question) % 3 else "No"
+    models.answer = lambda question, gold=models.answer: (
+        gold(question) if len(question) % 3 else "No"
+    )
     project.run("--locomo-no-cache", run="clean")
     dice = random.Random(1)
     faults = [DROP, error(500, "oops"), Reply(502, "<html>"), error(429, "slow", retry_after_ms=20)]
@@ -96,7 +101,13 @@ def test_a_hanging_call_is_given_up_and_made_again(project, models):
 
 @pytest.mark.parametrize(
     "reply",
-    [says(""), says('{"label": "CORRECT"}', "length"), says(None, "content_filter"), says("CORRECT. WRONG."), Reply(200, "<html>")],
+    [
+        says(""),
+        says('{"label": "CORRECT"}', "length"),
+        says(None, "content_filter"),
+        says("CORRECT. WRONG."),
+        Reply(200, "<html>"),
+    ],
 )
 def test_an_unusable_verdict_is_asked_again_then_an_error_and_never_cached(project, models, reply):
     models.when("judge", reply, about=LEASE)
@@ -154,10 +165,18 @@ def test_rejected_parameters_are_dropped_and_reported(project, models):
 @pytest.mark.parametrize(
     ("body", "errors", "phrase"),
     [
-        ("def ingest(self, ns, c): 1 / (c.index - 1); super().ingest(ns, c)", 32, "ZeroDivisionError: division by zero (mine.py:3)"),
+        (
+            "def ingest(self, ns, c): 1 / (c.index - 1); super().ingest(ns, c)",
+            32,
+            "ZeroDivisionError: division by zero (mine.py:3)",
+        ),
         ("def search(self, *a): return ['text']", 64, "list of Memory"),
         ("def search(self, *a): pass", 64, "gave NoneType"),
-        ("def search(self, ns, q, n): time.sleep(99 * ('lease' in q)); return []", 1, "see --locomo-timeout"),
+        (
+            "def search(self, ns, q, n): time.sleep(99 * ('lease' in q)); return []",
+            1,
+            "see --locomo-timeout",
+        ),
     ],
 )
 def test_a_backends_failure_is_an_error_told_once(project, body, errors, phrase):
@@ -203,7 +222,8 @@ def test_questions_start_while_another_conversation_still_ingests(project):
     backend = project.backend(
         "\n concurrency = 4"
         "\n searched = __import__('threading').Event()"
-        "\n def ingest(self, ns, c): assert c.index or self.searched.wait(30); super().ingest(ns, c)"
+        "\n def ingest(self, ns, c):"
+        "\n  assert c.index or self.searched.wait(30); super().ingest(ns, c)"
         "\n def search(self, *a): self.searched.set(); return super().search(*a)"
     )
     project.offline(backend=backend)

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+
 from fakes.models import GOLD, SAMPLE
 
 
@@ -36,12 +37,15 @@ def test_a_gate_does_not_hide_another_plugins_failure(project):
     project.write(
         "conftest.py",
         "import pytest\n@pytest.hookimpl(wrapper=True)\n"
-        "def pytest_runtestloop(session):\n    result = yield\n    session.testsfailed += 1\n    return result",
+        "def pytest_runtestloop(session):\n    result = yield\n"
+        "    session.testsfailed += 1\n    return result",
     )
     assert project.offline("--locomo-fail-under=0").ret == 1
 
 
-@pytest.mark.parametrize(("lost", "flags", "status"), [(4, [], 0), (5, [], 1), (4, ["--locomo-max-drop=5%"], 1)])
+@pytest.mark.parametrize(
+    ("lost", "flags", "status"), [(4, [], 0), (5, [], 1), (4, ["--locomo-max-drop=5%"], 1)]
+)
 def test_a_baseline_fails_on_a_significant_drop(project, models, lost, flags, status):
     project.run(run="main")
     assert project.cli("export", "main", "--format=baseline", "-o", "baseline.json").ret == 0
@@ -65,7 +69,10 @@ def test_a_baseline_fails_on_a_significant_drop(project, models, lost, flags, st
 def test_an_unfit_baseline_is_refused_before_paying(project, models, flags, phrase):
     project.run("-k", "sample-1", run="main")
     turn = {"speaker": "A", "text": "Hi", "timestamp": "2024-01-01"}
-    project.write("other.json", [{"conversation": [turn], "qa": [{"question": "?", "answer": 1, "category": 1}]}])
+    project.write(
+        "other.json",
+        [{"conversation": [turn], "qa": [{"question": "?", "answer": 1, "category": 1}]}],
+    )
     models.calls.clear()
     project.refused(project.run("--locomo-baseline=main", *flags), phrase)
     assert models.calls == []
@@ -73,17 +80,25 @@ def test_an_unfit_baseline_is_refused_before_paying(project, models, flags, phra
 
 def test_each_wrong_answer_gets_its_cause(project, models):
     models.answer = lambda question: "Atlantis"
-    backend = project.backend("\n def search(self, *a): return [Memory('x', sources=['D3:4', 'D1:1'])]")
-    project.write("errata.json", [
-        {"question": "What is Pilot afraid of?", "error_type": "HALLUCINATION"},
-        {"question": "On which street is Ines's bakery?", "error_type": "WRONG_CITATION"},
-    ])
+    backend = project.backend(
+        "\n def search(self, *a): return [Memory('x', sources=['D3:4', 'D1:1'])]"
+    )
+    project.write(
+        "errata.json",
+        [
+            {"question": "What is Pilot afraid of?", "error_type": "HALLUCINATION"},
+            {"question": "On which street is Ines's bakery?", "error_type": "WRONG_CITATION"},
+        ],
+    )
     project.run("-k", "sample-1", "--locomo-errata=errata.json", backend=backend)
     report = project.report()
     entries = {entry["id"][-4:]: entry for entry in report["questions"]}
     assert [entries[key]["cause"] for key in ("q000", "q001", "q004", "q018")] == [
-        "retrieved but answered wrongly", "evidence not retrieved", "gold answer disputed", "partly retrieved"
-    ]  # fmt: skip
+        "retrieved but answered wrongly",
+        "evidence not retrieved",
+        "gold answer disputed",
+        "partly retrieved",
+    ]
     assert (entries["q018"]["recall"], entries["q018"]["missed"]) == (0.5, ["D5:8"])
     assert sum(report["causes"].values()) == 32
     assert (report["overall"]["count"], report["undisputed"]["count"]) == (27, 26)
@@ -96,7 +111,9 @@ def test_session_sources_are_scored_by_session(project):
 
 
 def test_without_sources_retrieval_is_null_unless_a_model_judges_it(project, models):
-    backend = project.backend("\n def search(self, *a): return [Memory(m.text) for m in super().search(*a)]")
+    backend = project.backend(
+        "\n def search(self, *a): return [Memory(m.text) for m in super().search(*a)]"
+    )
     assert project.run("--locomo-fail-under=hit=0", backend=backend).ret == 1
     assert project.report()["overall"]["hit"] is None
     result = project.run("--locomo-fail-under=hit=0.3", "--locomo-relevance", backend=backend)

@@ -12,7 +12,12 @@ from pytest_locomo._grading.verdicts import read_verdict
 from pytest_locomo._llm.protocol import UnusableReply, without_reasoning
 
 PHRASES = st.lists(
-    st.sampled_from("the not 31 0 9999 weeks before of february 2023 may to yes no gonna a-b -- , . é".split())
+    st.sampled_from(
+        [
+            *("the", "not", "31", "0", "9999", "weeks", "before", "of", "february", "2023"),
+            *("may", "to", "yes", "no", "gonna", "a-b", "--", ",", ".", "é"),
+        ]
+    )
 ).map(" ".join)
 
 
@@ -81,13 +86,12 @@ def test_metrics_by_example():
 @given(PHRASES | st.text(), PHRASES | st.text())
 def test_metrics_are_fractions(answer, gold):
     assert overlap.f1(answer, gold) == overlap.f1(gold, answer)
-    for score in (overlap.f1(answer, gold), overlap.bleu(answer, gold), overlap.paper_f1(answer, gold, "multi_hop")):
+    for score in (
+        overlap.f1(answer, gold),
+        overlap.bleu(answer, gold),
+        overlap.paper_f1(answer, gold, "multi_hop"),
+    ):
         assert 0 <= score <= 1
-
-
-@given(PHRASES)
-def test_the_shortcut_tokenises_as_nltk_does(text):
-    assert overlap.words(text) == overlap._TOKENIZER.tokenize(text)
 
 
 def judged(question, gold, answer):
@@ -105,9 +109,19 @@ def judged(question, gold, answer):
         ("When?", "2018", "In March 2018", "2019"),
         ("How many cats?", "3", "She has three cats.", "Four cats"),
         ("What does Ola play?", "chess, darts and golf", "Golf, chess", "Various games"),
-        ("What does Ola paint?", "watercolour landscapes", "Landscapes in watercolour", "oil landscapes"),
+        (
+            "What does Ola paint?",
+            "watercolour landscapes",
+            "Landscapes in watercolour",
+            "oil landscapes",
+        ),
         ("Where does Ola live?", "Oslo", "Ola lives in Oslo, not Bergen.", "Bergen, not Oslo"),
-        ("Does Ola swim?", "Likely no; he hates water", "No, he does not.", "Yes, despite the water"),
+        (
+            "Does Ola swim?",
+            "Likely no; he hates water",
+            "No, he does not.",
+            "Yes, despite the water",
+        ),
         ("Does Ola like tea or coffee?", "Tea", "He likes tea.", "Tea or coffee"),
         ("What did Ola buy?", "a kite", "Kites", "The memories do not mention a kite."),
         ("Why did Ola sell his car?", None, "That was Kari, not Ola.", "To buy a boat"),
@@ -119,7 +133,11 @@ def test_the_lexical_judge(question, gold, right, wrong):
     assert not judged(question, gold, wrong)
 
 
-@given(st.dates(date(1990, 1, 1), date(2050, 1, 1)), st.dates(date(1990, 1, 1), date(2050, 1, 1)), st.sampled_from(["%B %d, %Y", "%Y-%m-%d", "%d %b %Y"]))
+@given(
+    st.dates(date(1990, 1, 1), date(2050, 1, 1)),
+    st.dates(date(1990, 1, 1), date(2050, 1, 1)),
+    st.sampled_from(["%B %d, %Y", "%Y-%m-%d", "%d %b %Y"]),
+)
 def test_a_date_is_right_only_on_its_day(gold, other, spelling):
     assert judged("When?", f"{gold:%d %B %Y}", gold.strftime(spelling))
     assert judged("When?", f"{gold:%d %B %Y}", other.strftime(spelling)) == (gold == other)

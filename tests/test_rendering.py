@@ -7,9 +7,11 @@ import re
 import shutil
 
 import pytest
+
 from fakes.models import GOLD
 
-HOSTILE = "=1+1 </script><img src=x onerror=alert(1)> [a](http://x.test) | `b` @all \x1b[2J\x07\u202e\ud800"
+HOSTILE = "=1+1 </script><img src=x onerror=alert(1)> [a](http://x.test) | `b` @all"
+HOSTILE += " \x1b[2J\x07\u202e\ud800"
 
 
 @pytest.fixture
@@ -17,7 +19,9 @@ def regressed(project, models, monkeypatch):
     project.run(run="main")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(project.write("job.md", "earlier step\n")))
     models.answer = lambda question: HOSTILE if question.startswith("When") else GOLD[question]
-    return project.run("--locomo-baseline=main", "--locomo-no-cache", "--locomo-top-k=2", "--locomo-show-wrong")
+    return project.run(
+        "--locomo-baseline=main", "--locomo-no-cache", "--locomo-top-k=2", "--locomo-show-wrong"
+    )
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +32,9 @@ def browser():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable, args=["--disable-background-networking"])
+        yield playwright.chromium.launch(
+            executable_path=executable, args=["--disable-background-networking"]
+        )
 
 
 @pytest.fixture
@@ -39,7 +45,10 @@ def visit(browser, project):
         page = browser.new_page(offline=True, **settings)
         page.on("pageerror", trouble.append)
         page.on("console", lambda message: trouble.append(message.text))
-        page.on("request", lambda request: request.is_navigation_request() or trouble.append(request.url))
+        page.on(
+            "request",
+            lambda request: request.is_navigation_request() or trouble.append(request.url),
+        )
         page.goto((project.path / name).as_uri())
         return page
 
@@ -48,8 +57,14 @@ def visit(browser, project):
 
 
 def test_the_terminal_fits_80_columns_and_obeys_no_answer(project, regressed):
-    own = regressed.outlines[next(n for n, line in enumerate(regressed.outlines) if "= wrong answers =" in line) :]
-    for lines in (own, project.cli("show", "r", "--failures").outlines, project.cli("compare", "r", "main").outlines):
+    own = regressed.outlines[
+        next(n for n, line in enumerate(regressed.outlines) if "= wrong answers =" in line) :
+    ]
+    for lines in (
+        own,
+        project.cli("show", "r", "--failures").outlines,
+        project.cli("compare", "r", "main").outlines,
+    ):
         assert max(map(len, lines)) <= 80
         assert not re.search("[\x1b\x07\u202e]", "".join(lines))
     assert "\\x1b[2J" in project.said(regressed)
@@ -118,6 +133,8 @@ def test_the_comparison_page_plots_accuracy(project, regressed, visit):
 
 
 def test_the_page_stays_under_10_mb_whatever_a_backend_returns(project):
-    backend = project.backend("\n def search(self, ns, q, n): return [Memory(q + ' lorem' * 30_000)]")
+    backend = project.backend(
+        "\n def search(self, ns, q, n): return [Memory(q + ' lorem' * 30_000)]"
+    )
     project.offline(backend=backend)
     assert (project.path / "reports/r/report.html").stat().st_size < 10_000_000

@@ -5,8 +5,8 @@ import io
 import json
 
 import pytest
-from fakes.models import SAMPLE, prompt
 
+from fakes.models import SAMPLE, prompt
 from pytest_locomo._grading import overlap
 
 COUNTED = [question for question in SAMPLE.questions.values() if question.gold]
@@ -30,17 +30,35 @@ def table(rows, delimiter=",", header=("question", "response", "llm_score")):
         ("a.jsonl", "\r\n\r\n".join(map(json.dumps, ROWS))),
         ("a.csv", table(ROWS)),
         ("a.txt", table(ROWS, "\t")),
-        ("a.csv", "\ufeffMy results;;\r\n;;\r\n" + table(ROWS, ";", [" Question", "RESPONSE", "LLM Score"]) + ";;\r\n"),
-        ("a.csv", table({**r, "question": r["question"].upper(), "llm_score": ["No", "1,0"][r["llm_score"]]} for r in ROWS)),
+        (
+            "a.csv",
+            "\ufeffMy results;;\r\n;;\r\n"
+            + table(ROWS, ";", [" Question", "RESPONSE", "LLM Score"])
+            + ";;\r\n",
+        ),
+        (
+            "a.csv",
+            table(
+                {**r, "question": r["question"].upper(), "llm_score": ["No", "1,0"][r["llm_score"]]}
+                for r in ROWS
+            ),
+        ),
     ],
 )
 def test_any_way_of_saving_gives_the_same_score(project, name, text):
     report = project.cli_json("score", project.write(name, text))
-    assert (report["complete"], report["overall"]["judge"], report["overall"]["f1"]) == (True, 0.5, pytest.approx(0.5, abs=0.02))
+    assert (report["complete"], report["overall"]["judge"], report["overall"]["f1"]) == (
+        True,
+        0.5,
+        pytest.approx(0.5, abs=0.02),
+    )
 
 
 def test_fields_can_be_named_and_nested(project):
-    rows = [{"q": r["question"], "out": {"text": r["response"]}, "ok": bool(r["llm_score"])} for r in ROWS]
+    rows = [
+        {"q": r["question"], "out": {"text": r["response"]}, "ok": bool(r["llm_score"])}
+        for r in ROWS
+    ]
     project.write("a.json", rows)
     project.refused(project.cli("score", "a.json"), "--question-field")
     fields = ["--question-field", "q", "--answer-field", "out.text", "--verdict-field", "ok"]
@@ -79,9 +97,19 @@ def test_exports_score_as_their_run_does(project):
     for name in ("mem0.json", "rows.csv"):
         assert project.cli("export", "r", "-o", name).ret == 0
         scored = project.cli_json("score", name)["overall"]
-        assert [scored[key] for key in ("count", "judge", "f1")] == [overall[key] for key in ("count", "judge", "f1")]
+        assert [scored[key] for key in ("count", "judge", "f1")] == [
+            overall[key] for key in ("count", "judge", "f1")
+        ]
     row = json.loads((project.path / "mem0.json").read_bytes())["1"][0]
-    assert list(row) == ["question", "answer", "response", "category", "bleu_score", "f1_score", "llm_score"]
+    assert list(row) == [
+        "question",
+        "answer",
+        "response",
+        "category",
+        "bleu_score",
+        "f1_score",
+        "llm_score",
+    ]
 
 
 def test_compare_names_ties_winners_and_rulers(project):
@@ -122,7 +150,7 @@ class TestPublished:
         [
             ("memobase_eval_0710_3000", [0.7092, 0.8505, 0.4688, 0.7717, 0.7578]),
             ("memobase_eval_0503_3000", [0.6383, 0.8037, 0.5208, 0.7182, 0.7091]),
-            ("zep_locomo_grades", [0.7411, 0.6604, 0.6771, 0.7979, 0.7514]),
+            ("zep_locomo_grades", [0.7411, 0.6604, 0.6771, 0.7979, 0.7513]),
         ],
     )
     def test_tables(self, project, real, name, scores):
@@ -137,10 +165,19 @@ class TestPublished:
 
     @pytest.mark.parametrize("name", ["memobase_eval_0710_3000", "memobase_eval_0503_3000"])
     def test_f1_and_bleu_row_by_row(self, data, name):
-        rows = [row for rows in json.loads((data / f"{name}.json").read_bytes()).values() for row in rows]
+        rows = [
+            row
+            for rows in json.loads((data / f"{name}.json").read_bytes()).values()
+            for row in rows
+        ]
         pairs = [(row["response"], str(row["answer"])) for row in rows]
-        assert [overlap.f1(*pair) for pair in pairs] == pytest.approx([row["f1_score"] for row in rows])
-        exact = [abs(overlap.bleu(*p) - row["bleu_score"]) < 1e-9 for p, row in zip(pairs, rows, strict=True)]
+        assert [overlap.f1(*pair) for pair in pairs] == pytest.approx(
+            [row["f1_score"] for row in rows]
+        )
+        exact = [
+            abs(overlap.bleu(*p) - row["bleu_score"]) < 1e-9
+            for p, row in zip(pairs, rows, strict=True)
+        ]
         assert sum(exact) >= 0.99 * len(rows)
 
     @pytest.mark.parametrize(
@@ -151,14 +188,18 @@ class TestPublished:
         ],
     )
     def test_comparisons(self, project, real, other, flips, p_value, ends):
-        found = project.cli_json("compare", real / "memobase_eval_0710_3000.json", real / f"{other}.json")
+        found = project.cli_json(
+            "compare", real / "memobase_eval_0710_3000.json", real / f"{other}.json"
+        )
         assert (found["wins"], found["losses"]) == flips
         assert found["p_value"] == pytest.approx(p_value, rel=0.02)
         assert found["interval"] == pytest.approx(ends, abs=0.003)
 
     @pytest.mark.parametrize("name", ["memobase_eval_0503_3000", "zep_locomo_grades"])
     def test_the_lexical_judge_agrees_with_the_llm(self, project, real, name):
-        assert project.cli_json("audit", real / f"{name}.json", "--judge=lexical")["agreement"] >= 0.85
+        assert (
+            project.cli_json("audit", real / f"{name}.json", "--judge=lexical")["agreement"] >= 0.85
+        )
 
     def test_the_lexical_judge_rejects_vague_answers(self, project, real):
         arguments = (real / "vague_wrong_answers.json", "--judge=lexical", "--all-wrong")

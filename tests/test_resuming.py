@@ -11,6 +11,7 @@ from itertools import count
 from pathlib import Path
 
 import pytest
+
 from fakes.models import prompt
 
 posix = pytest.mark.skipif(os.name == "nt", reason="uses POSIX signals and limits")
@@ -115,7 +116,9 @@ def test_reuse_from_search_keeps_the_memories_and_the_first_run(project):
     assert len(project.events("ingest")) == 2
     assert project.report()["overall"]["mrr"] < project.report("a")["overall"]["mrr"]
     assert contents(project.path / "reports/a") == before
-    project.refused(project.offline(*reuse, "--locomo-option=flavour=x", backend=LASTING, run="c"), "flavour")
+    project.refused(
+        project.offline(*reuse, "--locomo-option=flavour=x", backend=LASTING, run="c"), "flavour"
+    )
 
     assert "Removed 0 namespaces" in project.said(project.cli("clean", "r"))
     assert "the run r reuses these memories" in project.said(project.cli("clean", "a"))
@@ -202,5 +205,7 @@ def test_format_1_still_opens(project):
     stored = project.report("old")
     assert project.cli_json("show", "old")["questions"] == stored["questions"]
     flags = ("-k", "sample-1", "--locomo-baseline=reports/old/baseline.json")
-    assert project.offline(*flags, "--locomo-reuse=old", "--locomo-from=judge", backend=None).ret == 0
+    assert (
+        project.offline(*flags, "--locomo-reuse=old", "--locomo-from=judge", backend=None).ret == 0
+    )
     assert project.report()["overall"] == stored["overall"]

@@ -9,6 +9,7 @@ import xml.etree.ElementTree as ET
 from collections import Counter
 
 import pytest
+
 from fakes.models import GOLD, SAMPLE, prompt
 
 FIRST = "locomo::test_locomo[sample-1-temporal-q000]"
@@ -72,8 +73,15 @@ def test_only_conversations_with_selected_questions_are_ingested(project):
 def test_nothing_is_done_twice_under_xdist(project, models, dist):
     result = project.run("-n3", f"--dist={dist}", "--locomo-no-cache", backend="spies:Spy")
     result.assert_outcomes(passed=64)
-    assert sorted(conversation for conversation, _ in project.events("ingest")) == list(SAMPLE.conversations)
-    assert len(project.events("search")) == len(models.made("answer")) == len(models.made("judge")) == 64
+    assert sorted(conversation for conversation, _ in project.events("ingest")) == list(
+        SAMPLE.conversations
+    )
+    assert (
+        len(project.events("search"))
+        == len(models.made("answer"))
+        == len(models.made("judge"))
+        == 64
+    )
 
 
 @pytest.mark.parametrize("workers", [[], ["-n2"]])
@@ -103,7 +111,12 @@ def test_wrong_answers_are_shown_on_request_without_a_traceback(project, models)
     assert "Atlantis" not in project.said(quiet)
     loud = project.run("--locomo-show-wrong")
     loud.stdout.fnmatch_lines(
-        ["question: When did Ines sign*", "gold:*3 March 2024", "answer:*Atlantis", "reason:*As compared."],
+        [
+            "question: When did Ines sign*",
+            "gold:*3 March 2024",
+            "answer:*Atlantis",
+            "reason:*As compared.",
+        ],
         consecutive=True,
     )
     assert ".py" not in project.said(loud)
@@ -122,7 +135,8 @@ def test_the_answerer_is_blind_to_gold_trap_and_category(project, models):
 def test_a_backend_from_conftest(project, scope):
     project.write(
         "conftest.py",
-        f"import pytest, spies\n@pytest.fixture(scope='{scope}')\ndef locomo_backend(): return spies.Spy()",
+        f"import pytest, spies\n@pytest.fixture(scope='{scope}')\n"
+        "def locomo_backend(): return spies.Spy()",
     )
     assert project.offline("-n2", "--locomo-fail-under=recall=0.5", backend="mine").ret == 0
     assert len(project.events("ingest")) == 2
@@ -131,10 +145,16 @@ def test_a_backend_from_conftest(project, scope):
 
 @pytest.mark.parametrize(
     ("body", "phrase"),
-    [("yield spies.Spy()", "scope='session'"), ("return 1", "instance of"), ("1 / 0", "conftest.py:3")],
+    [
+        ("yield spies.Spy()", "scope='session'"),
+        ("return 1", "instance of"),
+        ("1 / 0", "conftest.py:3"),
+    ],
 )
 def test_a_faulty_fixture_gives_one_message(project, body, phrase):
-    project.write("conftest.py", f"import pytest, spies\n@pytest.fixture\ndef locomo_backend(): {body}")
+    project.write(
+        "conftest.py", f"import pytest, spies\n@pytest.fixture\ndef locomo_backend(): {body}"
+    )
     project.refused(project.offline(backend="mine"), phrase)
 
 
@@ -158,7 +178,8 @@ def test_async_and_sqlite_backends(project):
     backend = project.backend(
         "\n async def search(self, *a): return super().search(*a)"
         "\n async def close(self): note('close')"
-        "\n def __init__(self): super().__init__(); self.db = __import__('sqlite3').connect(':memory:')"
+        "\n def __init__(self): super().__init__();"
+        " self.db = __import__('sqlite3').connect(':memory:')"
         "\n def ingest(self, *a): self.db.execute('select 1'); super().ingest(*a)"
     )
     assert project.offline("--locomo-fail-under=recall=0.5", backend=backend).ret == 0
@@ -167,8 +188,13 @@ def test_async_and_sqlite_backends(project):
 
 def test_a_spaced_path_outside_the_project_keeps_its_ini_and_conftest(project, tmp_path):
     (tmp_path / "out").mkdir()
-    project.write("pytest.ini", "[pytest]\nlocomo_offline = true\nlocomo_top_k = 3\nlocomo_fail_under = 0")
-    project.write("conftest.py", "import pytest, spies\n@pytest.fixture\ndef locomo_backend(): return spies.Spy()")
+    project.write(
+        "pytest.ini", "[pytest]\nlocomo_offline = true\nlocomo_top_k = 3\nlocomo_fail_under = 0"
+    )
+    project.write(
+        "conftest.py",
+        "import pytest, spies\n@pytest.fixture\ndef locomo_backend(): return spies.Spy()",
+    )
     result = project.run("--locomo-report-dir", tmp_path / "out", "-n2", backend="mine")
     assert result.ret == 0
     assert json.loads((tmp_path / "out/r/report.json").read_bytes())["settings"]["top_k"] == 3
@@ -203,7 +229,9 @@ def test_memobase_replayed_under_eight_workers_gives_its_published_table(project
     verdicts = {(r["question"].strip(), r["response"].strip()): r["llm_score"] for r in rows}
     models.answer = lambda question: answers[question].pop(0)
     models.verdict = lambda question, gold, answer: verdicts[question, answer]
-    result = project.run("-n8", "-m", "not adversarial", "--locomo-no-cache", "--locomo-fail-under=75%")
+    result = project.run(
+        "-n8", "-m", "not adversarial", "--locomo-no-cache", "--locomo-fail-under=75%"
+    )
     assert result.ret == 0
     result.stdout.fnmatch_lines(["temporal*2*321*0.8505*", "overall*1540*0.7578*0.5145*0.3978*"])
 
@@ -218,8 +246,11 @@ def test_all_of_locomo_is_collected(project, real):
 
 def test_own_prompts_and_a_judge_on_its_own_server(project, models, monkeypatch):
     project.write("answer.txt", "\ufeff{context}\r\nQuestion: {question}")
-    project.write("judge.txt", '{"label": 1} <question>{question}</question><gold_answer>{gold_answer}'
-                  "</gold_answer><generated_answer>{generated_answer}</generated_answer>")
+    project.write(
+        "judge.txt",
+        '{"label": 1} <question>{question}</question><gold_answer>{gold_answer}'
+        "</gold_answer><generated_answer>{generated_answer}</generated_answer>",
+    )
     with type(models)() as judge:
         project.write(".env", f"\ufeffLOCOMO_JUDGE_BASE_URL={judge.url}/v1\r\nMODEL='small'")
         flags = ["--locomo-answer-prompt", "answer.txt", "--locomo-judge-prompt", "judge.txt"]

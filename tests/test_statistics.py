@@ -3,10 +3,10 @@ import random
 from collections import Counter
 
 import pytest
-from fakes.models import SAMPLE
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fakes.models import SAMPLE
 from pytest_locomo import Memory
 from pytest_locomo._analysis.baseline import Baseline
 from pytest_locomo._analysis.report import Pairing
@@ -45,7 +45,9 @@ def alarm_rate(drop, runs=1000):
     baseline = Baseline(run="main", settings={}, conversations={})
     for _ in range(runs):
         flips = Counter(dice.choices("wl=", [0.03, 0.03 + drop, 0.94 - drop], k=1540))
-        pairing = Pairing.model_construct(count=1540, difference=0, wins=flips["w"], losses=flips["l"])
+        pairing = Pairing.model_construct(
+            count=1540, difference=0, wins=flips["w"], losses=flips["l"]
+        )
         alarms += not baseline.check(pairing, None).passed
     return alarms / runs
 
@@ -67,14 +69,24 @@ def test_a_sample_is_stratified_whatever_the_order(size, seed, dice):
 
 
 def test_a_seed_gives_the_same_sample_in_every_release():
-    assert sorted(stratified_sample(QUESTIONS, 3, 0)) == ['sample-1-single_hop-q011', 'sample-1-temporal-q017', 'sample-2-multi_hop-q017']
+    assert sorted(stratified_sample(QUESTIONS, 3, 0)) == [
+        "sample-1-single_hop-q011",
+        "sample-1-temporal-q017",
+        "sample-2-multi_hop-q017",
+    ]
 
 
 def test_retrieval_by_example():
     memories = [Memory("", sources=[turn]) for turn in ("D1:9", "D1:1", "D1:1")]
     scores = SOURCES.measure(memories, ["D1:1", "D1:2"], "turn", k=4).scores
     gain = 1 / math.log2(3)
-    assert scores == {"hit": 1, "recall": 0.5, "precision": 0.5, "mrr": 0.5, "ndcg": gain / (1 + gain)}
+    assert scores == {
+        "hit": 1,
+        "recall": 0.5,
+        "precision": 0.5,
+        "mrr": 0.5,
+        "ndcg": gain / (1 + gain),
+    }
 
 
 @given(st.lists(st.lists(TURNS), max_size=5), st.lists(TURNS, min_size=1, unique=True))
@@ -82,5 +94,7 @@ def test_retrieval_is_bounded_and_a_perfect_search_scores_one(sources, evidence)
     found = SOURCES.measure([Memory("", sources=ids) for ids in sources], evidence, "turn", k=5)
     assert all(0 <= score <= 1 for score in found.scores.values())
     assert found.scores["recall"] == pytest.approx(1 - len(found.missed) / len(evidence))
-    perfect = SOURCES.measure([Memory("", sources=[t]) for t in evidence], evidence, "turn", len(evidence))
+    perfect = SOURCES.measure(
+        [Memory("", sources=[t]) for t in evidence], evidence, "turn", len(evidence)
+    )
     assert set(perfect.scores.values()) == {1}

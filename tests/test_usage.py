@@ -4,8 +4,8 @@ import hashlib
 import json
 
 import pytest
-from fakes.server import Reply, Server
 
+from fakes.server import Reply, Server
 from pytest_locomo._inputs import locate
 
 
@@ -58,7 +58,9 @@ def test_a_secret_option_reaches_the_backend_and_no_file(project):
         "\n  __import__('logging').getLogger('sdk').error(self.key, extra={'thing': object()})"
         "\n  raise RuntimeError(f'refused {self.key[::-1]} {self.key}')"
     )
-    result = project.offline("--locomo-option=api_key=hunter2-hunter2", "-n2", "--json-report", backend=backend)
+    result = project.offline(
+        "--locomo-option=api_key=hunter2-hunter2", "-n2", "--json-report", backend=backend
+    )
     assert project.report()["errors"] == 64
     assert "2retnuh" in project.said(result)
     assert "hunter2" not in project.said(result)
@@ -69,7 +71,9 @@ def test_a_secret_option_reaches_the_backend_and_no_file(project):
 class TestDownload:
     @pytest.fixture
     def host(self, project, monkeypatch):
-        text = json.dumps(json.loads(locate.Path(locate.__file__).with_name("sample.json").read_bytes()))
+        text = json.dumps(
+            json.loads(locate.Path(locate.__file__).with_name("sample.json").read_bytes())
+        )
         with Server() as server:
             server.fault = lambda call: Reply(200, text)
             monkeypatch.delenv("LOCOMO_DATASET")

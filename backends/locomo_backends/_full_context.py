@@ -1,6 +1,6 @@
 from pytest_locomo import Backend, Conversation, Memory
 
-from ._support import day
+from ._support import dated
 
 
 class FullContext(Backend):
@@ -13,9 +13,7 @@ class FullContext(Backend):
         self._transcripts: dict[str, list[Memory]] = {}
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
-        lines = []
-        for session in conversation.sessions:
-            lines += [f"On {day(session.time)}, {session.time:%H:%M}:", *map(str, session.turns)]
+        lines = (dated(s, turn) for s in conversation.sessions for turn in s.turns)
         sources = [turn.id for session in conversation.sessions for turn in session.turns]
         self._transcripts[namespace] = [Memory("\n".join(lines), sources=sources)]
 

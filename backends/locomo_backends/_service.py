@@ -16,7 +16,7 @@ T = TypeVar("T")
 Wait = Annotated[float, Field(gt=0, description="Seconds to wait for the system's own processing")]
 _PATIENCE = 60
 _FIRST_CONTACT_PATIENCE = 2
-_BACKOFF = tenacity.wait_exponential_jitter(0.1, 4, jitter=0.1)
+_BACKOFF = tenacity.wait_exponential(multiplier=0.1, max=4) + tenacity.wait_random(0, 0.1)
 
 
 class Service:

@@ -10,6 +10,7 @@ from statistics import NormalDist, fmean
 SIGNIFICANCE = 0.05
 _Z = NormalDist().inv_cdf(1 - SIGNIFICANCE / 2)
 _RESAMPLES = 10_000
+_FEWEST_CLUSTERS = 5  # With fewer, resampling gives an interval that is far too narrow.
 
 
 def mean(values: Iterable[float | None]) -> float | None:
@@ -48,7 +49,7 @@ def resampled_interval(clusters: Sequence[tuple[int, int]]) -> tuple[float, floa
 
     Questions about one conversation succeed and fail together, so whole ones are drawn.
     """
-    if len(clusters) < 2:
+    if len(clusters) < _FEWEST_CLUSTERS:
         return None
     generator = random.Random(0)
     draws = (generator.choices(clusters, k=len(clusters)) for _ in range(_RESAMPLES))

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import lru_cache
 
 from .._model import Memory
 from .language import NUMBERS, WEEKDAYS, keywords
+from .periods import find_periods
 
 DECLINE = "The conversation does not say."
 _ASKS_WHEN = re.compile(r"^when\b|\b(?:what|which) (?:date|month|year)\b", re.I)
@@ -25,9 +26,16 @@ def answer(question: str, memories: Sequence[Memory]) -> str:
     if best is None:
         return DECLINE
     line, time = best
-    if _ASKS_WHEN.search(question) and isinstance(time, datetime):
-        return _when(line.lower(), time)
+    if _ASKS_WHEN.search(question) and (said := _said_on(time or line)):
+        return _when(line.lower(), said)
     return line
+
+
+def _said_on(time: datetime | str) -> date | None:
+    if isinstance(time, datetime):
+        return time.date()
+    days = (period for period in find_periods(time)[0] if period.has_year and period.days == 1)
+    return next((period.first for period in days), None)
 
 
 @lru_cache(maxsize=4096)
@@ -35,7 +43,7 @@ def _lines(text: str) -> list[tuple[str, frozenset[str]]]:
     return [(line, keywords(line)) for line in text.splitlines()]
 
 
-def _when(line: str, said: datetime) -> str:
+def _when(line: str, said: date) -> str:
     """The time that a line speaks of, given when it was said."""
     if match := re.search(r"\b(last|next) (week(?:end)?|month|year)\b", line):
         step = 1 if match[1] == "next" else -1
@@ -52,5 +60,5 @@ def _when(line: str, said: datetime) -> str:
     return _day(said + timedelta(days=days))
 
 
-def _day(time: datetime) -> str:
+def _day(time: date) -> str:
     return f"{time.day} {time:%B %Y}"

@@ -19,6 +19,7 @@ NUMBERS = {
     "dozen": 12,
     "hundred": 100,
 }
+_NUMBER_WORD = re.compile(rf"\b(?:{'|'.join(NUMBERS)})\b")
 _FUNCTION_WORDS = """
     a about after all also am an and another any are around as at be because been before being both
     but by can could did do does doing done during each either for from get gets getting got had has
@@ -40,6 +41,7 @@ _BASE_FORMS = dict(pair.split(":") for pair in _IRREGULAR.split())
 _STEMMER = Stemmer.Stemmer("english")
 
 
+@lru_cache(maxsize=256)
 def normalise(text: str) -> str:
     """Lower case, without accents or contractions."""
     text = unicodedata.normalize("NFKD", text.casefold().replace("\u2019", "'"))
@@ -50,7 +52,7 @@ def normalise(text: str) -> str:
 
 def with_digits(text: str) -> str:
     """Normalised text, with "twenty-one" as 21."""
-    text = re.sub(r"[a-z]+", lambda word: str(NUMBERS.get(word[0], word[0])), text)
+    text = _NUMBER_WORD.sub(lambda word: str(NUMBERS[word[0]]), text)
     return re.sub(r"\b([2-9])0-([1-9])\b", r"\1\2", text)
 
 
@@ -58,6 +60,7 @@ def stems(text: str) -> list[str]:
     return list(map(_stem, _words(text)))
 
 
+@lru_cache(maxsize=256)
 def keywords(text: str) -> frozenset[str]:
     """The stems of the words that carry meaning."""
     return frozenset(_stem(word) for word in _words(text) if word not in _STOP_WORDS)

@@ -48,6 +48,7 @@ _FORMS = [
         _YEAR,
     )
 ]
+_ANY_DATE = re.compile(rf"\d{{4}}|\b{_MONTH}")
 _OFFSET = re.compile(
     r"(?:\b(?P<count>\d{1,3}|few|couple of|several)\s+)?"
     rf"\b(?P<unit>{'|'.join(WEEKDAYS)}|weekend|day|week|month|year)s?\s+"
@@ -76,6 +77,8 @@ class Period:
 def find_periods(text: str) -> tuple[list[Period], str]:
     """The periods, and the text without them."""
     rest = with_digits(normalise(text))
+    if not _ANY_DATE.search(rest):
+        return [], rest
     found: list[tuple[int, int, Period]] = []
     for form in _FORMS:
         for match in form.finditer(rest):

@@ -4,8 +4,8 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Generator
-from contextlib import suppress
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import TextIO
 
@@ -29,6 +29,8 @@ class Progress:
         self._status = ""
         self._lock = threading.RLock()
         self._ended = threading.Event()
+        if self._live:
+            config.pluginmanager.register(_MakingWay(self), "locomo-making-way")
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
@@ -41,15 +43,12 @@ class Progress:
             ticker.join()
             self._erase()
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_logreport(self) -> Generator[None, object, object]:
+    @contextmanager
+    def aside(self) -> Iterator[None]:
         with self._lock:
             self._erase()
-            result = yield
+            yield
             self._draw()
-            return result
-
-    pytest_runtest_logstart = pytest_runtest_logfinish = pytest_runtest_logreport
 
     def pytest_unconfigure(self) -> None:
         if self._stream is not sys.stdout:
@@ -105,6 +104,20 @@ class Progress:
         with suppress(OSError):
             self._stream.write(text)
             self._stream.flush()
+
+
+class _MakingWay:
+    """Takes the live line away whenever pytest may write."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_logreport(self) -> Generator[None, object, object]:
+        with self._progress.aside():
+            return (yield)
+
+    pytest_runtest_logstart = pytest_runtest_logfinish = pytest_runtest_logreport
 
 
 def _uncaptured_stdout() -> TextIO:

@@ -18,6 +18,7 @@ class Connection:
 
     def __init__(self, endpoint: Endpoint, timeout: float) -> None:
         self._timeout = timeout
+        self._url = endpoint.url
         self._client = openai.AsyncOpenAI(
             base_url=endpoint.url,
             api_key=endpoint.key,
@@ -27,13 +28,14 @@ class Connection:
         )
 
     async def send(self, path: str, body: dict[str, Any] | None = None) -> Response:
+        url = self._url + path  # Given a path, the SDK would parse and join URLs on every call.
         try:
             # Not the SDK's time-out, which is for each read: a trickle would outlast it.
             async with asyncio.timeout(self._timeout):
                 if body is None:
-                    reply = await self._client.get(path, cast_to=httpx2.Response)
+                    reply = await self._client.get(url, cast_to=httpx2.Response)
                 else:
-                    reply = await self._client.post(path, body=body, cast_to=httpx2.Response)
+                    reply = await self._client.post(url, body=body, cast_to=httpx2.Response)
         except openai.APIStatusError as error:
             reply = error.response
         except TimeoutError:

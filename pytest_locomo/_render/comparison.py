@@ -50,17 +50,18 @@ def _overall(reports: Sequence[Report], letters: dict[str, str]) -> list[list[st
 
 def _verdict(comparison: Comparison) -> Block:
     leader = comparison.a if comparison.difference > 0 else comparison.b
+    ends = comparison.interval
+    spread = (
+        f"95% interval {interval(ends, '+.4f')}"
+        if ends
+        else "too few conversations for an interval"
+    )
     lines = [
-        "A tie: chance explains the difference." if comparison.tie else f"{leader} is better.",
-        f"Difference {comparison.difference:+.4f}, 95% interval "
-        f"{interval(comparison.interval, '+.4f')}, on {comparison.count:,} shared questions.",
+        "A tie: chance could explain the difference." if comparison.tie else f"{leader} is better.",
+        f"Difference {comparison.difference:+.4f} on {comparison.count:,} shared questions, {spread}.",
         f"Wins {comparison.wins}, losses {comparison.losses}, p = {comparison.p_value:.2g}.",
     ]
-    if (
-        not comparison.tie
-        and comparison.interval
-        and min(comparison.interval) <= 0 <= max(comparison.interval)
-    ):
+    if not comparison.tie and ends and ends[0] <= 0 <= ends[1]:
         lines.append("The interval holds zero, so the lead may rest on a few conversations.")
     lines += [f"Differs in {difference}" for difference in comparison.ruler_differences]
     return Block(f"{comparison.a} against {comparison.b}", lines)

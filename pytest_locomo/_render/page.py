@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
@@ -34,6 +35,13 @@ class _Chart:
     title: str
     points: list[_Point]
     unmeasured: list[str]
+
+    @property
+    def widest(self) -> float:
+        """The end of the axis, in four round steps."""
+        step = max(point.x for point in self.points) / 4 or 1
+        unit = 10.0 ** math.floor(math.log10(step))
+        return 4 * unit * math.ceil(step / unit)
 
 
 def run_page(report: Report) -> str:

@@ -6,6 +6,7 @@ from .._analysis import costs
 from .._analysis.comparison import pair
 from .._analysis.gate import void
 from .._analysis.report import Ingestion, Report, Rows
+from .._analysis.ruler import differences
 from .._analysis.statistics import mean
 from .._analysis.summary import summarise
 from .._model import Record
@@ -78,6 +79,8 @@ def _apply_gates(run: Run, report: Report) -> None:
     setup = run.setup
     checks = [threshold.check(report) for threshold in setup.thresholds]
     if setup.baseline:
+        changes = differences(setup.baseline.settings, report.settings)
+        report.notes += [f"The baseline and this run differ in {change}." for change in changes]
         report.baseline = pair(report, setup.baseline.verdicts())
         checks.append(setup.baseline.check(report.baseline, setup.max_drop))
     obstacles = {

@@ -19,7 +19,7 @@ from .._errors import RunStopped, SetupError, StepFailed, WorkerLost
 from .._model import Conversation, Memory
 from .._text import brief, redact, well_formed
 from .link import Peer
-from .threads import EventLoop, Threads, cancel_others, wait_for
+from .threads import EventLoop, Threads, cancel_others, settled, wait_for
 
 if TYPE_CHECKING:
     from openai import OpenAI
@@ -178,9 +178,7 @@ class BackendHost:
 
     def _submit(self, phase: str, work: Callable[[_Call], T]) -> Future[T]:
         if self._closed:
-            refusal: Future[T] = Future()
-            refusal.set_exception(WorkerLost())
-            return refusal
+            return settled(WorkerLost())
 
         def guarded() -> T:
             _current.set(call := _Call(phase))

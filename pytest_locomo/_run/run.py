@@ -28,9 +28,10 @@ from .selection import Selection, share_out
 from .setup import Setup
 from .sites import Site, Sites
 from .store import Store
-from .threads import EventLoop, cancel_others, wait_for
+from .threads import EventLoop, cancel_others, settled, wait_for
 
 T = TypeVar("T")
+_LINGER_SECONDS = 0.02  # A test that had to wait waits a little more, so that the next need not.
 
 
 class Run:
@@ -68,9 +69,7 @@ class Run:
         if self._loop:
             return self._loop.submit(self._guarded(work))
         work.close()
-        refusal: Future[T] = Future()
-        refusal.set_exception(RunStopped(self.brake.reason))
-        return refusal
+        return settled(RunStopped(self.brake.reason))
 
     def stop(self, reason: str) -> None:
         """Callable from any thread."""
@@ -140,6 +139,7 @@ class Run:
             stopped = asyncio.create_task(self.brake.pulled.wait())
             await asyncio.wait([task, stopped], return_when=asyncio.FIRST_COMPLETED)
             stopped.cancel()
+            await asyncio.sleep(_LINGER_SECONDS)
         if not task.done():
             raise RunStopped(self.brake.reason)
         self.delivered.add(key)
@@ -232,7 +232,12 @@ class Desk:
         return self._run.submit(self._run.attach(self._site))
 
     def outcome(self, conversation: str, key: str) -> Future[Any]:
-        return self._run.submit(self._run.outcome(self._site, conversation, key))
+        run = self._run
+        # Most results are ready, and waking the run's thread for each costs a second a run.
+        if key in run.finished and run.sites.owner(conversation) is self._site:
+            run.delivered.add(key)
+            return settled(run.finished[key])
+        return run.submit(run.outcome(self._site, conversation, key))
 
     def relay(self, *request: Any) -> Future[tuple[dict[str, Any], bool]]:
         return self._run.submit(self._run.relay(*request))

@@ -2,7 +2,9 @@
 
 import json
 import sqlite3
+import time
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import astuple, dataclass
 from datetime import datetime
 from pathlib import Path
@@ -16,6 +18,8 @@ from .._model import Memory
 FORMAT = 1
 FILE_NAME = "run.sqlite"
 BACKEND_FOLDER = "backend"
+_ROWS_A_STATEMENT = 400
+_BILLING_SECONDS = 0.1
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
@@ -56,6 +60,8 @@ class Store:
     def __init__(self, folder: Path, *, create: bool = False) -> None:
         self.folder = folder
         self._path = folder / FILE_NAME
+        self._unbilled: list[Call] = []
+        self._billed_at = 0.0
         if not (create or self._path.is_file()):
             raise SetupError(
                 f"There is no run {folder.name!r} in {folder.parent}. "
@@ -74,6 +80,7 @@ class Store:
             self.close()
             raise
         self._memories = {key: _decode(value) for key, value in self._run("SELECT * FROM memories")}
+        self._steps = set(self._run("SELECT question, phase FROM steps"))
         self._memory_ids = {memory: key for key, memory in self._memories.items()}
 
     def __enter__(self) -> Self:
@@ -83,6 +90,9 @@ class Store:
         self.close()
 
     def close(self) -> None:
+        if self._unbilled:
+            with suppress(SetupError):  # A full disk has been reported by now.
+                self._bill()
         self._db.close()
 
     def fact(self, name: str) -> Any:
@@ -92,29 +102,34 @@ class Store:
         self._run("REPLACE INTO facts VALUES (?, ?)", name, json.dumps(value))
 
     def step(self, question: str, phase: str) -> Any:
+        if (question, phase) not in self._steps:
+            return None
         return self._value(
             "SELECT value FROM steps WHERE question = ? AND phase = ?", question, phase
         )
 
     def set_step(self, question: str, phase: str, value: object) -> None:
         self._run("REPLACE INTO steps VALUES (?, ?, ?)", question, phase, json.dumps(value))
+        self._steps.add((question, phase))
 
     def questions_with(self, phase: str) -> set[str]:
-        return {key for (key,) in self._run("SELECT question FROM steps WHERE phase = ?", phase)}
+        return {question for question, stored in self._steps if stored == phase}
 
     def phases(self) -> set[str]:
         """Those of which something is stored."""
-        phases = {phase for (phase,) in self._run("SELECT DISTINCT phase FROM steps")}
+        phases = {phase for _, phase in self._steps}
         ingested = any(ingestion.outlives_process for ingestion in self.ingestions())
         return phases | {"ingest"} if phases or ingested else phases
 
     def memory_ids(self, memories: Sequence[Memory]) -> list[int]:
         """Each is kept once: full-context returns the same transcript 200 times."""
-        for memory in memories:
-            if memory not in self._memory_ids:
-                key = len(self._memories)
-                self._run("INSERT INTO memories VALUES (?, ?)", key, _encode(memory))
-                self._memories[key], self._memory_ids[memory] = memory, key
+        new = [memory for memory in dict.fromkeys(memories) if memory not in self._memory_ids]
+        for start in range(0, len(new), _ROWS_A_STATEMENT):
+            keyed = dict(enumerate(new[start : start + _ROWS_A_STATEMENT], len(self._memories)))
+            values = (value for key, memory in keyed.items() for value in (key, _encode(memory)))
+            self._run(f"INSERT INTO memories VALUES {', '.join(['(?, ?)'] * len(keyed))}", *values)
+            self._memories |= keyed
+            self._memory_ids |= {memory: key for key, memory in keyed.items()}
         return [self._memory_ids[memory] for memory in memories]
 
     def memories(self, ids: Sequence[int]) -> tuple[Memory, ...]:
@@ -130,11 +145,18 @@ class Store:
         self._run("DELETE FROM ingestions WHERE namespace = ?", namespace)
 
     def calls(self) -> list[Call]:
-        rows = (json.loads(value) for (value,) in self._run("SELECT value FROM calls"))
-        return [Call(**row) for row in rows]
+        batches = (json.loads(value) for (value,) in self._run("SELECT value FROM calls"))
+        return [*(Call(**call) for batch in batches for call in batch), *self._unbilled]
 
     def add_call(self, call: Call) -> None:
-        self._run("INSERT INTO calls VALUES (?)", json.dumps(vars(call)))
+        """In batches when calls come fast. A kill can lose a few lines of the bill, but no work."""
+        self._unbilled.append(call)
+        if time.monotonic() - self._billed_at > _BILLING_SECONDS:
+            self._bill()
+
+    def _bill(self) -> None:
+        self._run("INSERT INTO calls VALUES (?)", json.dumps(list(map(vars, self._unbilled))))
+        self._unbilled, self._billed_at = [], time.monotonic()
 
     def take_over(self, source: "Store", phases: Collection[str], facts: dict[str, Any]) -> None:
         """Copy another run's work in these phases. All of it arrives, or none."""
@@ -143,7 +165,7 @@ class Store:
             self.memory_ids(list(source._memories.values()))
         for question, phase, value in source._run("SELECT * FROM steps"):
             if phase in phases:
-                self._run("INSERT INTO steps VALUES (?, ?, ?)", question, phase, value)
+                self.set_step(question, phase, json.loads(value))
         for ingestion in source.ingestions():
             if "ingest" in phases and ingestion.outlives_process:
                 self.set_ingestion(ingestion)
@@ -180,8 +202,7 @@ class Store:
 
 
 def _encode(memory: Memory) -> str:
-    time = memory.time
-    when = {"iso": time.isoformat()} if isinstance(time, datetime) else time
+    when = {"iso": memory.time.isoformat()} if isinstance(memory.time, datetime) else memory.time
     return json.dumps([memory.text, when, memory.sources])
 
 

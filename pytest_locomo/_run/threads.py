@@ -70,6 +70,16 @@ class Threads:
                 future.set_result(value)
 
 
+def settled(outcome: object) -> Future[Any]:
+    """A future that already has this result, or this exception."""
+    future: Future[Any] = Future()
+    if isinstance(outcome, Exception):
+        future.set_exception(outcome)
+    else:
+        future.set_result(outcome)
+    return future
+
+
 def wait_for(future: Future[T]) -> T:
     """In short waits, because Windows cannot interrupt a long one with Ctrl-C."""
     while not future.done():

@@ -24,7 +24,9 @@ def kind(call):
         return "embed"
     marks = {"<generated_answer>": "judge", '"relevant"': "relevance", "\nQuestion: ": "answer"}
     marks |= {"the one word OK": "check"}
-    return next((name for mark, name in marks.items() if mark in text), "extract" if text else "list")
+    return next(
+        (name for mark, name in marks.items() if mark in text), "extract" if text else "list"
+    )
 
 
 def tag(text, name):
@@ -107,7 +109,10 @@ class Models(Server):
                 label = "CORRECT" if self.verdict(*case) else "WRONG"
                 return completion(json.dumps({"reason": "As compared.", "label": label}))
             case "relevance":
-                gold, lines = words(tag(text, "gold_answer")), tag(text, "memories").strip().split("\n")
+                gold, lines = (
+                    words(tag(text, "gold_answer")),
+                    tag(text, "memories").strip().split("\n"),
+                )
                 numbers = [n for n, line in enumerate(lines, 1) if gold & words(line)]
                 return completion(json.dumps({"relevant": numbers}))
         return self._tool_call(call) if call.body.get("tools") else self._extraction(text)
@@ -132,11 +137,21 @@ class Models(Server):
             calls = [("Memory", {"content": turn}) for turn in TURN.findall(said)]
         elif "extract_entities" in offered:
             names = sorted(set(re.findall(r"\b(?:Odile|Bram|Ines|Tobias)\b", said)))
-            calls = [("extract_entities", {"entities": [{"entity": n, "entity_type": "person"} for n in names]})]
+            calls = [
+                (
+                    "extract_entities",
+                    {"entities": [{"entity": n, "entity_type": "person"} for n in names]},
+                )
+            ]
         elif "establish_relationships" in offered:
             speakers = re.findall(r"\d\) (\w+):", said)
-            links = [{"source": s, "relationship": "talks_about", "destination": "life"} for s in speakers]
+            links = [
+                {"source": s, "relationship": "talks_about", "destination": "life"}
+                for s in speakers
+            ]
             calls = [("establish_relationships", {"entities": links})]
         else:
             calls = []
-        return completion(None, "tool_calls", [(n, json.dumps(arguments)) for n, arguments in calls])
+        return completion(
+            None, "tool_calls", [(n, json.dumps(arguments)) for n, arguments in calls]
+        )

@@ -55,7 +55,9 @@ class Server:
         self.fault = lambda call: None
         self.lock = threading.RLock()
         self.in_flight = self.peak = 0
-        self._routes = [getattr(self, n) for n in dir(type(self)) if hasattr(getattr(self, n), "route")]
+        self._routes = [
+            getattr(self, n) for n in dir(type(self)) if hasattr(getattr(self, n), "route")
+        ]
         self._http = _Http(("127.0.0.1", 0), _Handler)
         self._http.fake = self
         self.url = f"http://127.0.0.1:{self._http.server_port}"
@@ -112,7 +114,13 @@ class _Handler(BaseHTTPRequestHandler):
         if len(data) < length:  # The client was killed.
             self.close_connection = True
             return
-        call = Call(self.command, url.path, dict(parse_qsl(url.query)), self.headers, json.loads(data or "{}"))
+        call = Call(
+            self.command,
+            url.path,
+            dict(parse_qsl(url.query)),
+            self.headers,
+            json.loads(data or "{}"),
+        )
         reply = self.server.fake.respond(call)
         if reply is DROP:
             self.close_connection = True

@@ -1,4 +1,4 @@
-"""Hosted memory systems, after their SDKs' source and API references. All search by shared words."""
+"""Hosted memory systems, after their SDKs' source and API references. They search by words."""
 
 import json
 import uuid
@@ -52,7 +52,9 @@ class Mem0Platform(Server):
         body = call.body
         require("user_id" not in body and 1 <= body.get("top_k", 10) <= 1000)
         memories = self.users.get(body["filters"]["user_id"], [])
-        return {"results": best(memories, body["query"], lambda m: m["memory"], body.get("top_k", 10))}
+        return {
+            "results": best(memories, body["query"], lambda m: m["memory"], body.get("top_k", 10))
+        }
 
     @route("DELETE", "/v1/memories/")
     def delete(self, call):
@@ -63,7 +65,11 @@ class Mem0Platform(Server):
     def _store(self, body):
         for message in body["messages"]:
             if message["role"] == "user" or body.get("infer") is False:
-                memory = {"id": new_id(), "memory": message["content"], "metadata": body["metadata"]}
+                memory = {
+                    "id": new_id(),
+                    "memory": message["content"],
+                    "metadata": body["metadata"],
+                }
                 self.users[body["user_id"]].append(memory)
 
 
@@ -148,15 +154,23 @@ class Zep(Server):
         if scope == "nodes":
             node = {"name": "Talk", "summary": "Two friends.", "episode_uuids_truncated": False}
             return self._page(call, [node | {"episode_uuids": []}])
-        found = best(self.graphs[graph]["episodes"], call.body["query"], lambda e: e["content"], 100)
-        edges = [{"fact": e["content"], "valid_at": e["reference_time"], "episode_uuids": [e["uuid"]]} for e in found]
+        found = best(
+            self.graphs[graph]["episodes"], call.body["query"], lambda e: e["content"], 100
+        )
+        edges = [
+            {"fact": e["content"], "valid_at": e["reference_time"], "episode_uuids": [e["uuid"]]}
+            for e in found
+        ]
         return self._page(call, edges)
 
     def _page(self, call, items):
         start, size = int(call.query.get("cursor", 0)), int(call.query.get("page_size", 20))
         require(size <= 50)
         more = start + size < len(items)
-        return {"items": items[start : start + size], "next_cursor": str(start + size) if more else None}
+        return {
+            "items": items[start : start + size],
+            "next_cursor": str(start + size) if more else None,
+        }
 
 
 class Memobase(Server):
@@ -215,7 +229,9 @@ class Memobase(Server):
     @route("GET", "/api/v1/users/context/(.+)")
     def context(self, call, user):
         question = json.loads(call.query["chats_str"])[0]["content"]
-        return self._reply(lambda: {"context": "\n".join(best(self.users[user]["events"], question, str, 2))}, user)
+        return self._reply(
+            lambda: {"context": "\n".join(best(self.users[user]["events"], question, str, 2))}, user
+        )
 
 
 class Signet(Server):
@@ -245,7 +261,9 @@ class Signet(Server):
     def remember(self, call):
         body = call.body
         require(content := body.get("content"))
-        twins = [k for k, m in self.memories.items() if m.get("idempotencyKey") == body["idempotencyKey"]]
+        twins = [
+            k for k, m in self.memories.items() if m.get("idempotencyKey") == body["idempotencyKey"]
+        ]
         if twins:
             return {"id": twins[0], "deduped": True, "embedded": False}
         size = len(content) if "structured" in body else 500
@@ -262,7 +280,11 @@ class Signet(Server):
     @route("POST", "/api/memory/recall")
     def recall(self, call):
         body = call.body
-        seen = [m for m in self.memories.values() if not self.isolates or m.get("scope") == body["scope"]]
+        seen = [
+            m
+            for m in self.memories.values()
+            if not self.isolates or m.get("scope") == body["scope"]
+        ]
         found = best(seen, body["query"], lambda m: m["content"], min(body["limit"], 50))
         return {"results": [{"id": m["id"], "content": m["content"]} for m in found]}
 
@@ -273,5 +295,7 @@ class Signet(Server):
         ids = [key for key, m in self.memories.items() if m["who"] == body["who"]][: body["limit"]]
         if body["mode"] == "preview":
             return {"count": len(ids), "confirmToken": str(hash(tuple(ids)))}
-        require(body["reason"] and (len(ids) <= 25 or body["confirm_token"] == str(hash(tuple(ids)))))
+        require(
+            body["reason"] and (len(ids) <= 25 or body["confirm_token"] == str(hash(tuple(ids))))
+        )
         return {"deleted": len([self.memories.pop(key) for key in ids])}

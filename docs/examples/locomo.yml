@@ -1,0 +1,60 @@
+# Save as .github/workflows/locomo.yml. requirements.txt must list pytest-locomo and your system.
+name: LoCoMo
+
+on:
+  pull_request:
+  schedule:
+    - cron: "17 3 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+env:
+  BACKEND: keywords:Keywords
+
+jobs:
+  locomo:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+          cache: pip
+      - run: pip install -r requirements.txt
+
+      - name: Restore the dataset and the model's replies
+        uses: actions/cache/restore@v4
+        with:
+          path: |
+            ~/.cache/pytest-locomo
+            .pytest_cache/d/locomo
+          key: locomo-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: locomo-
+
+      - name: Free retrieval gate
+        if: github.event_name == 'pull_request'
+        run: pytest --locomo-backend="$BACKEND" --locomo-offline --locomo-fail-under=recall=0.3
+
+      - name: Judged run against the baseline
+        if: github.event_name != 'pull_request'
+        env:
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+        run: pytest --locomo-backend="$BACKEND" --locomo-baseline=locomo-baseline.json
+
+      # Also after a red gate, or the next night would pay again.
+      - name: Keep the replies
+        if: always() && github.event_name != 'pull_request'
+        uses: actions/cache/save@v4
+        with:
+          path: |
+            ~/.cache/pytest-locomo
+            .pytest_cache/d/locomo
+          key: locomo-${{ github.run_id }}-${{ github.run_attempt }}
+
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: locomo-report
+          path: reports/*/report.*

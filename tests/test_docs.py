@@ -1,0 +1,54 @@
+"""The manual's examples. Each page's ``sh`` blocks run in order, in an empty folder.
+
+A block whose first line is a comment with a file's name is saved as that file. A command that ends
+in ``# fails`` must. ``shell`` blocks need a network or a server, and are not run.
+"""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from pytest_locomo import _plugin, _registry
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+TEXT = {name: path.read_text("utf-8") for name, path in PAGES.items()}
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.M | re.S)
+
+
+@pytest.mark.parametrize("page", [name for name, text in TEXT.items() if "```sh\n" in text])
+def test_examples_run(project, models, example_server, page):
+    (project.path / "keywords.py").unlink()
+    for language, code in BLOCK.findall(TEXT[page]):
+        if named := re.match(r"# ([\w.]+\.\w+)\n", code):
+            project.write(named[1], code)
+        elif language == "sh":
+            for line in code.replace("\\\n", " ").splitlines():
+                program, *arguments = shlex.split(line, comments=True)
+                result = project.pytester.run(Path(sys.executable).with_name(program), *arguments)
+                assert result.ret == (1 if "# fails" in line else 0), line
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http|#)([^)#]+)", TEXT[page])
+    assert [target for target in targets if not (PAGES[page].parent / target).exists()] == []
+
+
+def test_every_flag_and_option_is_documented():
+    for name, _, _ in _plugin.STARTING + _plugin.TWINNED:
+        assert f"--locomo-{name}" in TEXT["options.md"]
+    for backend in _registry.installed():
+        section = TEXT["backends.md"].split(f"## {backend}\n")[1].split("\n## ")[0]
+        for option in _registry.parameters(_registry.find(backend)):
+            assert f"`{option}`" in section or backend == "mem0-graph"
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint on PATH")
+def test_the_workflow_passes_actionlint():
+    assert subprocess.run(["actionlint", ROOT / "docs/examples/locomo.yml"]).returncode == 0
