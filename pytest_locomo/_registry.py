@@ -10,11 +10,26 @@ from typing import Any
 
 from ._backend import Backend
 from ._errors import SetupError, unknown
-from ._text import HIDDEN, brief, is_secret, redact
+from ._text import HIDDEN, brief, digest, is_secret, redact
 
 
 def installed() -> dict[str, metadata.EntryPoint]:
     return {point.name: point for point in metadata.entry_points(group="pytest_locomo.backends")}
+
+
+def version(name: str) -> str | None:
+    point = installed().get(name)
+    return point.dist.version if point and point.dist else None
+
+
+def source_hash(backend: type[Backend]) -> str | None:
+    """Of the file that defines it. A packaged backend has a version instead."""
+    if any(point.module == backend.__module__ for point in installed().values()):
+        return None
+    try:
+        return digest(inspect.getsource(sys.modules[backend.__module__]))[:16]
+    except (KeyError, OSError, TypeError):
+        return None
 
 
 def find(name: str, folders: Sequence[Path] = ()) -> type[Backend]:

@@ -6,9 +6,11 @@ import os
 import re
 
 HIDDEN = "***"
-_SECRET_NAME = re.compile(r"(?:^|[_-])(?:(?:api)?key|token|secret|password|auth\w*)$", re.I)
+_SECRET_NAME = re.compile(
+    r"(?:^|[_-])(?:(?:api)?key|token|secret|password|auth|authorization)$", re.I
+)
 _SECRET_SHAPE = re.compile(r"\bsk-[\w*-]{8,}|(?<=://)[^/\s@]+(?=@)|(?<=key=)[^&\s]+")
-_SHORTEST_SECRET = 6  # Local servers get keys like "none", which also occur in plain prose.
+_SHORTEST_SECRET = 8  # Local servers get keys like "ollama", which also occur in plain prose.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _secrets: set[str] = set()
 

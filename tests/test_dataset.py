@@ -98,6 +98,13 @@ def test_an_error_names_the_place(read, document, message):
         read(document)
 
 
+def test_a_speaker_in_another_case_is_the_same_speaker(read):
+    turns = [{"speaker": name, "text": "Hi"} for name in ("b", "A", "B")]
+    conversation = read(changed(["conversation", "session_9"], turns)).conversations["x"]
+    assert conversation.speakers == ("B", "A")
+    assert conversation.sessions[0].turns[0].speaker == "B"
+
+
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "huge.json").open("wb") as file:
         file.truncate(201_000_000)

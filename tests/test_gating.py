@@ -104,6 +104,21 @@ def test_each_wrong_answer_gets_its_cause(project, models):
     assert (report["overall"]["count"], report["undisputed"]["count"]) == (27, 26)
 
 
+def test_a_run_is_not_its_own_baseline(project):
+    project.offline()
+    project.refused(project.offline("--locomo-baseline=r"), "its own baseline")
+
+
+def test_searches_that_find_nothing_miss_their_evidence(project):
+    project.offline(run="main")
+    project.offline(
+        "--locomo-baseline=main", backend=project.backend("\n def search(*a): return []")
+    )
+    assert project.report()["overall"]["recall"] == 0
+    first = project.cli("show", "r", "--failures").outlines[0]
+    assert first.endswith("evidence not retrieved, lost since the baseline")
+
+
 def test_session_sources_are_scored_by_session(project):
     backend = project.backend("\n def search(self, *a): return [Memory('x', sources='session_1')]")
     assert "by session" in project.said(project.offline("-k", "q000", backend=backend))

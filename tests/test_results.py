@@ -82,7 +82,7 @@ def test_an_ambiguous_file_is_refused(project, text, phrase):
 
 
 def test_missing_extra_and_unmatched_rows_are_shown_and_pass_no_gate(project):
-    project.write("a.json", [*ROWS[2:], ROWS[5], ROWS[0] | {"question": "Who?"}])
+    project.write("a.json", [*ROWS[2:], ROWS[5], {"response": "To what?"}])
     said = project.said(project.cli("score", "a.json"))
     assert "52 matched, 2 missing, 1 extra, 1 unmatched" in said
     assert "INCOMPLETE" in said

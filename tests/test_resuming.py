@@ -108,6 +108,13 @@ def test_a_resume_with_other_settings_is_refused(project, models, flag, phrase):
     assert project.report() == report
 
 
+def test_changed_code_may_finish_a_run_but_not_take_over_its_score(project):
+    project.offline("-k", "temporal", backend=project.backend("\n top_k = 10"))
+    backend = project.backend("\n def search(self, *a): return []")
+    project.refused(project.offline("-k", "temporal", backend=backend), "code has changed")
+    assert "results are a mix" in project.said(project.offline(backend=backend))
+
+
 def test_reuse_from_search_keeps_the_memories_and_the_first_run(project):
     project.offline(backend=LASTING, run="a")
     before = contents(project.path / "reports/a")

@@ -35,9 +35,10 @@ class ChatGPT(Backend):
         files = self._files()
         path = files.get(conversation.id.lower()) or files.get(str(conversation.index))
         if not (path and (text := self._text(path))):
-            wanted = path or self.folder / f"{conversation.index}.txt"
+            wanted = path or self.folder / f"{conversation.id}.txt"
             raise SetupError(
-                f"{wanted} is missing or empty. Save {conversation.id}'s memories there."
+                f"{wanted} is missing or empty. Save {conversation.id}'s memories there, "
+                "or under its place in the dataset as in 0.txt, and start a new run."
             )
         self._memories[namespace] = [Memory(text)]
 

@@ -29,6 +29,7 @@ class Rag(Backend):
 
     persistent = True
     concurrency = 64
+    top_k = 1
     ingest_options = ("chunk_size", "embedding_model")
 
     def start(self) -> dict[str, str]:

@@ -30,8 +30,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = self.body()
-        asked = words(request["query"])
-        memories = stores.get(self.namespace(), [])
+        if self.namespace() not in stores:  # Lost memories must be an error, not a low score.
+            self.send_error(404)
+            return
+        asked, memories = words(request["query"]), stores[self.namespace()]
         ranked = sorted(memories, key=lambda memory: -len(asked & words(memory["text"])))
         self.reply({"memories": ranked[: request["limit"]]})
 

@@ -82,11 +82,16 @@ class Baseline(BaseModel):
         verdicts = self.verdicts()
         counted = [question for question in selected if question.category != ADVERSARIAL]
         shared = sum(question.id in verdicts for question in counted)
+        if len(counted) < _FEWEST_PAIRS:
+            raise SetupError(
+                f"Too little overlap: a baseline needs {_FEWEST_PAIRS} questions of ids 1 to 4, "
+                f"and {len(counted)} are selected. Select more."
+            )
         if shared < max(_FEWEST_PAIRS, len(counted) / 2):
             raise SetupError(
                 f"Too little overlap: the baseline {self.run} has {shared} of the {len(counted)} "
                 f"selected questions of ids 1 to 4, and needs half of them and {_FEWEST_PAIRS} at "
-                "least. Select the baseline's questions, or make a new baseline."
+                "least. Select the baseline's questions, or run the baseline again on all of these."
             )
 
     def check(self, pairing: Pairing | None, max_drop: float | None) -> Check:

@@ -33,7 +33,7 @@ class Threshold:
     @classmethod
     def parse(cls, text: str) -> Self:
         """``[CATEGORY.][METRIC=]VALUE``"""
-        target, _, value = text.rpartition("=")
+        target, _, value = text.replace(">=", "=").rpartition("=")
         scope, dot, metric = target.strip().lower().replace("-", "_").partition(".")
         if not dot:
             if scope and scope not in (*_SCOPES, *_METRICS):

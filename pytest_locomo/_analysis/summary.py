@@ -79,7 +79,10 @@ def _level(records: Sequence[Record], sources: Mapping[str, SourceMap]) -> Level
     levels = {level for key, memory in found for level in sources[key].levels(memory)}
     if levels:
         return "session" if "session" in levels else "turn"
-    return "model" if any(record.relevant is not None for record in records) else None
+    if any(record.relevant is not None for record in records):
+        return "model"
+    # Searches that all found nothing missed their evidence, sources or no sources.
+    return "turn" if not found and any(r.memories == () for r in records) else None
 
 
 def _retrieval(
@@ -187,7 +190,8 @@ def _search_warnings(
     if selective and 2 * whole > len(searches):
         notes.append(
             f"Warning: {whole:,} of {len(searches):,} searches returned about the whole "
-            "conversation, so this measures no retrieval. If that is meant, set selective = False."
+            "conversation, so this measures no retrieval. Lower --locomo-top-k, or have the "
+            "backend declare selective = False."
         )
     if level is None and any(memory.sources for memories, _ in searches for memory in memories):
         notes.append("Warning: the memories' sources are no turn or session ids, so are unused.")

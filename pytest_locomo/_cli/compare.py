@@ -19,7 +19,7 @@ def run(arguments: Namespace) -> int:
     names = [report.run for report in reports]
     for place, report in enumerate(reports):
         if names.count(report.run) > 1:
-            report.run += f" ({comparison.letter(place)})"
+            report.run += f" ({place + 1})"
     pairs = compare(reports)
     path = arguments.html or arguments.report_dir / f"compare-{slug('-'.join(names))[:100]}.html"
     write_text(path, page.comparison_page(reports, pairs))

@@ -3,6 +3,7 @@ from argparse import Namespace
 
 from .._analysis.baseline import Baseline
 from .._analysis.report import Report
+from .._errors import SetupError
 from .._files import write_text
 from .._render.mem0_layout import to_mem0
 from .sources import load_report
@@ -10,10 +11,12 @@ from .sources import load_report
 
 def run(arguments: Namespace) -> int:
     report, output = load_report(arguments.source, arguments), arguments.output
-    implied = "csv" if output and output.suffix.lower() == ".csv" else "mem0"
-    text = _render(report, arguments.format or implied)
+    implied = {".csv": "csv", ".json": "mem0"}.get(output.suffix.lower()) if output else "mem0"
+    if not (form := arguments.format or implied):
+        raise SetupError(f"{output} does not show its format. Give --format mem0, csv or baseline.")
+    text = _render(report, form)
     if report.subset:
-        print(f"Note: this run is a {report.subset}.", file=sys.stderr)
+        print(f"Note: this run is a subset ({report.subset}).", file=sys.stderr)
     if output:
         write_text(output, text)
     else:

@@ -3,6 +3,7 @@ from argparse import Namespace
 from .._errors import SetupError
 from .._render import terminal
 from .._render.outline import Block
+from .._run.store import RunIsLive
 from .._text import printable
 from .output import print_json, print_lines
 from .sources import Unreported, load_report, run_folder
@@ -11,6 +12,9 @@ from .sources import Unreported, load_report, run_folder
 def run(arguments: Namespace) -> int:
     try:
         report = load_report(arguments.source, arguments)
+    except RunIsLive:
+        print(f"INCOMPLETE: the run {printable(arguments.source)} is still going.")
+        return 1
     except Unreported as status:
         print(printable(str(status)))
         return 1
@@ -23,7 +27,7 @@ def run(arguments: Namespace) -> int:
     elif arguments.failures:
         entries = [entry for entry in entries if entry.outcome in ("wrong", "error")]
         document = {"questions": [entry.model_dump(mode="json") for entry in entries]}
-        lines = terminal.failures(entries) if entries else iter([("Nothing failed.", "good")])
+        lines = terminal.failures(report) if entries else iter([("Nothing failed.", "good")])
     else:
         page = run_folder(arguments.source, arguments) / "report.html"
         where = [Block(lines=["Its page:"], command=str(page))] if page.is_file() else []

@@ -17,7 +17,7 @@ from .._text import counted
 
 
 class Unreported(SetupError):
-    """The run was killed before it wrote a report."""
+    """The run was killed, or has only ingested."""
 
 
 def load_report(source: str, arguments: Namespace) -> Report:
@@ -28,12 +28,15 @@ def load_report(source: str, arguments: Namespace) -> Report:
     if (folder / FILE_NAME).is_file():
         return Report.load(read_json(folder / FILE_NAME), folder / FILE_NAME)
     if not folder.is_dir():
-        raise SetupError(f"{source!r} is neither a file nor a run in {arguments.report_dir}.")
+        raise SetupError(
+            f"{source!r} is neither a file nor a run in {arguments.report_dir}. "
+            "Check the name, or give --report-dir."
+        )
     with Store(folder) as store:
         selected = counted(len(store.fact("selected") or ()), "question")
         graded = len(store.questions_with("judge"))
         raise Unreported(
-            f"INCOMPLETE: the run {folder.name} was cut off with {graded:,} "
+            f"INCOMPLETE: the run {folder.name} has no report yet, with {graded:,} "
             f"of {selected} graded. To finish it, run: {store.fact('command')}"
         )
 

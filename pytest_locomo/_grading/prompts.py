@@ -19,7 +19,7 @@ class Prompt:
 
     @classmethod
     def read(cls, path: Path, placeholders: tuple[str, ...]) -> "Prompt":
-        template = "\n".join(read_text(path, MEGABYTE).strip().splitlines())
+        template = "\n".join(map(str.rstrip, read_text(path, MEGABYTE).strip().splitlines()))
         found = {match[1] for match in _PLACEHOLDER.finditer(template) if match[1]}
         problems = [f"has the unknown {{{name}}}" for name in sorted(found - {*placeholders})]
         problems += [f"lacks {{{name}}}" for name in placeholders if name not in found]

@@ -9,11 +9,13 @@ from .._text import brief
 
 _WORD = r"(?P<word>incorrect|correct|wrong)\b"
 _NEGATION = (
-    r"(?P<negation>(?:\bnot|n['\u2019]t|\bnever|\bcannot|\bneither|\bnor|\bnon|\bhardly)"
+    r"(?P<negation>(?:\bnot|n['\u2019]t|\bnever|\bcannot|\bneither|\bnor|\bnon|\bhardly"
+    r"|\bnothing|\bfar from|\bless than|\banything but|\bno longer|\bfails? to be)"
     r"(?:[^\w.,;:!?]+\w+){0,4}?[^\w.,;:!?]+)?"
 )
 _HEDGE = (
-    r"(?P<hedge>\b(?:part(?:ial)?ly|half|almost|nearly|somewhat|semi|whether|if)\b[^.,;:]{0,40}?)?"
+    r"(?P<hedge>\b(?:part(?:ial)?ly|half|almost|nearly|somewhat|semi|whether|if|unless|might|maybe"
+    r"|perhaps|may be|could be|unsure|doubt)\b[^.,;:]{0,40}?)?"
 )
 _MENTION = re.compile(rf"{_HEDGE}{_NEGATION}(?<![a-z]){_WORD}", re.I)
 _LABELLED = re.compile(
@@ -81,7 +83,8 @@ def _mentions(text: str) -> set[bool | None]:
 
 def _meaning(match: re.Match[str]) -> bool | None:
     approves = match["word"].lower() == "correct"
-    if match["hedge"] or match.string[match.end() :].startswith("?"):
+    wonders = re.search(r"\b(?:whether|if)\b", match["negation"] or "", re.I)
+    if match["hedge"] or wonders or match.string[match.end() :].startswith("?"):
         return None
     if match["negation"]:
         return False if approves else None  # "Not wrong" stops short of correct.

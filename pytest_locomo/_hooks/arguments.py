@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from .._errors import SetupError
-from .._text import redact
+from .._text import HIDDEN, is_secret, redact
 
 _PATHS = ("dataset", "answers", "answer_prompt", "judge_prompt", "errata", "report_dir", "baseline")
 _PATH_FLAGS = {
@@ -83,4 +83,9 @@ def finish_command(config: pytest.Config, run_id: str) -> str:
     if config.getini("locomo_token_budget"):
         arguments.append("--locomo-token-budget=0")
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    return join(["pytest", *map(redact, arguments), f"--locomo-run={run_id}"])
+    return join(["pytest", *map(_without_secret, arguments), f"--locomo-run={run_id}"])
+
+
+def _without_secret(argument: str) -> str:
+    name, equals, value = argument.removeprefix("--locomo-option=").partition("=")
+    return argument.removesuffix(value) + HIDDEN if equals and is_secret(name) else redact(argument)

@@ -179,7 +179,7 @@ def test_forgets(subject: Subject, first: str) -> None:
     deadline = time.monotonic() + _FORGETTING_SECONDS  # Hosted systems queue their deletions.
     while remembers() and time.monotonic() < deadline:
         time.sleep(0.5)
-    assert not remembers()
+    assert not remembers(), "A forgotten namespace can still be searched."
     assert "Quillfeather" in subject.recalls(first, PARROT), "It forgot another namespace too."
     bounded(subject.system.host.forget(doomed))
 

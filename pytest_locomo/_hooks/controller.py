@@ -100,12 +100,15 @@ class Controller:
             self._end(run, session, grace)
 
     def _end(self, run: Run, session: pytest.Session, grace: float) -> None:
+        stopped = run.brake.reason
         run.finish(grace)
         if run.problem and not (run.pipeline and run.store.phases()):
             raise usage_error(run.problem) from None
         if run.pipeline is None:
+            if stopped:
+                self._closing.append(Block(lines=[f"INCOMPLETE: {stopped}"], tone="bad"))
             if self._setup.gated:
-                self._closing = [Block(lines=["Gate FAILED: no question was run."], tone="bad")]
+                self._closing.append(Block(lines=["Gate FAILED: no question was run."], tone="bad"))
                 session.testsfailed += 1
         elif self._setup.settings.ingest_only:
             self._closing = _ingestion_summary(run)
@@ -133,9 +136,9 @@ class Controller:
                 terminalreporter.write_line(text, **({_MARKUP[tone]: True} if tone else {}))
 
         report, closing = self._report, list(terminal.render(self._closing))
-        if report and (wrong := [entry for entry in report.questions if entry.correct is False]):
+        if report and any(entry.correct is False for entry in report.questions):
             if self._setup.settings.show_wrong or self._config.get_verbosity() > 0:
-                write("wrong answers", terminal.failures(wrong))
+                write("wrong answers", terminal.failures(report))
             else:
                 closing.append(("--locomo-show-wrong prints the wrong answers.", ""))
         if report or closing:

@@ -78,10 +78,12 @@ def read_answers(path: Path, dataset: Dataset, fields: Fields) -> AnswerFile:
             extra.append(f"{row.place}: {brief(asked, 80)}")
         else:
             unmatched.append(f"{row.place}: {brief(asked, 80)}")
+    if answers and not any(answer.text for answer in answers.values()):
+        raise SetupError(f"Every {answer_field!r} in {path} is empty. Check --answer-field.")
     if not answers:
         raise SetupError(
             f"No row of {path} answers a question of the dataset {dataset.name!r}. "
-            "Name the dataset that it was made from, or check --question-field."
+            f"Name the dataset that it was made from, and check its {question_field!r} field."
         )
     adversarial = any(dataset.questions[key].category == ADVERSARIAL for key in answers)
     expected = [q for q in dataset.questions.values() if adversarial or q.category != ADVERSARIAL]

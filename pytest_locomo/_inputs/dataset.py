@@ -2,8 +2,10 @@
 
 import hashlib
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import groupby
 from pathlib import Path
@@ -62,7 +64,7 @@ class _Node:
     def text(self, *, may_be_empty: bool = False) -> str:
         if not isinstance(self.value, str | int | float):
             raise self.fail("expected text")
-        text = well_formed(str(self.value)).strip()
+        text = unicodedata.normalize("NFC", well_formed(str(self.value))).strip()
         if not (text or may_be_empty):
             raise self.fail("is empty. Fill it in")
         return text
@@ -127,7 +129,9 @@ def _entries(root: _Node) -> list[tuple[str, _Node]]:
 
 def _conversation(identifier: str, index: int, dialogue: _Node) -> Conversation:
     flat = isinstance(dialogue.value, list)
-    sessions = tuple(_flat_sessions(dialogue) if flat else _numbered_sessions(dialogue))
+    sessions = _one_spelling(
+        list(_flat_sessions(dialogue) if flat else _numbered_sessions(dialogue))
+    )
     if not sessions:
         raise dialogue.fail("it has no turns. Add a 'session_1'")
     turns = [turn for session in sessions for turn in session.turns]
@@ -138,8 +142,20 @@ def _conversation(identifier: str, index: int, dialogue: _Node) -> Conversation:
         seen.add(turn.id)
     fields = {} if flat else dialogue.fields()
     named = [fields[key].text() for key in ("speaker_a", "speaker_b") if key in fields]
-    speakers = tuple(dict.fromkeys([*named, *(turn.speaker for turn in turns)]))
-    return Conversation(identifier, speakers, sessions, index)
+    speakers = {name.casefold(): name for name in (*named, *(turn.speaker for turn in turns))}
+    return Conversation(identifier, tuple(speakers.values()), sessions, index)
+
+
+def _one_spelling(sessions: Sequence[Session]) -> tuple[Session, ...]:
+    """Backends keep a store for each speaker, so "ANA" must not become a third one."""
+    counts = Counter(turn.speaker for session in sessions for turn in session.turns)
+    usual = {name.casefold(): name for name, _ in reversed(counts.most_common())}
+    if len(usual) == len(counts):
+        return tuple(sessions)
+    return tuple(
+        replace(s, turns=tuple(replace(t, speaker=usual[t.speaker.casefold()]) for t in s.turns))
+        for s in sessions
+    )
 
 
 def _numbered_sessions(dialogue: _Node) -> Iterator[Session]:

@@ -13,6 +13,7 @@ from .._errors import SetupError
 from .._files import SIZE_LIMIT, parse_json, read_text
 
 _SEPARATORS = ",;\t|"
+_IS_JSON = {".json": True, ".jsonl": True, ".csv": False, ".tsv": False}
 _HEADER_WITHIN = 50
 _DEEPEST_GROUP = 4
 
@@ -43,12 +44,14 @@ def read_rows(path: Path, question_fields: Collection[str]) -> list[Row]:
     """Every row that has one of ``question_fields``, which is how rows are told from the rest."""
     text = read_text(path)
     marks = {*question_fields, *(name.partition(".")[0] for name in question_fields)}
-    tabular = path.suffix.lower() in (".csv", ".tsv") or not text.lstrip().startswith(("[", "{"))
-    rows = list(_csv_rows(text, path, marks) if tabular else _json_rows(text, path, marks))
+    if not text.strip():
+        raise SetupError(f"{path} is empty. Export it again.")
+    is_json = _IS_JSON.get(path.suffix.lower(), text.lstrip().startswith(("[", "{")))
+    rows = list(_json_rows(text, path, marks) if is_json else _csv_rows(text, path, marks))
     if not rows:
         raise SetupError(
             f"{path} has no rows with a {next(iter(question_fields))!r} field. "
-            "Name the field that holds the question with --question-field."
+            "Check that it has a header and rows, or name that field with --question-field."
         )
     return rows
 
@@ -58,7 +61,11 @@ def _respell(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _json_rows(text: str, path: Path, marks: set[str]) -> Iterator[Row]:
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    lines = [
+        (number, line)
+        for number, line in enumerate(io.StringIO(text, newline=None), 1)
+        if line.strip()
+    ]
     if len(lines) > 1 and _is_json(lines[0][1]):
         for number, line in lines:
             yield from _walk(parse_json(line, path, number), marks, f"line {number}", None, 0)
@@ -79,7 +86,10 @@ def _walk(value: Any, marks: set[str], place: str, group: str | None, depth: int
         return
     if isinstance(value, list):
         for index, item in enumerate(value):
-            yield from _walk(item, marks, f"{place}[{index}]", group, depth + 1)
+            found = list(_walk(item, marks, f"{place}[{index}]", group, depth + 1))
+            # A row that lacks its question must be counted, not passed over.
+            stray = not found and isinstance(item, dict) and _holds_rows(value, marks)
+            yield from [Row(f"{place}[{index}]", group, _respell(item))] if stray else found
     elif isinstance(value, dict):
         fields = _respell(value)
         if marks & fields.keys():
@@ -88,6 +98,11 @@ def _walk(value: Any, marks: set[str], place: str, group: str | None, depth: int
             for key, item in value.items():
                 name = key if isinstance(item, list) else group
                 yield from _walk(item, marks, f"{place}[{key!r}]", name, depth + 1)
+
+
+def _holds_rows(items: list[Any], marks: set[str]) -> bool:
+    sampled = (item for item in items[:_HEADER_WITHIN] if isinstance(item, dict))
+    return any(marks & _respell(item).keys() for item in sampled)
 
 
 def _csv_rows(text: str, path: Path, marks: set[str]) -> Iterator[Row]:

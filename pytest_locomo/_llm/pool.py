@@ -182,6 +182,11 @@ class _Attempts:
         never_reached = response.status == 0 and not server.successes
         patience = min(self._patience, _CONNECT_PATIENCE) if never_reached else self._patience
         outlasted = now - self._failing_since >= patience and self._failures > 2
+        if outlasted and never_reached:
+            raise SetupError(
+                f"Cannot reach {self._request.endpoint} ({faults.describe(response)}). "
+                "Start the server, or check its address."
+            )
         if outlasted or self._own_failures >= _TRIES_WHILE_OTHERS_SUCCEED:
             raise StepFailed(f"{self._request.model} kept failing ({faults.describe(response)})")
 

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 
 from .._analysis.comparison import Comparison
 from .._analysis.report import Report
+from .._model import ADVERSARIAL, CATEGORY_IDS
 from .outline import Block, caveat, describe_system, interval, number, score_rows
 
+_ROW_ORDER = (*(c for c in CATEGORY_IDS if c != ADVERSARIAL), "overall", "undisputed", ADVERSARIAL)
 _COLUMNS = 7  # As many runs as fit beside each other in 80 columns.
 
 
 def outline(reports: Sequence[Report], comparisons: Sequence[Comparison]) -> list[Block]:
-    letters = {report.run: letter(place) for place, report in enumerate(reports)}
+    letters = {report.run: letter(place, report) for place, report in enumerate(reports)}
     key = [
         f"{letters[report.run]}: {report.run}: {describe_system(report)}"
         + (f" ({note})" if (note := caveat(report)) else "")
@@ -25,13 +27,15 @@ def outline(reports: Sequence[Report], comparisons: Sequence[Comparison]) -> lis
     ]
 
 
-def letter(place: int) -> str:
-    return chr(ord("A") + place) if place < 26 else str(place + 1)
+def letter(place: int, report: Report) -> str:
+    """With a star if its score is that of a sample, a slice or an incomplete run."""
+    name = chr(ord("A") + place) if place < 26 else str(place + 1)
+    return f"{name}*" if caveat(report) else name
 
 
 def _side_by_side(reports: Sequence[Report], letters: dict[str, str]) -> list[list[str]]:
     columns = [{name: scores.judge for name, scores in score_rows(report)} for report in reports]
-    names = dict.fromkeys(name for column in columns for name in column)
+    names = [name for name in _ROW_ORDER if any(name in column for column in columns)]
     return [
         ["category", *(letters[report.run] for report in reports)],
         *([name, *(number(column.get(name)) for column in columns)] for name in names),
@@ -52,13 +56,12 @@ def _verdict(comparison: Comparison) -> Block:
     leader = comparison.a if comparison.difference > 0 else comparison.b
     ends = comparison.interval
     spread = (
-        f"95% interval {interval(ends, '+.4f')}"
-        if ends
-        else "too few conversations for an interval"
+        f"95% interval {interval(ends, '+.4f')}" if ends else "too few conversations to resample"
     )
     lines = [
         "A tie: chance could explain the difference." if comparison.tie else f"{leader} is better.",
-        f"Difference {comparison.difference:+.4f} on {comparison.count:,} shared questions, {spread}.",
+        f"Difference {comparison.difference:+.4f} on {comparison.count:,} shared questions, "
+        f"{spread}.",
         f"Wins {comparison.wins}, losses {comparison.losses}, p = {comparison.p_value:.2g}.",
     ]
     if not comparison.tie and ends and ends[0] <= 0 <= ends[1]:

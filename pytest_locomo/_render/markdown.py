@@ -14,7 +14,7 @@ _MARKS = {"good": "\N{WHITE HEAVY CHECK MARK} ", "bad": "\N{CROSS MARK} "}
 
 def summary(report: Report) -> str:
     lost = set(report.baseline.lost[:_LOSSES_SHOWN]) if report.baseline else set()
-    losses = [wrong_answer(entry) for entry in report.questions if entry.id in lost]
+    losses = [wrong_answer(entry, lost=True) for entry in report.questions if entry.id in lost]
     blocks = [Block(lines=[describe_system(report)]), *findings(report)]
     blocks += [score_table(report), *reversed(details(report))]
     blocks += [Block(loss.title, [brief(line) for line in loss.lines]) for loss in losses]

@@ -96,9 +96,10 @@ def describe_system(report: Report) -> str:
     return f"{system} on {settings.get('dataset')}; answers: {answerer}; judge: {judge}"
 
 
-def wrong_answer(entry: Entry) -> Block:
+def wrong_answer(entry: Entry, *, lost: bool = False) -> Block:
     lines = answer_lines(entry.question, entry.gold, entry.answer, entry.error or entry.reason)
-    return Block(f"{entry.id}: {entry.cause or entry.outcome}", lines)
+    flip = ", lost since the baseline" if lost else ""
+    return Block(f"{entry.id}: {entry.cause or entry.outcome}{flip}", lines)
 
 
 def _titled(title: str, report: Report) -> str:

@@ -16,7 +16,7 @@ from .._analysis.report import Entry, Report, Scores
 from .._analysis.ruler import spell
 from .._text import printable
 from . import comparison
-from .outline import Block, caveat, describe_system, details, findings, score_rows, score_table
+from .outline import Block, describe_system, details, findings, score_rows, score_table
 
 _DATA_BUDGET = 9_000_000
 _SHORTEST_CLIP = 40
@@ -102,7 +102,7 @@ def comparison_page(reports: Sequence[Report], comparisons: Sequence[Comparison]
 def _chart(reports: Sequence[Report], title: str, measure: str, scale: float) -> _Chart:
     chart = _Chart(title, [], [])
     for place, report in enumerate(reports):
-        label = comparison.letter(place) + ("*" if caveat(report) else "")
+        label = comparison.letter(place, report)
         if (spread := report.measures.get(measure)) and report.overall.judge_interval:
             chart.points.append(_Point(label, spread.p50 * scale, report.overall))
         else:

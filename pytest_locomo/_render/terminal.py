@@ -16,8 +16,12 @@ def summary(report: Report) -> Iterator[Line]:
     return render([Block(lines=[f"{report.run}: {describe_system(report)}"]), *outline(report)])
 
 
-def failures(entries: Iterable[Entry]) -> Iterator[Line]:
-    return render(wrong_answer(entry) for entry in entries if entry.outcome in ("wrong", "error"))
+def failures(report: Report) -> Iterator[Line]:
+    """Those that the baseline got right come first."""
+    lost = set(report.baseline.lost) if report.baseline else set()
+    failed = [entry for entry in report.questions if entry.outcome in ("wrong", "error")]
+    failed.sort(key=lambda entry: entry.id not in lost)
+    return render(wrong_answer(entry, lost=entry.id in lost) for entry in failed)
 
 
 def question(report: Report, entry: Entry) -> Iterator[Line]:

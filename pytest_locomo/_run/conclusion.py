@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from .. import _registry
 from .._analysis import costs
 from .._analysis.comparison import pair
 from .._analysis.gate import void
@@ -66,6 +67,10 @@ def _notes(run: Run, report: Report) -> Iterator[str]:
             f"{counted(len(run.sites.ingested), 'conversation')} had to be ingested again: "
             f"{setup.settings.reuse} kept no memories of them."
         )
+    if run.code_changed:
+        yield "Warning: the backend's code changed during this run, so its results are a mix."
+    if setup.overridden and setup.needs_backend and setup.backend in _registry.installed():
+        yield f"Warning: this is conftest.py's backend, and not the built-in {setup.backend}."
     if run.cache and run.cache.problem:
         yield run.cache.problem
     if file := setup.answer_file:

@@ -44,6 +44,7 @@ class Profile:
     ingest_options: tuple[str, ...]
     options: dict[str, Any]
     details: dict[str, str]
+    source: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,6 +133,7 @@ class BackendHost:
                 forgets=can_forget(backend),
                 ingest_options=tuple(backend.ingest_options),
                 options=self._options,
+                source=_registry.source_hash(type(backend)),
                 details={str(key): redact(str(value)) for key, value in details.items()},
             )
 
@@ -203,7 +205,8 @@ def translate(error: BaseException) -> Exception:
             return kind(brief(str(error), 1000))
     frames = traceback.extract_tb(error.__traceback__)
     own = [f for f in frames if "site-packages" not in f.filename and not _is_ours(f.filename)]
-    place = "".join(f" ({Path(frame.filename).name}:{frame.lineno})" for frame in own[-1:])
+    trail = " > ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in own[-4:])
+    place = f" ({trail})" if trail else ""
     failure = ConnectionFailed if isinstance(error, ConnectionError | TimeoutError) else StepFailed
     return failure(f"{type(error).__name__}: {brief(str(error))}{place}")
 

@@ -1,12 +1,13 @@
 """Which stored work a run may build on: its own, or that of the run it reuses."""
 
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from .._analysis.ruler import Ruler, differences
 from .._errors import SetupError
 from .._files import unwritable
+from .._model import Question
 from .store import BACKEND_FOLDER, Store
 
 # Once a phase has stored work, these parts of the ruler cannot change.
@@ -39,6 +40,19 @@ def require_compatible(
             f"The work stored for {origin} and these settings differ in {'; '.join(found)}. "
             "Use the stored settings, or start a new run, which --locomo-reuse can build on it."
         )
+
+
+def code_changed(store: Store, source: str | None, selected: Sequence[Question]) -> bool:
+    """Mending a backend to finish a run is allowed. Passing off old results as its own is not."""
+    stored = (store.fact("ruler") or {}).get("backend_source")
+    if stored in (None, source) or "search" not in store.phases():
+        return False
+    if selected and {question.id for question in selected} <= store.questions_with("judge"):
+        raise SetupError(
+            f"The backend's code has changed since the run {store.folder.name!r} graded these "
+            "questions, and resuming would not call it. Give --locomo-run a new name."
+        )
+    return True
 
 
 def seed(store: Store, source: Store, start: str, label: str) -> None:

@@ -41,6 +41,7 @@ class Run:
         self.shares: dict[str, int] = {}
         self.finished: dict[str, Record] = {}
         self.delivered: set[str] = set()
+        self.code_changed = False
         self.pipeline: Pipeline | None = None
         self.problem: SetupError | None = None
         self.cache = ReplyCache(cache_folder) if cache_folder else None
@@ -123,8 +124,12 @@ class Run:
             "backend_options": profile.options,
             "top_k": self.setup.settings.top_k or profile.top_k,
             "selective": profile.selective,
+            "backend_source": profile.source,
         }
         reuse.require_compatible(self.store, facts, profile.ingest_options)
+        self.code_changed |= reuse.code_changed(
+            self.store, profile.source, self.selection.questions
+        )
         self.ruler |= facts
 
     async def outcome(self, site: Site, conversation: str, key: str) -> Any:

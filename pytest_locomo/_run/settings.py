@@ -74,7 +74,7 @@ class Settings(BaseModel):
         return [
             (
                 not (self.backend or self.answers or self.reuse),
-                "That flag needs a run. Add --locomo-backend=NAME or --locomo-answers=FILE.",
+                "Add --locomo-backend=NAME or --locomo-answers=FILE, to start a run or resume one.",
             ),
             (
                 self.answers and (self.backend or self.reuse or self.ingest_only),

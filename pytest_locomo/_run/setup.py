@@ -39,7 +39,7 @@ class Setup:
         self, settings: Settings, folders: Sequence[Path], *, overridden: bool, own_tests: bool
     ) -> None:
         """``overridden`` is for a backend from conftest.py, which ``own_tests`` may also bring."""
-        self._overridden = overridden
+        self.overridden = overridden
         self.settings = settings
         self.backend = settings.backend
         self.options = _registry.parse_options(settings.option)
@@ -48,7 +48,7 @@ class Setup:
         """The questions to run, where a file or an earlier run limits them."""
         self.available: set[str] | None = None
         """Those of them that it has the work for."""
-        self.headline = ""
+        self.headline = "from conftest.py" if overridden else ""
         self._dataset_choice = settings.dataset
         guard_secrets(self.options)
 
@@ -99,7 +99,7 @@ class Setup:
         dataset = self._dataset_choice
         return {
             "backend": self.backend,
-            "named": not self._overridden,
+            "named": not self.overridden,
             "options": {
                 name: value
                 for name, value in self.options.items()
@@ -169,6 +169,8 @@ class Setup:
         """What is known so far. A started backend and a reused run each add their part."""
         settings = self.settings
         ruler: Ruler = {"backend": self.backend, **dataset_ruler(self.dataset)}
+        if self.backend and self.needs_backend and not self.overridden:
+            ruler["backend_version"] = _registry.version(self.backend)
         if settings.top_k and not self.answer_file:
             ruler["top_k"] = settings.top_k
         if self.answerer:
@@ -196,6 +198,8 @@ class Setup:
                 f"The baseline {name!r} is neither a file nor a finished run in "
                 f"{self.settings.report_dir}. Check its name."
             )
+        if path.resolve() == (self.folder / REPORT).resolve():
+            raise SetupError("A run cannot be its own baseline. Give --locomo-run a new name.")
         baseline = Baseline.read(path)
         baseline.require_same_ruler(self.ruler)
         return baseline

@@ -67,10 +67,11 @@ class Store:
                 f"There is no run {folder.name!r} in {folder.parent}. "
                 "Check its name and the report folder."
             )
+        patience = 0.5 if create else 5  # Runs that reuse one run each hold it for a moment.
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self._db = sqlite3.connect(
-                self._path, timeout=0.5, isolation_level=None, check_same_thread=False
+                self._path, timeout=patience, isolation_level=None, check_same_thread=False
             )
         except (OSError, sqlite3.Error) as error:
             raise unwritable(self._path, error) from None
