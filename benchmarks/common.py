@@ -35,7 +35,7 @@ def measure(command, folder, **environment):
             with suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(member.memory_info().rss for member in family))
-                process.wait(0.1)
+                process.wait(0.25)
         if process.wait():
             output.seek(0)
             sys.exit(output.read()[-2000:])

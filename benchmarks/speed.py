@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import aiohttp
 from common import HERE, LOCOMO, measure, model_server, pytest_command
 
-REPEATS = 3
+REPEATS = 5
 FLAGS = ("-m", "not adversarial", "--locomo-concurrency=64")
 
 
@@ -41,8 +41,9 @@ commands = {"one process": pytest_command(*FLAGS), "-n 8": pytest_command(*FLAGS
 if sys.argv[1:]:
     commands["inspect-ai"] = [sys.argv[1], HERE / "inspect_task.py", LOCOMO]
 with model_server() as server:
-    floor = median(asyncio.run(bare_client(server["OPENAI_BASE_URL"])) for _ in range(REPEATS))
+    floor = median(asyncio.run(bare_client(server["OPENAI_BASE_URL"])) for _ in range(3))
     print(f"{'floor':12} {floor:6.1f} s")
     for name, command in commands.items():
-        cost = median_low(fresh(command, server) for _ in range(REPEATS))
-        print(f"{name:12} {cost} {cost.seconds / floor:5.2f} x floor")
+        costs = sorted(fresh(command, server) for _ in range(1 if "inspect" in name else REPEATS))
+        cost, span = median_low(costs), f"{costs[0].seconds:.1f} to {costs[-1].seconds:.1f} s"
+        print(f"{name:12} {cost} {cost.seconds / floor:5.2f} x floor ({span})")

@@ -98,6 +98,12 @@ def test_metrics_are_fractions(answer, gold):
         assert 0 <= score <= 1
 
 
+@given(st.lists(st.sampled_from(["gonna", "it's", "a-b", "b.", '"so"', "(3,000)", "no,", "é"])))
+def test_word_by_word_gives_nltks_own_tokens(chunks):
+    text = " ".join(chunks)
+    assert overlap.words(text) == overlap._TOKENIZER.tokenize(text)
+
+
 def judged(question, gold, answer):
     category = "single_hop" if gold else "adversarial"
     return lexical.judge(Question("id", "c", category, question, gold), answer)[0]

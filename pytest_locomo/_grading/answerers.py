@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from .._errors import StepFailed
@@ -19,9 +20,13 @@ def context(memories: Sequence[Memory]) -> str:
 
 def dated(memory: Memory) -> str:
     time = memory.time
-    if isinstance(time, datetime):
-        time = f"{time:%A} {time.day} {time:%B %Y, %H:%M}"
-    return f"[{time}] {memory.text}" if time else memory.text
+    spelt = _spell(time.replace(tzinfo=None)) if isinstance(time, datetime) else time
+    return f"[{spelt}] {memory.text}" if spelt else memory.text
+
+
+@lru_cache(maxsize=4096)
+def _spell(time: datetime) -> str:
+    return f"{time:%A} {time.day} {time:%B %Y, %H:%M}"
 
 
 @dataclass(frozen=True)

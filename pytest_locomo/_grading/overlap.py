@@ -14,27 +14,13 @@ from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
 
 from .._model import ADVERSARIAL, Question
 
-
-def _tokenizer() -> NLTKWordTokenizer:
-    def plain(rules: Sequence[tuple[Any, str]]) -> list[tuple[re.Pattern[str], str]]:
-        return [(re.compile(rule.pattern), replacement) for rule, replacement in rules]
-
-    tokenizer = NLTKWordTokenizer()
-    # Newer NLTK splits a quote off the word that it opens. The published scores were made without.
-    tokenizer.STARTING_QUOTES = plain(tokenizer.STARTING_QUOTES[:4])
-    # Its timed patterns give up the interpreter on every call, which is slow beside other threads.
-    tokenizer.ENDING_QUOTES = plain(tokenizer.ENDING_QUOTES)
-    tokenizer.PUNCTUATION = plain(tokenizer.PUNCTUATION)
-    tokenizer.PARENS_BRACKETS, tokenizer.DOUBLE_DASHES = plain(
-        [tokenizer.PARENS_BRACKETS, tokenizer.DOUBLE_DASHES]
-    )
-    return tokenizer
-
-
-_TOKENIZER = _tokenizer()
+_TOKENIZER = NLTKWordTokenizer()
+# Newer NLTK splits a quote off the word that it opens. The published scores were made without.
+_TOKENIZER.STARTING_QUOTES = _TOKENIZER.STARTING_QUOTES[:4]
 _SMOOTHING = SmoothingFunction().method1
 # Stands in for Punkt, which needs a download. Three letters rule out initials and most titles.
 _SENTENCE_END = re.compile(r"(?<=\w{3}[.!?])\s+")
+_RUN_TOGETHER = {"cannot", "gimme", "gonna", "gotta", "lemme", "wanna"}
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _FILLERS = re.compile(r"\b(?:a|an|the|and)\b")
 _stem = lru_cache(maxsize=50_000)(PorterStemmer().stem)
@@ -58,7 +44,7 @@ def f1(answer: str, gold: str) -> float:
 
 
 def bleu(answer: str, gold: str) -> float:
-    return float(sentence_bleu([_words(gold)], _words(answer), (1,), _SMOOTHING))
+    return float(sentence_bleu([words(gold)], words(answer), (1,), _SMOOTHING))
 
 
 def paper_f1(answer: str, gold: str, category: str) -> float:
@@ -72,10 +58,24 @@ def paper_f1(answer: str, gold: str, category: str) -> float:
     return _count_f1(_stems(answer), _stems(gold))
 
 
-def _words(text: str) -> list[str]:
-    return [
-        word for part in _SENTENCE_END.split(text.lower()) for word in _TOKENIZER.tokenize(part)
-    ]
+def words(text: str) -> list[str]:
+    """NLTK's tokens. It takes 0.5 ms a sentence, so it is asked word by word, and remembered."""
+    tokens: list[str] = []
+    for sentence in _SENTENCE_END.split(text.lower()):
+        chunks = sentence.split()
+        for place, chunk in enumerate(chunks, 1):
+            if chunk.isalnum() and chunk not in _RUN_TOGETHER:
+                tokens.append(chunk)
+            else:
+                tokens += _split(chunk, ends_sentence=place == len(chunks))
+    return tokens
+
+
+@lru_cache(maxsize=50_000)
+def _split(chunk: str, *, ends_sentence: bool) -> tuple[str, ...]:
+    # Only the full stop that ends a sentence is a token of its own.
+    tokens = _TOKENIZER.tokenize(chunk) if ends_sentence else _TOKENIZER.tokenize(f"{chunk} x")[:-1]
+    return tuple(tokens)
 
 
 def _stems(text: str) -> list[str]:

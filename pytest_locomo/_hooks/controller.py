@@ -13,6 +13,7 @@ from .._render.folder import write_reports
 from .._render.outline import Block
 from .._run.conclusion import conclude
 from .._run.link import SameProcess
+from .._run.pace import Pace
 from .._run.run import Run
 from .._run.setup import Setup, answering_model
 from .._run.store import BACKEND_FOLDER
@@ -48,10 +49,11 @@ class Controller:
             register(Collection(config, self._briefing, lambda _: None), "locomo-collection")
             return
         distributed = config.pluginmanager.has_plugin("dsession")
+        workers = _worker_count(config) if distributed else None
         try:
             run = self._run = Run(
                 self._setup,
-                workers=_worker_count(config) if distributed else 1,
+                Pace.of(self._setup, workers, stops_early=bool(config.getoption("maxfail"))),
                 cache_folder=self._cache_folder(),
                 command=finish_command(config, self._setup.run_id),
             )

@@ -45,6 +45,7 @@ class ReplyCache:
                 )
                 self._connection.executescript(
                     "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                    "PRAGMA wal_autocheckpoint = 10000;"
                     "CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, reply, refused)"
                 )
             return self._connection.execute(statement, values).fetchone()

@@ -20,7 +20,14 @@ _SLOW_FAILURES_OF_AN_OUTAGE = 3
 
 class Pipeline:
     def __init__(
-        self, setup: Setup, store: Store, sites: Sites, pool: ModelPool, brake: Brake, top_k: int
+        self,
+        setup: Setup,
+        store: Store,
+        sites: Sites,
+        pool: ModelPool,
+        brake: Brake,
+        slots: RankedSlots,
+        top_k: int,
     ) -> None:
         self.worked_on: set[str] = set()
         self.began_at: float | None = None
@@ -30,7 +37,7 @@ class Pipeline:
         self._pool = pool
         self._brake = brake
         self._top_k = top_k
-        self._slots = RankedSlots(setup.settings.concurrency)
+        self._slots = slots
         self._slow_failures = 0
 
     async def evaluate(self, question: Question, rank: int) -> Record:

@@ -6,6 +6,7 @@ Workers hold the backends and run the tests, but only this pays, stores and coun
 import asyncio
 import shutil
 import threading
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
@@ -15,27 +16,28 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from .._errors import RunStopped, SetupError, StepFailed
-from .._llm.brake import Brake
+from .._llm.brake import POLL_SECONDS, Brake
 from .._llm.cache import ReplyCache
 from .._llm.pool import ModelPool
 from .._model import Question, Record
 from .._text import counted
 from . import reuse
 from .link import Peer
+from .pace import Pace
 from .pipeline import Pipeline
 from .relay import relay
 from .selection import Selection, share_out
 from .setup import Setup
 from .sites import Site, Sites
+from .slots import RankedSlots
 from .store import Store
 from .threads import EventLoop, cancel_others, settled, wait_for
 
 T = TypeVar("T")
-_LINGER_SECONDS = 0.02  # A test that had to wait waits a little more, so that the next need not.
 
 
 class Run:
-    def __init__(self, setup: Setup, workers: int, cache_folder: Path | None, command: str) -> None:
+    def __init__(self, setup: Setup, pace: Pace, cache_folder: Path | None, command: str) -> None:
         self.setup = setup
         self.selection = Selection([])
         self.shares: dict[str, int] = {}
@@ -55,7 +57,7 @@ class Run:
         except SetupError:
             self.close()
             raise
-        self._workers = workers
+        self._pace = pace
         self._command = command
         self._pool = ModelPool(setup.settings.limits, self.brake, self.cache, self.store.add_call)
         self._beginning: asyncio.Task[None] | None = None
@@ -102,7 +104,7 @@ class Run:
 
     def plan(self, selection: Selection) -> None:
         self.selection = selection
-        self.shares = share_out(selection.questions, self._workers)
+        self.shares = share_out(selection.questions, self._pace.workers)
 
     def check_plan(self) -> None:
         setup, selection = self.setup, self.selection
@@ -144,7 +146,7 @@ class Run:
             stopped = asyncio.create_task(self.brake.pulled.wait())
             await asyncio.wait([task, stopped], return_when=asyncio.FIRST_COMPLETED)
             stopped.cancel()
-            await asyncio.sleep(_LINGER_SECONDS)
+            await self._linger_on()
         if not task.done():
             raise RunStopped(self.brake.reason)
         self.delivered.add(key)
@@ -152,6 +154,13 @@ class Run:
 
     async def relay(self, *request: Any) -> tuple[dict[str, Any], bool]:
         return await relay(self._pool, *request)
+
+    async def _linger_on(self) -> None:
+        deadline = time.monotonic() + self._pace.linger
+        while len(self.finished) < len(self._tasks) and time.monotonic() < deadline:
+            if self.brake.reason or self.setup.settings.ingest_only:
+                return
+            await asyncio.sleep(POLL_SECONDS)
 
     async def _begin(self) -> None:
         self.brake.check()
@@ -166,8 +175,10 @@ class Run:
             "command": self._command,
         }.items():
             self.store.set_fact(name, value)
-        top_k = self.ruler.get("top_k", 0)
-        self.pipeline = Pipeline(setup, self.store, self.sites, self._pool, self.brake, top_k)
+        top_k, slots = self.ruler.get("top_k", 0), RankedSlots(self._pace.questions_at_once)
+        self.pipeline = Pipeline(
+            setup, self.store, self.sites, self._pool, self.brake, slots, top_k
+        )
         # Ranks count within a share, so that every worker's tests get results from the start.
         ranks: Counter[int] = Counter()
         for question in questions:

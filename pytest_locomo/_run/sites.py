@@ -59,6 +59,7 @@ class Sites:
         self._brake = brake
         self._owners: dict[str, Site] = {}
         self._claimed = asyncio.Event()
+        self._searches = asyncio.Semaphore(settings.concurrency)
         self._ingestions: dict[tuple[Site, str], asyncio.Task[str]] = {}
         self._ingest_slots: dict[asyncio.Semaphore | None, asyncio.Semaphore] = {}
         self._shared_calls: asyncio.Semaphore | None = None
@@ -104,7 +105,8 @@ class Sites:
 
     async def search(self, place: Place, query: str, limit: int) -> Found:
         async def search() -> Found:
-            found: Found = await self._call(place.site, "search", place.namespace, query, limit)
+            async with self._searches:
+                found: Found = await self._call(place.site, "search", place.namespace, query, limit)
             return replace(found, memories=found.memories[:limit])
 
         return await _retried(search, _SEARCH_TRIES)

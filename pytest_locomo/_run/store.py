@@ -20,6 +20,13 @@ FILE_NAME = "run.sqlite"
 BACKEND_FOLDER = "backend"
 _ROWS_A_STATEMENT = 400
 _BILLING_SECONDS = 0.1
+_PRAGMAS = (
+    "locking_mode = EXCLUSIVE",
+    "page_size = 1024",  # Every step is a commit, and a commit writes whole pages.
+    "journal_mode = WAL",
+    "synchronous = NORMAL",
+    "wal_autocheckpoint = 10000",  # Each checkpoint waits for the disk, and all calls with it.
+)
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
@@ -175,7 +182,7 @@ class Store:
         self._run("COMMIT")
 
     def _prepare(self) -> None:
-        for setting in ("locking_mode = EXCLUSIVE", "journal_mode = WAL", "synchronous = NORMAL"):
+        for setting in _PRAGMAS:
             self._run(f"PRAGMA {setting}")
         [(version,)] = self._run("PRAGMA user_version")
         if version:
