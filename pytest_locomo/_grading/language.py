@@ -44,16 +44,17 @@ _STEMMER = Stemmer.Stemmer("english")
 @lru_cache(maxsize=256)
 def normalise(text: str) -> str:
     """Lower case, without accents or contractions."""
-    text = unicodedata.normalize("NFKD", text.casefold().replace("\u2019", "'"))
-    text = re.sub(r"[\u0300-\u036f]", "", text)
-    text = re.sub(r"n't\b|(?<=\bcan)not\b", " not", text)
-    return re.sub(r"'(?:s|d|ll|re|ve|m)\b|(?<=\d),(?=\d{3}\b)", "", text)
+    text = text.casefold().replace("\u2019", "'")
+    if not text.isascii():
+        text = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
+    text = text.replace("n't", " not").replace("cannot", "can not")
+    return re.sub(r",(?<=\d,)(?=\d{3}\b)", "", re.sub(r"'(?:s|d|ll|re|ve|m)\b", "", text))
 
 
 def with_digits(text: str) -> str:
     """Normalised text, with "twenty-one" as 21."""
     text = _NUMBER_WORD.sub(lambda word: str(NUMBERS[word[0]]), text)
-    return re.sub(r"\b([2-9])0-([1-9])\b", r"\1\2", text)
+    return re.sub(r"\b([2-9])0-([1-9])\b", r"\1\2", text) if "0-" in text else text
 
 
 def stems(text: str) -> list[str]:

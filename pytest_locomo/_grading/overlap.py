@@ -64,10 +64,13 @@ def words(text: str) -> list[str]:
     for sentence in _SENTENCE_END.split(text.lower()):
         chunks = sentence.split()
         for place, chunk in enumerate(chunks, 1):
-            if chunk.isalnum() and chunk not in _RUN_TOGETHER:
-                tokens.append(chunk)
+            ends_sentence = place == len(chunks)
+            closes = chunk[-1] in (".,!?" if ends_sentence else ",!?")
+            word = chunk[:-1] if closes else chunk
+            if word.isalnum() and word not in _RUN_TOGETHER:
+                tokens += (word, chunk[-1]) if closes else (word,)
             else:
-                tokens += _split(chunk, ends_sentence=place == len(chunks))
+                tokens += _split(chunk, ends_sentence=ends_sentence)
     return tokens
 
 

@@ -23,4 +23,4 @@ class Pace:
         queuing = calls if calls >= _WIDE and setup.models and not stops_early else 0
         # With no network to wait for, the run and its tests would only fight for the interpreter.
         takes_turns = not (setup.models or workers or stops_early)
-        return cls(workers or 1, calls + queuing, 5.0 if takes_turns else 0.02)
+        return cls(workers or 1, calls + queuing, 10.0 if takes_turns else 0.02)
