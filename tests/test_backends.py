@@ -1,11 +1,13 @@
 """Each built-in, through its real SDK."""
 
 import json
+import sys
 from collections import Counter
 from contextlib import ExitStack
 from importlib.metadata import version
 from importlib.util import find_spec
 from itertools import count
+from pathlib import Path
 
 import pytest
 
@@ -131,7 +133,7 @@ def test_clean_removes_only_that_runs_namespaces(project, system, name):
     subject = system(name)
     for run in ("keep", "drop"):
         assert subject.grade(run=run).ret == 0
-    assert project.pytester.run("locomo", "clean", "drop").ret == 0
+    assert project.pytester.run(Path(sys.executable).with_name("locomo"), "clean", "drop").ret == 0
     assert len(subject.server.stored()) == TURNS
     again = subject.grade("--locomo-reuse=keep", "--locomo-from=search", run="again")
     assert again.ret == 0

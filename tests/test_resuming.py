@@ -186,7 +186,7 @@ def test_exitfirst_stops_spending(project, models, workers):
 
 @posix
 def test_a_full_disk_spoils_nothing(project, models):
-    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (900_000, 900_000))"
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))"
     project.write("conftest.py", limit)
     result = project.run(*FLAGS, apart=True)
     assert result.ret != 0
