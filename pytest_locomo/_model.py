@@ -82,6 +82,13 @@ class Result:
     judge_seconds: float | None = None
 
 
+MEASUREMENTS = (
+    *("correct", "f1", "bleu", "paper_f1"),
+    *("search_seconds", "answer_seconds", "judge_seconds"),
+)
+"""The fields of a result that both a test's properties and the report carry."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Record(Result):
     """A result with what only the report needs."""

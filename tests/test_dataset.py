@@ -14,7 +14,7 @@ ENTRY = {
     "sample_id": "x",
     "conversation": {
         "session_10": [{"speaker": "B", "text": "Later", "blip_caption": "a cat", "query": "leak"}],
-        "session_10_date_time": "1:56 pm on 8 May, 2023",
+        "session_10_date_time": "4:10 pm on 2 March, 2023",
         "session_9": [{"speaker": "A", "text": "Sooner"}],
         "session_9_date_time": "2023-01-02",
         "session_11_date_time": "a date with no dialogue",

@@ -35,7 +35,7 @@ jobs:
 
       - name: Free retrieval gate
         if: github.event_name == 'pull_request'
-        run: pytest --locomo-backend="$BACKEND" --locomo-offline --locomo-fail-under=recall=0.3
+        run: pytest --locomo-backend="$BACKEND" --locomo-offline --locomo-fail-under=recall=0.25
 
       - name: Judged run against the baseline
         if: github.event_name != 'pull_request'

@@ -7,24 +7,12 @@ from typing import Any
 from .._grading import retrieval
 from .._grading.retrieval import Level, Retrieval, SourceMap
 from .._inputs.dataset import Dataset
-from .._model import ADVERSARIAL, CATEGORY_IDS, Memory, Record
+from .._model import ADVERSARIAL, CATEGORY_IDS, MEASUREMENTS, Memory, Record
 from .._text import digest
 from .report import Entry, FoundMemory, Metrics, Report, Scores, Spread
 from .statistics import mean, percentile, wilson
 
-_COPIED = [
-    "answer",
-    "correct",
-    "reason",
-    "error",
-    "votes",
-    "f1",
-    "bleu",
-    "paper_f1",
-    "search_seconds",
-    "answer_seconds",
-    "judge_seconds",
-]
+_COPIED = ("answer", "reason", "error", "votes", *MEASUREMENTS)
 _NEARLY_ALL = 0.9
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from .._backend import Backend
 from .._errors import RunStopped, SetupError, StepFailed, WorkerLost
-from .._model import Question, Record
+from .._model import MEASUREMENTS, Question, Record
 from .._run.host import BackendHost, RunWorkspace, translate
 from .._run.link import Peer
 from .._run.selection import Selection
@@ -22,15 +22,6 @@ from .briefing import Briefing
 from .collection import search_folders
 
 STOPPED = "the LoCoMo run was stopped"
-_PROPERTIES = [
-    "correct",
-    "f1",
-    "bleu",
-    "paper_f1",
-    "search_seconds",
-    "answer_seconds",
-    "judge_seconds",
-]
 
 
 class Runner:
@@ -68,7 +59,7 @@ class Runner:
         record: Record = self._outcome(request, question.conversation, question.id)
         request.node.user_properties += [
             ("category", question.category),
-            *((name, getattr(record, name)) for name in _PROPERTIES),
+            *((name, getattr(record, name)) for name in MEASUREMENTS),
         ]
         if record.error:
             raise StepFailed(record.error)
