@@ -239,6 +239,8 @@ def test_mem0_says_its_mode_counts_its_tokens_and_keeps_to_its_folder(
     assert report["settings"]["backend_details"]["mem0ai"] == version("mem0ai")
     assert report["usage"]["ingest"]["output_tokens"] == 10 * len(models.made("extract")) > 0
     assert {call.body["model"] for call in models.made("extract")} == {"mine"}
+    assert report["measures"]["search_seconds"]["count"] == 32
+    assert report["usage"]["search"]["cost"] > 0
     assert not real_store.exists()
     assert not (project.path / ".mem0").exists()
 

@@ -53,9 +53,13 @@ def _price(calls: Sequence[Call]) -> float | None:
     if read is None or written is None:
         return None
 
+    model = calls[0].model
+    # genai-prices tells a provider by a model's name, but not by these.
+    provider = "openai" if model.startswith(("text-embedding-3", "text-embedding-ada")) else None
+
     def price(input_tokens: int, output_tokens: int) -> float:
         usage = genai_prices.Usage(input_tokens=input_tokens, output_tokens=output_tokens)
-        return float(genai_prices.calc_price(usage, calls[0].model).total_price)
+        return float(genai_prices.calc_price(usage, model, provider_id=provider).total_price)
 
     # Rates rise with the size of one request, so they are read off the mean call, not the sum.
     typical = max(read // len(calls), 1)

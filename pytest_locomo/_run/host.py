@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from .. import _registry
 from .._backend import Backend, can_forget
 from .._errors import RunStopped, SetupError, StepFailed, WorkerLost
 from .._model import Conversation, Memory
-from .._text import brief, redact, well_formed
+from .._text import brief, digest, redact, well_formed
 from .link import Peer
 from .threads import EventLoop, Threads, cancel_others, settled, wait_for
 
@@ -57,7 +57,13 @@ class Found:
 @dataclass(eq=False)
 class _Call:
     phase: str
-    used_cache: bool = False
+    paid: set[str] = field(default_factory=set)
+    cached: set[str] = field(default_factory=set)
+
+    @property
+    def used_cache(self) -> bool:
+        """Not for a request that it also paid for, as when both speakers' stores embed a query."""
+        return bool(self.cached - self.paid)
 
 
 _current: ContextVar[_Call] = ContextVar("call")
@@ -89,7 +95,7 @@ class RunWorkspace:
         # An SDK's own threads lose the context. Their calls go to the oldest that is under way.
         call = _current.get(None) or next(iter(self.calls), _Call("search"))
         reply, was_cached = self._run.call("relay", call.phase, path, body, cached).result()
-        call.used_cache |= was_cached
+        (call.cached if was_cached else call.paid).add(digest(body))
         return reply
 
 
