@@ -43,6 +43,13 @@ PREFIXES = (
     "GITHUB",
 )
 
+# A shell's background job ignores Ctrl-C, and its children inherit that.
+INTERRUPTIBLE = """
+import signal, pytest
+signal.signal(signal.SIGINT, signal.default_int_handler)
+raise SystemExit(pytest.main())
+"""
+
 SPY = '''
 import os, pickle, time
 from pathlib import Path
@@ -121,7 +128,7 @@ class Project:
         return self.run("--locomo-offline", *extra, **keywords)
 
     def begin(self, *extra, backend="bm25", run="r"):
-        command = [sys.executable, "-m", "pytest", *self.arguments(extra, backend, run)]
+        command = [sys.executable, "-c", INTERRUPTIBLE, *self.arguments(extra, backend, run)]
         return subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         )
