@@ -85,10 +85,11 @@ def _walk(value: Any, marks: set[str], place: str, group: str | None, depth: int
     if depth > _DEEPEST_GROUP:
         return
     if isinstance(value, list):
+        holds_rows = _holds_rows(value, marks)
         for index, item in enumerate(value):
             found = list(_walk(item, marks, f"{place}[{index}]", group, depth + 1))
             # A row that lacks its question must be counted, not passed over.
-            stray = not found and isinstance(item, dict) and _holds_rows(value, marks)
+            stray = holds_rows and not found and isinstance(item, dict)
             yield from [Row(f"{place}[{index}]", group, _respell(item))] if stray else found
     elif isinstance(value, dict):
         fields = _respell(value)
