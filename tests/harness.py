@@ -1,5 +1,6 @@
 """The fixtures that the tests share."""
 
+import gc
 import importlib
 import json
 import os
@@ -22,12 +23,6 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# pytester unloads what an in-process run imported, and numpy cannot be imported twice.
-for module in pkgutil.walk_packages(pytest_locomo.__path__, "pytest_locomo."):
-    importlib.import_module(module.name)
-for name in ("aiohttp", "genai_prices", "locomo_backends._bm25", "openai.resources", "pooch"):
-    importlib.import_module(name)
-
 DATA = os.environ.get("LOCOMO_TEST_DATA")
 ROOT = Path(__file__).parents[1]
 KEYWORDS = (ROOT / "README.md").read_text("utf-8").split("```python\n")[1].split("```")[0]
@@ -38,6 +33,10 @@ PREFIXES = (
     "ZEP",
     "MEMOBASE",
     "SIGNET",
+    "HINDSIGHT",
+    "COGNEE",
+    "GRAPHITI",
+    "SUPERMEMORY",
     "LOCOMO",
     "LANGSMITH",
     "GITHUB",
@@ -172,14 +171,27 @@ class Project:
             assert phrase in said
 
 
+@pytest.fixture(scope="session")
+def preloaded():
+    """pytester unloads what an in-process run imported, and numpy cannot be imported twice."""
+    own = pkgutil.walk_packages(pytest_locomo.__path__, "pytest_locomo.")
+    others = ("aiohttp", "genai_prices", "locomo_backends._bm25", "openai.resources", "pooch")
+    for name in (*(module.name for module in own), *others, "httpx2", "tenacity", "xdist.plugin"):
+        importlib.import_module(name)
+    gc.freeze()  # Or each in-process run ends by scanning all that was imported.
+
+
 @pytest.fixture
-def project(pytester, capsys, monkeypatch):
+def project(preloaded, pytester, capsys, monkeypatch):
     for name in list(os.environ):
         if name.startswith(PREFIXES) or name in ("MODEL", "EMBEDDING_MODEL", "PYTEST_XDIST_WORKER"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("LOCOMO_DATASET", "sample")
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9/v1")  # Never the real one.
-    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:langsmith_plugin -p no:hypothesispytest")
+    # The SDKs' own plugins would load in every run, and compiling anew slows each start.
+    unwanted = ("langsmith_plugin", "hypothesispytest", "anyio")
+    monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(f"-p no:{name}" for name in unwanted))
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     return Project(pytester, capsys)
 
 

@@ -2,6 +2,7 @@ import json
 import re
 import sys
 import threading
+import uuid
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
@@ -37,6 +38,10 @@ def route(method, pattern):
 def require(condition, status=400, message="bad request"):
     if not condition:
         raise Reply(status, {"error": message, "detail": message, "message": message})
+
+
+def new_id():
+    return str(uuid.uuid4())
 
 
 def words(text):

@@ -206,7 +206,7 @@ def test_a_later_format_is_refused(project):
 
 def test_format_1_still_opens(project):
     """tests/stored holds what the first release wrote. Never regenerate it."""
-    shutil.copytree(Path(__file__).with_name("stored") / "format-1", project.path / "reports/old")
+    shutil.copytree(Path(__file__).parents[1] / "stored/format-1", project.path / "reports/old")
     with closing(sqlite3.connect(project.path / "reports/old/run.sqlite")) as database:
         database.executescript((project.path / "reports/old/run.sql").read_text("utf-8"))
     stored = project.report("old")

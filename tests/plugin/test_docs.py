@@ -15,7 +15,7 @@ import pytest
 
 from pytest_locomo import _plugin, _registry
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 TEXT = {name: path.read_text("utf-8") for name, path in PAGES.items()}
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.M | re.S)
