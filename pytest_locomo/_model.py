@@ -17,6 +17,8 @@ class Turn:
     speaker: str
     text: str
     caption: str | None = None
+    role: str | None = None
+    """In a chat with an assistant, "user" or "assistant". None between people."""
 
     def __str__(self) -> str:
         image = f" [image: {self.caption}]" if self.caption else ""
@@ -53,6 +55,14 @@ class Memory:
 
 
 @dataclass(frozen=True, slots=True)
+class Answer:
+    """An agent's answer. With the memories that it drew on, its retrieval is scored too."""
+
+    text: str
+    memories: Sequence[Memory] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Question:
     id: str
     conversation: str
@@ -62,6 +72,8 @@ class Question:
     """None where the right answer is to decline."""
     evidence: tuple[str, ...] = ()
     """The ids of the turns that hold the answer."""
+    time: datetime | None = None
+    """When it is asked, if the benchmark says."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -80,6 +92,8 @@ class Result:
     search_seconds: float | None = None
     answer_seconds: float | None = None
     judge_seconds: float | None = None
+    score: float | None = None
+    """From 0 to 1. It lies between them only in a benchmark that gives part marks."""
 
 
 MEASUREMENTS = (
@@ -96,6 +110,8 @@ class Record(Result):
     error: str | None = None
     votes: tuple[bool, ...] = ()
     relevant: tuple[int, ...] | None = None
+    not_stored: tuple[str, ...] | None = None
+    """The missed evidence turns that even a search for their own text did not bring back."""
 
 
 def question_id(conversation: str, category: str, number: int) -> str:

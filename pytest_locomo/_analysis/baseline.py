@@ -1,21 +1,20 @@
 """The verdicts of an earlier run, and the test for a drop from them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
 from .._errors import SetupError
 from .._files import check_format, read_json
 from .._model import ADVERSARIAL, Question, question_id, question_number
+from .._provenance import SCALE, Provenance
 from .gate import ROUNDING
 from .report import Check, Pairing, Report, damaged
-from .ruler import differences
 from .statistics import SIGNIFICANCE, drop_p_value
 
 FORMAT = 1
-_MUST_MATCH = ("dataset_fingerprint", "judge", "judge_model", "judge_prompt")
 _FEWEST_PAIRS = 20
 _Numbers = Annotated[str, Field(pattern=r"^(\d{1,9}( |$))*$")]
 
@@ -31,7 +30,7 @@ class Baseline(BaseModel):
     format: int = FORMAT
     kind: Literal["baseline"] = "baseline"
     run: str
-    settings: dict[str, Any]
+    settings: Provenance
     conversations: dict[str, dict[str, _Group]]
 
     @classmethod
@@ -71,8 +70,8 @@ class Baseline(BaseModel):
             for number in numbers.split()
         }
 
-    def require_same_ruler(self, ruler: Mapping[str, Any]) -> None:
-        if found := differences(self.settings, ruler, _MUST_MATCH):
+    def require_same_scale(self, provenance: Provenance) -> None:
+        if found := self.settings.differences(provenance, SCALE):
             raise SetupError(
                 f"The baseline {self.run} and this run differ in {'; '.join(found)}. "
                 "Use the baseline's dataset and judge, or make a new baseline."

@@ -6,7 +6,6 @@ from itertools import combinations
 
 from .._errors import SetupError
 from .report import Pairing, Report
-from .ruler import differences
 from .statistics import SIGNIFICANCE, mcnemar, resampled_interval
 
 
@@ -58,7 +57,7 @@ def compare(reports: Sequence[Report]) -> list[Comparison]:
                 a=a.run,
                 b=b.run,
                 tie=pairing.p_value >= SIGNIFICANCE,
-                ruler_differences=differences(a.settings, b.settings),
+                ruler_differences=a.settings.differences(b.settings),
             )
         )
     return comparisons

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection
 
+from .._benchmarks.base import Dataset
 from .._grading import overlap
 from .._inputs.answers import AnswerFile
-from .._inputs.dataset import Dataset
 from .._model import Question, Record
+from .._provenance import Provenance
 from .report import Report, Rows
-from .ruler import dataset_ruler
 from .summary import summarise
 
 
@@ -23,8 +23,8 @@ def score_file(file: AnswerFile, dataset: Dataset, disputed: Collection[str] | N
             **overlap.scores(question, given.text),
         )
 
-    ruler = dataset_ruler(dataset) | {"answerer": "file", "answers": file.name, "judge": "file"}
-    report = summarise(file.name, dataset, list(map(record, file.expected)), ruler, disputed)
+    provenance = dataset.provenance | Provenance(answerer="file", answers=file.name, judge="file")
+    report = summarise(file.name, dataset, list(map(record, file.expected)), provenance, disputed)
     report.rows = Rows.of(file)
     if not report.graded:
         report.notes.append(

@@ -11,6 +11,7 @@ from .._files import check_format
 from .._grading.retrieval import Level
 from .._inputs.answers import AnswerFile
 from .._model import ADVERSARIAL
+from .._provenance import Provenance
 
 FORMAT = 1
 FILE_NAME = "report.json"
@@ -141,7 +142,7 @@ class Report(BaseModel):
     subset: str | None = None
     stopped: str | None = None
     finish_command: str | None = None
-    settings: dict[str, Any]
+    settings: Provenance
     overall: Scores
     categories: dict[str, Scores]
     undisputed: Scores | None = None

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
+from .._benchmarks.base import Dataset
 from .._grading import retrieval
 from .._grading.retrieval import Level, Retrieval, SourceMap
-from .._inputs.dataset import Dataset
 from .._model import ADVERSARIAL, CATEGORY_IDS, MEASUREMENTS, Memory, Record
+from .._provenance import Provenance
 from .._text import digest
 from .report import Entry, FoundMemory, Metrics, Report, Scores, Spread
 from .statistics import mean, percentile, wilson
@@ -20,7 +21,7 @@ def summarise(
     run: str,
     dataset: Dataset,
     records: Sequence[Record],
-    ruler: Mapping[str, Any],
+    provenance: Provenance,
     disputed: Collection[str] | None = None,
 ) -> Report:
     """``records`` has one for each selected question, graded or not."""
@@ -29,7 +30,7 @@ def summarise(
     pool: dict[Memory, int] = {}
     entries = []
     for record in records:
-        found = _retrieval(record, sources[record.question.conversation], level, ruler.get("top_k"))
+        found = _retrieval(record, sources[record.question.conversation], level, provenance.top_k)
         entry = _entry(record, found, pool, record.question.id in (disputed or ()))
         entry.conversation_index = dataset.conversations[entry.conversation].index
         entries.append(entry)
@@ -42,7 +43,7 @@ def summarise(
         selected=len(entries),
         graded=len(graded),
         errors=sum(entry.error is not None for entry in entries),
-        settings={**ruler, "question_set": digest([entry.id for entry in entries])[:16]},
+        settings=provenance | Provenance(question_set=digest([e.id for e in entries])[:16]),
         overall=_scores(main),
         categories={
             name: _scores(members, number)
@@ -54,7 +55,7 @@ def summarise(
         causes=dict(Counter(entry.cause for entry in entries if entry.cause).most_common()),
         judge_disagreement=mean(len(set(votes)) > 1 for votes in repeated),
         measures=_measures(records),
-        notes=_search_warnings(records, dataset, level, bool(ruler.get("selective", True))),
+        notes=_search_warnings(records, dataset, level, provenance.selective is not False),
         questions=entries,
         memories=[FoundMemory(text=m.text, time=m.time, sources=list(m.sources)) for m in pool],
         turns=_evidence_text(records, dataset),

@@ -8,11 +8,13 @@ from .._analysis.sampling import stratified_sample
 from .._analysis.statistics import Agreement
 from .._errors import SetupError, StepFailed
 from .._grading.judges import Judge, ModelJudge, majority, make_judge
-from .._grading.prompts import JUDGE_PLACEHOLDERS, Prompt
 from .._llm.brake import Brake
 from .._llm.cache import ReplyCache
+from .._llm.model import DEFAULT_MODEL, Model
 from .._llm.pool import Limits, ModelPool
+from .._llm.protocol import Endpoint
 from .._model import Question
+from .._prompt import JUDGE_PLACEHOLDERS, Prompt
 from .._render import terminal
 from .._render.outline import Block, number
 from .._run.threads import cancel_others
@@ -26,8 +28,9 @@ def run(arguments: Namespace) -> int:
     if arguments.concurrency < 1 or (arguments.limit is not None and arguments.limit < 1):
         raise SetupError("--limit and --concurrency must be 1 or more.")
     prompt = arguments.judge_prompt and Prompt.read(arguments.judge_prompt, JUDGE_PLACEHOLDERS)
-    judge = make_judge(arguments.judge, arguments.judge_model, prompt, arguments.judge_repeats)
     file, dataset = load_answers(arguments.source, arguments)
+    model = Model(Endpoint.of("JUDGE"), arguments.judge_model or DEFAULT_MODEL)
+    judge = make_judge(arguments.judge, dataset.benchmark, model, prompt, arguments.judge_repeats)
     labels = {key: not arguments.all_wrong and given.correct for key, given in file.answers.items()}
     questions = [dataset.questions[key] for key, label in labels.items() if label is not None]
     if not questions:
@@ -45,7 +48,14 @@ def run(arguments: Namespace) -> int:
     pairs = [(bool(labels[q.id]), v is True) for (q, _), v in zip(cases, verdicts, strict=True)]
     found = Agreement.of(pairs)
     if arguments.json:
-        print_json({"format": 1, **judge.ruler, "labelled": len(questions), **asdict(found)})
+        print_json(
+            {
+                "format": 1,
+                **judge.provenance.model_dump(),
+                "labelled": len(questions),
+                **asdict(found),
+            }
+        )
         return 0
     table = [
         ["answers judged", f"{found.count:,} of {len(questions):,}"],
@@ -54,7 +64,7 @@ def run(arguments: Namespace) -> int:
         ["wrong answers accepted", number(found.wrong_accepted)],
         ["right answers rejected", number(found.right_rejected)],
     ]
-    title = f"The {judge.ruler['judge']} judge on {file.name}"
+    title = f"The {judge.provenance.judge} judge on {file.name}"
     print_lines(terminal.render([Block(title, table=table)]))
     return 0
 
@@ -72,7 +82,7 @@ async def _judge_all(
     pool = ModelPool(limits, Brake(), ReplyCache(_PYTEST_CACHE))
     try:
         if isinstance(judge, ModelJudge):
-            await pool.check(judge.endpoint, judge.model)
+            await pool.check(judge.model.endpoint, judge.model.name)
         return await asyncio.gather(*(verdict(*case) for case in cases))
     finally:
         await cancel_others()

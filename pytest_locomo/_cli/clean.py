@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from .. import _registry
-from .._analysis.ruler import differences
 from .._errors import SetupError
 from .._llm.pool import Limits
+from .._provenance import differences
 from .._run.standalone import Standalone, bounded
 from .._run.store import BACKEND_FOLDER, FILE_NAME, Ingestion, Store
 from .._text import counted, guard_secrets, printable

@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from .._analysis.report import FILE_NAME, Report
+from .._benchmarks.base import Dataset
 from .._errors import SetupError
 from .._files import read_json, read_text
 from .._inputs.answers import AnswerFile, Fields, read_answers
-from .._inputs.dataset import Dataset
 from .._inputs.errata import read_errata
 from .._inputs.locate import load_dataset
 from .._run.store import Store

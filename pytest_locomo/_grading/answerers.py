@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from typing import Any
 
-from .._errors import StepFailed
+from .._llm.model import Model
 from .._llm.pool import ModelPool, Reply
-from .._llm.protocol import Endpoint, Request, chat, final_text, first_choice
 from .._model import Memory
+from .._prompt import Prompt
+from .._provenance import Provenance
 from . import extractive
-from .prompts import Prompt
 
 
 def context(memories: Sequence[Memory]) -> str:
@@ -32,34 +31,35 @@ def _spell(time: datetime) -> str:
 @dataclass(frozen=True)
 class ExtractiveAnswerer:
     @property
-    def ruler(self) -> dict[str, Any]:
-        return {"answerer": "extractive", "model": None, "answer_prompt": None}
+    def provenance(self) -> Provenance:
+        return Provenance(answerer="extractive", model=None, answer_prompt=None)
 
-    async def answer(self, _: ModelPool, question: str, memories: Sequence[Memory]) -> Reply[str]:
-        return Reply(extractive.answer(question, memories), None)
+    async def answer(
+        self, _: ModelPool, query: str, time: datetime | None, memories: Sequence[Memory]
+    ) -> Reply[str]:
+        return Reply(extractive.answer(query, memories), None)
 
 
 @dataclass(frozen=True)
 class ModelAnswerer:
-    endpoint: Endpoint
-    model: str
+    model: Model
     prompt: Prompt
 
     @property
-    def ruler(self) -> dict[str, Any]:
-        return {"answerer": "model", "model": self.model, "answer_prompt": self.prompt.hash}
+    def provenance(self) -> Provenance:
+        return Provenance(
+            answerer="model",
+            model=self.model.name,
+            model_params=dict(self.model.params) or None,
+            model_server=str(self.model.endpoint),
+            answer_prompt=self.prompt.hash,
+        )
 
     async def answer(
-        self, pool: ModelPool, question: str, memories: Sequence[Memory]
+        self, pool: ModelPool, query: str, time: datetime | None, memories: Sequence[Memory]
     ) -> Reply[str]:
-        prompt = self.prompt.fill(question=question, context=context(memories))
-        return await pool.ask(Request(self.endpoint, "answer", chat(self.model, prompt)), _read)
+        prompt = self.prompt.fill(question=query, context=context(memories))
+        return await self.model.ask(pool, "answer", prompt, str)
 
 
 Answerer = ExtractiveAnswerer | ModelAnswerer
-
-
-def _read(reply: dict[str, Any]) -> str:
-    if first_choice(reply).get("finish_reason") == "content_filter":
-        raise StepFailed("a content filter withheld the answer")
-    return final_text(reply)

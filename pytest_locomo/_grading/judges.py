@@ -3,40 +3,30 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
+from .._benchmarks import prompts
+from .._benchmarks.base import Benchmark
 from .._errors import SetupError, unknown
+from .._llm.model import Model, Schema
 from .._llm.pool import ModelPool, Reply
-from .._llm.protocol import Endpoint, Request, chat, final_text
 from .._model import ADVERSARIAL, Memory, Question
+from .._prompt import Prompt
+from .._provenance import Provenance
 from .._text import digest, well_formed
-from . import lexical, prompts
+from . import lexical
 from .answerers import dated
 from .extractive import DECLINE
-from .prompts import Prompt
 from .verdicts import read_relevant, read_verdict
 
-DEFAULT_MODEL = "gpt-4o-mini"
 _RUBRICS = {"lenient": prompts.LENIENT, "strict": prompts.STRICT}
 
 
-def _json_format(name: str, properties: dict[str, Any]) -> dict[str, Any]:
-    schema = {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
-    return {"type": "json_schema", "json_schema": {"name": name, "strict": True, "schema": schema}}
-
-
-_VERDICT_FORMAT = _json_format(
+_VERDICT = Schema(
     "verdict",
     {"reason": {"type": "string"}, "label": {"type": "string", "enum": ["CORRECT", "WRONG"]}},
 )
-_RELEVANCE_FORMAT = _json_format(
-    "relevance", {"relevant": {"type": "array", "items": {"type": "integer"}}}
-)
+_RELEVANCE = Schema("relevance", {"relevant": {"type": "array", "items": {"type": "integer"}}})
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +34,12 @@ class Vote:
     correct: bool
     reason: str
     seconds: float | None
+    marks: float | None = None
+    """From 0 to 1, where the benchmark gives part marks."""
+
+    @property
+    def score(self) -> float:
+        return float(self.correct) if self.marks is None else self.marks
 
 
 @dataclass(frozen=True)
@@ -51,9 +47,9 @@ class LexicalJudge:
     repeats = 1
 
     @property
-    def ruler(self) -> dict[str, Any]:
+    def provenance(self) -> Provenance:
         rules = f"rules-{lexical.VERSION}"
-        return {"judge": "lexical", "judge_model": None, "judge_prompt": rules, "judge_repeats": 1}
+        return Provenance(judge="lexical", judge_model=None, judge_prompt=rules, judge_repeats=1)
 
     async def vote(self, _: ModelPool, question: Question, answer: str, number: int) -> Vote:
         started = time.perf_counter()
@@ -63,48 +59,50 @@ class LexicalJudge:
 @dataclass(frozen=True)
 class ModelJudge:
     name: str
-    endpoint: Endpoint
-    model: str
+    model: Model
     prompt: Prompt
     adversarial_prompt: Prompt
     repeats: int
 
     @property
-    def ruler(self) -> dict[str, Any]:
-        return {
-            "judge": self.name,
-            "judge_model": self.model,
-            "judge_prompt": digest([self.prompt.hash, self.adversarial_prompt.hash])[:16],
-            "judge_repeats": self.repeats,
-        }
+    def provenance(self) -> Provenance:
+        return Provenance(
+            judge=self.name,
+            judge_model=self.model.name,
+            judge_params=dict(self.model.params) or None,
+            judge_server=str(self.model.endpoint),
+            judge_prompt=digest([self.prompt.hash, self.adversarial_prompt.hash])[:16],
+            judge_repeats=self.repeats,
+        )
 
     async def vote(self, pool: ModelPool, question: Question, answer: str, number: int) -> Vote:
         prompt = self.adversarial_prompt if question.category == ADVERSARIAL else self.prompt
         text = prompt.fill(
             question=question.text, gold_answer=question.gold or DECLINE, generated_answer=answer
         )
-        body = chat(self.model, text, response_format=_VERDICT_FORMAT)
-        request = Request(self.endpoint, "judge", body, sample=number)
-        reply = await pool.ask(request, lambda reply: read_verdict(final_text(reply)))
+        reply = await self.model.ask(
+            pool, "judge", text, read_verdict, schema=_VERDICT, sample=number
+        )
         return Vote(reply.value[0], well_formed(reply.value[1]), reply.seconds)
 
 
 Judge = LexicalJudge | ModelJudge
 
 
-def make_judge(name: str, model: str | None, prompt: Prompt | None, repeats: int) -> Judge:
+def make_judge(
+    name: str, benchmark: Benchmark, model: Model, prompt: Prompt | None, repeats: int
+) -> Judge:
     if repeats < 1 or repeats % 2 == 0:
         raise SetupError(f"{repeats} verdicts can have no majority. Ask for 1, 3, 5 and so on.")
     if name == "lexical":
-        if model or prompt or repeats > 1:
-            raise SetupError("The lexical judge takes no model, prompt or repeats. Leave them out.")
+        if prompt or repeats > 1:
+            raise SetupError("The lexical judge takes no prompt or repeats. Leave them out.")
         return LexicalJudge()
     if name not in _RUBRICS:
         raise unknown("judge", name, [*_RUBRICS, "lexical"])
     return ModelJudge(
         name="custom" if prompt else name,
-        endpoint=Endpoint.of("JUDGE"),
-        model=model or DEFAULT_MODEL,
+        model=model,
         prompt=prompt or _RUBRICS[name],
         adversarial_prompt=prompt or prompts.ADVERSARIAL,
         repeats=repeats,
@@ -119,8 +117,7 @@ def majority(votes: Sequence[Vote]) -> Vote:
 
 @dataclass(frozen=True)
 class RelevanceJudge:
-    endpoint: Endpoint
-    model: str
+    model: Model
 
     async def pick(
         self, pool: ModelPool, question: Question, memories: Sequence[Memory]
@@ -130,6 +127,5 @@ class RelevanceJudge:
             gold_answer=question.gold or DECLINE,
             context="\n".join(f"{n}. {dated(memory)}" for n, memory in enumerate(memories, 1)),
         )
-        body = chat(self.model, text, response_format=_RELEVANCE_FORMAT)
-        request = Request(self.endpoint, "relevance", body)
-        return await pool.ask(request, lambda r: read_relevant(final_text(r), len(memories)))
+        read = partial(read_relevant, count=len(memories))
+        return await self.model.ask(pool, "relevance", text, read, schema=_RELEVANCE)

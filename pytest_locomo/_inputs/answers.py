@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._benchmarks.base import Dataset
 from .._errors import SetupError
 from .._model import ADVERSARIAL, Question
 from .._text import brief, well_formed
-from .dataset import Dataset
 from .joining import QuestionIndex, first_free
 from .rows import Row, field_name, read_rows
 

@@ -11,6 +11,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from .._benchmarks.base import Dataset
+from .._benchmarks.locomo import LOCOMO
 from .._errors import SetupError
 from .._files import read_json
 from .._model import ADVERSARIAL, CATEGORY_IDS, Conversation, Question, Session, Turn, question_id
@@ -19,16 +21,6 @@ from .dates import parse_time
 
 _CATEGORY_NAMES = {str(number): name for name, number in CATEGORY_IDS.items()}
 _TURN_ID = re.compile(r"D:?(\d{1,9}):(\d{1,9})", re.I)
-
-
-@dataclass(frozen=True)
-class Dataset:
-    name: str
-    sha256: str
-    fingerprint: str
-    """A hash of what was read, which survives saving the file another way."""
-    conversations: dict[str, Conversation]
-    questions: dict[str, Question]
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +92,7 @@ def read_dataset(path: Path, name: str | None = None) -> Dataset:
         fingerprint=_fingerprint(list(conversations.values()), questions),
         conversations=conversations,
         questions={question.id: question for question in questions},
+        benchmark=LOCOMO,
     )
 
 

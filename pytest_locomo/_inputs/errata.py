@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from .._benchmarks.base import Dataset
 from .._errors import SetupError
 from .._text import counted
-from .dataset import Dataset
 from .joining import QuestionIndex, first_free
 from .rows import field_name, read_rows
 

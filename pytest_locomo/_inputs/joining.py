@@ -5,8 +5,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Container
 
+from .._benchmarks.base import Dataset
 from .._model import ADVERSARIAL, CATEGORY_IDS, Question, question_number
-from .dataset import Dataset
 from .rows import Row
 
 _CONVERSATION_FIELDS = ("conversation", "conversation_id", "conv_id", "conv", "sample_id")

@@ -4,8 +4,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from .._benchmarks.base import Dataset
 from .._errors import SetupError
-from .dataset import Dataset, read_dataset
+from .dataset import read_dataset
 
 SAMPLE = "sample"
 URL = (

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from .._analysis.report import Entry, Pairing, Report, Scores
-from .._analysis.ruler import spell
 from .._grading.retrieval import METRICS
 from .._model import ADVERSARIAL
+from .._provenance import spell
 from .._text import brief, counted
 from .answer import answer_lines
 
@@ -88,12 +88,12 @@ def findings(report: Report) -> list[Block]:
 
 def describe_system(report: Report) -> str:
     settings = report.settings
-    system = settings.get("backend") or settings.get("answers")
-    if facts := settings.get("backend_details"):
+    system = settings.backend or settings.answers
+    if facts := settings.backend_details:
         system = f"{system} ({spell(facts)})"
-    answerer = settings.get("model") or settings.get("answerer")
-    judge = " ".join(filter(None, [settings.get("judge"), settings.get("judge_model")]))
-    return f"{system} on {settings.get('dataset')}; answers: {answerer}; judge: {judge}"
+    answerer = settings.model or settings.answerer
+    judge = " ".join(filter(None, [settings.judge, settings.judge_model]))
+    return f"{system} on {settings.dataset}; answers: {answerer}; judge: {judge}"
 
 
 def wrong_answer(entry: Entry, *, lost: bool = False) -> Block:
@@ -134,7 +134,7 @@ def _retrieval(report: Report) -> Iterator[Block]:
             for name, scores in score_rows(report)
         ]
         basis = "model-judged" if level == "model" else f"by {level}"
-        title = _titled(f"Retrieval at {report.settings['top_k']}, {basis}", report)
+        title = _titled(f"Retrieval at {report.settings.top_k}, {basis}", report)
         yield Block(title, table=[["category", "count", *METRICS], *table])
 
 
@@ -161,9 +161,9 @@ def _flip_lines(report: Report, pairing: Pairing) -> Iterator[str]:
 
 
 def _notes(report: Report) -> Iterator[str]:
-    if report.settings.get("judge") == "lexical":
+    if report.settings.judge == "lexical":
         yield "Judged offline by lexical rules: this is not the LLM judge's score."
-    if report.settings.get("dataset") == "sample":
+    if report.settings.dataset == "sample":
         yield "The sample is model-written, and its scores compare with nothing."
     if report.judge_disagreement is not None:
         yield f"Repeated verdicts disagree on {report.judge_disagreement:.1%} of the questions."

@@ -13,7 +13,7 @@ import jinja2
 
 from .._analysis.comparison import Comparison
 from .._analysis.report import Entry, Report, Scores
-from .._analysis.ruler import spell
+from .._provenance import spell
 from .._text import printable
 from . import comparison
 from .outline import Block, describe_system, details, findings, score_rows, score_table
@@ -48,7 +48,7 @@ def run_page(report: Report) -> str:
     flips = {}
     if pairing := report.baseline:
         flips = dict.fromkeys(pairing.lost, "lost") | dict.fromkeys(pairing.won, "won")
-    ruler = [[key, spell(value)] for key, value in report.settings.items()]
+    ruler = [[key, spell(value)] for key, value in report.settings.model_dump().items()]
     return _page(
         data={
             "questions": [_question(e, [_reply(e)], flips.get(e.id)) for e in report.questions],

@@ -7,10 +7,10 @@ from .._analysis import costs
 from .._analysis.comparison import pair
 from .._analysis.gate import void
 from .._analysis.report import Ingestion, Report, Rows
-from .._analysis.ruler import differences
 from .._analysis.statistics import mean
 from .._analysis.summary import summarise
 from .._model import Record
+from .._provenance import Provenance
 from .._text import counted
 from .run import Run
 
@@ -24,7 +24,9 @@ def conclude(run: Run, *, only_delivered: bool) -> Report:
         for key, question in setup.dataset.questions.items()
         if key in chosen
     ]
-    report = summarise(setup.run_id, setup.dataset, records, run.ruler, setup.disputed)
+    report = summarise(
+        setup.run_id, setup.dataset, records, Provenance(**run.ruler), setup.disputed
+    )
     calls = run.store.calls()
     report.usage = costs.usage_by_phase(calls)
     report.subset = _subset(run)
@@ -84,7 +86,7 @@ def _apply_gates(run: Run, report: Report) -> None:
     setup = run.setup
     checks = [threshold.check(report) for threshold in setup.thresholds]
     if setup.baseline:
-        changes = differences(setup.baseline.settings, report.settings)
+        changes = setup.baseline.settings.differences(report.settings)
         report.notes += [f"The baseline and this run differ in {change}." for change in changes]
         report.baseline = pair(report, setup.baseline.verdicts())
         checks.append(setup.baseline.check(report.baseline, setup.max_drop))

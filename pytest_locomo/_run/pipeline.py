@@ -118,7 +118,7 @@ class Pipeline:
             step = self._keep(question, "answer", {"text": text, "seconds": None})
         elif step is None and (answerer := self._setup.answerer):
             self._brake.check()
-            reply = await answerer.answer(self._pool, question.text, memories)
+            reply = await answerer.answer(self._pool, question.text, question.time, memories)
             step = self._keep(question, "answer", {"text": reply.value, "seconds": reply.seconds})
         return {"answer": step["text"], "answer_seconds": step["seconds"]}
 
@@ -132,6 +132,7 @@ class Pipeline:
         verdict = majority(votes)
         return {
             "correct": verdict.correct,
+            "score": verdict.score,
             "reason": verdict.reason,
             "judge_seconds": verdict.seconds,
             "votes": tuple(vote.correct for vote in votes),

@@ -4,10 +4,10 @@ import shutil
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from .._analysis.ruler import Ruler, differences
 from .._errors import SetupError
 from .._files import unwritable
 from .._model import Question
+from .._provenance import differences
 from .store import BACKEND_FOLDER, Store
 
 # Once a phase has stored work, these parts of the ruler cannot change.
@@ -28,7 +28,7 @@ _TAKEN_OVER = {
 def require_compatible(
     store: Store, proposed: Mapping[str, Any], ingest_options: Collection[str] = ()
 ) -> None:
-    stored: Ruler = store.fact("ruler") or {}
+    stored: dict[str, Any] = store.fact("ruler") or {}
     phases = store.phases()
     keys = [key for phase in phases for key in _FIXED_BY[phase] if key in proposed]
     if stored.get("reuses") and "search" not in phases and "backend_options" in keys:
@@ -70,6 +70,6 @@ def seed(store: Store, source: Store, start: str, label: str) -> None:
     store.take_over(source, phases, {"ruler": ruler | {"reuses": label}})
 
 
-def _narrowed(ruler: Mapping[str, Any], names: Collection[str]) -> Ruler:
+def _narrowed(ruler: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
     options = ruler.get("backend_options") or {}
     return {**ruler, "backend_options": {name: options.get(name) for name in names}}

@@ -13,16 +13,16 @@ from .. import _registry
 from .._analysis.baseline import Baseline
 from .._analysis.gate import Threshold, parse_fraction
 from .._analysis.report import FILE_NAME as REPORT
-from .._analysis.ruler import Ruler, dataset_ruler
 from .._errors import SetupError
-from .._grading import prompts
 from .._grading.answerers import Answerer, ExtractiveAnswerer, ModelAnswerer
-from .._grading.judges import DEFAULT_MODEL, ModelJudge, RelevanceJudge, make_judge
-from .._grading.prompts import Prompt
+from .._grading.judges import ModelJudge, RelevanceJudge, make_judge
 from .._inputs.answers import AnswerFile, Fields, read_answers
 from .._inputs.errata import read_errata
 from .._inputs.locate import SAMPLE, load_dataset
+from .._llm.model import DEFAULT_MODEL, Model
 from .._llm.protocol import Endpoint
+from .._prompt import ANSWER_PLACEHOLDERS, JUDGE_PLACEHOLDERS, Prompt
+from .._provenance import Provenance
 from .._text import digest, guard_secrets, is_secret, redact, slug
 from .settings import Settings
 from .store import Store
@@ -65,19 +65,22 @@ class Setup:
             self.headline = kind.headline(self.options)
         self.run_id = self._name()
         self.folder = settings.report_dir / self.run_id
+        self.dataset = load_dataset(self._dataset_choice, folders)
         self.answerer = self._answerer()
+        judge_model = Model(Endpoint.of("JUDGE"), settings.judge_model or DEFAULT_MODEL)
+        if settings.judge_model and (settings.judge == "lexical" or settings.offline):
+            raise SetupError("The lexical judge takes no model. Leave it out.")
         self.judge = make_judge(
             settings.judge or ("lexical" if settings.offline else "lenient"),
-            settings.judge_model,
-            _prompt(settings.judge_prompt, prompts.JUDGE_PLACEHOLDERS),
+            self.dataset.benchmark,
+            judge_model,
+            _prompt(settings.judge_prompt, JUDGE_PLACEHOLDERS),
             settings.judge_repeats,
         )
         self.relevance = None
         if settings.relevance:
-            model = settings.judge_model or DEFAULT_MODEL
-            self.relevance = RelevanceJudge(Endpoint.of("JUDGE"), model)
+            self.relevance = RelevanceJudge(judge_model)
 
-        self.dataset = load_dataset(self._dataset_choice, folders)
         self.answer_file = self._answer_file()
         self.disputed = read_errata(settings.errata, self.dataset) if settings.errata else None
         self.ruler = self._ruler()
@@ -91,7 +94,7 @@ class Setup:
     def models(self) -> set[tuple[Endpoint, str]]:
         users = () if self.settings.ingest_only else (self.answerer, self.judge, self.relevance)
         kinds = ModelAnswerer | ModelJudge | RelevanceJudge
-        return {(user.endpoint, user.model) for user in users if isinstance(user, kinds)}
+        return {(user.model.endpoint, user.model.name) for user in users if isinstance(user, kinds)}
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -152,8 +155,11 @@ class Setup:
             return None
         if settings.offline:
             return ExtractiveAnswerer()
-        prompt = _prompt(settings.answer_prompt, prompts.ANSWER_PLACEHOLDERS) or prompts.ANSWER
-        return ModelAnswerer(Endpoint.default(), answering_model(settings), prompt)
+        prompt = (
+            _prompt(settings.answer_prompt, ANSWER_PLACEHOLDERS)
+            or self.dataset.benchmark.answer_prompt
+        )
+        return ModelAnswerer(Model(Endpoint.default(), answering_model(settings)), prompt)
 
     def _answer_file(self) -> AnswerFile | None:
         settings = self.settings
@@ -165,24 +171,24 @@ class Setup:
         self.available = set(file.answers)
         return file
 
-    def _ruler(self) -> Ruler:
+    def _ruler(self) -> dict[str, Any]:
         """What is known so far. A started backend and a reused run each add their part."""
         settings = self.settings
-        ruler: Ruler = {"backend": self.backend, **dataset_ruler(self.dataset)}
+        ruler: dict[str, Any] = {"backend": self.backend, **self.dataset.provenance.model_dump()}
         if self.backend and self.needs_backend and not self.overridden:
             ruler["backend_version"] = _registry.version(self.backend)
         if settings.top_k and not self.answer_file:
             ruler["top_k"] = settings.top_k
         if self.answerer:
-            ruler |= self.answerer.ruler
+            ruler |= self.answerer.provenance.model_dump()
         elif file := self.answer_file:
             texts = {key: answer.text for key, answer in file.answers.items()}
             ruler |= {"answerer": "file", "answers": file.name, "answers_hash": digest(texts)[:16]}
         elif settings.model:
             ruler["model"] = settings.model
-        ruler |= self.judge.ruler
+        ruler |= self.judge.provenance.model_dump()
         if self.relevance:
-            ruler["relevance_model"] = self.relevance.model
+            ruler["relevance_model"] = self.relevance.model.name
         return ruler | {
             "servers": sorted({str(endpoint) for endpoint, _ in self.models}),
             "reuses": settings.reuse and f"{settings.reuse}, from {settings.start}",
@@ -201,7 +207,7 @@ class Setup:
         if path.resolve() == (self.folder / REPORT).resolve():
             raise SetupError("A run cannot be its own baseline. Give --locomo-run a new name.")
         baseline = Baseline.read(path)
-        baseline.require_same_ruler(self.ruler)
+        baseline.require_same_scale(Provenance(**self.ruler))
         return baseline
 
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_locomo import Question
+from pytest_locomo._benchmarks.prompts import ANSWER
 from pytest_locomo._grading import lexical, overlap
-from pytest_locomo._grading.prompts import ANSWER
 from pytest_locomo._grading.verdicts import read_verdict
 from pytest_locomo._llm.protocol import UnusableReply, without_reasoning
 

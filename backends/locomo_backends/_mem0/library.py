@@ -19,7 +19,7 @@ from .watched import WatchedEmbedder, WatchedModel
 _EMBEDDED = ("qdrant", "chroma", "faiss")
 _REMOTE = ("host", "url", "api_key", "client")
 # Kuzu reserves 8 TB of addresses for each database by default, so about 15 fit in a process.
-_KUZU_LIMITS = {"max_db_size": 1 << 32, "buffer_pool_size": 1 << 28}
+_KUZU_LIMITS: dict[str, Any] = {"max_db_size": 1 << 32, "buffer_pool_size": 1 << 28}
 
 
 class Library:

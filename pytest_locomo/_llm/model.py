@@ -1,0 +1,60 @@
+"""A model as answerers and judges see it: a prompt goes in, and text comes out."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from .._errors import StepFailed
+from .pool import ModelPool, Reply
+from .protocol import Endpoint, Request, chat, final_text, first_choice
+
+T = TypeVar("T")
+DEFAULT_MODEL = "gpt-4o-mini"
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The JSON object that a reply should be. Every property is required."""
+
+    name: str
+    properties: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Model:
+    endpoint: Endpoint
+    name: str
+    params: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """Further fields for each request."""
+
+    async def ask(
+        self,
+        pool: ModelPool,
+        phase: str,
+        prompt: str,
+        read: Callable[[str], T],
+        *,
+        schema: Schema | None = None,
+        sample: int = 0,
+    ) -> Reply[T]:
+        """What ``read`` makes of the text. If it raises ``UnusableReply``, this asks again."""
+
+        def read_reply(reply: dict[str, Any]) -> T:
+            if not schema and first_choice(reply).get("finish_reason") == "content_filter":
+                raise StepFailed("a content filter withheld the answer")
+            return read(final_text(reply))
+
+        extras = {"response_format": _response_format(schema)} if schema else {}
+        body = chat(self.name, prompt, **extras) | dict(self.params)
+        return await pool.ask(Request(self.endpoint, phase, body, sample=sample), read_reply)
+
+
+def _response_format(schema: Schema) -> dict[str, Any]:
+    shape = {
+        "type": "object",
+        "properties": schema.properties,
+        "required": list(schema.properties),
+        "additionalProperties": False,
+    }
+    named = {"name": schema.name, "strict": True, "schema": shape}
+    return {"type": "json_schema", "json_schema": named}
