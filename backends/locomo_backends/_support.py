@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextvars import copy_context
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib import import_module, metadata
 from itertools import zip_longest
@@ -11,11 +12,13 @@ from pathlib import Path
 from threading import Thread
 from typing import Any, TypeVar
 
-from pytest_locomo import Conversation, Memory, Session, SetupError, Turn
+from pytest_locomo import Conversation, Memory, Session, SetupError, Turn, Workspace
 
 T = TypeVar("T")
 SIDES = ("a", "b")
-"""The published runs keep one store for each speaker."""
+"""The published runs keep one store for each speaker. A chat with an assistant has the first."""
+TURN_BYTES = 7500
+"""With its date and speaker, this much fits OpenAI's 8,192 tokens: a token is a byte at least."""
 
 
 def sdk(module: str, extra: str) -> Any:
@@ -67,8 +70,58 @@ def parse_time(text: object) -> datetime | None:
         return None
 
 
+def split_text(text: str, size: int) -> Iterator[str]:
+    """Pieces of at most ``size`` bytes of UTF-8, which end at a line or a word where they can."""
+    while text:
+        piece = text[:size].encode(errors="replace")[:size].decode(errors="ignore") or text[0]
+        if len(piece) < len(text):
+            half = len(piece) // 2
+            piece = piece[: piece.rfind("\n", half) + 1 or piece.rfind(" ", half) + 1 or None]
+        yield text[: len(piece)]
+        text = text[len(piece) :]
+
+
+def short_turns(session: Session, size: int = TURN_BYTES) -> list[Turn]:
+    """Its turns without the blank ones, and each long one as several with the same id."""
+    turns: list[Turn] = []
+    for turn in session.turns:
+        texts = [text for text in split_text(turn.text, size) if text.strip()]
+        turns += (replace(turn, text=text, caption=None) for text in texts[:-1])
+        if texts or turn.caption:
+            turns.append(replace(turn, text=texts[-1] if texts else ""))
+    return turns
+
+
+def is_chat(conversation: Conversation) -> bool:
+    """Whether it is between a user and an assistant, and not between people."""
+    return any(turn.role for session in conversation.sessions for turn in session.turns)
+
+
+def choose_sides(workspace: Workspace, namespace: str, conversation: Conversation) -> Sequence[str]:
+    """The stores to ingest into. The choice is kept in the run's folder for ``stored_sides``."""
+    if is_chat(conversation):
+        _chat_marker(workspace, namespace).touch()
+    return stored_sides(workspace, namespace)
+
+
+def stored_sides(workspace: Workspace, namespace: str) -> Sequence[str]:
+    """The stores to search, also in another process or in a run that reuses this one."""
+    return SIDES[:1] if _chat_marker(workspace, namespace).exists() else SIDES
+
+
+def forget_sides(workspace: Workspace, namespace: str) -> None:
+    _chat_marker(workspace, namespace).unlink(missing_ok=True)
+
+
+def _chat_marker(workspace: Workspace, namespace: str) -> Path:
+    return workspace.directory / f"{namespace}.chat"
+
+
 def role(conversation: Conversation, turn: Turn, side: str) -> str:
-    """In each side's store that side is the user. Any third speaker joins the second."""
+    """A chat keeps its roles. Between people, each side is the user in its own store."""
+    if turn.role:
+        return turn.role
+    # Any third speaker joins the second.
     own_side = SIDES[turn.speaker != conversation.speakers[0]]
     return "user" if own_side == side else "assistant"
 
@@ -83,24 +136,26 @@ def interleave(rankings: Sequence[Sequence[Memory]], limit: int) -> list[Memory]
     return list(dict.fromkeys(merged))[:limit]
 
 
-def share(limit: int) -> int:
-    """Each side's half, rounded up."""
-    return -(-limit // len(SIDES))
+def share(limit: int, sides: Sequence[str] = SIDES) -> int:
+    """Each side's part of the top k, rounded up."""
+    return -(-limit // len(sides))
 
 
-def each_side(work: Callable[[str], T]) -> list[T]:
+def each_side(work: Callable[[str], T], sides: Sequence[str] = SIDES) -> list[T]:
     """Both at once. An executor's threads would keep spending after Ctrl-C; a daemon does not."""
+    if len(sides) == 1:
+        return [work(sides[0])]
     second: Future[T] = Future()
 
     def run_second() -> None:
         try:
-            second.set_result(work(SIDES[1]))
+            second.set_result(work(sides[1]))
         except Exception as error:
             second.set_exception(error)
 
     thread = Thread(target=copy_context().run, args=[run_second], daemon=True)
     thread.start()
     try:
-        return [work(SIDES[0]), second.result()]
+        return [work(sides[0]), second.result()]
     finally:
         thread.join()

@@ -1,0 +1,62 @@
+"""What the built-in backends share."""
+
+from datetime import datetime
+from types import SimpleNamespace
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from locomo_backends import _support as support
+from pytest_locomo import Conversation, Session, Turn
+
+NOON = datetime(2024, 5, 8, 12)
+
+
+def conversation(*turns):
+    speakers = list(dict.fromkeys(turn.speaker for turn in turns))
+    return Conversation("c", speakers, [Session("s", NOON, turns)])
+
+
+PEOPLE = conversation(Turn("1", "Ines", "Hello"), Turn("2", "Bram", "Hi"))
+CHAT = conversation(
+    Turn("1", "assistant", "Hello", role="assistant"), Turn("2", "user", "Hi", role="user")
+)
+
+
+def test_a_chat_has_one_store_which_gives_the_whole_top_k(tmp_path):
+    workspace = SimpleNamespace(directory=tmp_path)
+    assert support.choose_sides(workspace, "people", PEOPLE) == ("a", "b")
+    assert support.choose_sides(workspace, "chat", CHAT) == ("a",)
+    for namespace, shares in {"people": [5, 5], "chat": [9]}.items():
+        sides = support.stored_sides(SimpleNamespace(directory=tmp_path), namespace)
+        assert support.each_side(lambda _, s=sides: support.share(9, s), sides) == shares
+        support.forget_sides(workspace, namespace)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_chat_keeps_its_roles_even_if_the_assistant_opens_it():
+    def roles(conversation, side):
+        return [support.role(conversation, turn, side) for turn in conversation.sessions[0].turns]
+
+    assert roles(CHAT, "a") == roles(PEOPLE, "b") == ["assistant", "user"]
+    assert roles(PEOPLE, "a") == ["user", "assistant"]
+
+
+@given(st.text("ab \n猫🐈"), st.integers(4, 30))
+def test_split_text_loses_nothing_and_keeps_to_the_size(text, size):
+    pieces = list(support.split_text(text, size))
+    assert "".join(pieces) == text
+    assert all(0 < len(piece.encode()) <= size for piece in pieces)
+
+
+def test_blank_turns_are_left_out_and_long_ones_split_between_words():
+    turns = [
+        Turn("1", "Ines", " \n"),
+        Turn("2", "Ines", "", "a cat"),
+        Turn("3", "Ines", "first second third", "a dog"),
+    ]
+    assert support.short_turns(Session("s", NOON, turns), 15) == [
+        turns[1],
+        Turn("3", "Ines", "first second "),
+        Turn("3", "Ines", "third", "a dog"),
+    ]
