@@ -8,12 +8,13 @@ from .._files import unwritable, write_text
 from . import markdown, page
 
 
-def write_reports(report: Report, folder: Path) -> None:
+def write_reports(report: Report, folder: Path, *, job_summary: bool = True) -> None:
+    """A CI job's summary can only be added to, so a report that will be replaced skips it."""
     write_text(folder / FILE_NAME, report.model_dump_json() + "\n")
     write_text(folder / "report.html", page.run_page(report))
     summary = markdown.summary(report)
     write_text(folder / "summary.md", summary)
-    if job_page := os.environ.get("GITHUB_STEP_SUMMARY"):
+    if job_summary and (job_page := os.environ.get("GITHUB_STEP_SUMMARY")):
         try:
             with Path(job_page).open("a", encoding="utf-8") as stream:
                 stream.write(f"\n{summary}")
