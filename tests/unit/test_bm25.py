@@ -1,0 +1,53 @@
+from datetime import datetime
+
+import pytest
+
+from locomo_backends._bm25 import BM25
+from pytest_locomo import Conversation, Session, SetupError, Turn
+
+
+def search(sessions, query, **options):
+    backend = BM25(**options)
+    built = [
+        Session(
+            f"session_{s}",
+            datetime(2024, 5, s),
+            [Turn(f"D{s}:{t}", "A", text) for t, text in enumerate(texts, 1)],
+        )
+        for s, texts in enumerate(sessions, 1)
+    ]
+    backend.ingest("n", Conversation("c", ["A"], built))
+    return backend.search("n", query, 1)
+
+
+@pytest.mark.parametrize(
+    ("window", "query", "sources"),
+    [
+        (0, "boats", ["D1:2"]),
+        (1, "boats", ["D1:1", "D1:2", "D1:3"]),
+        (1, "kite", ["D1:3", "D1:4"]),
+        (9, "dog", ["D2:1"]),
+    ],
+)
+def test_a_window_stays_within_its_session(window, query, sources):
+    (found,) = search([["cat", "boat", "tree", "kite"], ["dog"]], query, window=window)
+    assert list(found.sources) == sources
+    assert len(found.text.splitlines()) == len(sources)
+
+
+def test_a_negative_window_is_refused():
+    with pytest.raises(SetupError, match="0 or more"):
+        BM25(window=-1)
+
+
+@pytest.mark.parametrize(
+    ("texts", "query"),
+    [
+        (["今天天气很好。", "我的狗叫豆豆。"], "狗叫什么名字"),
+        (["明日は雨です。", "週末に京都へ行きました。"], "京都にはいつ"),
+        (["วันนี้ฝนตก", "แมวของฉันชื่อส้ม"], "แมวชื่ออะไร"),
+        (["我买了电脑。", "我买了iPhone手机。"], "iPhone"),
+    ],
+)
+def test_text_without_spaces_is_searched(texts, query):
+    assert search([texts], query)[0].sources == ("D1:2",)
