@@ -1,8 +1,9 @@
 """The nouns of the benchmark."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Literal
 
 # Published tables disagree on these names. The ids are the dataset's own.
 CATEGORY_IDS = {"multi_hop": 1, "temporal": 2, "open_domain": 3, "single_hop": 4, "adversarial": 5}
@@ -63,6 +64,24 @@ class Answer:
 
 
 @dataclass(frozen=True, slots=True)
+class Marking:
+    """What grading knows about a question, beyond its public fields. Get it with ``marking``."""
+
+    style: Literal["fact", "list", "reasoned", "description", "decline"] = "fact"
+    """What the gold answer is: a fact, facts between commas, a fact with its reason after a
+    semicolon, or a description of a good answer. With "decline", there is none to give."""
+    explanation: str | None = None
+    """Why the question cannot be answered."""
+    items: tuple[str, ...] = ()
+    """The rubric items, where the score is the mean of a mark for each."""
+    sessions: tuple[str, ...] = ()
+    """The ids of the sessions that hold the answer, where the dataset names them. Some of them
+    may have no turn in ``evidence``."""
+    source_id: str | None = None
+    """The question's id in its own dataset. It can give the answer away, so no backend sees it."""
+
+
+@dataclass(frozen=True, slots=True)
 class Question:
     id: str
     conversation: str
@@ -74,6 +93,21 @@ class Question:
     """The ids of the turns that hold the answer."""
     time: datetime | None = None
     """When it is asked, if the benchmark says."""
+    _marking: Marking = field(default=Marking(), repr=False, compare=False, kw_only=True)
+
+
+def marking(question: Question) -> Marking:
+    return question._marking
+
+
+def unanswerable(question: Question) -> bool:
+    """Whether the right answer is to decline, or to correct the question."""
+    return question.gold is None or marking(question).style == "decline"
+
+
+def has_wording(question: Question) -> bool:
+    """Whether a right answer can be expected to share words with the gold answer."""
+    return not unanswerable(question) and marking(question).style != "description"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -95,6 +129,9 @@ class Result:
     score: float | None = None
     """From 0 to 1. It lies between them only in a benchmark that gives part marks."""
 
+
+PASS_MARK = 0.5
+"""With part marks, an answer is correct from this score up."""
 
 MEASUREMENTS = (
     *("correct", "f1", "bleu", "paper_f1"),

@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from .._model import Conversation, Question
 from .._prompt import Prompt
 from .._provenance import Provenance
+
+HALVES = ("tuning", "holdout")
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,8 @@ class Category:
     """The number by which published tables know it, if any."""
     counts: bool = True
     """Whether its questions are part of the overall score."""
+    rubric: Prompt | None = None
+    """The judge's prompt for its questions, where the benchmark has rules of its own."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,19 @@ class Benchmark:
     categories: Mapping[str, Category]
     """By name, in the order of a table's rows."""
     answer_prompt: Prompt
+    decline_rubric: Prompt | None = None
+    """The judge's prompt for a question that has no answer, whatever its category."""
+    part_marks: bool = False
+    """Whether a question's score can lie between 0 and 1."""
+    task_averaged: bool = False
+    """Whether the mean of the categories' scores is reported beside the mean of all questions."""
+    abstentions_alone: bool = False
+    """Whether the questions without an answer, which count in their own categories and overall,
+    are also shown together in a row named "abstention"."""
+    all_evidence: bool = False
+    """Whether its official retrieval figure is the share of searches that found all evidence."""
+    notes: tuple[str, ...] = ()
+    """What every report should say about how it is scored here."""
 
     def counts(self, question: Question) -> bool:
         return self.categories[question.category].counts
@@ -40,6 +58,17 @@ class Dataset:
     """A large dataset reads each from its file when asked, so keep few of them."""
     questions: dict[str, Question]
     benchmark: Benchmark
+    notes: tuple[str, ...] = ()
+    """What the report should say about this data. A warning starts with "Warning"."""
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """Each conversation's ``index``, without reading it."""
+        return {key: place for place, key in enumerate(self.conversations)}
+
+    def half(self, conversation: str) -> str:
+        """One of ``HALVES``. They alternate, so a file sorted by category splits evenly."""
+        return HALVES[self.places[conversation] % 2]
 
     @property
     def provenance(self) -> Provenance:

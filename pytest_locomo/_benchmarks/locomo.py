@@ -12,4 +12,5 @@ LOCOMO = Benchmark(
         for name, number in CATEGORY_IDS.items()
     },
     answer_prompt=prompts.ANSWER,
+    decline_rubric=prompts.ADVERSARIAL,
 )

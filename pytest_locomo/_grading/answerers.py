@@ -55,11 +55,15 @@ class ModelAnswerer:
             answer_prompt=self.prompt.hash,
         )
 
+    def filled(self, query: str, time: datetime | None, memories: Sequence[Memory]) -> str:
+        """The question's date stands above the template, so that a user's own prompt has it too."""
+        today = f"The question is asked on {_spell(time)}.\n\n" if time else ""
+        return today + self.prompt.fill(question=query, context=context(memories))
+
     async def answer(
         self, pool: ModelPool, query: str, time: datetime | None, memories: Sequence[Memory]
     ) -> Reply[str]:
-        prompt = self.prompt.fill(question=query, context=context(memories))
-        return await self.model.ask(pool, "answer", prompt, str)
+        return await self.model.ask(pool, "answer", self.filled(query, time, memories), str)
 
 
 Answerer = ExtractiveAnswerer | ModelAnswerer

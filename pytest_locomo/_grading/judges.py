@@ -1,16 +1,17 @@
 """From an answer to a verdict."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from statistics import median_low
 
 from .._benchmarks import prompts
 from .._benchmarks.base import Benchmark
 from .._errors import SetupError, unknown
 from .._llm.model import Model, Schema
 from .._llm.pool import ModelPool, Reply
-from .._model import ADVERSARIAL, Memory, Question
+from .._model import Memory, Question, marking, unanswerable
 from .._prompt import Prompt
 from .._provenance import Provenance
 from .._text import digest, well_formed
@@ -51,6 +52,13 @@ class LexicalJudge:
         rules = f"rules-{lexical.VERSION}"
         return Provenance(judge="lexical", judge_model=None, judge_prompt=rules, judge_repeats=1)
 
+    @property
+    def prompts(self) -> dict[str, str]:
+        return {}
+
+    def filled(self, question: Question, answer: str) -> list[str]:
+        return []
+
     async def vote(self, _: ModelPool, question: Question, answer: str, number: int) -> Vote:
         started = time.perf_counter()
         return Vote(*lexical.judge(question, answer), time.perf_counter() - started)
@@ -60,26 +68,49 @@ class LexicalJudge:
 class ModelJudge:
     name: str
     model: Model
-    prompt: Prompt
-    adversarial_prompt: Prompt
+    rubrics: Mapping[str, Prompt]
+    """By category."""
+    decline_rubric: Prompt | None
     repeats: int
 
     @property
+    def prompts(self) -> dict[str, str]:
+        """Each template in full, under the categories that it grades."""
+        users: dict[str, list[str]] = {}
+        for category, rubric in self.rubrics.items():
+            users.setdefault(rubric.template, []).append(category)
+        named = {", ".join(names) if len(users) > 1 else "answers": t for t, names in users.items()}
+        if self.decline_rubric and self.decline_rubric.template not in users:
+            named["questions without an answer"] = self.decline_rubric.template
+        return named
+
+    @property
     def provenance(self) -> Provenance:
+        hashes = [*dict.fromkeys(rubric.hash for rubric in self.rubrics.values())]
+        if self.decline_rubric:
+            hashes.append(self.decline_rubric.hash)
         return Provenance(
             judge=self.name,
             judge_model=self.model.name,
             judge_params=dict(self.model.params) or None,
             judge_server=str(self.model.endpoint),
-            judge_prompt=digest([self.prompt.hash, self.adversarial_prompt.hash])[:16],
+            judge_prompt=digest(hashes)[:16],
             judge_repeats=self.repeats,
         )
 
+    def filled(self, question: Question, answer: str) -> list[str]:
+        """What one vote sends: a prompt for each rubric item, or else just one."""
+        rubric = self.rubrics[question.category]
+        if self.decline_rubric and unanswerable(question):
+            rubric = self.decline_rubric
+        known = marking(question)
+        return [
+            rubric.fill(question=question.text, gold_answer=gold, generated_answer=answer)
+            for gold in known.items or [question.gold or known.explanation or DECLINE]
+        ]
+
     async def vote(self, pool: ModelPool, question: Question, answer: str, number: int) -> Vote:
-        prompt = self.adversarial_prompt if question.category == ADVERSARIAL else self.prompt
-        text = prompt.fill(
-            question=question.text, gold_answer=question.gold or DECLINE, generated_answer=answer
-        )
+        (text,) = self.filled(question, answer)
         reply = await self.model.ask(
             pool, "judge", text, read_verdict, schema=_VERDICT, sample=number
         )
@@ -100,19 +131,18 @@ def make_judge(
         return LexicalJudge()
     if name not in _RUBRICS:
         raise unknown("judge", name, [*_RUBRICS, "lexical"])
-    return ModelJudge(
-        name="custom" if prompt else name,
-        model=model,
-        prompt=prompt or _RUBRICS[name],
-        adversarial_prompt=prompt or prompts.ADVERSARIAL,
-        repeats=repeats,
-    )
+    rubrics = {
+        category.name: prompt or category.rubric or _RUBRICS[name]
+        for category in benchmark.categories.values()
+    }
+    decline_rubric = benchmark.decline_rubric and (prompt or benchmark.decline_rubric)
+    return ModelJudge("custom" if prompt else name, model, rubrics, decline_rubric, repeats)
 
 
 def majority(votes: Sequence[Vote]) -> Vote:
-    """The first vote on the winning side, so that its reason fits the verdict."""
-    winner = 2 * sum(vote.correct for vote in votes) > len(votes)
-    return next(vote for vote in votes if vote.correct == winner)
+    """The first vote with the middle score, so that its reason fits the verdict."""
+    middle = median_low(vote.score for vote in votes)
+    return next(vote for vote in votes if vote.score == middle)
 
 
 @dataclass(frozen=True)

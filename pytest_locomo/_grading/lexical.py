@@ -4,7 +4,7 @@ import re
 from collections.abc import Set
 from difflib import SequenceMatcher
 
-from .._model import ADVERSARIAL, Question
+from .._model import Question, unanswerable
 from .language import keywords, normalise, stems
 from .periods import Period, find_periods
 
@@ -44,7 +44,7 @@ _ROUGHLY = re.compile(r"\b(?:sometime|some point|around|towards?)\b")
 
 def judge(question: Question, answer: str) -> Finding:
     said = normalise(answer).strip()
-    if question.gold is None or question.category == ADVERSARIAL:
+    if question.gold is None or unanswerable(question):
         if _REFUSAL.search(said) or _CORRECTION.search(said):
             return True, "It declines, or corrects the premise."
         return False, "It goes along with the false premise."

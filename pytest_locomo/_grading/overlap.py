@@ -12,7 +12,7 @@ from nltk.stem import PorterStemmer
 from nltk.tokenize import NLTKWordTokenizer
 from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
 
-from .._model import ADVERSARIAL, Question
+from .._model import Question, has_wording, marking
 
 _TOKENIZER = NLTKWordTokenizer()
 # Newer NLTK splits a quote off the word that it opens. The published scores were made without.
@@ -27,13 +27,13 @@ _stem = lru_cache(maxsize=50_000)(PorterStemmer().stem)
 
 
 def scores(question: Question, answer: str) -> dict[str, Any]:
-    """None for an adversarial question, whose right answer has no wording."""
-    if question.gold is None or question.category == ADVERSARIAL:
+    """Empty for a question whose right answer has no wording."""
+    if question.gold is None or not has_wording(question):
         return {}
     return {
         "f1": f1(answer, question.gold),
         "bleu": bleu(answer, question.gold),
-        "paper_f1": paper_f1(answer, question.gold, question.category),
+        "paper_f1": paper_f1(answer, question.gold, marking(question).style),
     }
 
 
@@ -47,13 +47,13 @@ def bleu(answer: str, gold: str) -> float:
     return float(sentence_bleu([words(gold)], words(answer), (1,), _SMOOTHING))
 
 
-def paper_f1(answer: str, gold: str, category: str) -> float:
+def paper_f1(answer: str, gold: str, style: str) -> float:
     """As in the LoCoMo paper: over counts of stems."""
-    if category == "multi_hop":
+    if style == "list":
         offered = [_stems(part) for part in answer.split(",")]
         wanted = [_stems(part) for part in gold.split(",")]
         return fmean(max(_count_f1(found, part) for found in offered) for part in wanted)
-    if category == "open_domain":
+    if style == "reasoned":
         gold = gold.partition(";")[0]
     return _count_f1(_stems(answer), _stems(gold))
 

@@ -15,11 +15,25 @@ from .._benchmarks.base import Dataset
 from .._benchmarks.locomo import LOCOMO
 from .._errors import SetupError
 from .._files import read_json
-from .._model import ADVERSARIAL, CATEGORY_IDS, Conversation, Question, Session, Turn, question_id
+from .._model import (
+    ADVERSARIAL,
+    CATEGORY_IDS,
+    Conversation,
+    Marking,
+    Question,
+    Session,
+    Turn,
+    question_id,
+)
 from .._text import brief, digest, well_formed
 from .dates import parse_time
 
 _CATEGORY_NAMES = {str(number): name for name, number in CATEGORY_IDS.items()}
+_MARKINGS = {
+    "multi_hop": Marking("list"),
+    "open_domain": Marking("reasoned"),
+    ADVERSARIAL: Marking("decline"),
+}
 _TURN_ID = re.compile(r"D:?(\d{1,9}):(\d{1,9})", re.I)
 
 
@@ -199,6 +213,7 @@ def _questions(conversation: Conversation, entries: _Node) -> Iterator[Question]
             text=node.field(fields, "question").text(),
             gold=gold or None,
             evidence=_evidence(cited, turn_ids),
+            _marking=_MARKINGS.get(category, Marking()),
         )
 
 

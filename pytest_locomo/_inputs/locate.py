@@ -17,7 +17,14 @@ SHA256 = "79fa87e90f04081343b8c8debecb80a9a6842b76a7aa537dc9fdf651ea698ff4"
 _LOCAL_COPY = Path("dataset", "locomo10.json")
 
 
-def load_dataset(choice: str | None, folders: Sequence[Path]) -> Dataset:
+def is_named_dataset(choice: str) -> bool:
+    """Whether it is a name such as "sample", and so no path."""
+    return choice.lower() == SAMPLE
+
+
+def load_dataset(
+    choice: str | None, folders: Sequence[Path], questions: Path | None = None
+) -> Dataset:
     choice = choice or os.environ.get("LOCOMO_DATASET")
     if choice and choice.lower() == SAMPLE:
         return read_dataset(Path(__file__).with_name("sample.json"), SAMPLE)

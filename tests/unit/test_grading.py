@@ -82,9 +82,9 @@ def test_text_in_a_prompt_stays_text(text):
 def test_metrics_by_example():
     assert overlap.f1("Red, red wine!", "red apple") == 0.5
     assert overlap.bleu("red wine", "red apple") == 0.5
-    assert overlap.paper_f1("the runs and runs", "running", "single_hop") == pytest.approx(2 / 3)
-    assert overlap.paper_f1("cats, fish", "cat, dog", "multi_hop") == 0.5
-    assert overlap.paper_f1("Yes", "Yes; she swims", "open_domain") == 1
+    assert overlap.paper_f1("the runs and runs", "running", "fact") == pytest.approx(2 / 3)
+    assert overlap.paper_f1("cats, fish", "cat, dog", "list") == 0.5
+    assert overlap.paper_f1("Yes", "Yes; she swims", "reasoned") == 1
 
 
 @given(PHRASES | st.text(), PHRASES | st.text())
@@ -93,7 +93,7 @@ def test_metrics_are_fractions(answer, gold):
     for score in (
         overlap.f1(answer, gold),
         overlap.bleu(answer, gold),
-        overlap.paper_f1(answer, gold, "multi_hop"),
+        overlap.paper_f1(answer, gold, "list"),
     ):
         assert 0 <= score <= 1
 
