@@ -1,33 +1,42 @@
 """Calling a memory service: retries that never store twice, and bounded waits."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, TypeVar
 
 import httpx2
 import tenacity
 from pydantic import Field
 
-from pytest_locomo import SetupError
+from pytest_locomo import SetupError, Workspace
+
+from . import _service_errors as errors
 
 T = TypeVar("T")
 Wait = Annotated[float, Field(gt=0, description="Seconds to wait for the system's own processing")]
 _PATIENCE = 60
 _FIRST_CONTACT_PATIENCE = 2
+# A rate limit is given up on only after this long with no success, and this many refusals of one
+# call. Both are generous, because the calls that do get through may be another worker's.
+_LIMIT_PATIENCE = 300
+_LIMIT_REFUSALS = 10
 _BACKOFF = tenacity.wait_exponential(multiplier=0.1, max=4) + tenacity.wait_random(0, 0.1)
 
 
 class Service:
-    def __init__(self, name: str, credential: str) -> None:
+    """Each method takes one request, waits out rate limits, and stops the run at a quota's end."""
+
+    def __init__(self, name: str, credential: str, workspace: Workspace | None = None) -> None:
         self._name = name
         self._credential = credential
+        self._workspace = workspace
+        self._last_success = time.monotonic()
 
     def reach(self, action: Callable[[], T], remedy: str) -> T:
         """The first call, whose failure is the user's to put right."""
         try:
-            return self._attempt(action, _may_pass, _FIRST_CONTACT_PATIENCE)
+            return self._attempt(action, errors.may_pass, _FIRST_CONTACT_PATIENCE)
         except SetupError:
             raise
         except Exception as error:
@@ -35,14 +44,14 @@ class Service:
 
     def read(self, action: Callable[[], T]) -> T:
         """For a call that can safely be made twice."""
-        return self._attempt(action, _may_pass, _PATIENCE)
+        return self._attempt(action, errors.may_pass, _PATIENCE)
 
     def write(self, action: Callable[[], T]) -> T:
         """For a call that would store twice. It is repeated only if it was surely turned away."""
         try:
-            return self._attempt(action, _was_turned_away, _PATIENCE)
+            return self._attempt(action, errors.was_turned_away, _PATIENCE)
         except Exception as error:
-            if _may_pass(error) and not _was_turned_away(error):
+            if errors.may_pass(error) and not errors.was_turned_away(error):
                 # On ConnectionError the run starts the conversation again, in a new namespace.
                 raise ConnectionError(
                     f"{self._name} may or may not have stored it: {error}"
@@ -50,44 +59,74 @@ class Service:
             raise
 
     def once(self, action: Callable[[], T]) -> T:
-        """For an SDK that retries by itself."""
+        """For an SDK that retries faults by itself."""
         return self._attempt(action, lambda _: False, 0)
 
     def _attempt(
         self, action: Callable[[], T], retry_if: Callable[[BaseException], bool], patience: float
     ) -> T:
-        retrying = tenacity.Retrying(
+        faults = tenacity.Retrying(
             retry=tenacity.retry_if_exception(retry_if),
             wait=_pause,
             stop=tenacity.stop_before_delay(patience),
             reraise=True,
         )
+        # The outer loop, so that the wait for a limit never uses up the patience for faults.
+        limits = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(errors.is_rate_limit),
+            wait=_pause,
+            stop=self._nothing_gets_through,
+            reraise=True,
+        )
         try:
-            return retrying(action)
+            result = limits(partial(faults, action))
         except Exception as error:
-            if (status := _status(error)) in (401, 402, 403):
-                raise SetupError(
-                    f"{self._name} refused {self._credential} (HTTP {status}). "
-                    "Check the key and its quota."
-                ) from None
+            if problem := self._for_the_user(error):
+                raise SetupError(problem) from None
             raise
+        self._last_success = time.monotonic()
+        return result
+
+    def _nothing_gets_through(self, state: tenacity.RetryCallState) -> bool:
+        waited = time.monotonic() - max(self._last_success, state.start_time)
+        return waited > _LIMIT_PATIENCE and state.attempt_number >= _LIMIT_REFUSALS
+
+    def _for_the_user(self, error: Exception) -> str | None:
+        status = errors.status(error)
+        said = f"HTTP {status}: {errors.reason(error)[:300]}"
+        if errors.is_used_up(error):
+            return (
+                f"{self._name} says that the quota of {self._credential} is used up ({said}). "
+                "Raise it or wait for it to renew, then resume the run."
+            )
+        if errors.is_rate_limit(error):
+            return (
+                f"{self._name} has let no call through for {_LIMIT_PATIENCE} s ({said}). "
+                f"Check the limits of {self._credential}, then resume the run."
+            )
+        if status in (401, 403):
+            return f"{self._name} refused {self._credential} (HTTP {status}). Check the key."
+        return None
 
 
 class JsonClient:
     """For systems that have routes and no SDK."""
 
-    def __init__(self, url: str, token: str | None) -> None:
+    def __init__(self, url: str, token: str | None, *, use_proxy: bool = True) -> None:
         if not url.startswith(("http://", "https://")):
             raise SetupError(f"{url!r} is no address. Write it like http://127.0.0.1:3851.")
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._client = httpx2.Client(base_url=url, headers=headers, timeout=60)
+        self._client = httpx2.Client(base_url=url, headers=headers, timeout=60, trust_env=use_proxy)
 
     def send(self, method: str, path: str, body: object = None, **keywords: Any) -> Any:
         response = self._client.request(method, path, json=body, **keywords)
         if not response.is_success:
             said = f"HTTP {response.status_code} on {method}: {response.text[:300]}"
             raise httpx2.HTTPStatusError(said, request=response.request, response=response)
-        return response.json() if response.content else None
+        reply = response.json() if response.content else None
+        if isinstance(reply, dict) and reply.get("error"):
+            raise errors.ReportedError(_reported_status(reply), response.text, response.headers)
+        return reply
 
     def close(self) -> None:
         self._client.close()
@@ -103,45 +142,16 @@ def wait_until(done: Callable[[], object], seconds: float, what: str) -> None:
 
 
 def is_not_found(error: BaseException) -> bool:
-    return _status(error) == 404
+    return errors.status(error) == 404
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    """SDKs wrap the errors of httpx or httpx2, which have the same shape and no common base."""
-    while error is not None:
-        yield error
-        error = error.__cause__ or error.__context__
-
-
-def _response(error: BaseException | None) -> Any:
-    carriers = (getattr(cause, "response", cause) for cause in _causes(error))
-    return next((carrier for carrier in carriers if hasattr(carrier, "status_code")), None)
-
-
-def _status(error: BaseException) -> int:
-    return getattr(_response(error), "status_code", None) or 0
-
-
-def _is_a(error: BaseException, *names: str) -> bool:
-    return any(kind.__name__ in names for cause in _causes(error) for kind in type(cause).__mro__)
-
-
-def _may_pass(error: BaseException) -> bool:
-    return _status(error) in (408, 429) or _status(error) >= 500 or _is_a(error, "TransportError")
-
-
-def _was_turned_away(error: BaseException) -> bool:
-    return _status(error) in (429, 503) or _is_a(error, "ConnectError", "ConnectTimeout")
+def _reported_status(reply: dict[str, Any]) -> int:
+    """The status in or beside the reply's ``error``. Without one, it is the server's fault."""
+    fields = reply | (reply["error"] if isinstance(reply["error"], dict) else {})
+    codes = (str(fields.get(name)) for name in ("code", "status", "status_code", "statusCode"))
+    return next((int(code) for code in codes if code.isdecimal() and 400 <= int(code) < 600), 500)
 
 
 def _pause(state: tenacity.RetryCallState) -> float:
-    response = _response(state.outcome.exception() if state.outcome else None)
-    asked = (getattr(response, "headers", None) or {}).get("retry-after", "")
-    with suppress(ValueError):
-        until = (
-            float(asked)
-            if asked[:1].isdigit()
-            else parsedate_to_datetime(asked).timestamp() - time.time()
-        )
-        return max(_BACKOFF(state), until)
-    return _BACKOFF(state)
+    error = state.outcome and state.outcome.exception()
+    return max(_BACKOFF(state), (errors.retry_after(error) if error else None) or 0)
