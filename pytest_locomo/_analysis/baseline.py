@@ -1,37 +1,78 @@
-"""The verdicts of an earlier run, and the test for a drop from them."""
+"""The scores of an earlier run, in a form that can be committed."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from .._errors import SetupError
 from .._files import check_format, read_json
-from .._model import ADVERSARIAL, Question, question_id, question_number
+from .._grading.retrieval import Level
+from .._model import question_id, question_number
 from .._provenance import SCALE, Provenance
-from .gate import ROUNDING
-from .report import Check, Pairing, Report, damaged
-from .statistics import SIGNIFICANCE, drop_p_value
+from .pairing import DECIMALS
+from .regression import NoDrop
+from .report import Report, damaged
+from .scores import METRICS, Entry
 
 FORMAT = 1
-_FEWEST_PAIRS = 20
+_UNMEASURED = "-"
 _Numbers = Annotated[str, Field(pattern=r"^(\d{1,9}( |$))*$")]
+_Scores = Annotated[str, Field(pattern=r"^((-|1|0(\.\d+)?)( |$))*$")]
 
 
 class _Group(BaseModel):
+    """The questions of one conversation and category."""
+
     correct: _Numbers = ""
     wrong: _Numbers = ""
+    scores: dict[str, _Scores] = {}
+    """By metric: those of the correct questions, and then those of the wrong ones."""
+
+    @classmethod
+    def of(cls, entries: Sequence[Entry]) -> Self:
+        correct = [entry for entry in entries if entry.correct]
+        wrong = [entry for entry in entries if not entry.correct]
+        scores = {name: [entry.value(name) for entry in (*correct, *wrong)] for name in METRICS}
+        return cls(
+            correct=" ".join(str(question_number(entry.id)) for entry in correct),
+            wrong=" ".join(str(question_number(entry.id)) for entry in wrong),
+            scores={
+                name: " ".join(_UNMEASURED if v is None else f"{round(v, DECIMALS):g}" for v in row)
+                for name, row in scores.items()
+                if any(value is not None for value in row)
+            },
+        )
+
+    @model_validator(mode="after")
+    def _one_score_for_each_question(self) -> Self:
+        count = len(self.correct.split()) + len(self.wrong.split())
+        if any(len(row.split()) != count for row in self.scores.values()):
+            raise ValueError("there must be one score for each question")
+        return self
+
+    def values(self, metric: str) -> dict[int, float]:
+        verdicts = dict.fromkeys(self.correct.split(), "1") | dict.fromkeys(self.wrong.split(), "0")
+        if metric == "judge" and metric not in self.scores:
+            return {int(number): float(verdict) for number, verdict in verdicts.items()}
+        row = zip(verdicts, self.scores.get(metric, "").split(), strict=False)
+        return {int(number): float(value) for number, value in row if value != _UNMEASURED}
 
 
 class Baseline(BaseModel):
-    """Question numbers only, so that it holds no licensed text and can be committed."""
+    """Its file has numbers only, so that it holds no licensed text."""
 
     format: int = FORMAT
     kind: Literal["baseline"] = "baseline"
     run: str
     settings: Provenance
+    retrieval_level: Level | None = None
+    mismatches: list[str] = []
+    """Those of the report that it was made from."""
     conversations: dict[str, dict[str, _Group]]
+    answers: dict[str, str] = Field(default={}, exclude=True)
 
     @classmethod
     def of(cls, report: Report) -> Self:
@@ -39,13 +80,25 @@ class Baseline(BaseModel):
             raise SetupError(
                 f"The run {report.run} is incomplete. Finish it to use it as a baseline."
             )
-        conversations: dict[str, dict[str, _Group]] = {}
+        if report.mixed:
+            raise SetupError(
+                f"The results of the run {report.run} are a mix "
+                f"({report.mixed[0].removesuffix('.')}). Make a baseline of a new run."
+            )
+        grouped: dict[str, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
         for entry in report.questions:
-            categories = conversations.setdefault(entry.conversation, {})
-            group = categories.setdefault(entry.category, _Group())
-            numbers = f"{getattr(group, entry.outcome)} {question_number(entry.id)}"
-            setattr(group, entry.outcome, numbers.lstrip())
-        return cls(run=report.run, settings=report.settings, conversations=conversations)
+            grouped[entry.conversation][entry.category].append(entry)
+        return cls(
+            run=report.run,
+            settings=report.settings,
+            retrieval_level=report.retrieval_level,
+            mismatches=report.mismatches,
+            conversations={
+                conversation: {name: _Group.of(entries) for name, entries in categories.items()}
+                for conversation, categories in grouped.items()
+            },
+            answers={e.id: e.answer for e in report.questions if e.answer is not None},
+        )
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -61,14 +114,27 @@ class Baseline(BaseModel):
                 return cls.of(Report.load(document, path))
         raise SetupError(f"{path} is no baseline. Make one: locomo export RUN --format baseline")
 
-    def verdicts(self) -> dict[str, bool]:
+    def values(self, metric: str) -> dict[str, float]:
+        """By question. It is empty for a metric that the baseline lacks."""
         return {
-            question_id(conversation, category, int(number)): verdict
+            question_id(conversation, category, number): value
             for conversation, categories in self.conversations.items()
             for category, group in categories.items()
-            for verdict, numbers in ((True, group.correct), (False, group.wrong))
-            for number in numbers.split()
+            for number, value in group.values(metric).items()
         }
+
+    def verdicts(self) -> Self:
+        return self
+
+    def require_overlap(self, selected: Sequence[Any]) -> None:
+        NoDrop(self, ["judge"]).require_overlap(
+            [q for q in selected if q.category != "adversarial"]
+        )
+
+    def check(self, change: Any, max_drop: float | None) -> Any:
+        return NoDrop(self, ["judge"], max_drop).check(self._report)
+
+    _report: Any = None
 
     def require_same_scale(self, provenance: Provenance) -> None:
         if found := self.settings.differences(provenance, SCALE):
@@ -76,33 +142,3 @@ class Baseline(BaseModel):
                 f"The baseline {self.run} and this run differ in {'; '.join(found)}. "
                 "Use the baseline's dataset and judge, or make a new baseline."
             )
-
-    def require_overlap(self, selected: Sequence[Question]) -> None:
-        verdicts = self.verdicts()
-        counted = [question for question in selected if question.category != ADVERSARIAL]
-        shared = sum(question.id in verdicts for question in counted)
-        if len(counted) < _FEWEST_PAIRS:
-            raise SetupError(
-                f"Too little overlap: a baseline needs {_FEWEST_PAIRS} questions of ids 1 to 4, "
-                f"and {len(counted)} are selected. Select more."
-            )
-        if shared < max(_FEWEST_PAIRS, len(counted) / 2):
-            raise SetupError(
-                f"Too little overlap: the baseline {self.run} has {shared} of the {len(counted)} "
-                f"selected questions of ids 1 to 4, and needs half of them and {_FEWEST_PAIRS} at "
-                "least. Select the baseline's questions, or run the baseline again on all of these."
-            )
-
-    def check(self, pairing: Pairing | None, max_drop: float | None) -> Check:
-        gate = f"no drop from {self.run}"
-        if pairing is None:
-            return Check(gate=gate, passed=False, detail="no question could be paired")
-        p_value = drop_p_value(pairing.wins, pairing.losses)
-        too_far = max_drop is not None and -pairing.difference > max_drop + ROUNDING
-        detail = (
-            f"{pairing.difference:+.4f} on {pairing.count:,} pairs, {pairing.wins} won, "
-            f"{pairing.losses} lost, one-sided p = {p_value:.2g}"
-        )
-        if too_far:
-            detail += f", past the allowed drop of {max_drop:g}"
-        return Check(gate=gate, passed=p_value > SIGNIFICANCE and not too_far, detail=detail)

@@ -1,63 +1,130 @@
 """Runs side by side, paired question by question."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import combinations
 
 from .._errors import SetupError
-from .report import Pairing, Report
-from .statistics import SIGNIFICANCE, mcnemar, resampled_interval
+from . import pairing as pairings_
+from .baseline import Baseline
+from .pairing import BaselineChange, Paired, Pairing
+from .regression import NoDrop
+from .report import Report
+from .scores import LEVELLED_METRICS, Entry, metric_name
+from .statistics import SIGNIFICANCE, holm, margin_of_chance
 
 
-class Comparison(Pairing):
+class Verdict(Pairing):
+    """It is a tie exactly if its interval, where it has one, holds zero."""
+
+    adjusted_p_value: float
+    """Allowing for the other tests that were made with it."""
+    tie: bool
+
+    @property
+    def explanation(self) -> str:
+        """Why it is a tie, or is none."""
+        if not self.tie:
+            return "chance is unlikely to explain the difference"
+        if self.adjusted_p_value < SIGNIFICANCE:
+            return "the lead rests on a few conversations"
+        if self.p_value < SIGNIFICANCE:
+            return "among so many tests, chance could explain the difference"
+        return "chance could explain the difference"
+
+
+class Comparison(Verdict):
+    """Its own figures are those of the first metric that was asked for, or else the judge's."""
+
     a: str
     b: str
-    tie: bool
+    metrics: dict[str, Verdict]
+    """The one to read first comes first."""
     ruler_differences: list[str]
+    """How the two runs' settings differ, under the key that the JSON was released with."""
+
+    @property
+    def lead(self) -> Verdict:
+        return next(iter(self.metrics.values()))
 
 
-def pair(report: Report, other: Mapping[str, bool]) -> Pairing | None:
-    own = report.verdicts()
-    shared = [entry for entry in report.questions if entry.id in own and entry.id in other]
-    if not shared:
-        return None
-    won = [entry.id for entry in shared if entry.correct and not other[entry.id]]
-    lost = [entry.id for entry in shared if other[entry.id] and not entry.correct]
-    counts = Counter(entry.conversation for entry in shared)
-    nets: Counter[str] = Counter()
-    for entry in shared:
-        nets[entry.conversation] += own[entry.id] - other[entry.id]
-    return Pairing(
-        count=len(shared),
-        difference=(len(won) - len(lost)) / len(shared),
-        interval=resampled_interval([(nets[key], count) for key, count in counts.items()]),
-        wins=len(won),
-        losses=len(lost),
-        p_value=mcnemar(len(won), len(lost)),
-        won=won,
-        lost=lost,
-    )
-
-
-def compare(reports: Sequence[Report]) -> list[Comparison]:
+def compare(reports: Sequence[Report], metrics: Sequence[str] = ()) -> list[Comparison]:
+    """Every two of the reports. False alarms stay at 5% over all the pairs and metrics."""
+    names = list(dict.fromkeys(map(metric_name, metrics))) or default_metrics(reports)
+    couples = list(combinations(reports, 2))
+    found = iter(verdicts([_pairing(a, b, name) for a, b in couples for name in names]))
     comparisons = []
-    for a, b in combinations(reports, 2):
-        asked = {entry.id: entry.question for entry in a.questions}
-        # Two datasets may give one id to different questions.
-        same = {entry.id for entry in b.questions if asked.get(entry.id) == entry.question}
-        pairing = pair(a, {key: verdict for key, verdict in b.verdicts().items() if key in same})
-        if pairing is None:
-            raise SetupError(
-                f"{a.run} and {b.run} have no graded question of ids 1 to 4 in common. "
-                "Compare judged runs of the same dataset."
-            )
+    for a, b in couples:
+        by_metric = {name: next(found) for name in names}
         comparisons.append(
             Comparison(
-                **dict(pairing),
+                **dict(by_metric[names[0] if metrics else "judge"]),
                 a=a.run,
                 b=b.run,
-                tie=pairing.p_value >= SIGNIFICANCE,
+                metrics=by_metric,
                 ruler_differences=a.settings.differences(b.settings),
             )
         )
     return comparisons
+
+
+def default_metrics(reports: Sequence[Report]) -> list[str]:
+    """Those that lead in every one of the reports, and mean the same in each."""
+    one_level = len({report.retrieval_level for report in reports}) == 1
+    return [
+        name
+        for name in reports[0].leading_metrics
+        if all(name in report.leading_metrics for report in reports)
+        and (one_level or name not in LEVELLED_METRICS)
+    ]
+
+
+def shared(a: Report, b: Report) -> list[tuple[Entry, Entry]]:
+    """The questions that are the same in both. Two datasets may give one id to different ones."""
+    others = {(entry.id, entry.question, entry.gold): entry for entry in b.questions}
+    return [(e, other) for e in a.questions if (other := others.get((e.id, e.question, e.gold)))]
+
+
+def verdicts(pairings: Sequence[Pairing]) -> list[Verdict]:
+    """A lead must hold both question by question and when whole conversations are drawn."""
+    found = []
+    for pairing, p_value in zip(pairings, holm([p.p_value for p in pairings]), strict=True):
+        ends, by_chance = pairing.interval, p_value >= SIGNIFICANCE
+        if ends and by_chance and not ends[0] <= 0 <= ends[1]:
+            # Drawing conversations misses the luck within each, which is large if they have few
+            # questions. So the interval is widened to what the test of the questions implies.
+            margin = margin_of_chance(pairing.difference, p_value)
+            low, high = pairing.difference - margin, pairing.difference + margin
+            ends = max(min(ends[0], low, 0), -1), min(max(ends[1], high, 0), 1)
+        tie = ends[0] <= 0 <= ends[1] if ends else by_chance
+        fields = dict(pairing.model_copy(update={"interval": ends}))
+        found.append(Verdict(**fields, adjusted_p_value=p_value, tie=tie))
+    return found
+
+
+def _pairing(a: Report, b: Report, metric: str) -> Pairing:
+    pairs = [
+        Paired(entry.id, entry.conversation, own, other)
+        for entry, twin in shared(a, b)
+        if a.counts(entry.category)
+        and (own := entry.value(metric)) is not None
+        and (other := twin.value(metric)) is not None
+    ]
+    if not pairs:
+        lacking = [report.run for report in (a, b) if getattr(report.overall, metric) is None]
+        if lacking and metric != "judge":
+            raise SetupError(f"{lacking[0]} has no {metric}. Choose another --metric.")
+        raise SetupError(
+            f"{a.run} and {b.run} have no graded question in common that counts in the overall "
+            "score. Compare judged runs of the same dataset."
+        )
+    if metric in LEVELLED_METRICS and a.retrieval_level != b.retrieval_level:
+        raise SetupError(
+            f"{metric} is by {a.retrieval_level} in {a.run}, and by {b.retrieval_level} in "
+            f"{b.run}. Use --metric coverage or --metric session_recall."
+        )
+    return pairings_.pair(metric, pairs)
+
+
+def pair(report: Report, baseline: Baseline) -> BaselineChange | None:
+    baseline._report = report
+    return NoDrop(baseline, ["judge"]).change(report)

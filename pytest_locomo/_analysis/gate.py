@@ -1,59 +1,76 @@
-"""Thresholds. One that could not be tested never passes."""
+"""All of a run's gates."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from .._errors import SetupError, unknown
-from .._model import CATEGORY_IDS
-from .report import Check, Metrics, Report
+from .._benchmarks.base import Benchmark
+from .._errors import SetupError
+from .._model import Question
+from .baseline import Baseline
+from .limits import Ceiling, Threshold, parse_fraction
+from .regression import NoDrop
+from .report import Check, Report
 
-_METRICS = ("judge", *Metrics.model_fields)
-_SCOPES = ("overall", *CATEGORY_IDS)
-ROUNDING = 1e-9
-
-
-def parse_fraction(text: str) -> float:
-    number = text.strip().removesuffix("%")
-    try:
-        value = float(number) / (100 if "%" in text else 1)
-    except ValueError:
-        value = math.nan
-    if not 0 <= value <= 1:
-        raise SetupError(f"{text!r} is not a score. Write a fraction like 0.7, or 70%.")
-    return value
-
-
-@dataclass(frozen=True)
-class Threshold:
-    scope: str
-    metric: str
-    minimum: float
-
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        """``[CATEGORY.][METRIC=]VALUE``"""
-        target, _, value = text.replace(">=", "=").rpartition("=")
-        scope, dot, metric = target.strip().lower().replace("-", "_").partition(".")
-        if not dot:
-            if scope and scope not in (*_SCOPES, *_METRICS):
-                raise unknown("category or metric", scope, [*_SCOPES, *_METRICS])
-            scope, metric = ("overall", scope) if scope in _METRICS else (scope, "judge")
-        if scope and scope not in _SCOPES:
-            raise unknown("category", scope, _SCOPES)
-        if metric not in _METRICS:
-            raise unknown("metric", metric, _METRICS)
-        return cls(scope or "overall", metric, parse_fraction(value))
-
-    def check(self, report: Report) -> Check:
-        gate = f"{self.scope}.{self.metric} >= {self.minimum:g}"
-        scores = report.overall if self.scope == "overall" else report.categories.get(self.scope)
-        if scores is None or not scores.count:
-            return Check(gate=gate, passed=False, detail="none of its questions were selected")
-        if (value := getattr(scores, self.metric)) is None:
-            return Check(gate=gate, passed=False, detail=f"{self.metric} was not measured")
-        return Check(gate=gate, passed=value >= self.minimum - ROUNDING, detail=f"{value:.4f}")
+__all__ = ["Gates", "Threshold", "parse_fraction", "void"]
 
 
 def void(check: Check, reason: str) -> Check:
     return Check(gate=check.gate, passed=False, detail=reason)
+
+
+@dataclass(frozen=True)
+class Gates:
+    benchmark: Benchmark
+    limits: Sequence[Threshold | Ceiling]
+    no_drop: NoDrop | None
+
+    @classmethod
+    def parse(
+        cls,
+        benchmark: Benchmark,
+        fail_under: Sequence[str],
+        fail_over: Sequence[str],
+        baseline: Baseline | None,
+        max_drop: str | None,
+        metrics: Sequence[str],
+        offline: bool,
+    ) -> Self:
+        floors = [Threshold.parse(text, benchmark) for text in fail_under]
+        limits: list[Threshold | Ceiling] = [*floors, *map(Ceiling.parse, fail_over)]
+        allowed = parse_fraction(max_drop) if max_drop else None
+        if baseline:
+            return cls(benchmark, limits, NoDrop.parse(baseline, metrics, allowed, offline))
+        if metrics or max_drop:
+            flag = "--locomo-metric" if metrics else "--locomo-max-drop"
+            raise SetupError(f"{flag} needs --locomo-baseline. Give one, or leave it out.")
+        return cls(benchmark, limits, None)
+
+    def __bool__(self) -> bool:
+        return bool(self.limits or self.no_drop)
+
+    def require_overlap(self, questions: Sequence[Question]) -> None:
+        """Refuse, before anything is paid for, a selection that the baseline cannot judge."""
+        if self.no_drop:
+            self.no_drop.require_overlap(list(filter(self.benchmark.counts, questions)))
+
+    def apply(self, report: Report, obstacle: str | None) -> None:
+        """Put their outcomes in the report. ``obstacle`` is a reason why none may pass."""
+        checks = [limit.check(report) for limit in self.limits]
+        if self.no_drop:
+            report.notes += self.no_drop.notes(report)
+            report.baseline = self.no_drop.change(report)
+            checks.append(self.no_drop.check(report))
+        if not report.complete:
+            obstacle = obstacle or "the run is incomplete"
+        if report.mixed:
+            obstacle = obstacle or "the run's results are a mix"
+        labels = [report.subset, "a control" if report.settings.control else None]
+        report.gates = [
+            Check(
+                gate=check.gate,
+                passed=check.passed and not obstacle,
+                detail=obstacle or "; ".join(filter(None, [check.detail, *labels])),
+            )
+            for check in checks
+        ]

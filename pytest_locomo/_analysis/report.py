@@ -1,72 +1,62 @@
 """The document that ``report.json`` holds. Whatever was not measured is None."""
 
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ValidationError
 
+from .._benchmarks.base import Benchmark
 from .._errors import SetupError
 from .._files import check_format
 from .._grading.retrieval import Level
 from .._inputs.answers import AnswerFile
-from .._model import ADVERSARIAL
 from .._provenance import Provenance
+from .pairing import BaselineChange
+from .scores import FREE_METRICS, Entry, Metrics, Scores, Spread
+from .statistics import mean
+
+__all__ = ["Entry", "Metrics", "Scores", "Spread"]
 
 FORMAT = 1
 FILE_NAME = "report.json"
+ABSTENTION = "abstention"
+"""The name of the row of ``abstentions``."""
+MEASURES = (
+    *("search_seconds", "answer_seconds"),
+    *("memories_returned", "context_characters", "answer_words"),
+)
+_TOTALS = {
+    *("complete", "selected", "graded", "errors", "causes", "judge_disagreement", "measures"),
+    *("overall", "categories", "undisputed", "abstentions"),
+}
+_MISMATCHES_NAMED = 3
 
 
-class Metrics(BaseModel):
-    f1: float | None = None
-    bleu: float | None = None
-    paper_f1: float | None = None
-    hit: float | None = None
-    recall: float | None = None
-    precision: float | None = None
-    mrr: float | None = None
-    ndcg: float | None = None
+class BenchmarkFacts(BaseModel):
+    """What a reader must know of the benchmark. The first release's reports are all LoCoMo's."""
 
+    name: str = "locomo"
+    title: str = "LoCoMo"
+    uncounted: list[str] = ["adversarial"]
+    """The categories that the overall score leaves out."""
+    task_averaged: bool = False
+    """Whether the mean of the categories is one of its official figures."""
+    all_evidence: bool = False
+    """Whether ``recall_all`` is."""
 
-class Scores(Metrics):
-    id: int | None = None
-    count: int
-    judge: float | None = None
-    judge_interval: tuple[float, float] | None = None
-    retrieval_count: int = 0
-
-
-class Entry(Metrics):
-    """One question. With neither ``correct`` nor ``error``, the run never got to it."""
-
-    id: str
-    conversation: str
-    conversation_index: int = 0
-    category: str
-    question: str
-    gold: str | None
-    answer: str | None = None
-    correct: bool | None = None
-    reason: str | None = None
-    error: str | None = None
-    votes: list[bool] = []
-    cause: str | None = None
-    disputed: bool = False
-    evidence: list[str] = []
-    missed: list[str] | None = None
-    memories: list[int] | None = None
-    """Places in the report's ``memories``, best first."""
-    relevant: list[int] = []
-    """Places in this entry's ``memories``."""
-    search_seconds: float | None = None
-    answer_seconds: float | None = None
-    judge_seconds: float | None = None
-
-    @property
-    def outcome(self) -> str:
-        if self.correct is None:
-            return "error" if self.error else "ungraded"
-        return "correct" if self.correct else "wrong"
+    @classmethod
+    def of(cls, benchmark: Benchmark) -> Self:
+        return cls(
+            name=benchmark.name,
+            title=benchmark.title,
+            uncounted=[name for name, kind in benchmark.categories.items() if not kind.counts],
+            task_averaged=benchmark.task_averaged,
+            all_evidence=benchmark.all_evidence,
+        )
 
 
 class FoundMemory(BaseModel):
@@ -75,19 +65,15 @@ class FoundMemory(BaseModel):
     sources: list[str]
 
 
-class Spread(BaseModel):
-    count: int
-    mean: float
-    p50: float
-    p95: float
-
-
 class Usage(BaseModel):
     calls: int
     cached_calls: int
     input_tokens: int | None
     output_tokens: int | None
     cost: float | None
+    """What was paid."""
+    uncached_cost: float | None = None
+    """What the phase would cost with nothing in the cache."""
 
 
 class Ingestion(BaseModel):
@@ -119,33 +105,33 @@ class Check(BaseModel):
     detail: str
 
 
-class Pairing(BaseModel):
-    """Two runs on the questions that both graded, from the first one's side."""
-
-    count: int
-    difference: float
-    interval: tuple[float, float] | None
-    wins: int
-    losses: int
-    p_value: float
-    won: list[str]
-    lost: list[str]
-
-
 class Report(BaseModel):
     format: int = FORMAT
     run: str
+    benchmark: BenchmarkFacts = BenchmarkFacts()
+    date: datetime | None = None
+    command: str | None = None
+    commit: str | None = None
+    """Of the user's project."""
     complete: bool
     selected: int
     graded: int
     errors: int
     subset: str | None = None
+    whole_command: str | None = None
+    """For a subset, the command that runs every question."""
     stopped: str | None = None
     finish_command: str | None = None
+    mixed: list[str] = []
+    """Why its results do not all come from one system."""
+    mismatches: list[str] = []
+    """The totals in the file that did not follow from its questions."""
     settings: Provenance
+    prompts: dict[str, str] = {}
     overall: Scores
     categories: dict[str, Scores]
     undisputed: Scores | None = None
+    abstentions: Scores | None = None
     retrieval_level: Level | None = None
     causes: dict[str, int] = {}
     judge_disagreement: float | None = None
@@ -154,7 +140,7 @@ class Report(BaseModel):
     ingestion: Ingestion | None = None
     rows: Rows | None = None
     gates: list[Check] = []
-    baseline: Pairing | None = None
+    baseline: BaselineChange | None = None
     notes: list[str] = []
     questions: list[Entry]
     memories: list[FoundMemory] = []
@@ -163,19 +149,122 @@ class Report(BaseModel):
 
     @classmethod
     def load(cls, document: Any, path: Path) -> Self:
+        """With its totals computed again from its questions, so that an edit shows."""
         check_format(document.get("format") if isinstance(document, dict) else None, FORMAT, path)
         try:
-            return cls.model_validate(document)
+            report = cls.model_validate(document)
         except ValidationError as error:
             raise damaged(path, error) from None
+        report._require_sound_rows(path)
+        stated = report.model_dump(include=_TOTALS, exclude_unset=True)
+        report.add_up()
+        report.complete &= stated["complete"]
+        if found := list(_mismatches(stated, report.model_dump(include=_TOTALS))):
+            report._disown(found)
+        return report
 
-    def verdicts(self) -> dict[str, bool]:
-        """Those that the overall score counts."""
-        return {
-            entry.id: entry.correct
-            for entry in self.questions
-            if entry.correct is not None and entry.category != ADVERSARIAL
+    def counts(self, category: str) -> bool:
+        """Whether its questions are part of the overall score."""
+        return category not in self.benchmark.uncounted
+
+    @property
+    def offline(self) -> bool:
+        return self.settings.judge == "lexical" and self.settings.answerer != "model"
+
+    @property
+    def leading_metrics(self) -> list[str]:
+        """What to read first."""
+        free = FREE_METRICS if self.offline else ()
+        return [*(name for name in free if getattr(self.overall, name) is not None), "judge"]
+
+    @property
+    def warnings(self) -> list[str]:
+        mixed = [f"Warning: its results are a mix: {why.removesuffix('.')}." for why in self.mixed]
+        return [*mixed, *(note for note in self.notes if note.startswith("Warning"))]
+
+    def add_up(self) -> None:
+        """Set every total from the questions. Categories keep their order and their ids."""
+        entries = self.questions
+        graded = [entry for entry in entries if entry.correct is not None]
+        # A file may have answers and no verdicts, which still gives F1 and BLEU.
+        scored = graded or [e for e in entries if e.answer is not None and e.error is None]
+        counted = [entry for entry in scored if self.counts(entry.category)]
+        self.selected, self.graded = len(entries), len(graded)
+        self.complete = self.graded == self.selected
+        self.errors = sum(entry.error is not None for entry in entries)
+
+        ids = {name: row.id for name, row in self.categories.items()}
+        selected = dict.fromkeys(entry.category for entry in entries)
+        self.categories = {
+            name: Scores.of([e for e in scored if e.category == name], ids.get(name))
+            for name in dict.fromkeys([*ids, *selected])
+            if name in selected
         }
+        self.overall = Scores.of(counted)
+        self.overall.task_averaged = mean(
+            scores.judge for name, scores in self.categories.items() if self.counts(name)
+        )
+        if self.undisputed:
+            self.undisputed = Scores.of([entry for entry in counted if not entry.disputed])
+        abstentions = [entry for entry in scored if entry.abstention]
+        self.abstentions = Scores.of(abstentions) if abstentions else None
+
+        self.causes = dict(Counter(entry.cause for entry in entries if entry.cause).most_common())
+        self.judge_disagreement = mean(len(set(e.votes)) > 1 for e in graded if len(e.votes) > 1)
+        searches = [entry.memories for entry in entries if entry.memories is not None]
+        sizes = [len(memory.text) for memory in self.memories]
+        self.measures = {
+            "search_seconds": Spread.of(entry.search_seconds for entry in entries),
+            "answer_seconds": Spread.of(entry.answer_seconds for entry in entries),
+            "memories_returned": Spread.of(map(len, searches)),
+            "context_characters": Spread.of(sum(sizes[i] for i in found) for found in searches),
+            "answer_words": Spread.of(
+                len(entry.answer.split()) for entry in entries if entry.answer is not None
+            ),
+        }
+
+    def _require_sound_rows(self, path: Path) -> None:
+        seen: set[str] = set()
+        for place, entry in enumerate(self.questions):
+            if entry.id in seen:
+                problem = "the question stands twice"
+            elif not all(0 <= index < len(self.memories) for index in entry.memories or ()):
+                problem = "it names a memory that the report lacks"
+            elif not all(
+                0 <= (entry.value(name) or 0) <= 1 + 1e-9 for name in Metrics.model_fields
+            ):
+                problem = "a score lies outside 0 to 1"
+            else:
+                seen.add(entry.id)
+                continue
+            raise SetupError(f"{path} is damaged at questions.{place}: {problem}. Make it again.")
+
+    def _disown(self, mismatches: list[str]) -> None:
+        self.mismatches += mismatches
+        more = len(mismatches) - _MISMATCHES_NAMED
+        self.notes.append(
+            "Warning: this report was edited, and its totals do not match its questions: "
+            f"{'; '.join(mismatches[:_MISMATCHES_NAMED])}{f'; and {more} more' * (more > 0)}. "
+            "The figures shown are those of the questions."
+        )
+        for check in self.gates:
+            check.passed, check.detail = False, "the report was edited"
+
+
+def _mismatches(stated: object, computed: object, place: str = "") -> Iterator[str]:
+    """Only of what the file states, since an older release wrote fewer totals."""
+    if isinstance(stated, tuple) and isinstance(computed, tuple):
+        stated, computed = dict(enumerate(stated)), dict(enumerate(computed))
+    if isinstance(stated, Mapping) and isinstance(computed, Mapping):
+        for key, value in stated.items():
+            yield from _mismatches(value, computed.get(key), f"{place}.{key}" if place else key)
+    elif isinstance(stated, float) and isinstance(computed, float):
+        if not math.isclose(stated, computed, rel_tol=1e-9, abs_tol=1e-9):
+            yield f"{place} says {stated:.6g}, and the questions give {computed:.6g}"
+    elif isinstance(stated, Mapping):
+        yield f"{place} has no questions"
+    elif stated != computed and stated is not None:
+        yield f"{place} says {stated}, and the questions give {computed}"
 
 
 def damaged(path: Path, error: ValidationError) -> SetupError:

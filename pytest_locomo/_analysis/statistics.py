@@ -1,7 +1,6 @@
 """Intervals and tests. All are exact or seeded, so the same input gives the same output."""
 
 import math
-import random
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,8 @@ from statistics import NormalDist, fmean
 SIGNIFICANCE = 0.05
 _Z = NormalDist().inv_cdf(1 - SIGNIFICANCE / 2)
 _RESAMPLES = 10_000
+_AT_ONCE = 500
+_STEPS = 120  # A test rounds differences to 1/120, which keeps halves to sixths exact.
 _FEWEST_CLUSTERS = 5  # With fewer, resampling gives an interval that is far too narrow.
 
 
@@ -24,37 +25,100 @@ def percentile(ordered: Sequence[float], fraction: float) -> float:
     return below + (above - below) * (place % 1)
 
 
-def wilson(correct: int, count: int) -> tuple[float, float]:
+def wilson(correct: float, count: float) -> tuple[float, float]:
     centre = (correct + _Z**2 / 2) / (count + _Z**2)
     spread = _Z * math.sqrt(correct * (count - correct) / count + _Z**2 / 4) / (count + _Z**2)
     return (centre - spread if correct else 0.0, centre + spread if correct < count else 1.0)
 
 
-def drop_p_value(wins: int, losses: int) -> float:
-    """The chance of so few wins, if each flip went either way at random. One-sided."""
-    flips, ways, total = wins + losses, 1, 1
+def score_interval(marks: Sequence[float]) -> tuple[float, float]:
+    """Wilson's interval for a mean of marks from 0 to 1.
+
+    Part marks vary less than verdicts with the same mean, so they count as more questions.
+    """
+    count, score = len(marks), fmean(marks)
+    if all(mark in (0, 1) for mark in marks):
+        return wilson(sum(marks), count)
+    as_verdicts = score * (1 - score)
+    # As in Wilson's own centre, a few questions' worth of caution: equal marks may be luck.
+    variance = (sum((mark - score) ** 2 for mark in marks) + _Z**2 * as_verdicts) / (count + _Z**2)
+    worth = count * as_verdicts / variance
+    return wilson(score * worth, worth)
+
+
+def drop_p_value(differences: Iterable[float]) -> float:
+    """The chance of so low a sum, if each difference was as likely to have the other sign.
+
+    It is exact and one-sided. For verdicts, whose differences are 1 or -1, it is McNemar's test.
+    """
+    steps = [step for difference in differences if (step := round(difference * _STEPS))]
+    sizes = list(map(abs, steps))
+    if len(set(sizes)) <= 1:
+        return _binomial_tail(sum(step > 0 for step in steps), len(steps))
+    gained = sum(step for step in steps if step > 0)
+    return _sum_tail(gained, sizes)
+
+
+def difference_p_value(differences: Sequence[float]) -> float:
+    """The two-sided form of ``drop_p_value``."""
+    sign = -1 if sum(differences) > 0 else 1
+    return min(1.0, 2 * drop_p_value(sign * difference for difference in differences))
+
+
+def _binomial_tail(wins: int, flips: int) -> float:
+    ways = total = 1
     for taken in range(wins):
         ways = ways * (flips - taken) // (taken + 1)
         total += ways
     return total / (1 << flips)
 
 
-def mcnemar(wins: int, losses: int) -> float:
-    """Exact and two-sided."""
-    return min(1.0, 2 * drop_p_value(min(wins, losses), max(wins, losses)))
+def _sum_tail(most: int, sizes: Sequence[int]) -> float:
+    """The chance that a random half of the sizes adds up to ``most`` or less."""
+    import numpy as np
+
+    chances, reach = np.zeros(most + 1), 1
+    chances[0] = 1
+    for size in sorted(sizes):
+        reach = min(reach + size, most + 1)
+        if size < reach:
+            chances[size:reach] += chances[: reach - size]
+        chances[:reach] /= 2
+    return min(float(chances.sum()), 1.0)
 
 
-def resampled_interval(clusters: Sequence[tuple[int, int]]) -> tuple[float, float] | None:
-    """For a difference, from each conversation's net wins and count.
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Raised so that the chance of any false alarm among them all is that of one test."""
+    adjusted, highest = [1.0] * len(p_values), 0.0
+    for rank, place in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        highest = max(highest, min(p_values[place] * (len(p_values) - rank), 1.0))
+        adjusted[place] = highest
+    return adjusted
+
+
+def resampled_interval(clusters: Sequence[tuple[float, int]]) -> tuple[float, float] | None:
+    """For a difference, from each conversation's sum of differences and count.
 
     Questions about one conversation succeed and fail together, so whole ones are drawn.
     """
     if len(clusters) < _FEWEST_CLUSTERS:
         return None
-    generator = random.Random(0)
-    draws = (generator.choices(clusters, k=len(clusters)) for _ in range(_RESAMPLES))
-    differences = sorted(sum(net for net, _ in d) / sum(count for _, count in d) for d in draws)
+    import numpy as np
+
+    sums, counts = np.array(clusters, dtype=float).T
+    generator = np.random.RandomState([0])  # Unlike numpy's newer ones, its stream never changes.
+    differences: list[float] = []
+    for _ in range(_RESAMPLES // _AT_ONCE):
+        drawn = (generator.random_sample((_AT_ONCE, len(sums))) * len(sums)).astype(int)
+        differences += (sums[drawn].sum(axis=1) / counts[drawn].sum(axis=1)).tolist()
+    differences.sort()
     return percentile(differences, SIGNIFICANCE / 2), percentile(differences, 1 - SIGNIFICANCE / 2)
+
+
+def margin_of_chance(difference: float, p_value: float) -> float:
+    """Half the width of the 95% interval that a difference with this two-sided p-value implies."""
+    deviations = NormalDist().inv_cdf(1 - min(p_value, 0.5) / 2)
+    return abs(difference) * _Z / deviations
 
 
 @dataclass(frozen=True)

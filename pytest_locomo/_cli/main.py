@@ -47,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> _Parser:
-    parser = _Parser(prog="locomo", description="Work on finished LoCoMo runs and result files.")
+    parser = _Parser(prog="locomo", description="Work on benchmark runs and result files.")
     parser.add_argument("--version", action="version", version=version("pytest-locomo"))
     commands = parser.add_subparsers(dest="command", required=True)
 
@@ -62,8 +62,34 @@ def _parser() -> _Parser:
     score.option("errata", "Also score without these disputed questions.", type=Path)
 
     compare = command("compare", "Compare runs or result files.", _runs, _files, _json)
-    compare.add_argument("sources", metavar="RUN", nargs="+")
+    compare.add_argument("sources", metavar="RUN", nargs="+", help="Runs, result files or a sweep.")
+    compare.option(
+        "metric",
+        "What to compare. Repeatable. Default: judge, and offline recall and coverage first.",
+        action="append",
+        default=[],
+        metavar="NAME",
+    )
+    compare.add_argument(
+        "--format",
+        choices=["markdown", "latex", "csv"],
+        type=str.lower,
+        help="Print the table in a form to publish.",
+    )
     compare.add_argument("--html", type=Path, help="The page. Default: in the report folder.")
+
+    sweep = command("sweep", "Run pytest for each backend, model, top k and option given.", _runs)
+    sweep.add_argument("name", metavar="NAME")
+    sweep.add_argument(
+        "--repeats",
+        type=int,
+        default=1,
+        metavar="N",
+        help="Run each N times, asking models afresh.",
+    )
+    sweep.add_argument("flags", metavar="FLAGS", nargs=argparse.REMAINDER, help="pytest's own.")
+
+    command("list", "List runs and sweeps, with their dates and scores.", _runs, _json)
 
     show = command("show", "Print a run's status, failures or one question.", _runs, _files, _json)
     show.add_argument("source", metavar="RUN")
@@ -105,6 +131,7 @@ def _runs(parser: _Parser) -> None:
 
 def _files(parser: _Parser) -> None:
     parser.option("dataset", "What a result file's questions are from. Default: LoCoMo.")
+    parser.option("questions", "The questions for chat logs.", type=Path)
     for role in ("question", "answer", "verdict"):
         parser.option(f"{role}-field", f"The field of a result file that holds the {role}.")
 

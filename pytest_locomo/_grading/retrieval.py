@@ -1,4 +1,4 @@
-"""How well a search found the evidence, apart from what the answerer made of it."""
+"""How well a search found the evidence, going by the sources that its memories name."""
 
 import math
 from collections.abc import Collection, Iterable, Sequence
@@ -9,6 +9,8 @@ from .._model import Conversation, Memory
 
 Level = Literal["turn", "session", "model"]
 METRICS = ("hit", "recall", "precision", "mrr", "ndcg")
+_LEAST_TEXT = 0.25  # Of the text that it cites, for a memory that cites most of a conversation.
+_FEWEST_TURNS = 10  # One sentence can well sum up fewer.
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,40 +22,90 @@ class Retrieval:
     """The evidence turns that no memory came from."""
 
 
+@dataclass(frozen=True, slots=True)
+class Citation:
+    """The known turns and sessions that a memory names. A turn names its session too."""
+
+    turns: frozenset[str] = frozenset()
+    sessions: frozenset[str] = frozenset()
+    inflated: bool = False
+    """It named far more than its text can hold, so nothing that it named counts."""
+
+    @property
+    def level(self) -> Level | None:
+        return "turn" if self.turns else "session" if self.sessions else None
+
+
 class SourceMap:
     """The ids that a conversation's memories may name."""
 
     def __init__(self, conversation: Conversation) -> None:
-        self._sessions = {session.id for session in conversation.sessions}
+        self._turns_of = {s.id: [turn.id for turn in s.turns] for s in conversation.sessions}
         self._session_of = {t.id: s.id for s in conversation.sessions for t in s.turns}
+        self._sizes = {t.id: len(t.text) for s in conversation.sessions for t in s.turns}
+        self._citations: dict[Memory, Citation] = {}
 
-    def levels(self, memory: Memory) -> set[Level]:
-        if any(source in self._session_of for source in memory.sources):
-            return {"turn"}
-        return set() if self._sessions.isdisjoint(memory.sources) else {"session"}
+    def citation(self, memory: Memory) -> Citation:
+        if (found := self._citations.get(memory)) is None:
+            found = self._citations[memory] = self._read(memory)
+        return found
+
+    def session_of(self, turn: str) -> str:
+        return self._session_of.get(turn, turn)
+
+    def overstates(self, turns: Collection[str], characters: int) -> bool:
+        """Whether so little text cannot stand for these turns, which are most of them all."""
+        return (
+            len(turns) > max(len(self._sizes) / 2, _FEWEST_TURNS)
+            and len(set(map(self.session_of, turns))) > 1
+            and characters < _LEAST_TEXT * sum(self._sizes[turn] for turn in turns)
+        )
 
     def measure(
-        self, memories: Sequence[Memory], evidence: Sequence[str], level: Level, k: int
-    ) -> Retrieval:
-        def unit(source: str) -> str:
-            return self._session_of.get(source, source) if level == "session" else source
-
-        wanted = set(map(unit, evidence))
+        self,
+        memories: Sequence[Memory],
+        evidence: Sequence[str],
+        level: Level,
+        k: int,
+        sessions: Collection[str] = (),
+    ) -> Retrieval | None:
+        """``sessions`` hold evidence too, though the dataset may mark no turn in them."""
+        by_turn = level == "turn"
+        units = {turn: turn if by_turn else self.session_of(turn) for turn in evidence}
+        if not (wanted := {*units.values(), *(() if by_turn else sessions)}):
+            return None
         holds = [
-            wanted.intersection(map(unit, m.sources) if level == "session" else m.sources)
-            for m in memories
+            wanted & (c.turns if by_turn else c.sessions) for c in map(self.citation, memories)
         ]
         first_ranks: dict[str, int] = {}
         for rank, held in enumerate(holds, 1):
             for item in held:
                 first_ranks.setdefault(item, rank)
         relevant = [place for place, held in enumerate(holds) if held]
+        recall = len(first_ranks) / len(wanted)
         scores = _ranking(relevant, first_ranks.values(), len(wanted), k)
         return Retrieval(
-            scores | {"recall": len(first_ranks) / len(wanted)},
+            scores | {"recall": recall, "recall_all": float(recall == 1)},
             relevant,
-            [turn for turn in evidence if unit(turn) not in first_ranks],
+            [turn for turn in evidence if units[turn] not in first_ranks],
         )
+
+    def _read(self, memory: Memory) -> Citation:
+        turns = frozenset(source for source in memory.sources if source in self._session_of)
+        # A memory of one turn may name its session too, which claims no more than that turn.
+        named = () if turns else self._turns_of.keys() & memory.sources
+        claimed = turns or [turn for session in named for turn in self._turns_of[session]]
+        if self.overstates(claimed, len(memory.text)):
+            return Citation(inflated=True)
+        return Citation(turns, frozenset(named or map(self.session_of, turns)))
+
+
+def level_of(citations: Iterable[Citation]) -> Level | None:
+    """That of most of these memories, so that a few cannot change what recall means."""
+    levels = [citation.level for citation in citations]
+    if levels.count("session") > levels.count("turn"):
+        return "session"
+    return "turn" if "turn" in levels else None
 
 
 def judged(relevant: Sequence[int], k: int) -> Retrieval:

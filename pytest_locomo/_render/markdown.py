@@ -5,40 +5,51 @@ from collections.abc import Iterator
 
 from .._analysis.report import Report
 from .._text import brief, printable
-from .outline import Block, describe_system, details, findings, score_table, wrong_answer
+from .outline import (
+    Block,
+    describe_system,
+    details,
+    findings,
+    flips,
+    headline,
+    score_table,
+    wrong_answer,
+)
 
 _LOSSES_SHOWN = 10
-_PLAIN = re.compile(r"(?:[^\W_]|[ ,;()%+=/'-]|(?<=[^\W_])_(?=[^\W_])|[.:](?![^\s\d])|>=)*")
+_PLAIN = re.compile(r"(?:[^\W_]|[ ,;()%+=/'-]|(?<=[^\W_])_(?=[^\W_])|[.:](?![^\s\d])|>=|<= )*")
+# The dot in a gate's name makes no link, as it would in a host's name.
+_GATE = re.compile(r"(?<= )(?!www\.)[a-z]+(?:_[a-z]+)*\.(?=\w+ [<>]= )")
 _MARKS = {"good": "\N{WHITE HEAVY CHECK MARK} ", "bad": "\N{CROSS MARK} "}
 
 
 def summary(report: Report) -> str:
     lost = set(report.baseline.lost[:_LOSSES_SHOWN]) if report.baseline else set()
     losses = [wrong_answer(entry, lost=True) for entry in report.questions if entry.id in lost]
-    blocks = [Block(lines=[describe_system(report)]), *findings(report)]
-    blocks += [score_table(report), *reversed(details(report))]
+    blocks = [Block(lines=[describe_system(report)]), *headline(report), *findings(report)]
+    blocks += [score_table(report), *reversed(details(report)), *flips(report)]
     blocks += [Block(loss.title, [brief(line) for line in loss.lines]) for loss in losses]
-    parts = [f"## LoCoMo: {_text(report.run)}", *(p for block in blocks for p in _parts(block))]
-    return "\n\n".join(parts) + "\n"
+    heading = f"## {escape(report.benchmark.title)}: {escape(report.run)}"
+    return "\n\n".join([heading, *(part for block in blocks for part in parts(block))]) + "\n"
 
 
-def _parts(block: Block) -> Iterator[str]:
+def parts(block: Block) -> Iterator[str]:
     if block.title:
-        yield f"### {_text(block.title)}"
+        yield f"### {escape(block.title)}"
     if block.table:
-        header, *rows = (list(map(_text, row)) for row in block.table)
+        header, *rows = (list(map(escape, row)) for row in block.table)
         rule = [":--", *["--:"] * (len(header) - 1)]
         yield "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
     if block.lines:
-        yield "\n".join(f"- {_MARKS.get(block.tone, '')}{_text(line)}" for line in block.lines)
+        yield "\n".join(f"- {_MARKS.get(block.tone, '')}{escape(line)}" for line in block.lines)
     if block.command:
         yield _code(printable(block.command))
 
 
-def _text(text: str) -> str:
+def escape(text: str) -> str:
     """Anything but plain words becomes a code span, where no markup, link or mention works."""
     text = printable(text)
-    if _PLAIN.fullmatch(re.sub(r"\b(overall|[a-z]+_[a-z]+|temporal|adversarial)\.", "", text)):
+    if _PLAIN.fullmatch(_GATE.sub("", text)):
         return text
     return _code(text)
 

@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from .._analysis.report import Entry, Pairing, Report, Scores
-from .._grading.retrieval import METRICS
-from .._model import ADVERSARIAL
+from .._analysis.limits import level_of
+from .._analysis.report import ABSTENTION, Check, Report
+from .._analysis.scores import Entry, Scores
 from .._provenance import spell
 from .._text import brief, counted
 from .answer import answer_lines
 
 _LISTED = 5
+_RANKING = ("hit", "precision", "mrr", "ndcg")
 _UNITS = {
     "search_seconds": ("search (ms)", 1000),
     "answer_seconds": ("answer (ms)", 1000),
@@ -41,49 +42,101 @@ def interval(ends: tuple[float, float] | None, form: str = ".4f") -> str:
     return "-" if ends is None else f"{ends[0]:{form}} to {ends[1]:{form}}"
 
 
+def some(items: Sequence[str], most: int = _LISTED) -> str:
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more
+
+
 def caveat(report: Report) -> str:
     """What must be said wherever the run's score appears."""
-    return ", ".join(filter(None, ["" if report.complete else "INCOMPLETE", report.subset]))
+    labels = [
+        not report.complete and "INCOMPLETE",
+        report.mixed and "MIXED results",
+        report.mismatches and "EDITED report",
+        report.subset,
+        report.settings.control and "a control",
+        report.settings.answerer == "agent" and "answered by itself",
+    ]
+    return ", ".join(label for label in labels if isinstance(label, str))
 
 
 def score_rows(report: Report) -> list[tuple[str, Scores]]:
-    rows = [(name, scores) for name, scores in report.categories.items() if name != ADVERSARIAL]
+    """The categories that count, their total, and then the rows that stand apart."""
+    rows = [(name, scores) for name, scores in report.categories.items() if report.counts(name)]
     if rows:
         rows.append(("overall", report.overall))
     if report.undisputed:
         rows.append(("undisputed", report.undisputed))
-    if ADVERSARIAL in report.categories:
-        rows.append((ADVERSARIAL, report.categories[ADVERSARIAL]))
-    return rows
+    if report.abstentions:
+        rows.append((ABSTENTION, report.abstentions))
+    return rows + [row for row in report.categories.items() if not report.counts(row[0])]
 
 
 def outline(report: Report) -> list[Block]:
     """It ends with what matters most, since a terminal is read from the bottom."""
-    return [*details(report), score_table(report), *findings(report)]
+    return [*details(report), *flips(report), score_table(report), *findings(report)]
 
 
 def details(report: Report) -> list[Block]:
-    return [*_performance(report), *_retrieval(report), *_causes(report), *_flips(report)]
+    return [*_performance(report), *_retrieval(report), *_causes(report), *_changes(report)]
+
+
+def headline(report: Report) -> list[Block]:
+    """The figures to steer by, for an offline run."""
+    figures = [
+        " ".join(
+            filter(None, [name, number(getattr(report.overall, name)), level_of(report, name)])
+        )
+        for name in report.leading_metrics
+        if name != "judge"
+    ]
+    if not figures:
+        return []
+    if (floor := report.overall.random_coverage) is not None:
+        figures[-1] += f" (random text {floor:.4f})"
+    return [Block(lines=[f"{_titled('Overall', report)}: {', '.join(figures)}."])]
 
 
 def score_table(report: Report) -> Block:
-    table = [["category", "id", "count", "judge", "F1", "BLEU", "95% interval"]]
-    for name, scores in score_rows(report):
+    rows = score_rows(report)
+    numbered = any(scores.id for _, scores in rows)
+    table = [["category", *["id"] * numbered, "count", "judge", "F1", "BLEU", "95% interval"]]
+    for name, scores in rows:
         figures = map(number, (scores.judge, scores.f1, scores.bleu))
-        label = str(scores.id or "1-4")
-        table.append([name, label, str(scores.count), *figures, interval(scores.judge_interval)])
-    return Block(_titled("Scores", report), table=table)
+        known_as = [str(scores.id or _counted_ids(report))] * numbered
+        table.append(
+            [name, *known_as, str(scores.count), *figures, interval(scores.judge_interval)]
+        )
+    return Block(_titled("Scores", report), list(_score_lines(report)), table)
 
 
 def findings(report: Report) -> list[Block]:
     blocks = [Block(lines=notes, tone="warn")] if (notes := list(_notes(report))) else []
-    for check in report.gates:
-        line = f"Gate {'passed' if check.passed else 'FAILED'}: {check.gate} ({check.detail})"
-        blocks.append(Block(lines=[line], tone="good" if check.passed else "bad"))
+    if report.subset and report.whole_command:
+        whole = ["This is not the whole benchmark. For that, run:"]
+        blocks.append(Block(lines=whole, tone="warn", command=report.whole_command))
+    blocks += [_gate(check, report) for check in report.gates]
     if not report.complete:
         lines = list(_incompleteness(report))
         blocks.append(Block(lines=lines, tone="bad", command=report.finish_command))
     return blocks
+
+
+def flips(report: Report) -> Iterator[Block]:
+    """The ids of the questions whose verdict changed since the baseline."""
+    changed = report.baseline.flips("judge") if report.baseline else {}
+    entries = [entry for entry in report.questions if entry.id in changed]
+    lines = [
+        f"{category} {word} {len(ids)}: {some(ids, 3)}"
+        for category in report.categories
+        for word in ("lost", "won")
+        if (ids := [e.id for e in entries if (e.category, changed[e.id]) == (category, word)])
+    ]
+    if causes := Counter(e.cause for e in entries if e.cause and changed[e.id] == "lost"):
+        listed = ", ".join(f"{cause} {count}" for cause, count in causes.most_common())
+        lines.append(f"Causes of the losses: {listed}")
+    if lines:
+        yield Block("Flips from the baseline", lines)
 
 
 def describe_system(report: Report) -> str:
@@ -92,6 +145,8 @@ def describe_system(report: Report) -> str:
     if facts := settings.backend_details:
         system = f"{system} ({spell(facts)})"
     answerer = settings.model or settings.answerer
+    if settings.answerer == "agent":
+        answerer = "the agent's own"
     judge = " ".join(filter(None, [settings.judge, settings.judge_model]))
     return f"{system} on {settings.dataset}; answers: {answerer}; judge: {judge}"
 
@@ -106,36 +161,89 @@ def _titled(title: str, report: Report) -> str:
     return f"{title} ({note})" if (note := caveat(report)) else title
 
 
+def _gate(check: Check, report: Report) -> Block:
+    line = f"Gate {'passed' if check.passed else 'FAILED'}: {check.gate} ({check.detail})"
+    return Block(
+        lines=[line], tone="bad" if not check.passed else "warn" if report.subset else "good"
+    )
+
+
+def _counted_ids(report: Report) -> str:
+    ids = [row.id for name, row in report.categories.items() if row.id and report.counts(name)]
+    unbroken = len(ids) > 2 and ids[-1] - ids[0] == len(ids) - 1
+    return f"{ids[0]}-{ids[-1]}" if unbroken else ",".join(map(str, ids))
+
+
+def _score_lines(report: Report) -> Iterator[str]:
+    if any(scores.id for scores in report.categories.values()):
+        yield "An id is the dataset's own number for a category."
+    if apart := [name for name in report.categories if not report.counts(name)]:
+        yield f"Overall leaves out {' and '.join(apart)}, as published scores do."
+    if report.benchmark.task_averaged and report.overall.task_averaged is not None:
+        yield f"Task-averaged, the mean of the categories: {report.overall.task_averaged:.4f}."
+    if report.abstentions:
+        yield "Abstentions, which have no answer, also count in their categories and overall."
+    if any(entry.judge not in (None, 0, 1) for entry in report.questions):
+        yield "Some answers have part marks, so judge is the mean mark."
+
+
 def _performance(report: Report) -> Iterator[Block]:
     table = [
-        [label, *(f"{value * scale:,.1f}".removesuffix(".0") for value in (spread.p50, spread.p95))]
+        [label, *(f"{value * scale:,.1f}".removesuffix(".0") for value in (s.mean, s.p50, s.p95))]
         for key, (label, scale) in _UNITS.items()
-        if (spread := report.measures.get(key))
+        if (s := report.measures.get(key))
     ]
     lines = []
     if ingestion := report.ingestion:
         conversations = counted(ingestion.conversations, "conversation")
         lines.append(f"Ingestion: {ingestion.seconds:,.1f} s, summed over {conversations}.")
     if table:
-        yield Block("Latency and size", lines, [["", "p50", "p95"], *table])
+        yield Block("Latency and size", lines, [["", "mean", "p50", "p95"], *table])
     if report.usage:
-        bill = [["phase", "paid calls", "cached", "tokens in", "tokens out", "USD"]]
+        bill = [["phase", "paid calls", "cached", "tokens in", "tokens out", "USD", "if uncached"]]
         for phase, used in report.usage.items():
             counts = (used.calls, used.cached_calls, used.input_tokens, used.output_tokens)
-            cost = "unknown" if used.cost is None else f"{used.cost:.4f}"
-            bill.append([phase, *(number(count, ",") for count in counts), cost])
+            uncached = used.uncached_cost if used.cached_calls else used.cost
+            costs = ("unknown" if cost is None else f"{cost:.4f}" for cost in (used.cost, uncached))
+            bill.append([phase, *(number(count, ",") for count in counts), *costs])
         yield Block("Tokens and cost", table=bill)
 
 
 def _retrieval(report: Report) -> Iterator[Block]:
-    if level := report.retrieval_level:
+    rows = score_rows(report)
+    at = "" if report.settings.answerer == "agent" else f" at {report.settings.top_k}"
+    if basis := level_of(report, "hit"):
+        names = ("recall", *_RANKING)
         table = [
-            [name, str(scores.retrieval_count), *(number(getattr(scores, m)) for m in METRICS)]
-            for name, scores in score_rows(report)
+            [name, str(scores.retrieval_count), *(number(getattr(scores, m)) for m in names)]
+            for name, scores in rows
         ]
-        basis = "model-judged" if level == "model" else f"by {level}"
-        title = _titled(f"Retrieval at {report.settings.top_k}, {basis}", report)
-        yield Block(title, table=[["category", "count", *METRICS], *table])
+        title = _titled(f"Retrieval{at}, {basis}", report)
+        yield Block(title, list(_recall_lines(report)), [["category", "count", *names], *table])
+    if table := [
+        [name, number(scores.coverage), number(scores.random_coverage)]
+        for name, scores in rows
+        if scores.coverage is not None
+    ]:
+        meaning = (
+            "Coverage is how much of the needed fact is in the retrieved text. It rewards length, "
+            "so read it beside random text of the same length. It does not rank vendors."
+        )
+        header = ["category", "coverage", "random text"]
+        yield Block(_titled(f"Coverage{at}", report), [meaning], [header, *table])
+
+
+def _recall_lines(report: Report) -> Iterator[str]:
+    overall, by_turn = report.overall, report.retrieval_level == "turn"
+    if by_turn and overall.session_recall is not None:
+        yield f"By session, overall recall is {overall.session_recall:.4f}."
+    if report.benchmark.all_evidence and overall.session_recall_all is not None:
+        turns = f"{number(overall.recall_all)} by turn, " if by_turn else ""
+        yield (
+            f"All evidence found, which is {report.benchmark.title}'s official recall_all: "
+            f"{turns}{overall.session_recall_all:.4f} by session. Any evidence found, which is "
+            f"easier: {number(overall.session_hit)} by session."
+        )
 
 
 def _causes(report: Report) -> Iterator[Block]:
@@ -144,35 +252,38 @@ def _causes(report: Report) -> Iterator[Block]:
         yield Block("Why answers were wrong", table=[["cause", "count"], *table])
 
 
-def _flips(report: Report) -> Iterator[Block]:
-    pairing = report.baseline
-    if pairing and (pairing.won or pairing.lost):
-        yield Block("Flips from the baseline", list(_flip_lines(report, pairing)))
-
-
-def _flip_lines(report: Report, pairing: Pairing) -> Iterator[str]:
-    entries = {entry.id: entry for entry in report.questions}
-    for category in report.categories:
-        for word, flipped in (("lost", pairing.lost), ("won", pairing.won)):
-            if ids := [key for key in flipped if entries[key].category == category]:
-                yield f"{category} {word} {len(ids)}: {_some(ids)}"
-    if causes := Counter(entries[key].cause for key in pairing.lost).most_common():
-        yield "Causes of the losses: " + ", ".join(f"{cause} {count}" for cause, count in causes)
+def _changes(report: Report) -> Iterator[Block]:
+    if not (baseline := report.baseline) or not baseline.categories:
+        return
+    overall = {**baseline.metrics, "judge": baseline}
+    table = [
+        [name, *(number(change[m].difference if m in change else None, "+.4f") for m in overall)]
+        for name, _ in score_rows(report)
+        if (change := overall if name == "overall" else baseline.categories.get(name))
+    ]
+    yield Block("Change from the baseline", table=[["category", *overall], *table])
 
 
 def _notes(report: Report) -> Iterator[str]:
-    if report.settings.judge == "lexical":
+    settings = report.settings
+    if settings.judge == "lexical":
         yield "Judged offline by lexical rules: this is not the LLM judge's score."
-    if report.settings.dataset == "sample":
+    if settings.dataset == "sample":
         yield "The sample is model-written, and its scores compare with nothing."
+    if settings.control:
+        yield f"{settings.backend} is a control: a floor or a ceiling, and no memory system."
+    if settings.answerer == "agent":
+        yield "This agent answered by itself, so its score measures more than its memory."
     if report.judge_disagreement is not None:
         yield f"Repeated verdicts disagree on {report.judge_disagreement:.1%} of the questions."
     if rows := report.rows:
         odd = {"missing": rows.missing, "extra": rows.extra, "unmatched": rows.unmatched}
         counts = ", ".join(f"{len(items):,} {kind}" for kind, items in odd.items())
         yield f"Rows: {rows.matched:,} matched, {counts}."
-        yield from (f"{kind}: {_some(items)}" for kind, items in odd.items() if items)
-    yield from report.notes
+        yield from (f"{kind}: {some(items)}" for kind, items in odd.items() if items)
+    warnings = report.warnings
+    yield from (note for note in report.notes if note not in warnings)
+    yield from warnings
 
 
 def _incompleteness(report: Report) -> Iterator[str]:
@@ -185,13 +296,8 @@ def _incompleteness(report: Report) -> Iterator[str]:
         if entry.error:
             failed.setdefault(entry.error, []).append(entry.id)
     for error, ids in sorted(failed.items(), key=lambda item: -len(item[1]))[:_LISTED]:
-        yield f"{_some(ids, 1)}: {brief(error)}"
+        yield f"{some(ids, 1)}: {brief(error)}"
     if report.stopped:
         yield report.stopped
     if report.finish_command:
         yield "To finish it, run:"
-
-
-def _some(items: Sequence[str], most: int = _LISTED) -> str:
-    more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + more

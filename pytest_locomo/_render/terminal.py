@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from .._analysis.report import Entry, Report
 from .._text import printable
-from .outline import Block, describe_system, outline, wrong_answer
+from .outline import Block, describe_system, headline, outline, wrong_answer
 
 WIDTH = 80
 Line = tuple[str, str]
@@ -13,7 +13,8 @@ Line = tuple[str, str]
 
 
 def summary(report: Report) -> Iterator[Line]:
-    return render([Block(lines=[f"{report.run}: {describe_system(report)}"]), *outline(report)])
+    system = Block(lines=[f"{report.run}: {describe_system(report)}"])
+    return render([system, *headline(report), *outline(report)])
 
 
 def failures(report: Report) -> Iterator[Line]:

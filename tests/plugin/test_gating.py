@@ -8,7 +8,7 @@ from fakes.models import GOLD, SAMPLE
 
 
 def miss(models, count):
-    """The first ``count`` questions of ids 1 to 4 get a wrong answer."""
+    """The first ``count`` questions that have an answer get a wrong answer."""
     missed = [q.text for q in SAMPLE.questions.values() if q.gold][:count]
     models.answer = lambda question: "Atlantis" if question in missed else GOLD[question]
 

@@ -1,28 +1,32 @@
 import math
 import random
 from collections import Counter
+from itertools import product
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fakes.models import SAMPLE
-from pytest_locomo import Memory
-from pytest_locomo._analysis.baseline import Baseline
-from pytest_locomo._analysis.report import Pairing
+from pytest_locomo._analysis.comparison import verdicts
+from pytest_locomo._analysis.pairing import Paired, pair
 from pytest_locomo._analysis.sampling import stratified_sample
-from pytest_locomo._analysis.statistics import drop_p_value, mcnemar, wilson
-from pytest_locomo._grading.retrieval import SourceMap
+from pytest_locomo._analysis.statistics import (
+    difference_p_value,
+    drop_p_value,
+    holm,
+    score_interval,
+    wilson,
+)
 
 QUESTIONS = list(SAMPLE.questions.values())
 COUNTS = st.integers(0, 300)
-TURNS = st.sampled_from([f"D1:{n}" for n in range(1, 9)])
-SOURCES = SourceMap(SAMPLE.conversations["sample-1"])
+SIXTHS = st.integers(-6, 6)
 
 
 def test_wilson_by_example():
     assert wilson(1167, 1540) == pytest.approx((0.7358, 0.7785), abs=5e-5)
-    assert wilson(7, 8) == pytest.approx((0.5291, 0.9776), abs=5e-5)
+    assert score_interval([1] * 7 + [0]) == pytest.approx((0.5291, 0.9776), abs=5e-5)
 
 
 @given(COUNTS, COUNTS.map(lambda n: n + 1))
@@ -32,29 +36,80 @@ def test_wilson_holds_the_score_and_mirrors(right, wrong):
     assert wilson(wrong, right + wrong) == pytest.approx((1 - high, 1 - low))
 
 
-@given(COUNTS, COUNTS)
-def test_the_exact_tests_are_binomial(wins, losses):
-    ways = sum(math.comb(wins + losses, k) for k in range(wins + 1))
-    assert drop_p_value(wins, losses) == ways / 2 ** (wins + losses)
-    assert mcnemar(wins, losses) == mcnemar(losses, wins) <= 1
+def test_an_interval_of_part_marks_holds_the_truth_19_times_in_20():
+    dice = random.Random(0)
+    ends = [score_interval(dice.choices([0, 0.5, 1], [1, 5, 4], k=60)) for _ in range(1000)]
+    assert 0.94 <= sum(low <= 0.65 <= high for low, high in ends) / 1000 <= 0.98
 
 
-def alarm_rate(drop, runs=1000):
-    """1,540 questions, of which 3% flip each way by chance."""
-    dice, alarms = random.Random(0), 0
-    baseline = Baseline(run="main", settings={}, conversations={})
-    for _ in range(runs):
-        flips = Counter(dice.choices("wl=", [0.03, 0.03 + drop, 0.94 - drop], k=1540))
-        pairing = Pairing.model_construct(
-            count=1540, difference=0, wins=flips["w"], losses=flips["l"]
-        )
-        alarms += not baseline.check(pairing, None).passed
-    return alarms / runs
+@pytest.mark.parametrize(
+    ("wins", "losses", "one_sided", "two_sided"),
+    [
+        (0, 0, 1, 1),
+        (0, 5, 1 / 32, 1 / 16),
+        (5, 0, 1, 1 / 16),
+        (2, 8, 56 / 1024, 112 / 1024),
+        (4, 4, 163 / 256, 1),
+        (131, 206, 2.6e-5, 5.2e-5),
+        (209, 219, 0.332, 0.664),
+    ],
+)
+def test_on_verdicts_the_test_is_mcnemars(wins, losses, one_sided, two_sided):
+    differences = [1] * wins + [-1] * losses + [0] * 7
+    assert drop_p_value(differences) == pytest.approx(one_sided, rel=0.01)
+    assert difference_p_value(differences) == pytest.approx(two_sided, rel=0.01)
 
 
-def test_the_baseline_gate_by_simulation():
-    assert alarm_rate(0) <= 0.05
-    assert alarm_rate(0.02) >= 0.8
+@given(st.lists(SIXTHS, max_size=8))
+def test_the_test_agrees_with_trying_every_sign(sixths):
+    sums = [sum(signed) for signed in product(*((n, -n) for n in sixths))]
+    chance = sum(total <= sum(sixths) for total in sums) / len(sums)
+    assert drop_p_value(n / 6 for n in sixths) == pytest.approx(chance)
+
+
+def test_a_drop_among_thousands_of_scores_is_near_the_normal_curve():
+    differences = [0.5, -0.5, 0.25, -0.25] * 500 + [-0.5] * 70
+    deviations = sum(differences) / math.hypot(*differences)
+    assert drop_p_value(differences) == pytest.approx(math.erfc(-deviations / 2**0.5) / 2, rel=0.05)
+
+
+def test_holm_by_example():
+    assert holm([0.04, 0.01, 0.03, 0.5]) == pytest.approx([0.09, 0.04, 0.09, 0.5])
+
+
+def pairing(*conversations):
+    rows = [(str(key), d) for key, differences in enumerate(conversations) for d in differences]
+    return pair("recall", [Paired(str(n), key, d, 0) for n, (key, d) in enumerate(rows)])
+
+
+@pytest.mark.parametrize(
+    ("conversations", "explanation"),
+    [
+        ([[1, 0, 0]] * 5, "chance could explain"),
+        ([[1] * 30, *[[0] * 30] * 5], "rests on a few conversations"),
+    ],
+)
+def test_a_tie_has_an_interval_that_holds_zero(conversations, explanation):
+    [verdict] = verdicts([pairing(*conversations)])
+    assert verdict.tie
+    assert verdict.interval[0] <= 0 < verdict.interval[1]
+    assert explanation in verdict.explanation
+
+
+def test_verdicts_and_intervals_never_disagree():
+    dice = random.Random(0)
+    pairings = [
+        pairing(*(dice.choices([1, 0.5, 0, -1], [lead, 1, 5, 1], k=6) for _ in range(6)))
+        for lead in range(8)
+        for _ in range(5)
+    ]
+    for found in (verdicts(pairings), [verdicts([p])[0] for p in pairings]):
+        assert {verdict.tie for verdict in found} == {True, False}
+        for verdict in found:
+            low, high = verdict.interval
+            assert low <= verdict.difference <= high
+            assert verdict.tie == (low <= 0 <= high)
+            assert verdict.tie or verdict.p_value < 0.05
 
 
 @given(st.integers(1, 80), st.integers(), st.randoms(use_true_random=False))
@@ -74,27 +129,3 @@ def test_a_seed_gives_the_same_sample_in_every_release():
         "sample-1-temporal-q017",
         "sample-2-multi_hop-q017",
     ]
-
-
-def test_retrieval_by_example():
-    memories = [Memory("", sources=[turn]) for turn in ("D1:9", "D1:1", "D1:1")]
-    scores = SOURCES.measure(memories, ["D1:1", "D1:2"], "turn", k=4).scores
-    gain = 1 / math.log2(3)
-    assert scores == {
-        "hit": 1,
-        "recall": 0.5,
-        "precision": 0.5,
-        "mrr": 0.5,
-        "ndcg": gain / (1 + gain),
-    }
-
-
-@given(st.lists(st.lists(TURNS), max_size=5), st.lists(TURNS, min_size=1, unique=True))
-def test_retrieval_is_bounded_and_a_perfect_search_scores_one(sources, evidence):
-    found = SOURCES.measure([Memory("", sources=ids) for ids in sources], evidence, "turn", k=5)
-    assert all(0 <= score <= 1 for score in found.scores.values())
-    assert found.scores["recall"] == pytest.approx(1 - len(found.missed) / len(evidence))
-    perfect = SOURCES.measure(
-        [Memory("", sources=[t]) for t in evidence], evidence, "turn", len(evidence)
-    )
-    assert set(perfect.scores.values()) == {1}

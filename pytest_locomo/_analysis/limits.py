@@ -1,0 +1,113 @@
+"""Floors on scores, and ceilings on size and time. One that could not be tested never passes."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Self
+
+from .._benchmarks.base import Benchmark
+from .._benchmarks.locomo import LOCOMO
+from .._errors import SetupError, unknown
+from .report import ABSTENTION, MEASURES, Check, Report
+from .scores import LEVELLED_METRICS, METRICS, metric_name
+
+ROUNDING = 1e-9
+_TASK_AVERAGED = "task_averaged"
+_STATISTICS = ("mean", "p50", "p95")
+
+
+def parse_fraction(text: str) -> float:
+    value = _number(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
+    if not 0 <= value <= 1:
+        raise SetupError(f"{text!r} is not a score. Write a fraction like 0.7, or 70%.")
+    return value
+
+
+def level_of(report: Report, metric: str) -> str | None:
+    """As "by turn", for a metric that means something else at another level."""
+    if metric not in LEVELLED_METRICS or not report.retrieval_level:
+        return None
+    return "model-judged" if report.retrieval_level == "model" else f"by {report.retrieval_level}"
+
+
+@dataclass(frozen=True)
+class Threshold:
+    scope: str
+    metric: str
+    minimum: float
+
+    @classmethod
+    def parse(cls, text: str, benchmark: Benchmark = LOCOMO) -> Self:
+        """``[CATEGORY.][METRIC=]VALUE``"""
+        target, _, value = text.replace(">=", "=").rpartition("=")
+        scope, _, metric = map(_name, target.rpartition("."))
+        scopes, metrics = ("overall", *benchmark.categories), (*METRICS, "score", _TASK_AVERAGED)
+        if benchmark.abstentions_alone:
+            scopes += (ABSTENTION,)
+        if "." not in target and metric not in metrics:
+            if metric and metric not in scopes:
+                raise unknown("category or metric", metric, [*scopes, *METRICS])
+            scope, metric = metric, "judge"
+        if (scope := scope or "overall") not in scopes:
+            raise unknown("category", scope, scopes)
+        if (scope, metric) != ("overall", _TASK_AVERAGED):
+            metric = metric_name(metric)
+        return cls(scope, metric, parse_fraction(value))
+
+    def check(self, report: Report) -> Check:
+        gate = f"{self.scope}.{self.metric} >= {self.minimum:g}"
+        rows = {"overall": report.overall, ABSTENTION: report.abstentions, **report.categories}
+        scores = rows.get(self.scope)
+        if scores is None or not scores.count:
+            return Check(gate=gate, passed=False, detail="none of its questions were selected")
+        if (value := getattr(scores, self.metric)) is None:
+            return Check(gate=gate, passed=False, detail=f"{self.metric} was not measured")
+        detail = " ".join(filter(None, [f"{value:.4f}", level_of(report, self.metric)]))
+        return Check(gate=gate, passed=value >= self.minimum - ROUNDING, detail=detail)
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    measure: str
+    statistic: str
+    maximum: float
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """``MEASURE[.p50|.p95]=VALUE``"""
+        target, equals, value = text.replace("<=", "=").partition("=")
+        if not equals:
+            raise SetupError(
+                f"{text!r} is not a ceiling. Write a measure and its most, as in "
+                f"context_characters=2000. The measures are: {', '.join(MEASURES)}."
+            )
+        measure, _, statistic = map(_name, target.partition("."))
+        if measure not in MEASURES:
+            raise unknown("measure", measure, MEASURES)
+        if (statistic := statistic or "mean") not in _STATISTICS:
+            raise unknown("statistic", statistic, _STATISTICS)
+        if not 0 <= (maximum := _number(value)) < math.inf:
+            raise SetupError(
+                f"{value.strip()!r} is no limit for {measure}. Write a number from 0 up, like "
+                "2000 or 0.5, with no unit or separator."
+            )
+        return cls(measure, statistic, maximum)
+
+    def check(self, report: Report) -> Check:
+        gate = f"{self.measure}.{self.statistic} <= {self.maximum:.10g}"
+        if (spread := report.measures.get(self.measure)) is None:
+            return Check(gate=gate, passed=False, detail=f"{self.measure} was not measured")
+        value = getattr(spread, self.statistic)
+        return Check(gate=gate, passed=value <= self.maximum + ROUNDING, detail=f"{value:,.6g}")
+
+
+def _name(text: str) -> str:
+    """As "Multi-hop" is typed for multi_hop."""
+    return re.sub(r"\W+", "_", text.lower()).strip("_")
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan

@@ -1,0 +1,95 @@
+"""One score of two runs, on the questions that both have."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+from typing import NamedTuple, Self
+
+from pydantic import BaseModel
+
+from .statistics import difference_p_value, resampled_interval
+
+DECIMALS = 4
+"""As many as a baseline file keeps. A smaller difference is none."""
+
+
+class Paired(NamedTuple):
+    id: str
+    conversation: str
+    own: float
+    other: float
+
+    @property
+    def difference(self) -> float:
+        difference = self.own - self.other
+        return difference if abs(difference) >= 10**-DECIMALS else 0.0
+
+
+class Change(BaseModel):
+    """From the first run's side: it won a question if it scored more on it."""
+
+    count: int
+    own: float | None = None
+    other: float | None = None
+    difference: float
+    won: list[str]
+    lost: list[str]
+
+    @classmethod
+    def of(cls, pairs: Sequence[Paired]) -> Self:
+        return cls(
+            count=len(pairs),
+            own=fmean(pair.own for pair in pairs),
+            other=fmean(pair.other for pair in pairs),
+            difference=fmean(pair.difference for pair in pairs),
+            won=[pair.id for pair in pairs if pair.difference > 0],
+            lost=[pair.id for pair in pairs if pair.difference < 0],
+        )
+
+
+class Pairing(Change):
+    metric: str = "judge"
+    interval: tuple[float, float] | None
+    wins: int
+    losses: int
+    p_value: float
+    """Two-sided."""
+
+
+def pair(metric: str, pairs: Sequence[Paired]) -> Pairing:
+    """``pairs`` must not be empty."""
+    by_conversation = defaultdict(list)
+    for paired in pairs:
+        by_conversation[paired.conversation].append(paired.difference)
+    change = Change.of(pairs)
+    return Pairing(
+        **dict(change),
+        metric=metric,
+        interval=resampled_interval([(sum(own), len(own)) for own in by_conversation.values()]),
+        wins=len(change.won),
+        losses=len(change.lost),
+        p_value=difference_p_value([paired.difference for paired in pairs]),
+    )
+
+
+class BaselineChange(Pairing):
+    """A run against its baseline. Its own fields are those of the judge's score."""
+
+    run: str | None = None
+    metrics: dict[str, Pairing] = {}
+    """Those that the gate tested."""
+    categories: dict[str, dict[str, Change]] = {}
+    """By category and metric, with the categories that the overall score leaves out."""
+    answers: dict[str, str] = {}
+    """The baseline's answer to each question that changed. A baseline file has none."""
+
+    def flips(self, metric: str | None = None) -> dict[str, str]:
+        """Whether each question that changed was "won" or "lost". Any loss makes it lost."""
+        changes = [
+            change
+            for by_metric in self.categories.values() or [{"judge": self}]
+            for name, change in by_metric.items()
+            if metric in (None, name)
+        ]
+        won = {key: "won" for change in changes for key in change.won}
+        return won | {key: "lost" for change in changes for key in change.lost}

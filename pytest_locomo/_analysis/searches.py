@@ -1,0 +1,138 @@
+"""What a run's searches found, measured one conversation at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from .._grading import retrieval
+from .._grading.retrieval import Citation, Level, Retrieval, SourceMap
+from .._model import Conversation, Memory, Record, marking
+from .._provenance import Provenance
+from .._text import counted
+
+_NEARLY_ALL = 0.9
+_BY_SESSION = ("hit", "recall", "recall_all")
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    """One question's. It is measured at every level, since the run's is known only at the end."""
+
+    levels: dict[Level, Retrieval | None]
+    empty: bool
+    whole: bool
+    """It returned about the whole conversation."""
+    overstated: bool
+    """Together its memories cite most turns, with too little text to hold them."""
+
+    def scores(self, level: Level | None) -> dict[str, float]:
+        scores: dict[str, float] = {}
+        if level and (found := self.levels[level]):
+            scores |= found.scores
+        if level in ("turn", "session") and (found := self.levels["session"]):
+            scores |= {f"session_{name}": found.scores[name] for name in _BY_SESSION}
+        return scores
+
+
+class Searches:
+    def __init__(self, records: Sequence[Record], provenance: Provenance) -> None:
+        self.by_question: dict[str, Search] = {}
+        self._provenance = provenance
+        self._citations: list[Citation] = []
+        self._any_sources = False
+        self._any_judged = any(record.relevant is not None for record in records)
+        self._agent = provenance.answerer == "agent"
+        self._agent_shows_memories = self._agent and any(record.memories for record in records)
+
+    def measure(self, conversation: Conversation, records: Sequence[Record]) -> None:
+        searched = [(r, memories) for r in records if (memories := self._memories(r)) is not None]
+        if not searched:
+            return
+        sources = SourceMap(conversation)
+        size = sum(len(turn.text) for session in conversation.sessions for turn in session.turns)
+        distinct = {memory for _, memories in searched for memory in memories}
+        self._citations += map(sources.citation, distinct)
+        self._any_sources |= any(memory.sources for memory in distinct)
+        for record, memories in searched:
+            question, judged = record.question, record.relevant
+            # An agent chooses how many memories it uses.
+            k = max(len(memories), 1) if self._agent else self._provenance.top_k or 1
+            sessions = marking(question).sessions
+            characters = sum(len(memory.text) for memory in memories)
+            cited = frozenset[str]().union(*(sources.citation(m).turns for m in memories))
+            self.by_question[question.id] = Search(
+                levels={
+                    "turn": sources.measure(memories, question.evidence, "turn", k),
+                    "session": sources.measure(memories, question.evidence, "session", k, sessions),
+                    "model": None if judged is None else retrieval.judged(judged, k),
+                },
+                empty=not memories,
+                whole=characters >= _NEARLY_ALL * size,
+                overstated=sources.overstates(cited, characters),
+            )
+
+    def level(self) -> Level | None:
+        """One for the whole run, so that a search without sources is a miss and not a gap."""
+        if level := retrieval.level_of(self._citations):
+            return level
+        if self._any_judged:
+            return "model"
+        # Searches that all found nothing missed their evidence, sources or no sources.
+        nothing = self.by_question and not self._citations
+        return "turn" if nothing or any(c.inflated for c in self._citations) else None
+
+    def notes(self) -> list[str]:
+        return [*self._size_warnings(), *self._source_warnings()]
+
+    def _memories(self, record: Record) -> Sequence[Memory] | None:
+        if not self._agent:
+            return record.memories
+        # If an answer without memories were left out, showing only good ones would lift recall.
+        shown = self._agent_shows_memories and record.answer is not None
+        return (record.memories or ()) if shown else None
+
+    def _size_warnings(self) -> Iterator[str]:
+        searches = self.by_question.values()
+        empty, whole = sum(s.empty for s in searches), sum(s.whole for s in searches)
+        if self._agent and empty:
+            yield (
+                f"The agent gave no memories with {empty:,} of {len(searches):,} answers. "
+                "These count as having found nothing."
+            )
+        elif 2 * empty > len(searches) and not self._provenance.control:
+            yield (
+                f"Warning: {empty:,} of {len(searches):,} searches came back empty. "
+                "Check that ingest stores what search looks for."
+            )
+        if self._provenance.selective is not False and 2 * whole > len(searches):
+            yield (
+                f"Warning: {whole:,} of {len(searches):,} searches returned about the whole "
+                "conversation, so this measures no retrieval. Lower --locomo-top-k, or have the "
+                "backend declare selective = False."
+            )
+
+    def _source_warnings(self) -> Iterator[str]:
+        level, levels = self.level(), [citation.level for citation in self._citations]
+        by_turn, by_session = levels.count("turn"), levels.count("session")
+        if by_turn and by_session:
+            effect = (
+                "a memory that names only a session counts as no evidence"
+                if level == "turn"
+                else "recall by session is easier, and is not comparable with recall by turn"
+            )
+            yield (
+                f"Warning: {by_session:,} of the memories found name only sessions, and "
+                f"{by_turn:,} name turns. Retrieval is scored by {level}, as most are: {effect}."
+            )
+        if inflated := sum(citation.inflated for citation in self._citations):
+            yield (
+                f"Warning: the sources of {counted(inflated, 'memory', 'memories')} are not "
+                "counted, since they cite most of a conversation with too little text to hold "
+                "it. Cite only the turns that a memory was made from."
+            )
+        elif self._any_sources and not (by_turn or by_session):
+            yield "Warning: the memories' sources are no turn or session ids, so are unused."
+        if overstated := sum(search.overstated for search in self.by_question.values()):
+            yield (
+                f"Warning: {overstated:,} of {len(self.by_question):,} searches cite most turns of "
+                "their conversation with little text, so recall says little. Read coverage instead."
+            )
