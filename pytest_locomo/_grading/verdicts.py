@@ -1,91 +1,92 @@
-"""Reading a verdict as models really write it."""
+"""Reading a judge's reply as models really write it. Anything doubtful is unusable."""
 
-import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
+from .._llm.objects import Pairs, split_objects
 from .._llm.protocol import UnusableReply
 from .._text import brief
+from . import verdict_prose as prose
+from .verdict_prose import Verdicts
 
-_WORD = r"(?P<word>incorrect|correct|wrong)\b"
-_NEGATION = (
-    r"(?P<negation>(?:\bnot|n['\u2019]t|\bnever|\bcannot|\bneither|\bnor|\bnon|\bhardly"
-    r"|\bnothing|\bfar from|\bless than|\banything but|\bno longer|\bfails? to be)"
-    r"(?:[^\w.,;:!?]+\w+){0,4}?[^\w.,;:!?]+)?"
+_VERDICT_KEY = re.compile(r"(?:final|is)?(?:label|verdict|grade|judge?ment|(?:answer)?correct)")
+# These may also hold an explanation or a confidence, so only a plain value counts.
+_LOOSE_KEY = re.compile(
+    r"(?:final|is)?(?:result|decision|evaluation|assessment|correctness|score|outcome|status"
+    r"|match(?:es)?|pass(?:ed)?|equivalent|accurate|accepted|valid)"
 )
-_HEDGE = (
-    r"(?P<hedge>\b(?:part(?:ial)?ly|half|almost|nearly|somewhat|semi|whether|if|unless|might|maybe"
-    r"|perhaps|may be|could be|unsure|doubt)\b[^.,;:]{0,40}?)?"
+_INVERTED_KEY = re.compile(r"(?:is)?(?:wrong|incorrect)")
+_REASON_KEY = re.compile(r"reason\w*|explanation|rationale|justification")
+_SCORE_KEY = re.compile(r"(?:final)?score")
+_SCORE_LINE = re.compile(
+    r"^\W*(?:final )?score\W*?[:=](.*)$|\A[*`\s]*([\d.]+)[*`\s]*\Z", re.I | re.M
 )
-_MENTION = re.compile(rf"{_HEDGE}{_NEGATION}(?<![a-z]){_WORD}", re.I)
-_LABELLED = re.compile(
-    r"\b(?:label|verdict|grade|judge?ment)[\"'*`]*\s*(?:[:=]|\bis\b)[\s\"'*`:]*([^\n\"}.,;(]*)",
-    re.I,
-)
-# In "the correct answer is Oslo" the word describes the gold answer, and judges nothing.
-_ATTRIBUTIVE = re.compile(r"\b(?:the|no)\s+correct\s+(?=\w)", re.I)
-_CHOICES = re.compile(r"\bcorrect\W*(?:or|/|\|)\W*(?:wrong|incorrect)\b", re.I)
+_SCORE = re.compile(r"[\s*`\"']*(\d+(?:\.\d+)?|\.\d+)[\s*`\"'.,]*")
 
 
 def read_verdict(text: str) -> tuple[bool, str]:
-    """The verdict and its reason. Anything doubtful is unusable, and never a guess."""
-    objects = _json_objects(text)
-    labels = [str(value) for found in objects for key, value in found if key.lower() == "label"]
-    reasons = [str(v) for found in objects for key, v in found if key.lower().startswith("reason")]
-    verdicts: set[bool | None] = set()
-    for label in labels:
-        verdicts |= _mentions(label) or {None}
-    verdicts = verdicts or _labelled(text) or _prose(text)
+    """The verdict and its reason."""
+    objects, around = split_objects(text)
+    verdicts: Verdicts = {verdict for found in objects for verdict in _verdicts(found)}
+    if verdicts:
+        verdicts |= prose.stated(around) - {None}
+        reason = _reason(objects)
+    else:
+        verdicts, reason = prose.read(around), text
     if verdicts not in ({True}, {False}):
-        fault = "contradictory" if len(verdicts) > 1 else "unreadable"
+        fault = "contradictory" if verdicts >= {True, False} else "unreadable"
         raise UnusableReply(f"the verdict was {fault}: {brief(text, 120)}")
-    return verdicts == {True}, reasons[0] if reasons else "" if labels else text
+    return verdicts == {True}, reason
+
+
+def read_score(text: str) -> tuple[float, str]:
+    """The marks for one item of a rubric, which are 0, 0.5 or 1, and their reason."""
+    objects, around = split_objects(text)
+    values = [value for key, value in _fields(objects) if _SCORE_KEY.fullmatch(key)]
+    reason = _reason(objects) if values else text
+    values += ["".join(groups) for groups in _SCORE_LINE.findall(around) if any(groups)]
+    numbers = (_SCORE.fullmatch(str(value)) for value in values)
+    scores = {float(number[1]) if number else None for number in numbers}
+    for score in (0.0, 0.5, 1.0):
+        if scores == {score}:
+            return score, reason
+    raise UnusableReply(f"the score was not one of 0, 0.5 and 1: {brief(text, 120)}")
 
 
 def read_relevant(text: str, count: int) -> tuple[int, ...]:
     """The places, from 0, of the memories that a model found relevant."""
-    for key, numbers in (pair for found in _json_objects(text) for pair in found):
-        if key == "relevant" and isinstance(numbers, list):
-            valid = {str(number): number - 1 for number in range(1, count + 1)}
-            if all(str(number) in valid for number in numbers):
-                return tuple(sorted({valid[str(number)] for number in numbers}))
+    valid = {str(number): number - 1 for number in range(1, count + 1)}
+    for key, numbers in _fields(split_objects(text)[0]):
+        if key == "relevant" and type(numbers) is list and set(map(str, numbers)) <= valid.keys():
+            return tuple(sorted({valid[str(number)] for number in numbers}))
     raise UnusableReply(f"the list of relevant memories was unreadable: {brief(text, 120)}")
 
 
-def _json_objects(text: str) -> list[list[tuple[str, Any]]]:
-    """As lists of pairs, because a dict would hide a label that is given twice."""
-    decoder = json.JSONDecoder(object_pairs_hook=list, strict=False)
-    objects, start = [], text.find("{")
-    while start >= 0:
-        try:
-            found, end = decoder.raw_decode(text, start)
-            objects.append(found)
-        except (ValueError, RecursionError):
-            end = start + 1
-        start = text.find("{", end)
-    return objects
+def _fields(objects: list[Pairs]) -> Iterator[tuple[str, Any]]:
+    """With keys in one spelling, so that ``is_correct`` and ``isCorrect`` are the same."""
+    for found in objects:
+        for key, value in found:
+            yield re.sub(r"[\W_]", "", key.lower()), value
 
 
-def _labelled(text: str) -> set[bool | None]:
-    return {verdict for label in _LABELLED.findall(text) for verdict in _mentions(label)}
+def _reason(objects: list[Pairs]) -> str:
+    return next((str(value) for key, value in _fields(objects) if _REASON_KEY.fullmatch(key)), "")
 
 
-def _prose(text: str) -> set[bool | None]:
-    text = _ATTRIBUTIVE.sub("", _CHOICES.sub("", text.replace("_", " ")))
-    # Capitals mark the label, so "a wrong spelling, but CORRECT" is no contradiction.
-    shouted = {_meaning(match) for match in _MENTION.finditer(text) if match["word"].isupper()}
-    return shouted or _mentions(text)
-
-
-def _mentions(text: str) -> set[bool | None]:
-    return {_meaning(match) for match in _MENTION.finditer(text.replace("_", " "))}
-
-
-def _meaning(match: re.Match[str]) -> bool | None:
-    approves = match["word"].lower() == "correct"
-    wonders = re.search(r"\b(?:whether|if)\b", match["negation"] or "", re.I)
-    if match["hedge"] or wonders or match.string[match.end() :].startswith("?"):
-        return None
-    if match["negation"]:
-        return False if approves else None  # "Not wrong" stops short of correct.
-    return approves
+def _verdicts(found: Pairs) -> Iterator[bool | None]:
+    fields = [(key, value) for key, value in _fields([found]) if not _REASON_KEY.fullmatch(key)]
+    for key, value in fields:
+        names_verdict, may_name_it = _VERDICT_KEY.fullmatch(key), _LOOSE_KEY.fullmatch(key)
+        plain = prose.plain_value(str(value))
+        if isinstance(value, Pairs):
+            # Other nested objects judge a part, as in {"year": {"correct": true}}.
+            if names_verdict or may_name_it:
+                yield from _verdicts(value)
+        elif names_verdict:
+            yield from prose.value(value) if isinstance(value, str) else {plain}
+        elif _INVERTED_KEY.fullmatch(key) and plain:
+            yield False
+        # Beside other fields, "answer" may repeat the answer that is being judged.
+        elif plain is not None and (may_name_it or (key == "answer" and len(fields) == 1)):
+            yield plain
