@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 
 from .._errors import SetupError, StepFailed
 from . import faults
-from .brake import Brake
+from .budget import TokenBudget
 from .cache import ReplyCache
 from .protocol import Call, Endpoint, Request, Response, UnusableReply, chat, tokens
 
@@ -54,12 +54,12 @@ class ModelPool:
     def __init__(
         self,
         limits: Limits,
-        brake: Brake,
+        budget: TokenBudget,
         cache: ReplyCache | None = None,
         bill: Callable[[Call], None] = lambda call: None,
     ) -> None:
         self._limits = limits
-        self._brake = brake
+        self._budget = budget
         self._cache = cache
         self._bill = bill
         self._slots = asyncio.Semaphore(limits.concurrency)
@@ -118,7 +118,7 @@ class ModelPool:
             response, seconds, without = await self._send(request, estimate)
             reply = _parse(response)
             used = tokens(reply)
-            self._brake.spend(sum(filter(None, used)) or estimate)
+            self._budget.spend(sum(filter(None, used)) or estimate)
             self._bill(Call(request.phase, request.model, False, *used, without))
             try:
                 if not reply or reply.get("error"):
@@ -142,7 +142,7 @@ class ModelPool:
             async with self._slots:
                 while (pause := server.resume_at - time.monotonic()) > 0:
                     await asyncio.sleep(pause)
-                async with self._brake.paying(estimate):
+                async with self._budget.paying(estimate):
                     body = {name: v for name, v in request.body.items() if name not in refused}
                     started = time.perf_counter()
                     response = await server.connection.send(request.path, body)
