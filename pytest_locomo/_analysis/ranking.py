@@ -1,0 +1,174 @@
+"""Systems in the order of their scores, with those that cannot be told apart grouped."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
+from statistics import fmean, stdev
+from string import ascii_lowercase
+from typing import Self
+
+from .._model import PASS_MARK
+from .comparison import Comparison, compare, default_metrics
+from .report import Report, Usage
+from .scores import Entry, Metrics, metric_name
+from .statistics import mean, score_interval
+
+
+@dataclass(frozen=True)
+class Figure:
+    mean: float
+    spread: float | None
+    """The standard deviation over repeats, if there were any."""
+
+    @classmethod
+    def of(cls, values: Iterable[float | None]) -> Self | None:
+        if not (known := [value for value in values if value is not None]):
+            return None
+        return cls(fmean(known), stdev(known) if len(known) > 1 else None)
+
+
+@dataclass(frozen=True)
+class System:
+    name: str
+    runs: Sequence[Report]
+    """Its repeats."""
+    problems: Sequence[str] = ()
+    """What went wrong in running it, beyond what its reports tell."""
+
+    @cached_property
+    def averaged(self) -> Report:
+        """One report in the system's name, with each question's scores averaged over the repeats.
+
+        Repeats ask the same questions, so pooling their rows would overstate the evidence.
+        """
+        report = self.runs[0].model_copy(update={"run": self.name})
+        if len(self.runs) > 1:
+            repeats = defaultdict(list)
+            for run in self.runs:
+                for entry in run.questions:
+                    repeats[entry.id].append(entry)
+            report.questions = [_averaged(repeats[entry.id]) for entry in report.questions]
+            report.add_up()
+        return report
+
+    def score(self, metric: str, category: str | None = None) -> Figure | None:
+        rows = (run.categories.get(category) if category else run.overall for run in self.runs)
+        return Figure.of(getattr(row, metric) for row in rows if row)
+
+    def interval(self, metric: str) -> tuple[float, float] | None:
+        report = self.averaged
+        values = (e.value(metric) for e in report.questions if report.counts(e.category))
+        marks = [value for value in values if value is not None]
+        return score_interval(marks) if marks else None
+
+    def measure(self, name: str, statistic: str, scale: float = 1) -> Figure | None:
+        spreads = (run.measures.get(name) for run in self.runs)
+        return Figure.of(scale * getattr(spread, statistic) for spread in spreads if spread)
+
+    @property
+    def cost(self) -> Figure | None:
+        """Of one run with nothing cached or shared, so that the order of runs does not matter."""
+        return self._bill(_uncached)
+
+    @property
+    def paid(self) -> Figure | None:
+        return self._bill(lambda usage: usage.cost)
+
+    def _bill(self, read: Callable[[Usage], float | None]) -> Figure | None:
+        totals = []
+        for run in self.runs:
+            prices = [read(usage) for usage in run.usage.values()]
+            if None in prices or run.settings.answerer == "file":
+                return None
+            totals.append(sum(filter(None, prices)))
+        return Figure.of(totals)
+
+
+@dataclass(frozen=True)
+class Standing:
+    system: System
+    rank: int | None
+    """Shared by neighbours that are all tied. None for a control, which is no contender."""
+    groups: str
+    """Two systems are tied exactly if they have a letter in common."""
+
+
+@dataclass(frozen=True)
+class Ranking:
+    metrics: Sequence[str]
+    """The first gives the order."""
+    standings: Sequence[Standing]
+    comparisons: Sequence[Comparison]
+    """Every two systems, in the order in which they were given."""
+
+    @property
+    def systems(self) -> list[System]:
+        return [standing.system for standing in self.standings]
+
+    def between(self, one: System, other: System) -> Comparison:
+        return next(c for c in self.comparisons if {c.a, c.b} == {one.name, other.name})
+
+
+def rank(systems: Sequence[System], metrics: Sequence[str] = ()) -> Ranking:
+    """The systems' names must differ."""
+    reports = [system.averaged for system in systems]
+    names = list(dict.fromkeys(map(metric_name, metrics))) or default_metrics(reports)
+    comparisons = compare(reports, metrics) if len(reports) > 1 else []
+    ties = {system.name: {system.name} for system in systems}
+    for comparison in comparisons:
+        if comparison.lead.tie:
+            ties[comparison.a].add(comparison.b)
+            ties[comparison.b].add(comparison.a)
+
+    def order(system: System) -> list[float]:
+        return [-figure.mean if (figure := system.score(name)) else 1 for name in names]
+
+    ordered = sorted(systems, key=order)
+    contenders = [s.name for s in ordered if not s.averaged.settings.control]
+    ranks = shared_ranks(contenders or [s.name for s in ordered], ties)
+    letters = tie_letters([system.name for system in ordered], ties)
+    standings = [Standing(s, ranks.get(s.name), letters[s.name]) for s in ordered]
+    return Ranking(names, standings, comparisons)
+
+
+def shared_ranks(ordered: Sequence[str], ties: Mapping[str, set[str]]) -> dict[str, int]:
+    """As in sport: 1, 1, 3."""
+    ranks: dict[str, int] = {}
+    first = 0
+    for place, name in enumerate(ordered):
+        if not ties[name].issuperset(ordered[first:place]):
+            first = place
+        ranks[name] = first + 1
+    return ranks
+
+
+def tie_letters(ordered: Sequence[str], ties: Mapping[str, set[str]]) -> dict[str, str]:
+    """Ranks cannot show that the middle one of three is tied with both, though those two differ."""
+    groups: list[set[str]] = []
+    for place, name in enumerate(ordered):
+        partners = [other for other in ordered[place + 1 :] if other in ties[name]]
+        for partner in [*partners, name]:
+            if not any({name, partner} <= group for group in groups):
+                groups.append(group := {name, partner})
+                for other in ordered:
+                    if group <= ties[other]:
+                        group.add(other)
+    labels = (f"{letter}{lap or ''}" for lap in count() for letter in ascii_lowercase)
+    labelled = list(zip(labels, groups, strict=False))
+    return {name: "".join(label for label, group in labelled if name in group) for name in ordered}
+
+
+def _averaged(repeats: Sequence[Entry]) -> Entry:
+    if not (graded := [entry for entry in repeats if entry.value("judge") is not None]):
+        return repeats[0]
+    means = {name: mean(entry.value(name) for entry in graded) for name in Metrics.model_fields}
+    score = fmean(entry.judge or 0 for entry in graded)
+    return graded[0].model_copy(update=means | {"score": score, "correct": score >= PASS_MARK})
+
+
+def _uncached(usage: Usage) -> float | None:
+    """The first release did not price cached calls."""
+    known = usage.uncached_cost is not None or usage.cached_calls
+    return usage.uncached_cost if known else usage.cost
