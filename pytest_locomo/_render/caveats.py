@@ -1,0 +1,134 @@
+"""What a reader must know before trusting a ranking, and what the systems differ in."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from .._analysis.comparison import shared
+from .._analysis.ranking import System
+from .._analysis.report import Report
+from .._provenance import Provenance, spell
+from .._text import brief, counted
+
+_MANY_EMPTY = 0.05
+_LONGEST_WARNING = 120
+_FIRST_SENTENCE = re.compile(r"Warning:?\s*(.*?)(?:\.\s+(?=[A-Z])|\.?\Z)", re.S)
+
+
+def caveats(systems: Sequence[System]) -> list[str]:
+    """Clauses for the verdict's own sentence. One that holds for several systems stands once."""
+    holders = defaultdict(list)
+    for system in systems:
+        for caveat in own_caveats(system):
+            holders[caveat].append(system)
+    own = [f"{_named(some, systems)}: {caveat}" for caveat, some in holders.items()]
+    return [*unequal_terms(systems), *own]
+
+
+def own_caveats(system: System) -> list[str]:
+    found = [caveat for run in system.runs for caveat in _run_caveats(run)]
+    return list(dict.fromkeys([*system.problems, *found]))
+
+
+def unequal_terms(systems: Sequence[System]) -> list[str]:
+    """Why the scores are not on one scale."""
+    settings = [(system.name, system.runs[0].settings) for system in systems]
+    datasets = ((n, f"{s.dataset} {(s.dataset_fingerprint or '')[:6]}") for n, s in settings)
+    found = []
+    if values := _unequal((name, judge(s)) for name, s in settings):
+        found.append(f"the judges differ: {values}")
+    elif values := _unequal((name, s.judge_prompt) for name, s in settings):
+        found.append(f"the judge's prompts differ: {values}")
+    if len({s.dataset_fingerprint for _, s in settings}) > 1:
+        found.append(f"the datasets differ: {_unequal(datasets)}")
+    first, *others = (system.averaged for system in systems)
+    if any(not len(shared(first, r)) == first.selected == r.selected for r in others):
+        found.append("their questions differ, and each two are tested on those that they share")
+    return found
+
+
+def warnings(systems: Sequence[System]) -> list[str]:
+    """In full."""
+    holders = defaultdict(list)
+    for system in systems:
+        for warning in dict.fromkeys(text for run in system.runs for text in run.warnings):
+            holders[warning].append(system)
+    return [f"{_named(some, systems)}: {warning}" for warning, some in holders.items()]
+
+
+def differences(systems: Sequence[System]) -> list[str]:
+    """The settings that were chosen differently, as "top k: 5 (a) against 10 (b, c)"."""
+    readers: dict[str, Callable[[Provenance], object]] = {
+        "backend": lambda settings: settings.backend,
+        "top k": lambda settings: settings.top_k,
+        "answers": answerer,
+        "answer prompt": lambda settings: settings.answer_prompt,
+    }
+    lines = [
+        f"{name}: {values}"
+        for name, read in readers.items()
+        if (values := _unequal((s.name, read(s.runs[0].settings)) for s in systems))
+    ]
+    by_backend = defaultdict(list)
+    for system in systems:
+        settings = system.runs[0].settings
+        by_backend[settings.backend].append((system.name, settings.backend_options or {}))
+    for members in by_backend.values():
+        for key in dict.fromkeys(key for _, options in members for key in options):
+            if values := _unequal((name, spell(options.get(key))) for name, options in members):
+                lines.append(f"{key}: {values}")
+    return lines
+
+
+def answerer(settings: Provenance) -> str:
+    if settings.answerer != "model":
+        return settings.answerer or "none"
+    return " ".join(filter(None, [settings.model, _params(settings.model_params)]))
+
+
+def judge(settings: Provenance) -> str:
+    parts = [settings.judge, settings.judge_model, _params(settings.judge_params)]
+    return " ".join(filter(None, parts))
+
+
+def _params(params: dict[str, object] | None) -> str | None:
+    return f"with {spell(params)}" if params else None
+
+
+def _run_caveats(report: Report) -> Iterator[str]:
+    if not report.complete:
+        errors = f" and {counted(report.errors, 'error')}" if report.errors else ""
+        yield f"INCOMPLETE, with {report.graded:,} of {report.selected:,} graded{errors}"
+    if report.mismatches:
+        yield f"EDITED, since {report.mismatches[0]}"
+    if report.mixed:
+        yield "MIXED, with results from more than one version"
+    if report.subset:
+        yield report.subset.replace(":", " of", 1)
+    if report.settings.control:
+        yield "a control, not a memory system"
+    if report.settings.answerer == "agent":
+        yield "an agent that answered by itself"
+    if report.settings.judge == "file":
+        yield "verdicts from the file's own judge"
+    searches = [entry.memories for entry in report.questions if entry.memories is not None]
+    if (empty := searches.count([])) > _MANY_EMPTY * len(searches):
+        yield f"{empty:,} of {len(searches):,} searches came back empty"
+    for note in report.notes:
+        if (match := _FIRST_SENTENCE.match(note)) and not (report.mismatches and "edited" in note):
+            yield brief(match[1], _LONGEST_WARNING)
+
+
+def _unequal(values: Iterable[tuple[str, object]]) -> str | None:
+    names = defaultdict(list)
+    for name, value in values:
+        if value is not None:
+            names[str(value)].append(name)
+    parts = [f"{value} ({', '.join(holders)})" for value, holders in names.items()]
+    return " against ".join(parts) if len(parts) > 1 else None
+
+
+def _named(some: Sequence[System], everyone: Sequence[System]) -> str:
+    if len(some) == len(everyone) > 1:
+        return "both" if len(some) == 2 else "all"
+    return ", ".join(system.name for system in some)
