@@ -1,0 +1,92 @@
+// Other people's text reaches the page only as text nodes, never as markup.
+
+const KEPT_BESIDE_A_FOLD = 200;
+const SHORTEST_PASSAGE = 16; // A shorter one, such as "Thanks!", turns up by chance.
+const RIGHT_TO_LEFT = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}]/gu;
+
+function element(name, className, ...children) {
+  const node = document.createElement(name);
+  if (className) node.className = className;
+  node.append(...children.filter(Boolean));
+  return node;
+}
+
+const tag = (tone, text = tone) => element("bdi", `tag ${tone}`, text);
+
+// dir="auto" goes by the first letter, which in a memory is often that of a Latin name or date.
+function direction(text) {
+  const count = (pattern) => text.match(pattern)?.length ?? 0;
+  return 2 * count(RIGHT_TO_LEFT) > count(/\p{L}/gu) ? "rtl" : "auto";
+}
+
+function inline(text, className = "") {
+  return Object.assign(element("bdi", className, text), { dir: direction(text) });
+}
+
+// A pattern for these words, whatever white space stands between them.
+const loosely = (text) => text.trim().replace(/[.*+?^${}()|[\]\\]/g, "\\$&").replace(/\s+/g, "\\s+");
+
+function spansOf(pattern, text) {
+  return [...text.matchAll(new RegExp(pattern, "gi"))].map((m) => [m.index, m.index + m[0].length]);
+}
+
+// Where a memory quotes a turn: whole if it does, else sentence by sentence.
+function quotations(text, turn) {
+  const sentences = turn.said.split(/(?<=[.!?؟])\s+|(?<=[。！？])|\n/);
+  const attempts = [[turn.speaker + turn.said], [turn.said], sentences];
+  for (const [place, passages] of attempts.entries()) {
+    const shortest = place === 0 && turn.speaker ? 1 : SHORTEST_PASSAGE;
+    const usable = passages.filter((passage) => passage.trim().length >= shortest);
+    const spans = usable.flatMap((passage) => spansOf(loosely(passage), text));
+    if (spans.length) return spans;
+  }
+  return [];
+}
+
+// About so many characters stay at each end. Whole words, or part of an id would read as another.
+function folded(text, kept) {
+  const letters = [...text];
+  if (letters.length <= 4 * kept) return [{ text }];
+  const head = letters.slice(0, kept).join("").replace(/(?<=\s)\S{0,40}$/u, "");
+  const tail = letters.slice(-kept).join("").replace(/^\S{0,40}\s/u, "");
+  return [{ text: head }, { hidden: text.length - head.length - tail.length }, { text: tail }];
+}
+
+// The text in order, as pieces that are plain, marked or folded away.
+function pieces(text, spans, kept) {
+  const found = [];
+  let done = 0;
+  const addPlain = (end) => found.push(...folded(text.slice(done, end), kept));
+  for (const [start, end] of [...spans].sort((a, b) => a[0] - b[0])) {
+    if (end <= done) continue;
+    addPlain(start);
+    found.push({ text: text.slice(Math.max(start, done), end), marked: true });
+    done = end;
+  }
+  addPlain(text.length);
+  return found;
+}
+
+// Text as written, each line in its own direction. Long stretches without a mark start folded.
+function passage(text, spans = [], kept = KEPT_BESIDE_A_FOLD) {
+  const lines = [element("span", "line")];
+  const node = element("div", "passage");
+  for (const piece of pieces(text, spans, kept)) {
+    if (piece.hidden) {
+      const button = element("button", "fold", `show ${piece.hidden.toLocaleString("en")} more characters`);
+      button.addEventListener("click", () => {
+        const whole = Object.assign(passage(text, spans, Infinity), { tabIndex: -1 });
+        node.replaceWith(whole);
+        whole.focus({ preventScroll: true });
+      });
+      lines.at(-1).append(button);
+      continue;
+    }
+    for (const part of piece.text.split(/(?<=\n)/)) {
+      lines.at(-1).append(piece.marked ? element("mark", "", part) : part);
+      if (part.endsWith("\n")) lines.push(element("span", "line"));
+    }
+  }
+  for (const line of lines) node.append(Object.assign(line, { dir: direction(line.textContent) }));
+  return node;
+}

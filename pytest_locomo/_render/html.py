@@ -1,0 +1,39 @@
+"""A template, its style and its scripts, as one file that needs no network."""
+
+import base64
+import hashlib
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+
+from .page_data import PageData, as_written
+
+_ASSETS = files(__package__) / "assets"
+_SHARED_SCRIPTS = ("text", "question", "search", "list")
+
+
+def render(name: str, data: PageData, **content: Any) -> str:
+    """``name`` is that of the page's own template and script."""
+    script = "\n".join(['"use strict";', *(_asset(f"{s}.js") for s in (*_SHARED_SCRIPTS, name))])
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    template = _templates().get_template(f"{name}.html")
+    return template.render(content, data=data.to_json(), script=script, script_hash=script_hash)
+
+
+def _asset(name: str) -> str:
+    return (_ASSETS / name).read_text(encoding="utf-8")
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_asset),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters["as_written"] = as_written
+    return environment

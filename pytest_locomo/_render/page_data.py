@@ -1,0 +1,142 @@
+"""The questions as a page's script reads them."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from .._analysis.report import Report
+from .._analysis.scores import Entry
+from .._text import printable
+
+_BUDGET = 9_000_000
+_LONGEST_CUT, _SHORTEST_CUT = 1 << 15, 32
+_CUT = " [cut to keep the page small: locomo show has it all] "
+_FIGURES = ("score", "f1", "bleu", "recall", "coverage", "random_coverage")
+_PROSE = ("question", "gold", "answer", "why", "said")
+_TURN = re.compile(r"(?:\[([\d-]+)\] )?([^:\n]{1,80}: )?(.*?)( \[image: .*\])?", re.S)
+_LINE_END = re.compile("\r\n?|[\x85\u2028\u2029]")
+# Tabs, line ends and the marks that right-to-left text needs are left for the browser to show.
+_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
+
+
+def as_written(text: str) -> str:
+    return _INVISIBLE.sub(lambda match: printable(match[0]), _LINE_END.sub("\n", text))
+
+
+class PageData:
+    """Each distinct question once, with a reply from each of the reports that asked it."""
+
+    def __init__(self, reports: Sequence[Report], metrics: Collection[str] = ()) -> None:
+        self._runs = [as_written(report.run) for report in reports]
+        self._metrics = [metric for metric in metrics if metric != "judge"]
+        self._memories: dict[tuple[str, str, str], int] = {}
+        found: dict[tuple[str, str, str | None], dict[str, Any]] = {}
+        for place, report in enumerate(reports):
+            places = self._add_memories(report)
+            for entry in report.questions:
+                # Two versions of a dataset may give one id to different questions.
+                key = (entry.id, entry.question, entry.gold)
+                if key not in found:
+                    found[key] = _question(entry, report) | {"replies": [None] * len(reports)}
+                found[key]["replies"][place] = self._reply(entry, places)
+        self.questions = list(found.values())
+        _give_keys(self.questions)
+
+    def to_json(self) -> str:
+        """JSON that cannot close its script element, with long texts cut until it fits."""
+        text, limit = self._dump(self.questions, list(self._memories)), _LONGEST_CUT
+        while len(text.encode()) > _BUDGET and limit >= _SHORTEST_CUT:
+            text = self._dump(_cut_prose(self.questions, limit), self._cut_memories(limit))
+            limit //= 2
+        return text
+
+    def _dump(self, questions: object, memories: object) -> str:
+        data = {"runs": self._runs, "metrics": self._metrics}
+        document = data | {"questions": questions, "memories": memories}
+        text = json.dumps(document, ensure_ascii=False, separators=(",", ":"))
+        return text.replace("<", "\\u003c")
+
+    def _add_memories(self, report: Report) -> list[int]:
+        shown = (
+            (as_written(m.text), as_written(str(m.time or "")), as_written(", ".join(m.sources)))
+            for m in report.memories
+        )
+        return [self._memories.setdefault(memory, len(self._memories)) for memory in shown]
+
+    def _reply(self, entry: Entry, places: Sequence[int]) -> dict[str, Any]:
+        figures = {name: getattr(entry, name) for name in (*_FIGURES, *self._metrics)}
+        if figures["score"] in (0, 1):
+            del figures["score"]  # Without part marks it only repeats the verdict.
+        return {
+            "outcome": entry.outcome,
+            "answer": as_written(entry.answer or ""),
+            "why": as_written(entry.error or entry.reason or ""),
+            "cause": entry.cause,
+            "figures": {name: round(v, 3) for name, v in figures.items() if v is not None},
+            "memories": entry.memories and [places[index] for index in entry.memories],
+            "relevant": entry.relevant,
+            "missed": [as_written(turn) for turn in entry.missed or ()],
+        }
+
+    def _cut_memories(self, limit: int) -> list[tuple[str, str, str]]:
+        evidence: defaultdict[int, set[str]] = defaultdict(set)
+        for question in self.questions:
+            for reply in filter(None, question["replies"]):
+                for index in reply["memories"] or ():
+                    evidence[index].update(turn["said"] for turn in question["evidence"])
+        return [
+            (_cut(text, limit, evidence[index]), time, _cut(sources, limit))
+            for index, (text, time, sources) in enumerate(self._memories)
+        ]
+
+
+def _question(entry: Entry, report: Report) -> dict[str, Any]:
+    texts = report.turns.get(entry.conversation, {})
+    return {
+        "id": as_written(entry.id),
+        "conversation": as_written(entry.conversation),
+        "category": as_written(entry.category),
+        "question": as_written(entry.question),
+        "gold": entry.gold and as_written(entry.gold),
+        "evidence": [_turn(turn, texts.get(turn, "")) for turn in entry.evidence],
+    }
+
+
+def _turn(turn: str, text: str) -> dict[str, str]:
+    parts = _TURN.fullmatch(as_written(text))
+    assert parts  # Each part of the pattern may be empty.
+    names = ("date", "speaker", "said", "image")
+    return {"id": as_written(turn), **dict(zip(names, parts.groups(""), strict=True))}
+
+
+def _give_keys(questions: Sequence[dict[str, Any]]) -> None:
+    """By its key, a page's address names a question."""
+    seen: defaultdict[str, int] = defaultdict(int)
+    for question in questions:
+        seen[name := question["id"]] += 1
+        question["key"] = name if seen[name] == 1 else f"{name}~{seen[name]}"
+
+
+def _cut_prose(value: Any, limit: int) -> Any:
+    if isinstance(value, list):
+        return [_cut_prose(item, limit) for item in value]
+    if isinstance(value, dict):
+        return {
+            name: _cut(item, limit) if item and name in _PROSE else _cut_prose(item, limit)
+            for name, item in value.items()
+        }
+    return value
+
+
+def _cut(text: str, limit: int, evidence: Collection[str] = ()) -> str:
+    """Its start, and as much again of the evidence that it quotes further on."""
+    if len(text) <= limit + len(_CUT):
+        return text
+    # At a space, or a turn's id could be cut down to that of another turn.
+    start = text[:limit].rpartition(" ")[0] or text[:limit]
+    quoted = sorted(
+        (said for said in evidence if said in text and said not in start), key=text.find
+    )
+    return start + _CUT + " [...] ".join(quoted)[:limit]
