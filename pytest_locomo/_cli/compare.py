@@ -1,39 +1,83 @@
+import sys
 from argparse import Namespace
+from collections import Counter
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
 
-from .._analysis.comparison import compare
+from .._analysis.ranking import Ranking, System, rank
 from .._errors import SetupError
 from .._files import write_text
-from .._render import comparison, page, terminal
+from .._render import caveats, comparison, table, terminal
+from .._render.comparison_page import comparison_page
 from .._render.outline import Block
-from .._text import slug
+from .._text import digest, slug
 from .output import print_json, print_lines
 from .sources import load_report
 
 _SUMMARY = {"run", "complete", "subset", "settings", "overall", "categories", "measures"}
+_IDS: dict[str, Any] = {"won": True, "lost": True}
+_LONGEST_NAME = 100
 
 
 def run(arguments: Namespace) -> int:
+    if arguments.json and arguments.format:
+        raise SetupError("--json and --format each choose what is printed. Drop one.")
     if len(arguments.sources) < 2:
         raise SetupError("A comparison needs two or more runs or files.")
     reports = [load_report(source, arguments) for source in arguments.sources]
-    names = [report.run for report in reports]
-    for place, report in enumerate(reports):
-        if names.count(report.run) > 1:
-            report.run += f" ({place + 1})"
-    pairs = compare(reports)
-    path = arguments.html or arguments.report_dir / f"compare-{slug('-'.join(names))[:100]}.html"
-    write_text(path, page.comparison_page(reports, pairs))
+    systems = [System(report.run, [report]) for report in reports]
+    path = arguments.html or arguments.report_dir / _page_name([s.name for s in systems])
+    systems = _named_apart(systems)
+    ranking = rank(systems, arguments.metric)
+    write_text(path, comparison_page(ranking))
     if arguments.json:
-        print_json(
-            {
-                "format": 1,
-                **pairs[0].model_dump(mode="json"),
-                "pairs": [pair.model_dump(mode="json", exclude={"won", "lost"}) for pair in pairs],
-                "runs": [report.model_dump(mode="json", include=_SUMMARY) for report in reports],
-                "page": str(path),
-            }
-        )
+        print_json(_document(ranking, systems, path))
+    elif arguments.format:
+        sys.stdout.buffer.write(table.FORMATS[arguments.format](ranking).encode())
     else:
         where = Block(lines=["The page:"], command=str(path))
-        print_lines(terminal.render([*comparison.outline(reports, pairs), where]))
+        print_lines(terminal.render([*table.to_terminal(ranking), where]))
     return 0
+
+
+def _page_name(names: list[str]) -> str:
+    name = slug("-".join(names))
+    if len(name) > _LONGEST_NAME:
+        name = f"{name[: _LONGEST_NAME - 9]}-{digest(names)[:8]}"
+    return f"compare-{name}.html"
+
+
+def _named_apart(systems: list[System]) -> list[System]:
+    counts = Counter(system.name for system in systems)
+    return [
+        replace(system, name=f"{system.name} ({place})") if counts[system.name] > 1 else system
+        for place, system in enumerate(systems, 1)
+    ]
+
+
+def _document(ranking: Ranking, systems: list[System], page: Path) -> dict[str, Any]:
+    pairs = ranking.comparisons
+    without_ids = _IDS | {"metrics": {"__all__": _IDS}}
+    standings = [
+        {
+            "system": standing.system.name,
+            "rank": standing.rank,
+            "ties": standing.groups,
+            "runs": [run.run for run in standing.system.runs],
+            "scores": {m: (f := standing.system.score(m)) and asdict(f) for m in ranking.metrics},
+            "cost": standing.system.cost and standing.system.cost.mean,
+            "paid": standing.system.paid and standing.system.paid.mean,
+            "caveats": caveats.own_caveats(standing.system),
+        }
+        for standing in ranking.standings
+    ]
+    return {
+        "format": 1,
+        **(pairs[0].model_dump(mode="json") if pairs else {}),
+        "pairs": [p.model_dump(mode="json", exclude=without_ids) for p in pairs],
+        "runs": [system.averaged.model_dump(mode="json", include=_SUMMARY) for system in systems],
+        "ranking": standings,
+        "verdict": comparison.verdict(ranking).lines[0],
+        "page": str(page),
+    }

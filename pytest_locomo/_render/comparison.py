@@ -1,70 +1,168 @@
-"""What a comparison says."""
+"""What a ranking says, in blocks that the terminal, Markdown, LaTeX and the page each lay out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from .._analysis.comparison import Comparison
-from .._analysis.report import Report
-from .._model import ADVERSARIAL, CATEGORY_IDS
-from .outline import Block, caveat, describe_system, interval, number, score_rows
+from .._analysis.ranking import Ranking, System
+from .._analysis.scores import FREE_METRICS
+from .._text import counted
+from . import caveats, columns
+from .columns import TABLE_METRICS, Column, label
+from .outline import Block, interval
 
-_ROW_ORDER = (*(c for c in CATEGORY_IDS if c != ADVERSARIAL), "overall", "undisputed", ADVERSARIAL)
-_COLUMNS = 7  # As many runs as fit beside each other in 80 columns.
+_MUCH_MORE_TEXT = 3
+_MOST_NAMED = 3
 
 
-def outline(reports: Sequence[Report], comparisons: Sequence[Comparison]) -> list[Block]:
-    letters = {report.run: letter(place, report) for place, report in enumerate(reports)}
-    key = [
-        f"{letters[report.run]}: {report.run}: {describe_system(report)}"
-        + (f" ({note})" if (note := caveat(report)) else "")
-        for report in reports
-    ]
-    groups = [reports[start : start + _COLUMNS] for start in range(0, len(reports), _COLUMNS)]
+def title(ranking: Ranking) -> str:
+    titles = dict.fromkeys(system.averaged.benchmark.title for system in ranking.systems)
+    return f"{' and '.join(titles)}: {counted(len(ranking.systems), 'system')} ranked"
+
+
+def verdict(ranking: Ranking) -> Block:
+    """The claim and its caveats are one sentence, so that neither is quoted without the other."""
+    reservations = [*caveats.caveats(ranking.systems), *_bought_with_text(ranking)]
+    claim = _claim(ranking, "scores higher than" if reservations else "is better than")
+    if not reservations:
+        return Block(lines=[f"{claim}."], tone="good")
+    return Block(lines=[f"{claim}, but mind this: {'; '.join(reservations)}."], tone="warn")
+
+
+def evidence(ranking: Ranking) -> list[str]:
+    """The tests of the leader against the next, on each metric."""
+    leader, rival = _leader(ranking), _rival(ranking)
+    return list(_tests(ranking.between(leader, rival), leader.name)) if rival else []
+
+
+def notes(ranking: Ranking) -> list[str]:
+    runs = [run for system in ranking.systems for run in system.runs]
+    left_out = [name for name in columns.categories(ranking) if not runs[0].counts(name)]
+    found = []
+    if len(ranking.systems) > 1:
+        found.append("Systems that share a letter are tied, by paired tests at 5% over all pairs.")
+    if any(map(caveats.own_caveats, ranking.systems)):
+        found.append("* The verdict has a caveat about this system.")
+    if len(runs) > len(ranking.systems):
+        found.append("Figures are means over repeats, with their standard deviation after ±.")
+    if left_out:
+        found.append(f"The overall scores leave out {', '.join(left_out)}.")
+    if any(run.usage for run in runs):
+        found.append("Cost is that of one run's model calls, uncached. Paid is what they did cost.")
+    if "coverage" in ranking.metrics:
+        found.append("Coverage rewards length, as random text shows. It does not rank vendors.")
+    if any(run.settings.judge == "lexical" for run in runs):
+        found.append("Judged offline by lexical rules: this is not the LLM judge's score.")
+    if any(run.settings.dataset == "sample" for run in runs):
+        found.append("The sample is model-written, and its scores compare with nothing.")
+    return found
+
+
+def standings(ranking: Ranking) -> list[Column]:
+    lead, *rest = dict.fromkeys([*columns.ranked_metrics(ranking), *TABLE_METRICS])
     return [
-        Block("Runs", key),
-        *(Block("Judge scores", table=_side_by_side(group, letters)) for group in groups),
-        Block("Overall", table=_overall(reports, letters)),
-        *(_verdict(comparison) for comparison in comparisons),
+        *columns.places(ranking),
+        columns.overall(ranking, lead),
+        columns.lead_interval(ranking),
+        *columns.measured([columns.overall(ranking, metric) for metric in rest]),
     ]
 
 
-def letter(place: int, report: Report) -> str:
-    """With a star if its score is that of a sample, a slice or an incomplete run."""
-    name = chr(ord("A") + place) if place < 26 else str(place + 1)
-    return f"{name}*" if caveat(report) else name
+def tables(ranking: Ranking) -> list[Block]:
+    """All of them, for where there is room."""
+    found = [table(f"Ranking by {label(ranking.metrics[0])}", ranking, standings(ranking))]
+    for metric in dict.fromkeys([*ranking.metrics, *TABLE_METRICS]):
+        if parts := columns.by_category(ranking, metric):
+            whole = Column("overall", columns.overall(ranking, metric).cells)
+            found.append(table(f"{columns.heading(metric)} by category", ranking, [whole, *parts]))
+    others = {
+        "Latency (ms)": columns.latencies(ranking),
+        "Median context (characters) and cost (USD)": columns.size_and_cost(ranking),
+        "What was run": columns.origins(ranking),
+    }
+    found += [table(heading, ranking, columns.measured(own)) for heading, own in others.items()]
+    return [block for block in found if len(block.table[0]) > 1]
 
 
-def _side_by_side(reports: Sequence[Report], letters: dict[str, str]) -> list[list[str]]:
-    columns = [{name: scores.judge for name, scores in score_rows(report)} for report in reports]
-    names = [name for name in _ROW_ORDER if any(name in column for column in columns)]
-    return [
-        ["category", *(letters[report.run] for report in reports)],
-        *([name, *(number(column.get(name)) for column in columns)] for name in names),
-    ]
+def table(heading: str, ranking: Ranking, shown: Sequence[Column]) -> Block:
+    lists = [[column.header, *column.texts()] for column in (columns.names(ranking), *shown)]
+    return Block(heading, table=list(zip(*lists, strict=True)))
 
 
-def _overall(reports: Sequence[Report], letters: dict[str, str]) -> list[list[str]]:
-    table = [["run", "count", "judge", "F1", "BLEU", "recall", "95% interval"]]
-    for report in reports:
-        overall = report.overall
-        figures = map(number, (overall.judge, overall.f1, overall.bleu, overall.recall))
-        ends = interval(overall.judge_interval)
-        table.append([letters[report.run], str(overall.count), *figures, ends])
-    return table
+def pairs(ranking: Ranking) -> Block:
+    header = ["pair", "metric", "questions", "difference", "95% interval", "wins", "losses"]
+    rows = [[*header, "p, adjusted", "verdict"]]
+    for comparison in ranking.comparisons:
+        for metric, found in comparison.metrics.items():
+            leader = comparison.a if found.difference > 0 else comparison.b
+            rows.append(
+                [
+                    f"{comparison.a} against {comparison.b}",
+                    label(metric),
+                    f"{found.count:,}",
+                    f"{found.difference:+.4f}",
+                    interval(found.interval, "+.4f"),
+                    *(f"{found.wins:,}", f"{found.losses:,}", f"{found.adjusted_p_value:.2g}"),
+                    "a tie" if found.tie else f"{leader} leads",
+                ]
+            )
+    return Block("Every pair", table=rows)
 
 
-def _verdict(comparison: Comparison) -> Block:
-    leader = comparison.a if comparison.difference > 0 else comparison.b
-    ends = comparison.interval
-    spread = (
-        f"95% interval {interval(ends, '+.4f')}" if ends else "too few conversations to resample"
-    )
-    lines = [
-        "A tie: chance could explain the difference." if comparison.tie else f"{leader} is better.",
-        f"Difference {comparison.difference:+.4f} on {comparison.count:,} shared questions, "
-        f"{spread}.",
-        f"Wins {comparison.wins}, losses {comparison.losses}, p = {comparison.p_value:.2g}.",
-    ]
-    if not comparison.tie and ends and ends[0] <= 0 <= ends[1]:
-        lines.append("The interval holds zero, so the lead may rest on a few conversations.")
-    lines += [f"Differs in {difference}" for difference in comparison.ruler_differences]
-    return Block(f"{comparison.a} against {comparison.b}", lines)
+def _leader(ranking: Ranking) -> System:
+    return next(standing.system for standing in ranking.standings if standing.rank)
+
+
+def _rival(ranking: Ranking) -> System | None:
+    """The next after the leader. A control, if there is no other."""
+    others = [s for s in ranking.standings if s.system is not _leader(ranking)]
+    return next((s.system for s in sorted(others, key=lambda s: s.rank is None)), None)
+
+
+def _bought_with_text(ranking: Ranking) -> Iterator[str]:
+    leader, rival, metric = _leader(ranking), _rival(ranking), ranking.metrics[0]
+    if rival and metric in FREE_METRICS:
+        own, other = (system.measure("context_characters", "mean") for system in (leader, rival))
+        if own and other and own.mean > _MUCH_MORE_TEXT * other.mean > 0:
+            times = f"{own.mean / other.mean:,.0f} times the text of {rival.name}"
+            yield f"{leader.name} returns {times}, and {metric} rewards length"
+
+
+def _claim(ranking: Ranking, beats: str) -> str:
+    leader, metric = _leader(ranking), label(ranking.metrics[0])
+    if len(ranking.systems) == 1:
+        return f"{leader.name} has nothing to be compared with"
+    relations: dict[str, list[str]] = {"ties with": [], beats: [], "scores lower than": []}
+    for other in ranking.systems:
+        if other is not leader:
+            comparison = ranking.between(leader, other)
+            # On the questions that the two share, even the leader of the table may be behind.
+            ahead = (comparison.lead.difference > 0) == (comparison.a == leader.name)
+            relation = beats if ahead else "scores lower than"
+            relations["ties with" if comparison.lead.tie else relation].append(other.name)
+    if len(relations["ties with"]) == len(ranking.systems) - 1:
+        rest = _listed(relations["ties with"])
+        return f"A tie on {metric}: {leader.name} has no sure lead over {rest}"
+    parts = [f"{relation} {_listed(names)}" for relation, names in relations.items() if names]
+    return f"On {metric}, {leader.name} {', and '.join(parts)}"
+
+
+def _listed(names: Sequence[str]) -> str:
+    if len(names) > _MOST_NAMED:
+        names = [*names[: _MOST_NAMED - 1], f"{len(names) - _MOST_NAMED + 1} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _tests(comparison: Comparison, leader: str) -> Iterator[str]:
+    sign, rival = (1, comparison.b) if comparison.a == leader else (-1, comparison.a)
+    for metric, found in comparison.metrics.items():
+        wins, losses = (found.wins, found.losses)[::sign]
+        spread = "too few conversations for an interval"
+        if found.interval:
+            low, high = sorted(sign * end + 0.0 for end in found.interval)
+            spread = f"95% interval {interval((low, high), '+.4f')}"
+        yield (
+            f"{leader} against {rival}, {label(metric)}: {sign * found.difference + 0.0:+.4f} on "
+            f"{counted(found.count, 'shared question')} ({spread}), {wins:,} won, {losses:,} "
+            f"lost, p = {found.adjusted_p_value:.2g}: "
+            f"{'a tie, as ' if found.tie else ''}{found.explanation}."
+        )

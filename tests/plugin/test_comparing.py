@@ -1,0 +1,42 @@
+"""``locomo compare`` on real runs."""
+
+import pytest
+
+
+@pytest.fixture
+def runs(project):
+    project.offline(run="a")
+    project.offline("--locomo-top-k=9", run="b")
+    project.offline(backend=project.backend("\n def search(self, *a): return []"), run="c")
+
+
+def test_offline_runs_are_ranked_by_retrieval_with_their_caveats(project, runs):
+    said = project.said(project.cli("compare", "c", "b", "a"))
+    assert "ties with" in said
+    assert "scores higher than c, but mind this: c: 64 of 64 searches came back empty" in said
+    assert "Ranking by recall" in said
+    assert "top k: 9 (b) against 10 (a, c)" in said
+    assert "Ranking by F1" in project.said(project.cli("compare", "a", "c", "--metric=f1"))
+
+    found = project.cli_json("compare", "c", "a")
+    assert (found["wins"], found["difference"]) == (0, -project.report("a")["overall"]["judge"])
+    assert {"a", "b", "tie", "won", "lost", "ruler_differences", "page"} <= found.keys()
+    assert [run["run"] for run in found["runs"]] == ["c", "a"]
+    assert [standing["system"] for standing in found["ranking"]] == ["a", "c"]
+    assert (project.path / found["page"]).is_file()
+
+    starts = {"markdown": "## LoCoMo", "latex": r"\begin{table}", "csv": "\ufeffsystem,rank"}
+    for form, start in starts.items():
+        assert project.cli("compare", "a", "a", "--format", form).outlines[0].startswith(start)
+    project.refused(project.cli("compare", "a", "b", "--format=csv", "--json"), "Drop one")
+    project.refused(project.cli("compare", "a", "b", "--metric=recal"), "Did you mean 'recall'")
+    project.refused(project.cli("compare", "a"), "two or more")
+
+
+def test_an_edited_total_wins_nothing(project, runs):
+    edited = project.report("c")
+    edited["overall"]["judge"] = 0.92
+    project.write("reports/c/report.json", edited)
+    said = project.said(project.cli("compare", "a", "c", "--metric=judge"))
+    assert "a scores higher than c" in said
+    assert "EDITED, since overall.judge says 0.92" in said

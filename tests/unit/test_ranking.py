@@ -1,0 +1,198 @@
+"""The order of systems, their ties, and the table that says so."""
+
+import csv
+import io
+import re
+import shutil
+import subprocess
+from itertools import combinations, pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from invented import ranking, report
+from pytest_locomo._analysis.ranking import System, rank, shared_ranks, tie_letters
+from pytest_locomo._analysis.report import Usage
+from pytest_locomo._render import comparison, latex, table, terminal
+from pytest_locomo._render.plot import Plot, Point
+
+AWKWARD = ["=1+1|x", r"[a](b) <i>$5 & 10%_#^~{}\input", "*@all` -- \x1b[2J"]
+
+
+def verdict(ranked):
+    return comparison.verdict(ranked).lines[0]
+
+
+def lines(ranked):
+    return [text for text, _ in terminal.render(table.to_terminal(ranked))]
+
+
+def rows(ranked):
+    return list(csv.DictReader(io.StringIO(table.to_csv(ranked).removeprefix("\ufeff"))))
+
+
+def test_systems_are_ordered_by_name_with_ties_grouped():
+    ranked = ranking(report("low", range(20)), report("top", range(80)), report("near", range(78)))
+    found = [(s.system.name, s.rank, s.groups) for s in ranked.standings]
+    assert found == [("top", 1, "a"), ("near", 1, "a"), ("low", 3, "b")]
+    assert verdict(ranked) == "On judge, top ties with near, and is better than low."
+
+
+def test_a_lead_that_holds_for_one_pair_may_be_chance_among_many():
+    a, b = report("a", range(57)), report("b", range(50))
+    assert verdict(ranking(a, b)) == "On judge, a is better than b."
+    crowd = ranking(a, b, *(report(f"like b {n}", range(50)) for n in range(4)))
+    assert verdict(crowd).startswith("A tie on judge")
+
+
+@given(st.sets(st.sampled_from(list(combinations("ABCDEF", 2)))))
+def test_letters_are_shared_exactly_by_ties_and_ranks_only_by_ties(tied):
+    ties = {n: {n} | {o for pair in tied if n in pair for o in pair} for n in "ABCDEF"}
+    letters, ranks = tie_letters("ABCDEF", ties), shared_ranks("ABCDEF", ties)
+    assert all(letters.values())
+    for a, b in combinations("ABCDEF", 2):
+        assert bool({*letters[a]} & {*letters[b]}) == ((a, b) in tied)
+        assert ranks[a] < ranks[b] or (a, b) in tied
+
+
+def test_repeats_give_a_mean_and_a_spread_but_no_more_questions():
+    varied = System("varied", [report("v", range(right)) for right in (50, 54, 58)])
+    steady = System("steady", [report("s", range(55))] * 3)
+    ranked = rank([varied, steady])
+    assert (varied.score("judge").mean, varied.score("judge").spread) == pytest.approx((0.54, 0.04))
+    assert ranked.comparisons[0].count == 100
+    assert ranked.comparisons[0].difference == pytest.approx(-0.01)
+    assert "0.5400 ±0.0400" in "\n".join(lines(ranked))
+    assert float(rows(ranked)[1]["judge_sd"]) == pytest.approx(0.04)
+
+
+def test_a_control_takes_no_rank():
+    ceiling = report("oracle", range(100), settings={"control": True})
+    ranked = ranking(ceiling, report("a", range(60)), report("b", range(10)))
+    assert [standing.rank for standing in ranked.standings] == [None, 1, 2]
+    assert "a scores higher than b, and scores lower than oracle" in verdict(ranked)
+    assert "oracle: a control" in verdict(ranked)
+
+
+def fail_some(number, entry):
+    if number >= 97:
+        entry.correct, entry.error = None, "boom"
+
+
+def find_nothing(number, entry):
+    entry.memories = [] if number % 4 == 0 else [0]
+
+
+@pytest.mark.parametrize(
+    ("oddity", "caveat"),
+    [
+        ({"change": fail_some}, "b: INCOMPLETE, with 97 of 100 graded and 3 errors"),
+        ({"change": find_nothing}, "b: 25 of 100 searches came back empty"),
+        ({"settings": {"judge": "strict"}}, "the judges differ: lenient (a) against strict (b)"),
+        ({"settings": {"answerer": "agent"}}, "b: an agent that answered by itself"),
+        ({"mixed": ["its code changed"]}, "b: MIXED"),
+        ({"mismatches": ["overall.judge says 0.92"]}, "b: EDITED, since overall.judge says 0.92"),
+        ({"count": 60, "subset": "sample: 60 of 100 questions"}, "b: sample of 60 of 100"),
+        ({"count": 60}, "their questions differ"),
+        ({"notes": ["Warning: it read little. Raise num_ctx."]}, "b: it read little."),
+    ],
+)
+def test_a_caveat_stands_in_the_verdict_and_in_every_format(oddity, caveat):
+    ranked = ranking(report("a", range(80)), report("b", range(20), **oddity))
+    assert caveat in verdict(ranked)
+    assert "is better" not in verdict(ranked)
+    for render in table.FORMATS.values():
+        assert caveat.removeprefix("b: ").rstrip(".") in render(ranked)
+
+
+def test_the_verdict_goes_by_the_shared_questions_where_the_means_mislead():
+    easy_slice = report("slice", range(30), count=50)
+    assert "slice scores lower than whole" in verdict(
+        ranking(easy_slice, report("whole", range(50)))
+    )
+
+
+def test_recall_that_is_bought_with_text_is_named():
+    def made(name, context):
+        def recall(_, entry):
+            entry.recall = context / 1000
+
+        return report(name, (), context=context, change=recall)
+
+    ranked = ranking(made("lean", 100), made("all", 1000), metrics=["recall"])
+    assert "all returns 10 times the text of lean" in verdict(ranked)
+
+
+def test_cost_is_uncached_and_unknown_is_never_zero():
+    old = Usage(calls=1, cached_calls=5, input_tokens=9, output_tokens=1, cost=0.1)
+    ranked = ranking(
+        report("priced", range(90), cost=2.0),
+        report("old", range(60), usage={"answer": old}),
+        report("file", range(30), settings={"answerer": "file"}),
+    )
+    found = [(row["cost_usd"], row["paid_usd"]) for row in rows(ranked)]
+    assert found == [("2.0", "0.5"), ("", "0.1"), ("", "")]
+
+
+def test_csv_has_each_score_by_category_as_a_number():
+    [row] = rows(ranking(report("a", range(0, 100, 2))))
+    expected = {"judge": 0.5, "billing.judge": 1, "shipping.judge": 0, "shipping.f1": 0.5}
+    expected |= {"billing.bleu": 0.25, "search_p95_ms": 94.05, "context_characters": 20}
+    assert {name: float(row[name]) for name in expected} == pytest.approx(expected)
+
+
+def test_eight_systems_fit_a_screen_and_stay_apart_however_long_their_names():
+    names = [f"a-long-name-for-a-system-{n}-with-a-long-ending" for n in range(8)]
+    printed = lines(ranking(*(report(name, range(10 * n)) for n, name in enumerate(names))))
+    assert len(printed) <= 60
+    assert max(map(len, printed)) <= 80
+    assert len({line.split()[0] for line in printed if " to 0." in line and "..." in line}) == 8
+
+
+@pytest.fixture(scope="module")
+def awkward():
+    return ranking(*(report(name, range(90 - 30 * n)) for n, name in enumerate(AWKWARD)))
+
+
+def test_names_stay_text_in_the_terminal_markdown_and_csv(awkward):
+    assert "\x1b" not in "".join(lines(awkward))
+    assert rows(awkward)[0]["system"] == "'=1+1|x"
+    html = MarkdownIt().enable("table").render(table.to_markdown(awkward))
+    assert not re.search("<a |<i>|<em>|\x1b", html)
+
+
+@given(st.text("\\{}$&#^_~%[*a\n"))
+def test_latex_gets_no_command_from_text(text):
+    known = r"\\text\w+\{\}|\\[#$%&_{}]|\{[\[*]\}"
+    assert not re.search(r"[\\{}$&#^_~%\[*\n]", re.sub(known, "", latex.escape(text)))
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_compiles_and_fits_the_page(awkward, tmp_path):
+    body = table.to_latex(awkward)
+    (tmp_path / "t.tex").write_text(
+        rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}"
+    )
+    command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "t.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, input="")
+    assert done.returncode == 0, done.stdout
+    assert "Overfull" not in done.stdout
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from([0, 1e-4, 294, 300, 1464, 1e5]), st.floats(0.05, 0.95)),
+        min_size=1,
+        max_size=12,
+    )
+)
+def test_no_point_or_label_hides_another(figures):
+    plot = Plot([Point("n", 0, x, "", y, (y - 0.05, y + 0.05)) for x, y in figures])
+    assert all(b.label_y - a.label_y > 29 for a, b in pairwise(plot.placed))
+    assert all(abs(a.x - b.x) > 6 for a, b in combinations(plot.placed, 2))
+    for at in plot.placed:
+        assert plot.top <= at.high < at.y < at.low <= plot.bottom
+        assert plot.top - 0.01 <= at.label_y <= plot.bottom
+        assert plot.left <= at.x <= plot.right
