@@ -1,8 +1,26 @@
-"""LoCoMo."""
+"""LoCoMo, in its own layout or the flat one of Mem0's harness."""
 
-from .._model import ADVERSARIAL, CATEGORY_IDS
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+from itertools import groupby
+
+from .._inputs.nodes import Node
+from .._model import (
+    ADVERSARIAL,
+    CATEGORY_IDS,
+    Conversation,
+    Marking,
+    Question,
+    Session,
+    Turn,
+    question_id,
+)
+from .._text import brief, digest
 from . import prompts
-from .base import Benchmark, Category
+from .base import Benchmark, Category, Dataset
 
 LOCOMO = Benchmark(
     name="locomo",
@@ -14,3 +32,159 @@ LOCOMO = Benchmark(
     answer_prompt=prompts.ANSWER,
     decline_rubric=prompts.ADVERSARIAL,
 )
+_CATEGORY_NAMES = {str(number): name for name, number in CATEGORY_IDS.items()}
+_MARKINGS = {
+    "multi_hop": Marking("list"),
+    "open_domain": Marking("reasoned"),
+    ADVERSARIAL: Marking("decline"),
+}
+_TURN_ID = re.compile(r"D:?(\d{1,9}):(\d{1,9})", re.I)
+
+
+def read(root: Node, name: str, sha256: str) -> Dataset:
+    conversations: dict[str, Conversation] = {}
+    questions: list[Question] = []
+    for index, (key, entry) in enumerate(_entries(root)):
+        fields = entry.fields()
+        identifier = fields["sample_id"].text() if "sample_id" in fields else key
+        if identifier in conversations or not identifier.isprintable():
+            raise entry.fail(f"the id {identifier!r} is taken or unprintable. Choose another")
+        dialogue = entry.field(fields, "conversation")
+        conversation = conversations[identifier] = _conversation(identifier, index, dialogue)
+        questions += _questions(conversation, entry.field(fields, "qa", "question", "questions"))
+    if not questions:
+        raise root.fail("it has no questions. Add some under 'qa'")
+    return Dataset(
+        name=name,
+        sha256=sha256,
+        fingerprint=_fingerprint(list(conversations.values()), questions),
+        conversations=conversations,
+        questions={question.id: question for question in questions},
+        benchmark=LOCOMO,
+    )
+
+
+def _fingerprint(conversations: Sequence[Conversation], questions: Sequence[Question]) -> str:
+    # Baselines store this, so it names its fields: a new attribute must not change it.
+    turns = [
+        (conversation.id, session.time.isoformat(), turn.id, turn.speaker, turn.text, turn.caption)
+        for conversation in conversations
+        for session in conversation.sessions
+        for turn in session.turns
+    ]
+    return digest([turns, [(q.id, q.text, q.gold, q.evidence) for q in questions]])[:16]
+
+
+def _entries(root: Node) -> list[tuple[str, Node]]:
+    if isinstance(root.value, list):
+        return [(f"conv-{index}", entry) for index, entry in enumerate(root.items())]
+    if not isinstance(root.value, dict):
+        raise root.fail("expected a list of conversations")
+    if "conversation" in root.fields():
+        return [("conv-0", root)]
+    return [
+        (f"conv-{key}" if key.isdigit() else key, Node(entry, f"{root.place}[{key!r}]"))
+        for key, entry in root.value.items()
+    ]
+
+
+def _conversation(identifier: str, index: int, dialogue: Node) -> Conversation:
+    flat = isinstance(dialogue.value, list)
+    sessions = _one_spelling(
+        list(_flat_sessions(dialogue) if flat else _numbered_sessions(dialogue))
+    )
+    if not sessions:
+        raise dialogue.fail("it has no turns. Add a 'session_1'")
+    turns = [turn for session in sessions for turn in session.turns]
+    seen: set[str] = set()
+    for turn in turns:
+        if turn.id in seen:
+            raise dialogue.fail(f"two turns have the id {turn.id!r}. Give each its own")
+        seen.add(turn.id)
+    fields = {} if flat else dialogue.fields()
+    named = [fields[key].text() for key in ("speaker_a", "speaker_b") if key in fields]
+    speakers = {name.casefold(): name for name in (*named, *(turn.speaker for turn in turns))}
+    return Conversation(identifier, tuple(speakers.values()), sessions, index)
+
+
+def _one_spelling(sessions: Sequence[Session]) -> tuple[Session, ...]:
+    """Backends keep a store for each speaker, so "ANA" must not become a third one."""
+    counts = Counter(turn.speaker for session in sessions for turn in session.turns)
+    usual = {name.casefold(): name for name, _ in reversed(counts.most_common())}
+    if len(usual) == len(counts):
+        return tuple(sessions)
+    return tuple(
+        replace(s, turns=tuple(replace(t, speaker=usual[t.speaker.casefold()]) for t in s.turns))
+        for s in sessions
+    )
+
+
+def _numbered_sessions(dialogue: Node) -> Iterator[Session]:
+    fields = dialogue.fields()
+    keys = [key for key in fields if re.fullmatch(r"session_\d{1,9}", key)]
+    for number, key in sorted((int(key.removeprefix("session_")), key) for key in keys):
+        if turns := fields[key].items():
+            yield _session(number, dialogue.field(fields, f"{key}_date_time").time(), turns)
+
+
+def _flat_sessions(dialogue: Node) -> Iterator[Session]:
+    """The flat layout has no ids. Counting its timestamps gives those that evidence names."""
+    by_time = groupby(dialogue.items(), lambda turn: turn.field(turn.fields(), "timestamp").time())
+    for number, (time, turns) in enumerate(by_time, 1):
+        yield _session(number, time, list(turns))
+
+
+def _session(number: int, time: datetime, nodes: Sequence[Node]) -> Session:
+    turns = []
+    for place, node in enumerate(nodes, 1):
+        fields = node.fields()
+        caption = fields.get("blip_caption") or fields.get("caption")
+        turns.append(
+            Turn(
+                id=fields["dia_id"].text() if "dia_id" in fields else f"D{number}:{place}",
+                speaker=node.field(fields, "speaker").text(),
+                text=node.field(fields, "text").text(may_be_empty=True),
+                caption=(caption and caption.text(may_be_empty=True)) or None,
+            )
+        )
+    return Session(f"session_{number}", time, tuple(turns))
+
+
+def _questions(conversation: Conversation, entries: Node) -> Iterator[Question]:
+    turn_ids = {turn.id for session in conversation.sessions for turn in session.turns}
+    for number, node in enumerate(entries.items()):
+        fields = node.fields()
+        category = _category(node.field(fields, "category"))
+        # Never "adversarial_answer": that is the trap.
+        gold = ", ".join(fields["answer"].texts()) if "answer" in fields else ""
+        if not gold and category != ADVERSARIAL:
+            raise node.fail("add the missing 'answer'. Only category 5 may go without")
+        cited = fields["evidence"].texts() if "evidence" in fields else []
+        yield Question(
+            id=question_id(conversation.id, category, number),
+            conversation=conversation.id,
+            category=category,
+            text=node.field(fields, "question").text(),
+            gold=gold or None,
+            evidence=_evidence(cited, turn_ids),
+            _marking=_MARKINGS.get(category, Marking()),
+        )
+
+
+def _category(node: Node) -> str:
+    spelt = re.sub(r"[\s-]", "_", node.text().lower()).removesuffix(".0")
+    name = _CATEGORY_NAMES.get(spelt, spelt)
+    if name not in CATEGORY_IDS:
+        choices = ", ".join(f"{number} ({name})" for name, number in CATEGORY_IDS.items())
+        raise node.fail(f"unknown category {brief(node.text())!r}. Use one of {choices}")
+    return name
+
+
+def _evidence(cited: Sequence[str], turn_ids: set[str]) -> tuple[str, ...]:
+    """LoCoMo's evidence is sometimes joined, misspelt, or names no turn."""
+    words = [
+        word if word in turn_ids else _TURN_ID.sub(lambda m: f"D{int(m[1])}:{int(m[2])}", word)
+        for entry in cited
+        for word in ([entry] if entry in turn_ids else re.split(r"[;,\s]+", entry))
+    ]
+    return tuple(dict.fromkeys(word for word in words if word in turn_ids))
