@@ -59,7 +59,7 @@ class AnswerFile:
 
 def read_answers(path: Path, dataset: Dataset, fields: Fields) -> AnswerFile:
     question_fields = (field_name(fields.question),) if fields.question else _QUESTION_FIELDS
-    rows = read_rows(path, question_fields)
+    rows = read_rows(path, question_fields, "Name that field with --question-field.")
     question_field = _choose(path, rows, "question", fields.question, _QUESTION_FIELDS)
     answer_field = _answer_field(path, rows, fields.answer)
     verdict_field = _choose(path, rows, "verdict", fields.verdict, _VERDICT_FIELDS)

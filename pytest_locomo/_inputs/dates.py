@@ -1,36 +1,55 @@
 """Session times as people write them."""
 
 import re
+import unicodedata
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 
 _LOCOMO = "%I:%M %p on %d %B, %Y"
+_YEAR_FIRST = re.compile(r"(\d{4})[-/](\d\d)[-/](\d\d)(?: \(\w+\))?[ T](\d\d:\d\d\S*)")
+_EAST_ASIAN_DATE = re.compile(r"(\d{4})\s*[年년]\s*(\d\d?)\s*[月월]\s*(\d\d?)\s*[日号일]")
+_EAST_ASIAN_CLOCK = re.compile(
+    r"(\d\d?)\s*[时時点시](?:\s*(\d\d?)\s*[分분]?)?(?:\s*(\d\d?)\s*[秒초])?"
+)
+_EAST_ASIAN_WEEKDAY = re.compile(r"\(\w\)|(?:星期|周|週)[一二三四五六日天]|\w曜日|\w요일")
+_EAST_ASIAN_HALVES = {"上午|早上|午前|오전": "am", "下午|晚上|午後|오후": "pm"}
 
 
 def parse_time(value: object) -> datetime:
     """The wall-clock time, without a zone. Raises ValueError rather than guess."""
+    return parse_moment(value).replace(tzinfo=None)
+
+
+def parse_moment(value: object) -> datetime:
+    """With its zone, or UTC where none is given, so that moments can be put in order."""
+    text = str(value).strip()
+    if re.fullmatch(r"\d{10}(\.\d+)?|\d{13}", text):
+        value = float(text)
     if isinstance(value, int | float) and 1e8 < value < 1e13:
-        seconds = value / 1000 if value > 1e11 else value
-        return datetime.fromtimestamp(seconds, UTC).replace(tzinfo=None)
-    return _parse(str(value).strip())
+        return datetime.fromtimestamp(value / 1000 if value > 1e11 else value, UTC)
+    moment = _parse(text)
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 @lru_cache(maxsize=4096)
 def _parse(text: str) -> datetime:
-    try:
+    # These two are most of all dates, and dateutil takes a hundred times as long.
+    with suppress(ValueError):
+        if match := _YEAR_FIRST.fullmatch(text):
+            return datetime.fromisoformat("{}-{}-{} {}".format(*match.groups()))
         return datetime.strptime(text, _LOCOMO)
-    except ValueError:
-        pass
 
     from dateutil import parser
 
     remedy = "Write it like 2023-05-08 13:56"
-    year_first = bool(re.search(r"\b\d{4}[-/.]\d", text) or re.match(r"\d{8}", text))
+    plain = _western(text)
+    year_first = bool(re.search(r"\b\d{4}[-/.]\d", plain) or re.match(r"\d{8}", plain))
     try:
         # Two readings that differ show that a part is missing, or that the order is a guess.
-        first = parser.parse(text, default=datetime(2000, 1, 1), ignoretz=True)
-        padded = parser.parse(text, default=datetime(2004, 3, 3), ignoretz=True)
-        swapped = parser.parse(text, dayfirst=not year_first, ignoretz=True)
+        first = parser.parse(plain, default=datetime(2000, 1, 1), tzinfos=_offset)
+        padded = parser.parse(plain, default=datetime(2004, 3, 3), tzinfos=_offset)
+        swapped = parser.parse(plain, dayfirst=not year_first, tzinfos=_offset)
     except (ValueError, OverflowError):
         raise ValueError(f"{text[:80]!r} is not a date. {remedy}") from None
     if first != padded:
@@ -38,3 +57,20 @@ def _parse(text: str) -> datetime:
     if first != swapped:
         raise ValueError(f"{text!r} can be read day first or month first. {remedy}")
     return first
+
+
+def _offset(name: str | None, seconds: int | None) -> int:
+    """A zone's name, such as CST, can mean several offsets, so only a stated one counts."""
+    return seconds if seconds and abs(seconds) < 24 * 3600 else 0
+
+
+def _western(text: str) -> str:
+    """A Chinese, Japanese or Korean date, such as 2024年5月8日 13点, as dateutil reads it."""
+    text, found = _EAST_ASIAN_DATE.subn(r"\1-\2-\3 ", unicodedata.normalize("NFKC", text))
+    if not found:
+        return text
+    text = _EAST_ASIAN_WEEKDAY.sub("", text)
+    text = _EAST_ASIAN_CLOCK.sub(lambda match: ":".join(match.groups("00")), text)
+    for words, half in _EAST_ASIAN_HALVES.items():
+        text = re.sub(rf"(?:{words})\s*([\d:]+)", rf" \1 {half}", text)
+    return text

@@ -13,7 +13,7 @@ def read_errata(path: Path, dataset: Dataset) -> frozenset[str]:
     index = QuestionIndex(dataset)
     disputed: set[str] = set()
     unmatched = []
-    for row in read_rows(path, ["question"]):
+    for row in read_rows(path, ["question"], "Name a field 'question'."):
         candidates = index.candidates(row, str(row.get("question")))
         if not candidates:
             unmatched.append(row.place)

@@ -29,7 +29,7 @@ class QuestionIndex:
         identifier = str(row.get("question_id") or row.get("id") or "")
         numbered = _NUMBERED.fullmatch(identifier)
         named = (row.get(name) for name in _CONVERSATION_FIELDS)
-        labels = (*named, numbered and numbered[1], row.group)
+        labels = (*named, numbered and numbered[1], *row.keys[-1:])
         conversation = next(filter(None, map(self._conversation, labels)), None)
 
         def likelihood(question: Question) -> tuple[bool, bool, bool]:

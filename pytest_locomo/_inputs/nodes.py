@@ -1,13 +1,21 @@
 """JSON values that know their place in a file."""
 
 import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from .._errors import SetupError
+from .._files import parse_json, parse_json_lines
 from .._text import well_formed
-from .dates import parse_time
+from .dates import parse_moment
+
+
+def clean(text: str) -> str:
+    """The same for every way of saving it."""
+    return (text if text.isascii() else unicodedata.normalize("NFC", well_formed(text))).strip()
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,14 +25,24 @@ class Node:
     value: Any
     place: str
 
+    @classmethod
+    def parse(cls, text: str, path: Path) -> "Node":
+        """From JSON, or from JSON Lines, which becomes a list."""
+        if lines := parse_json_lines(text, path):
+            return cls(
+                [cls(value, f"{path}, line {n}: ") for n, value in lines.items()], f"{path}: "
+            )
+        return cls(parse_json(text, path), f"{path}: ")
+
     def fail(self, problem: str) -> SetupError:
         return SetupError(f"{self.place.removesuffix(': ')}: {problem}.")
 
-    def fields(self) -> dict[str, "Node"]:
+    def fields(self, respell: Callable[[str], str] = str.lower) -> dict[str, "Node"]:
         if not isinstance(self.value, dict):
             raise self.fail("expected an object")
+        prefix = self.place if self.place.endswith(": ") else f"{self.place}."
         return {
-            key.strip().lower(): Node(value, f"{self.place}.{key}")
+            respell(key.strip()): Node(value, prefix + key)
             for key, value in self.value.items()
             if value is not None
         }
@@ -38,12 +56,15 @@ class Node:
     def items(self) -> list["Node"]:
         if not isinstance(self.value, list):
             raise self.fail("expected a list")
-        return [Node(value, f"{self.place}[{index}]") for index, value in enumerate(self.value)]
+        return [
+            value if isinstance(value, Node) else Node(value, f"{self.place}[{index}]")
+            for index, value in enumerate(self.value)
+        ]
 
     def text(self, *, may_be_empty: bool = False) -> str:
         if not isinstance(self.value, str | int | float):
             raise self.fail("expected text")
-        text = unicodedata.normalize("NFC", well_formed(str(self.value))).strip()
+        text = clean(str(self.value))
         if not (text or may_be_empty):
             raise self.fail("is empty. Fill it in")
         return text
@@ -53,7 +74,10 @@ class Node:
         return [text for node in nodes if (text := node.text(may_be_empty=True))]
 
     def time(self) -> datetime:
+        return self.moment().replace(tzinfo=None)
+
+    def moment(self) -> datetime:
         try:
-            return parse_time(self.value)
+            return parse_moment(self.value)
         except ValueError as error:
             raise self.fail(str(error)) from None

@@ -1,29 +1,33 @@
-"""Rows of results, out of JSON, JSON Lines or CSV."""
+"""Rows out of JSON, JSON Lines, CSV or a spreadsheet."""
 
-import csv
-import io
-import json
 import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from .._errors import SetupError
-from .._files import SIZE_LIMIT, parse_json, read_text
+from .._files import decode, parse_json, parse_json_lines, read_bytes
+from .tables import Cells, csv_cells, is_workbook, sheets
 
-_SEPARATORS = ",;\t|"
 _IS_JSON = {".json": True, ".jsonl": True, ".csv": False, ".tsv": False}
-_HEADER_WITHIN = 50
-_DEEPEST_GROUP = 4
+_SAMPLED = 50
+_DEEPEST_GROUP = 6
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
     place: str
-    group: str | None
-    """The key that its list stood under, which often names the conversation."""
-    fields: dict[str, Any]
+    fields: dict[str, Any] = field(default_factory=dict)
+    keys: tuple[str, ...] = ()
+    """The keys that it stands under, outermost first. One often names the conversation."""
+    around: dict[str, Any] = field(default_factory=dict)
+    """The plain fields of the objects that it stands in."""
+    collection: str = ""
+    """The place of its list."""
+    position: int = 0
+    """Its place in that list."""
 
     def get(self, name: str | None) -> Any:
         """A field by its name in any spelling, or by a dotted path into nested objects."""
@@ -31,112 +35,96 @@ class Row:
             return self.fields.get(name or "")
         value: Any = self.fields
         for part in name.split("."):
-            value = _respell(value).get(part) if isinstance(value, dict) else None
+            value = respell(value).get(part) if isinstance(value, dict) else None
         return value
 
 
+@lru_cache(maxsize=4096)
 def field_name(spelt: str) -> str:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", spelt.strip())
     return re.sub(r"[\s_-]+", "_", words.lower())
 
 
-def read_rows(path: Path, question_fields: Collection[str]) -> list[Row]:
-    """Every row that has one of ``question_fields``, which is how rows are told from the rest."""
-    text = read_text(path)
-    marks = {*question_fields, *(name.partition(".")[0] for name in question_fields)}
-    if not text.strip():
-        raise SetupError(f"{path} is empty. Export it again.")
-    is_json = _IS_JSON.get(path.suffix.lower(), text.lstrip().startswith(("[", "{")))
-    rows = list(_json_rows(text, path, marks) if is_json else _csv_rows(text, path, marks))
-    if not rows:
-        raise SetupError(
-            f"{path} has no rows with a {next(iter(question_fields))!r} field. "
-            "Check that it has a header and rows, or name that field with --question-field."
-        )
-    return rows
-
-
-def _respell(fields: dict[str, Any]) -> dict[str, Any]:
+def respell(fields: dict[str, Any]) -> dict[str, Any]:
     return {field_name(name): value for name, value in fields.items()}
 
 
-def _json_rows(text: str, path: Path, marks: set[str]) -> Iterator[Row]:
-    lines = [
-        (number, line)
-        for number, line in enumerate(io.StringIO(text, newline=None), 1)
-        if line.strip()
-    ]
-    if len(lines) > 1 and _is_json(lines[0][1]):
-        for number, line in lines:
-            yield from _walk(parse_json(line, path, number), marks, f"line {number}", None, 0)
-    else:
-        yield from _walk(parse_json(text, path), marks, "", None, 0)
+def read_rows(path: Path, marks: Sequence[str], remedy: str) -> list[Row]:
+    if rows := parse_rows(read_bytes(path), path, marks):
+        return rows
+    raise no_rows(path, marks[0], remedy)
 
 
-def _is_json(line: str) -> bool:
-    try:
-        json.loads(line)
-    except (ValueError, RecursionError):
-        return False
-    return True
+def no_rows(path: Path, mark: str, remedy: str) -> SetupError:
+    return SetupError(
+        f"{path} has no rows with a {mark!r} field. Check that it has a header and rows. {remedy}"
+    )
 
 
-def _walk(value: Any, marks: set[str], place: str, group: str | None, depth: int) -> Iterator[Row]:
+def parse_rows(data: bytes, path: Path, marks: Collection[str]) -> list[Row]:
+    """Every row that has one of the fields in ``marks``, which tell rows from the rest."""
+    wanted = {*marks, *(name.partition(".")[0] for name in marks)}
+
+    def is_header(cells: Sequence[str]) -> bool:
+        names = list(map(field_name, cells))
+        return sum(map(bool, names)) > 1 and not wanted.isdisjoint(names)
+
+    if is_workbook(data):
+        return [row for cells in sheets(data, path, is_header) for row in _table(cells, path)]
+    text = decode(data, path)
+    if not text.strip():
+        raise SetupError(f"{path} is empty. Export it again.")
+    if not _IS_JSON.get(path.suffix.lower(), text.lstrip().startswith(("[", "{"))):
+        return list(_table(csv_cells(text, path, is_header), path))
+    if (lines := parse_json_lines(text, path)) is None:
+        return list(_walk(parse_json(text, path), wanted, Row(""), 0))
+    return list(_listed({f"line {n}": value for n, value in lines.items()}, wanted, Row(""), 0))
+
+
+def _table(table: Cells, path: Path) -> Iterator[Row]:
+    header = list(map(field_name, next(table, ("", []))[1]))
+    if repeated := {name for name in header if name and header.count(name) > 1}:
+        raise SetupError(f"{path} has two columns named {min(repeated)!r}. Rename one.")
+    filled = (
+        (place, cells)
+        for place, cells in table
+        if any(cell.strip() for cell in cells) and list(map(field_name, cells)) != header
+    )
+    for position, (place, cells) in enumerate(filled):
+        yield Row(place, dict(zip(header, cells, strict=False)), position=position)
+
+
+def _walk(value: Any, marks: set[str], at: Row, depth: int) -> Iterator[Row]:
+    """``at`` says where the value stands."""
     if depth > _DEEPEST_GROUP:
         return
     if isinstance(value, list):
-        holds_rows = _holds_rows(value, marks)
-        for index, item in enumerate(value):
-            found = list(_walk(item, marks, f"{place}[{index}]", group, depth + 1))
-            # A row that lacks its question must be counted, not passed over.
-            stray = holds_rows and not found and isinstance(item, dict)
-            yield from [Row(f"{place}[{index}]", group, _respell(item))] if stray else found
+        items = {f"{at.place}[{index}]": item for index, item in enumerate(value)}
+        yield from _listed(items, marks, at, depth)
+    elif _is_row(value, marks):
+        yield replace(at, place=at.place or "the top level", fields=respell(value))
     elif isinstance(value, dict):
-        fields = _respell(value)
-        if marks & fields.keys():
-            yield Row(place or "the top level", group, fields)
-        else:
-            for key, item in value.items():
-                name = key if isinstance(item, list) else group
-                yield from _walk(item, marks, f"{place}[{key!r}]", name, depth + 1)
+        plain = {key: item for key, item in value.items() if isinstance(item, str | int)}
+        around = at.around | respell(plain)
+        for position, (key, item) in enumerate(value.items()):
+            inner = Row(f"{at.place}[{key!r}]", {}, (*at.keys, key), around, at.place, position)
+            yield from _walk(item, marks, inner, depth + 1)
 
 
-def _holds_rows(items: list[Any], marks: set[str]) -> bool:
-    sampled = (item for item in items[:_HEADER_WITHIN] if isinstance(item, dict))
-    return any(marks & _respell(item).keys() for item in sampled)
+def _listed(items: dict[str, Any], marks: set[str], at: Row, depth: int) -> Iterator[Row]:
+    holds_rows = any(_is_row(item, marks) for item in list(items.values())[:_SAMPLED])
+    for position, (place, item) in enumerate(items.items()):
+        inner = replace(at, place=place, collection=at.place, position=position)
+        found = list(_walk(item, marks, inner, depth + 1))
+        # A row that lacks its question must be counted, not passed over.
+        stray = holds_rows and not found and isinstance(item, dict)
+        yield from [replace(inner, fields=respell(item))] if stray else found
 
 
-def _csv_rows(text: str, path: Path, marks: set[str]) -> Iterator[Row]:
-    csv.field_size_limit(SIZE_LIMIT)
-    lines = io.StringIO(text, newline="").readlines()
-    start, separator, header = _find_header(lines, marks)
-    repeated = {name for name in header if name and header.count(name) > 1}
-    if repeated:
-        raise SetupError(f"{path} has two columns named {min(repeated)!r}. Rename one.")
-    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        for cells in reader:
-            place = f"line {start + reader.line_num}"
-            if any(cell.strip() for cell in cells[len(header) :]):
-                raise SetupError(
-                    f"{path}, {place}: more cells than the header has. "
-                    f"Put quotes around text that holds {separator!r}."
-                )
-            if any(cell.strip() for cell in cells) and list(map(field_name, cells)) != header:
-                # An export puts an apostrophe before what a spreadsheet would take as a formula.
-                values = (re.sub(r"^'(?=\s*[=+@-])", "", cell) for cell in cells)
-                yield Row(place, None, dict(zip(header, values, strict=False)))
-    except csv.Error as error:
-        place = f"line {start + reader.line_num}"
-        raise SetupError(f"{path}, {place}: not valid CSV ({error}). Check its quotes.") from None
-
-
-def _find_header(lines: list[str], marks: set[str]) -> tuple[int, str, list[str]]:
-    """The first line that names the question's column, below any title."""
-    for number, line in enumerate(lines[:_HEADER_WITHIN], 1):
-        for separator in _SEPARATORS:
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            header = list(map(field_name, cells))
-            if sum(map(bool, header)) > 1 and marks.intersection(header):
-                return number, separator, header
-    return len(lines), ",", []
+def _is_row(value: Any, marks: set[str]) -> bool:
+    """Under the name "question", a list of objects is the rows themselves."""
+    return isinstance(value, dict) and any(
+        field_name(key) in marks
+        and not (isinstance(item, list) and item and isinstance(item[0], dict))
+        for key, item in value.items()
+    )
