@@ -63,13 +63,17 @@ class Answer:
     memories: Sequence[Memory] = ()
 
 
+Style = Literal["fact", "list", "reasoned", "description", "decline", "abstain"]
+
+
 @dataclass(frozen=True, slots=True)
 class Marking:
     """What grading knows about a question, beyond its public fields. Get it with ``marking``."""
 
-    style: Literal["fact", "list", "reasoned", "description", "decline"] = "fact"
+    style: Style = "fact"
     """What the gold answer is: a fact, facts between commas, a fact with its reason after a
-    semicolon, or a description of a good answer. With "decline", there is none to give."""
+    semicolon, or a description of a good answer. There is none with "decline", where the question
+    assumes something false, or with "abstain", where the conversation does not tell."""
     explanation: str | None = None
     """Why the question cannot be answered."""
     items: tuple[str, ...] = ()
@@ -102,7 +106,7 @@ def marking(question: Question) -> Marking:
 
 def unanswerable(question: Question) -> bool:
     """Whether the right answer is to decline, or to correct the question."""
-    return question.gold is None or marking(question).style == "decline"
+    return question.gold is None or marking(question).style in ("decline", "abstain")
 
 
 def has_wording(question: Question) -> bool:

@@ -4,21 +4,21 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from statistics import median_low
+from statistics import fmean, median_low
 
 from .._benchmarks import prompts
 from .._benchmarks.base import Benchmark
 from .._errors import SetupError, unknown
 from .._llm.model import Model, Schema
 from .._llm.pool import ModelPool, Reply
-from .._model import Memory, Question, marking, unanswerable
+from .._model import PASS_MARK, Memory, Question, marking, unanswerable
 from .._prompt import Prompt
 from .._provenance import Provenance
 from .._text import digest, well_formed
-from . import lexical
+from . import lexical, rules
 from .answerers import dated
 from .extractive import DECLINE
-from .verdicts import read_relevant, read_verdict
+from .verdicts import read_relevant, read_score, read_verdict
 
 _RUBRICS = {"lenient": prompts.LENIENT, "strict": prompts.STRICT}
 
@@ -26,6 +26,9 @@ _RUBRICS = {"lenient": prompts.LENIENT, "strict": prompts.STRICT}
 _VERDICT = Schema(
     "verdict",
     {"reason": {"type": "string"}, "label": {"type": "string", "enum": ["CORRECT", "WRONG"]}},
+)
+_SCORE = Schema(
+    "score", {"reason": {"type": "string"}, "score": {"type": "number", "enum": [0, 0.5, 1]}}
 )
 _RELEVANCE = Schema("relevance", {"relevant": {"type": "array", "items": {"type": "integer"}}})
 
@@ -49,8 +52,8 @@ class LexicalJudge:
 
     @property
     def provenance(self) -> Provenance:
-        rules = f"rules-{lexical.VERSION}"
-        return Provenance(judge="lexical", judge_model=None, judge_prompt=rules, judge_repeats=1)
+        version = f"rules-{lexical.VERSION}"
+        return Provenance(judge="lexical", judge_model=None, judge_prompt=version, judge_repeats=1)
 
     @property
     def prompts(self) -> dict[str, str]:
@@ -61,7 +64,9 @@ class LexicalJudge:
 
     async def vote(self, _: ModelPool, question: Question, answer: str, number: int) -> Vote:
         started = time.perf_counter()
-        return Vote(*lexical.judge(question, answer), time.perf_counter() - started)
+        score, reason = rules.mark(question, answer)
+        marks = score if marking(question).items else None
+        return Vote(score >= PASS_MARK, reason, time.perf_counter() - started, marks)
 
 
 @dataclass(frozen=True)
@@ -110,11 +115,28 @@ class ModelJudge:
         ]
 
     async def vote(self, pool: ModelPool, question: Question, answer: str, number: int) -> Vote:
+        if marking(question).items:
+            return await self._mark_items(pool, self.filled(question, answer), number)
         (text,) = self.filled(question, answer)
         reply = await self.model.ask(
             pool, "judge", text, read_verdict, schema=_VERDICT, sample=number
         )
         return Vote(reply.value[0], well_formed(reply.value[1]), reply.seconds)
+
+    async def _mark_items(self, pool: ModelPool, texts: Sequence[str], number: int) -> Vote:
+        """One after another, so that a question takes one of the run's places for a call."""
+        replies = [
+            await self.model.ask(pool, "judge", text, read_score, schema=_SCORE, sample=number)
+            for text in texts
+        ]
+        marks = [reply.value[0] for reply in replies]
+        weakest = marks.index(min(marks))
+        reason = f"Its rubric items get {rules.listed(marks)}."
+        if why := replies[weakest].value[1]:
+            reason += f" Item {weakest + 1}: {well_formed(why)}"
+        times = [reply.seconds for reply in replies if reply.seconds is not None]
+        seconds = sum(times) if len(times) == len(replies) else None
+        return Vote(fmean(marks) >= PASS_MARK, reason, seconds, fmean(marks))
 
 
 Judge = LexicalJudge | ModelJudge
@@ -129,8 +151,16 @@ def make_judge(
         if prompt or repeats > 1:
             raise SetupError("The lexical judge takes no prompt or repeats. Leave them out.")
         return LexicalJudge()
-    if name not in _RUBRICS:
+    own_rules = all(category.rubric for category in benchmark.categories.values())
+    if own_rules and name in ("lenient", benchmark.name):
+        name = benchmark.name
+    elif name not in _RUBRICS:
         raise unknown("judge", name, [*_RUBRICS, "lexical"])
+    elif own_rules:
+        raise SetupError(
+            f"{benchmark.title} has rules of its own for judging, and no {name} form of them. "
+            "Leave out the judge's name, or give a prompt of your own."
+        )
     rubrics = {
         category.name: prompt or category.rubric or _RUBRICS[name]
         for category in benchmark.categories.values()

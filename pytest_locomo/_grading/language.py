@@ -6,6 +6,8 @@ from functools import lru_cache
 
 import Stemmer
 
+from . import unspaced
+
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _COUNTING = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
     fifteen sixteen seventeen eighteen nineteen"""
@@ -68,6 +70,10 @@ def keywords(text: str) -> frozenset[str]:
 
 
 def _words(text: str) -> list[str]:
+    if unspaced.found_in(text):
+        text = unspaced.composed(text)
+        terms = [term for run in unspaced.RUN.findall(text) for term in unspaced.terms(run)]
+        return _words(unspaced.RUN.sub(" ", text)) + terms
     return re.findall(r"\d+(?:\.\d+)?|[^\W\d_]+[+#]*", with_digits(normalise(text)))
 
 

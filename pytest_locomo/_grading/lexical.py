@@ -57,6 +57,10 @@ def judge(question: Question, answer: str) -> Finding:
     return _polarity(asked, gold, said) or _facts(asked, gold, said)
 
 
+def refuses(answer: str) -> bool:
+    return bool(_REFUSAL.search(normalise(answer).strip()))
+
+
 def _declines(said: str) -> bool:
     """An answer that only opens or closes with a caveat still answers."""
     clauses = re.split(r"(?<=\w\w)[;.] |\bbut\b", said)

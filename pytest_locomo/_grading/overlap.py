@@ -13,6 +13,7 @@ from nltk.tokenize import NLTKWordTokenizer
 from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
 
 from .._model import Question, has_wording, marking
+from .unspaced import spaced
 
 _TOKENIZER = NLTKWordTokenizer()
 # Newer NLTK splits a quote off the word that it opens. The published scores were made without.
@@ -30,10 +31,11 @@ def scores(question: Question, answer: str) -> dict[str, Any]:
     """Empty for a question whose right answer has no wording."""
     if question.gold is None or not has_wording(question):
         return {}
+    answer, gold = spaced(answer), spaced(question.gold)
     return {
-        "f1": f1(answer, question.gold),
-        "bleu": bleu(answer, question.gold),
-        "paper_f1": paper_f1(answer, question.gold, marking(question).style),
+        "f1": f1(answer, gold),
+        "bleu": bleu(answer, gold),
+        "paper_f1": paper_f1(answer, gold, marking(question).style),
     }
 
 

@@ -4,7 +4,7 @@
 def answer_lines(question: str, gold: str | None, answer: str | None, why: str | None) -> list[str]:
     return [
         f"question: {question}",
-        f"gold:     {gold or '(none: the premise is false, so decline or correct it)'}",
+        f"gold:     {gold or '(none: decline, or correct the premise)'}",
         f"answer:   {'-' if answer is None else answer}",
         f"reason:   {why or '-'}",
     ]

@@ -1,4 +1,3 @@
-import json
 from datetime import date
 
 import pytest
@@ -7,9 +6,8 @@ from hypothesis import strategies as st
 
 from pytest_locomo import Question
 from pytest_locomo._benchmarks.prompts import ANSWER
-from pytest_locomo._grading import lexical, overlap
-from pytest_locomo._grading.verdicts import read_verdict
-from pytest_locomo._llm.protocol import UnusableReply, without_reasoning
+from pytest_locomo._grading import lexical, overlap, rules
+from pytest_locomo._model import Marking
 
 PHRASES = st.lists(
     st.sampled_from(
@@ -19,59 +17,6 @@ PHRASES = st.lists(
         ]
     )
 ).map(" ".join)
-
-
-def verdict(text):
-    try:
-        return read_verdict(without_reasoning(text))[0]
-    except UnusableReply:
-        return None
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("CORRECT", True),
-        ("correct.", True),
-        ('```json\n{"label": "CORRECT"}\n```', True),
-        ('{"label": "wrong"}\n```', False),
-        ("{'label': 'Correct'}", True),
-        ('Both name Oslo, so it is not wrong. {"label": "CORRECT"}', True),
-        ('{"reason": "It says \\"label\\": \\"CORRECT\\"", "label": "WRONG"}', False),
-        ("<think>WRONG? No.</think>The answer is correct.", True),
-        ("It may be CORRECT</think>WRONG", False),
-        ("The correct answer is Oslo, so this is wrong.", False),
-        ("The spelling is wrong, but the fact is there. **Label:** CORRECT", True),
-        ("INCORRECT", False),
-        ('{"label": "INCORRECT"}', False),
-        ('{"label": "not correct"}', False),
-        ('{"label": "NOT_CORRECT"}', False),
-        ("That isn't entirely CORRECT.", False),
-        ("I do not think that this is correct", False),
-        ("It cannot be considered correct.", False),
-        ("Partially correct", None),
-        ("The correct answer is Oslo.", None),
-        ("CORRECT or WRONG", None),
-        ("Is it correct?", None),
-        ("Not wrong", None),
-        ("Nothing wrong here.", None),
-        ("The answer is far from correct.", False),
-        ("I cannot tell whether this is correct.", None),
-        ("It might be correct.", None),
-        ('{"label": "CORRECT", "label": "WRONG"}', None),
-        ('{"label": "maybe", "reason": "correct"}', None),
-        ("<think>CORRECT", None),
-        ("", None),
-    ],
-)
-def test_verdicts_as_models_write_them(text, expected):
-    assert verdict(text) is expected
-
-
-@given(st.text(), st.booleans(), st.sampled_from(["{}", "```json\n{}\n```", "So: {}", "{}```"]))
-def test_no_reason_can_change_a_label(reason, correct, frame):
-    document = json.dumps({"reason": reason, "label": "CORRECT" if correct else "WRONG"})
-    assert read_verdict(frame.format(document)) == (correct, reason)
 
 
 @given(st.text())
@@ -157,3 +102,49 @@ def test_a_date_is_right_only_on_its_day(gold, other, spelling):
 def test_the_lexical_judge_takes_any_text_and_accepts_the_gold(gold, answer):
     assert judged("What?", gold, answer) in (True, False)
     assert judged("What?", gold, gold)
+
+
+def marked(gold, answer, **known):
+    question = Question("id", "c", "any", "What was it?", gold, _marking=Marking(**known))
+    return rules.mark(question, answer)[0]
+
+
+@pytest.mark.parametrize(
+    ("gold", "right", "wrong"),
+    [
+        ("豆豆", "狗的名字是豆豆。", "它叫黑豆"),
+        ("游泳", "他每天游泳", "不是游泳"),
+        ("狗", "一只小狗", "一只小猫"),
+        ("30元", "退了30元", "退了31元"),
+        ("30", "退了30元", "退了130元"),
+        ("パン", "パンを買いました", "ハンカチです"),
+        (None, "对话中没有提到。", "他去了上海。"),
+    ],
+)
+def test_the_lexical_judge_reads_text_without_spaces(gold, right, wrong):
+    assert (marked(gold, right), marked(gold, wrong)) == (1, 0)
+
+
+def test_overlap_counts_characters_where_there_are_no_spaces():
+    question = Question("id", "c", "any", "Q", "游泳")
+    assert overlap.scores(question, "他爱游泳。") == pytest.approx(
+        {"f1": 2 / 3, "bleu": 0.5, "paper_f1": 2 / 3}
+    )
+    assert overlap.scores(question, "跑步")["f1"] == 0
+
+
+def test_the_lexical_judge_marks_each_rubric_item():
+    items = ("LLM response should state: 8 weeks", "cedar planks", "a slate roof")
+    assert marked("Gold", "Eight weeks, with cedar and a slate roof", items=items) == 2.5 / 3
+    assert marked("Gold", "The LLM response should state 9 weeks", items=items) == 0
+
+
+def test_only_declining_is_right_where_the_conversation_does_not_tell():
+    assert marked(None, "You have not mentioned it.", style="abstain") == 1
+    assert marked(None, "It was a canoe, which never leaks.", style="abstain") == 0
+
+
+def test_a_description_is_met_by_what_the_user_wants():
+    gold = "The user would prefer quiet mountain huts. They would not like crowded beaches."
+    assert marked(gold, "Try a hut in the mountains.", style="description") == 1
+    assert marked(gold, "Try some crowded beaches.", style="description") == 0
