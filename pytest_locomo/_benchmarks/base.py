@@ -1,6 +1,6 @@
 """What every benchmark has."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -46,6 +46,26 @@ class Benchmark:
 
     def counts(self, question: Question) -> bool:
         return self.categories[question.category].counts
+
+
+class LazyConversations(Mapping[str, Conversation]):
+    """Reads a conversation each time that it is asked for, and keeps none."""
+
+    def __init__(self, ids: Iterable[str], read: Callable[[int], Conversation]) -> None:
+        self._places = {key: place for place, key in enumerate(ids)}
+        self._read = read
+
+    def __getitem__(self, key: str) -> Conversation:
+        return self._read(self._places[key])
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._places
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,182 @@
+"""LongMemEval, in which each question has a history of its own."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from .._errors import SetupError
+from .._files import MEGABYTE, read_bytes, write_text
+from .._inputs.downloads import cache_folder
+from .._inputs.nodes import Node
+from .._inputs.streaming import LargeList, Span, file_sha256
+from .._model import Conversation, Marking, Question, marking, question_id
+from .._text import brief, digest
+from . import assistant, prompts
+from .base import Benchmark, Category, Dataset, LazyConversations
+
+_PREFERENCE = "single_session_preference"
+_RUBRICS = {
+    "single_session_user": prompts.WHOLE_FACT,
+    "single_session_assistant": prompts.WHOLE_FACT,
+    _PREFERENCE: prompts.PREFERENCE,
+    "multi_session": prompts.WHOLE_FACT,
+    "temporal_reasoning": prompts.TIME_SPAN,
+    "knowledge_update": prompts.NEWEST_FACT,
+}
+LONGMEMEVAL = Benchmark(
+    name="longmemeval",
+    title="LongMemEval",
+    categories={name: Category(name, rubric=rubric) for name, rubric in _RUBRICS.items()},
+    answer_prompt=prompts.CHAT_ANSWER,
+    decline_rubric=prompts.NO_ANSWER,
+    task_averaged=True,
+    abstentions_alone=True,
+    all_evidence=True,
+)
+LAYOUT = re.compile(r'"haystack_(?:sessions|dates|session_ids)\s*"\s*:', re.I)
+_INDEX_FORMAT = 1  # Raise it with any change to what is read, so that stored indexes are made anew.
+_WORTH_STORING = 20 * MEGABYTE
+
+
+class _Index(BaseModel):
+    """All that a run needs before it ingests. That of a large file is kept in the cache."""
+
+    format: int
+    stamp: str
+    sha256: str
+    fingerprint: str
+    spans: list[Span]
+    questions: list[Question]
+    notes: list[str]
+
+
+def read(path: Path, name: str) -> Dataset:
+    file = LargeList(path)
+    index = _stored_index(file) if path.stat().st_size > _WORTH_STORING else _index(file)
+    questions = index.questions
+
+    def conversation(place: int) -> Conversation:
+        return _entry(Node(file.read(index.spans[place]), f"{path}: [{place}]"), place)[0]
+
+    return Dataset(
+        name=name,
+        sha256=index.sha256,
+        fingerprint=index.fingerprint,
+        conversations=LazyConversations((q.conversation for q in questions), conversation),
+        questions={question.id: question for question in questions},
+        benchmark=LONGMEMEVAL,
+        notes=tuple(index.notes),
+    )
+
+
+def _stored_index(file: LargeList) -> _Index:
+    stored = cache_folder() / "indexes" / f"{digest(str(file.path.resolve()))[:32]}.json"
+    with suppress(SetupError, ValidationError):
+        index = _Index.model_validate_json(read_bytes(stored))
+        if (index.format, index.stamp) == (_INDEX_FORMAT, file.stamp):
+            return index
+    index = _index(file)
+    with suppress(SetupError):  # Without a writable cache, each run reads the file once more.
+        write_text(stored, index.model_dump_json())
+    return index
+
+
+def _index(file: LargeList) -> _Index:
+    questions: dict[str, Question] = {}
+    spans, hashes, empty = [], [], []
+    for place, (value, span) in enumerate(file.scan()):
+        node = Node(value, f"{file.path}: [{place}]")
+        conversation, question = _entry(node, place)
+        if conversation.id in questions:
+            raise node.fail(f"the id {marking(question).source_id!r} is taken. Choose another")
+        questions[conversation.id] = question
+        spans.append(span)
+        hashes.append(assistant.content_hash(conversation))
+        if not conversation.sessions:
+            empty.append(str(marking(question).source_id))
+    return _Index(
+        format=_INDEX_FORMAT,
+        stamp=file.stamp,
+        sha256=file_sha256(file.path),
+        fingerprint=assistant.fingerprint(hashes, questions.values()),
+        spans=spans,
+        questions=list(questions.values()),
+        notes=assistant.warning(empty, "question", "with an empty history"),
+    )
+
+
+def _entry(node: Node, index: int) -> tuple[Conversation, Question]:
+    fields = node.fields()
+    source_id = node.field(fields, "question_id").text()
+    # The official id ends in "_abs" where the right answer is to decline, so backends get a hash.
+    identifier = f"history-{digest(source_id)[:10]}"
+    cited = fields["answer_session_ids"].texts() if "answer_session_ids" in fields else []
+    conversation, turns, sessions = _history(node, identifier, index, cited)
+    category = _category(node.field(fields, "question_type"))
+    answer = ", ".join(node.field(fields, "answer").texts())
+    if source_id.lower().endswith("_abs"):
+        # It lists evidence too, which the official retrieval scores leave out.
+        known = Marking("abstain", explanation=answer or None, source_id=source_id)
+        gold, turns = None, ()
+    elif gold := answer:
+        known = Marking(
+            "description" if category == _PREFERENCE else "fact",
+            sessions=sessions,
+            source_id=source_id,
+        )
+    else:
+        raise fields["answer"].fail("is empty. Fill it in")
+    question = Question(
+        id=question_id(identifier, category, 0),
+        conversation=identifier,
+        category=category,
+        text=node.field(fields, "question").text(),
+        gold=gold,
+        evidence=turns,
+        time=node.field(fields, "question_date").time(),
+        _marking=known,
+    )
+    return conversation, question
+
+
+def _history(
+    node: Node, identifier: str, index: int, cited: list[str]
+) -> tuple[Conversation, tuple[str, ...], tuple[str, ...]]:
+    """The conversation, and the ids of its evidence turns and sessions."""
+    fields = node.fields()
+    dates, ids, dialogues = (
+        node.field(fields, f"haystack_{name}").items()
+        for name in ("dates", "session_ids", "sessions")
+    )
+    if not len(dates) == len(ids) == len(dialogues):
+        raise node.fail("its three 'haystack' lists differ in length. Give each session one place")
+    times = [date.time() for date in dates]
+    sessions, evidence_turns, evidence_sessions = [], [], []
+    for number, place in enumerate(sorted(range(len(times)), key=times.__getitem__), 1):
+        turns = []
+        for position, message in enumerate(dialogues[place].items(), 1):
+            role, text = assistant.role_and_text(message)
+            if text:
+                turns.append(assistant.turn(number, position, role, text))
+                if len(message.value) > 2 and _has_answer(message):
+                    evidence_turns.append(turns[-1].id)
+        sessions.append(assistant.session(number, times[place], turns))
+        if turns and ids[place].text() in cited:
+            evidence_sessions.append(sessions[-1].id)
+    conversation = assistant.conversation(identifier, sessions, index)
+    return conversation, tuple(evidence_turns), tuple(evidence_sessions)
+
+
+def _has_answer(message: Node) -> bool:
+    flag = message.fields().get("has_answer")
+    return flag is not None and flag.text(may_be_empty=True).lower() in ("true", "1")
+
+
+def _category(node: Node) -> str:
+    name = re.sub(r"[\s-]", "_", node.text().lower())
+    if name not in _RUBRICS:
+        choices = ", ".join(_RUBRICS).replace("_", "-")
+        raise node.fail(f"unknown type {brief(node.text(), 40)!r}. Use one of {choices}")
+    return name
