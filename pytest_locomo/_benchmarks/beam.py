@@ -1,0 +1,201 @@
+"""BEAM, from its repository's folders or from the rows that Hugging Face has."""
+
+import ast
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from hashlib import sha256
+from importlib import import_module
+from pathlib import Path
+
+from .._errors import SetupError
+from .._files import SIZE_LIMIT, decode, opened
+from .._inputs.folders import files_in
+from .._inputs.nodes import Node
+from .._model import Conversation, Marking, Question, Style, question_id
+from .._text import brief
+from . import assistant, prompts
+from .base import Benchmark, Category, Dataset, LazyConversations
+
+_STYLES: dict[str, Style] = {
+    "abstention": "abstain",
+    "contradiction_resolution": "fact",
+    "event_ordering": "fact",
+    "information_extraction": "fact",
+    "instruction_following": "description",
+    "knowledge_update": "fact",
+    "multi_session_reasoning": "fact",
+    "preference_following": "description",
+    "summarization": "fact",
+    "temporal_reasoning": "fact",
+}
+BEAM = Benchmark(
+    name="beam",
+    title="BEAM",
+    categories={name: Category(name, rubric=prompts.RUBRIC_ITEM) for name in _STYLES},
+    answer_prompt=prompts.BEAM_ANSWER,
+    part_marks=True,
+    task_averaged=True,
+    notes=(
+        "This variant of BEAM gives each rubric item 0, 0.5 or 1, in event ordering too, where "
+        "the official script ranks by Kendall's tau. A question's score is the mean of its items, "
+        "and it is correct from 0.5 up.",
+    ),
+)
+CHAT_FILE = "chat.json"
+QUESTIONS_FILE = "probing_questions/probing_questions.json"
+_REFERENCES = ("answer", "ideal_response", "ideal_answer", "ideal_summary", "expected_compliance")
+# Left by the program that wrote the chats, such as "->-> 2,N/A".
+_RESIDUE = re.compile(r"->->\s*(?:[\d\s,)]|N/A)*\Z")
+
+_Chat = tuple[str, Callable[[], Node], Node]
+"""A chat's name, what reads its batches, and its questions."""
+
+
+def read_folder(folder: Path, name: str) -> Dataset:
+    files = files_in(folder)
+    homes = sorted((path.parent for path in files if path.name == CHAT_FILE), key=_by_number)
+    if not homes:
+        raise SetupError(
+            f"{folder} is not a file, and holds none of BEAM's {CHAT_FILE}. Name the file itself."
+        )
+    if len(tiers := sorted({str(home.parent) for home in homes})) > 1:
+        raise SetupError(
+            f"{folder} holds several sets of chats. Name one: {brief(', '.join(tiers))}"
+        )
+
+    def parsed(path: Path) -> Node:
+        return Node.parse(decode(files[path](), path), path)
+
+    chats: list[_Chat] = []
+    hashes: list[str] = []
+    for home in homes:
+        chat, asked = home / CHAT_FILE, home / QUESTIONS_FILE
+        if asked not in files:
+            raise SetupError(f"{home} lacks {QUESTIONS_FILE}. Copy the chat's whole folder.")
+        chats.append((home.absolute().name, partial(parsed, chat), parsed(asked)))
+        hashes += (sha256(files[path]()).hexdigest() for path in (chat, asked))
+    return _dataset(chats, name, sha256("".join(hashes).encode()).hexdigest())
+
+
+def parquet_rows(path: Path) -> Node:
+    try:
+        pyarrow, parquet = import_module("pyarrow"), import_module("pyarrow.parquet")
+    except ImportError:
+        raise SetupError(
+            f'{path.name} needs the beam extra. Run: pip install "pytest-locomo[beam]"'
+        ) from None
+    try:
+        with opened(path, SIZE_LIMIT) as file:
+            return Node(parquet.ParquetFile(file).read().to_pylist(), f"{path}: ")
+    except pyarrow.ArrowException:
+        raise SetupError(f"{path} is a damaged Parquet file. Download it again.") from None
+
+
+def read_rows(rows: Sequence[Node], name: str, file_hash: str) -> Dataset:
+    chats: list[_Chat] = []
+    for row in rows:
+        fields = row.fields()
+        asked = row.field(fields, "probing_questions")
+        if isinstance(asked.value, str):
+            try:
+                asked = Node(ast.literal_eval(asked.value), asked.place)
+            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                raise asked.fail("expected the questions, by ability") from None
+        number = row.field(fields, "conversation_id").text()
+        chats.append((number, partial(row.field, fields, "chat"), asked))
+    return _dataset(chats, name, file_hash)
+
+
+def _by_number(home: Path) -> tuple[int, str]:
+    return len(home.name), home.name
+
+
+def _dataset(chats: Sequence[_Chat], name: str, file_hash: str) -> Dataset:
+    ids = [f"chat-{number}" for number, _, _ in chats]
+    hashes = []
+    questions: list[Question] = []
+    for index, (_, batches, asked) in enumerate(chats):
+        if ids[index] in ids[:index] or not ids[index].isprintable():
+            raise asked.fail(f"the id {ids[index]!r} is taken or unprintable. Choose another")
+        conversation, turn_ids = _conversation(ids[index], index, batches())
+        hashes.append(assistant.content_hash(conversation))
+        questions += _questions(ids[index], asked, turn_ids)
+    if not questions:
+        raise SetupError(f"{name} has no questions. Copy it again.")
+    return Dataset(
+        name=name,
+        sha256=file_hash,
+        fingerprint=assistant.fingerprint(hashes, questions),
+        conversations=LazyConversations(
+            ids, lambda index: _conversation(ids[index], index, chats[index][1]())[0]
+        ),
+        questions={question.id: question for question in questions},
+        benchmark=BEAM,
+    )
+
+
+def _conversation(identifier: str, index: int, chat: Node) -> tuple[Conversation, dict[str, str]]:
+    """The conversation, and the turn's id for each of BEAM's message ids."""
+    sessions, time = [], None
+    turn_ids: dict[str, str] = {}
+    for number, batch in enumerate(chat.items(), 1):
+        messages = list(_messages(batch))
+        dated = (node.fields() for node in (batch, *messages) if isinstance(node.value, dict))
+        anchors = (fields["time_anchor"] for fields in dated if "time_anchor" in fields)
+        time = next((a.time() for a in anchors if a.value not in ("", "None")), time)
+        if time is None:
+            raise batch.fail("add the missing 'time_anchor' to its first message")
+        turns = []
+        for place, message in enumerate(messages, 1):
+            role, text = assistant.role_and_text(message)
+            if text := _RESIDUE.sub("", text).rstrip():
+                turns.append(assistant.turn(number, place, role, text))
+                turn_ids.setdefault(message.field(message.fields(), "id").text(), turns[-1].id)
+        sessions.append(assistant.session(number, time, turns))
+    if not turn_ids:
+        raise chat.fail("it has no messages. Copy it again")
+    return assistant.conversation(identifier, sessions, index), turn_ids
+
+
+def _messages(batch: Node) -> Iterator[Node]:
+    if isinstance(batch.value, dict):
+        fields = batch.fields()
+        if any(key.startswith("plan-") for key in fields):
+            raise batch.fail("BEAM's 10M tier is not supported. Use 100K, 500K or 1M")
+        batch = batch.field(fields, "turns")
+    for exchange in batch.items():
+        yield from exchange.items() if isinstance(exchange.value, list) else [exchange]
+
+
+def _questions(conversation: str, asked: Node, turn_ids: dict[str, str]) -> Iterator[Question]:
+    by_ability = asked.fields()
+    for ability in by_ability.keys() - _STYLES.keys():
+        raise by_ability[ability].fail(f"unknown ability. Use one of {', '.join(_STYLES)}")
+    entries = [(a, node) for a in _STYLES if a in by_ability for node in by_ability[a].items()]
+    for number, (ability, node) in enumerate(entries):
+        fields = node.fields()
+        style = _STYLES[ability]
+        if not (items := tuple(node.field(fields, "rubric").texts())):
+            raise fields["rubric"].fail("is empty. Fill it in")
+        references = (", ".join(fields[key].texts()) for key in _REFERENCES if key in fields)
+        gold = next(filter(None, references), "; ".join(items))
+        cited = _leaves(fields["source_chat_ids"]) if "source_chat_ids" in fields else ()
+        yield Question(
+            id=question_id(conversation, ability, number),
+            conversation=conversation,
+            category=ability,
+            text=node.field(fields, "question").text(),
+            gold=None if style == "abstain" else gold,
+            evidence=tuple(dict.fromkeys(turn_ids[key] for key in cited if key in turn_ids)),
+            _marking=Marking(style, items=items),
+        )
+
+
+def _leaves(node: Node) -> Iterator[str]:
+    """Evidence is a list of ids, a list of lists, or an object of lists."""
+    if isinstance(node.value, dict | list):
+        for child in node.fields().values() if isinstance(node.value, dict) else node.items():
+            yield from _leaves(child)
+    elif node.value is not None:
+        yield node.text(may_be_empty=True)
