@@ -1,14 +1,50 @@
 """Telling which layout a dataset has."""
 
-import hashlib
 from pathlib import Path
 
-from .._benchmarks import locomo
+from .._benchmarks import beam, chats, locomo, longmemeval
 from .._benchmarks.base import Dataset
-from .._files import read_json
+from .._errors import SetupError
+from .._files import read_text
+from .folders import is_folder
 from .nodes import Node
+from .streaming import file_sha256, opening
+
+_PARQUET = "PAR1"
 
 
-def read_dataset(path: Path, name: str | None = None) -> Dataset:
-    root = Node(read_json(path), f"{path}: ")
-    return locomo.read(root, name or path.name, hashlib.sha256(path.read_bytes()).hexdigest())
+def read_dataset(path: Path, name: str | None = None, questions: Path | None = None) -> Dataset:
+    name = name or path.absolute().name
+    if path.name == beam.CHAT_FILE and (path.parent / beam.QUESTIONS_FILE).exists():
+        path = path.parent
+    if is_folder(path):
+        dataset = beam.read_folder(path, name)
+    elif longmemeval.LAYOUT.search(start := opening(path)):
+        dataset = longmemeval.read(path, name)
+    else:
+        is_parquet = start.startswith(_PARQUET)
+        root = beam.parquet_rows(path) if is_parquet else Node.parse(read_text(path), path)
+        rows = _rows(root)
+        keys = {key for row in rows if isinstance(row.value, dict) for key in row.fields()}
+        if "probing_questions" in keys:
+            dataset = beam.read_rows(rows, name, file_sha256(path))
+        elif keys.isdisjoint(("qa", "question", "questions")) and (questions or "messages" in keys):
+            return chats.read(rows, path, questions, name)
+        else:
+            dataset = locomo.read(root, name, file_sha256(path))
+    if questions:
+        raise SetupError(
+            f"{path} is in {dataset.benchmark.title}'s layout, and has its own questions. "
+            "Leave out --locomo-questions."
+        )
+    return dataset
+
+
+def _rows(root: Node) -> list[Node]:
+    """The rows of a list, of an export such as ``{"data": [...]}``, or one row alone."""
+    if isinstance(root.value, dict):
+        fields = root.fields()
+        lists = [node for node in fields.values() if isinstance(node.value, list)]
+        if len(lists) == 1 and fields.keys().isdisjoint(("messages", "chat", "conversation")):
+            return lists[0].items()
+    return root.items() if isinstance(root.value, list) else [root]

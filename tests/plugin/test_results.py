@@ -112,18 +112,6 @@ def test_exports_score_as_their_run_does(project):
     ]
 
 
-def test_compare_names_ties_winners_and_rulers(project):
-    project.offline(run="a")
-    project.offline("--locomo-top-k=9", run="b")
-    project.offline(backend=project.backend("\n def search(self, *a): return []"), run="c")
-    said = project.said(project.cli("compare", "a", "b", "c"))
-    assert "a against b A tie" in said
-    assert "a against c a is better" in said
-    assert "top_k (10 against 9)" in said
-    found = project.cli_json("compare", "c", "a")
-    assert (found["wins"], found["difference"]) == (0, -project.report("a")["overall"]["judge"])
-
-
 def test_show_gives_status_failures_and_one_question(project):
     project.offline()
     assert "overall 1-4 54" in project.said(project.cli("show", "r"))

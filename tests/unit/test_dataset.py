@@ -1,4 +1,5 @@
 import copy
+import gzip
 import json
 from datetime import datetime
 
@@ -157,3 +158,25 @@ def test_both_layouts_of_locomo_agree(data):
     asked = [[(q.text, q.gold, q.evidence) for q in d.questions.values()] for d in (nested, flat)]
     assert asked[0] == asked[1]
     assert sum(len(s.turns) for c in nested.conversations.values() for s in c.sessions) == 5882
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("2024年5月8日 13:56", "2024年05月08日 星期三 下午1点56分", "2024年5月8日(水) 13時56分"),
+        *("2024년 5월 8일 오후 1:56", "2024/05/08 (Wed) 13:56", "1715176560", "1715176560000"),
+        *("2024-05-08T13:56:00.000-08:00", "May 8, 2024 1:56 PM EST"),
+    ],
+)
+def test_dates_as_other_languages_and_programs_write_them(text):
+    assert parse_time(text) == datetime(2024, 5, 8, 13, 56)
+
+
+def test_json_lines_and_gzip_are_the_same_dataset(read, tmp_path):
+    entries = [ENTRY, ENTRY | {"sample_id": "y"}]
+    path = tmp_path / "data.jsonl.gz"
+    path.write_bytes(gzip.compress("\n".join(map(json.dumps, entries)).encode()))
+    assert read_dataset(path).fingerprint == read(entries).fingerprint
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(SetupError, match="unfinished gzip"):
+        read_dataset(path)

@@ -1,0 +1,200 @@
+"""A team's own chat logs and questions."""
+
+import csv
+import io
+import json
+import zipfile
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pytest_locomo import SetupError
+from pytest_locomo._inputs.dataset import read_dataset
+from pytest_locomo._model import marking
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+LOGS = [json.loads(line) for line in (SAMPLES / "logs.jsonl").read_text().splitlines()]
+SHEET = (SAMPLES / "questions.csv").read_text()
+CHATS = read_dataset(SAMPLES / "logs.jsonl", questions=SAMPLES / "questions.csv")
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("chats")
+
+    def read(questions=SHEET, logs=LOGS):
+        (folder / "logs").write_text(json.dumps(logs))
+        text = questions if isinstance(questions, str | bytes) else json.dumps(questions)
+        (folder / "asked").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_dataset(folder / "logs", questions=folder / "asked")
+
+    return read
+
+
+def workbook(rows):
+    def cell(value):
+        number = f"<c><v>{value}</v></c>"
+        return f'<c t="inlineStr"><is><t>{value}</t></is></c>' if value == str(value) else number
+
+    office = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    parts = {
+        "_rels/.rels": f'<Relationships><Relationship Id="b" Type="{office}/officeDocument" '
+        'Target="xl/workbook.xml"/></Relationships>',
+        "xl/workbook.xml": f'<workbook xmlns:r="{office}"><sheets>'
+        '<sheet name="Asked" sheetId="1" r:id="s"/></sheets></workbook>',
+        "xl/_rels/workbook.xml.rels": f'<Relationships><Relationship Id="s" Type="{office}/'
+        'worksheet" Target="worksheets/s.xml"/></Relationships>',
+        "xl/worksheets/s.xml": "<worksheet><sheetData>{}</sheetData></worksheet>".format(
+            "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
+        ),
+    }
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as archive:
+        for name, text in parts.items():
+            archive.writestr(name, text)
+    return stream.getvalue()
+
+
+def one(read, logs=LOGS, **fields):
+    dataset = read([{"user_id": "u1", "question": "Q", "answer": "A"} | fields], logs)
+    return next(iter(dataset.questions.values())), dataset
+
+
+def test_backends_get_what_was_said_in_order_on_the_owners_clock():
+    early, late = CHATS.conversations["u1"].sessions
+    assert (early.time, late.time) == (datetime(2024, 3, 1, 9, 15), datetime(2024, 4, 10, 23, 30))
+    assert [turn.role for turn in early.turns] == ["user", "assistant"]
+    assert list(map(str, late.turns)) == [
+        "User: My parcel came with a cracked lid.",
+        "Assistant: I have sent a refund of 18 euros for the lid.",
+    ]
+    assert "1 system message, 1 tool call, 1 tool result" in CHATS.notes[0]
+
+
+def test_sessions_in_different_zones_are_in_their_true_order(read):
+    logs = [LOGS[0], LOGS[1] | {"timestamp": "2024-04-11T01:00:00Z"}]
+    assert [s.time.day for s in one(read, logs)[1].conversations["u1"].sessions] == [11, 10]
+
+
+def test_categories_evidence_and_questions_without_an_answer():
+    assert list(CHATS.benchmark.categories) == ["billing", "account_change", "preferences"]
+    found = [(q.gold, q.evidence, marking(q).sessions) for q in CHATS.questions.values()]
+    assert found == [
+        ("18 euros", ("D2:4",), ()),
+        ("Porto", ("D1:2",), ()),
+        (None, (), ()),
+        ("hazelnuts", ("D1:1",), ()),
+        ("June", (), ("session_1",)),
+    ]
+    assert CHATS.questions["u1-billing-q000"].time == datetime(2024, 5, 13)
+    assert CHATS.benchmark.abstentions_alone
+
+
+@pytest.mark.parametrize(
+    ("questions", "logs"),
+    [
+        ("Our tests;\n\n" + SHEET.replace(",", ";").replace("user_id", "User ID"), LOGS[::-1]),
+        (list(csv.DictReader(io.StringIO(SHEET))), {"data": LOGS}),
+        (workbook([["Our tests"], *csv.reader(io.StringIO(SHEET))]), LOGS),
+        (
+            SHEET.replace("\nu", "\nU"),
+            [
+                {"messages": r["messages"], "createdAt": r["timestamp"], "metadata": {"userId": o}}
+                for r in LOGS
+                if (o := r["user_id"])
+            ],
+        ),
+    ],
+    ids=["semicolons", "json", "xlsx", "other names"],
+)
+def test_another_way_of_saving_is_the_same_dataset(read, questions, logs):
+    assert read(questions, logs).fingerprint == CHATS.fingerprint
+
+
+def test_a_spreadsheets_numbers_are_as_they_were_typed(read):
+    sheet = workbook([["user_id", "question", "answer"], [7, "How much?", 18]])
+    (question,) = read(sheet, [LOGS[0] | {"user_id": "007"}]).questions.values()
+    assert (question.id, question.gold) == ("007-general-q000", "18")
+
+
+@pytest.mark.parametrize(
+    ("given", "name"),
+    [
+        ("skip", "skip_questions"),
+        ("Overall", "overall_questions"),
+        (4, "category_4"),
+        ("账单", "账单"),
+    ],
+)
+def test_a_category_is_a_harmless_marker(read, given, name):
+    assert one(read, category=given)[0].category == name
+
+
+@pytest.mark.parametrize(
+    ("fields", "gold", "warned"),
+    [
+        ({"answer": "", "category": "Unanswerable"}, None, False),
+        ({"answer": "Never said", "unanswerable": True}, None, False),
+        ({"answer": None, "answerable": "no"}, None, False),
+        ({"answer": "(no answer)"}, None, False),
+        ({"answer": ""}, None, True),
+        ({"answer": "None"}, "None", False),
+        ({"answer": 0}, "0", False),
+        ({"evidence": "D1:2; words that nobody said"}, "A", True),
+    ],
+)
+def test_what_is_doubtful_gets_a_warning(read, fields, gold, warned):
+    question, dataset = one(read, **fields)
+    assert (question.gold, question.evidence) == (gold, ())
+    assert any(note.startswith("Warning") for note in dataset.notes) == warned
+
+
+def test_logs_of_whole_requests_get_a_warning(read):
+    shorter = LOGS[2] | {"messages": LOGS[2]["messages"][:2]}
+    assert "get them twice" in one(read, [shorter, LOGS[2]], user_id="u2")[1].notes[0]
+
+
+@pytest.mark.parametrize(
+    ("questions", "logs", "message"),
+    [
+        (SHEET.replace("u2", "u3"), LOGS, "line 5: the logs have no owner 'u3'"),
+        ("question,answer\nQ,A", LOGS, "line 2: it names no owner"),
+        ("user_id,question,answer,gold\nu1,Q,A,B", LOGS, "both 'answer' and 'gold'"),
+        (SHEET.replace("2024-05-13", "05/06/2024"), LOGS, "line 2, asked_at.*day first"),
+        (SHEET, [LOGS[0] | {"timestamp": None}], "missing 'timestamp'"),
+        (SHEET, [LOGS[0] | {"messages": [{"role": "user", "text": "Hi"}]}], "missing 'content'"),
+        (SHEET, [LOGS[0] | {"messages": [{"role": "cat"}]}], r"messages\[0\].role: unknown role"),
+    ],
+    ids=range(7),
+)
+def test_an_error_names_the_place(read, questions, logs, message):
+    with pytest.raises(SetupError, match=message):
+        read(questions, logs)
+
+
+def test_logs_need_questions_and_a_benchmark_takes_none():
+    with pytest.raises(SetupError, match="--locomo-questions, with the columns"):
+        read_dataset(SAMPLES / "logs.jsonl")
+    with pytest.raises(SetupError, match="has its own questions"):
+        read_dataset(SAMPLES / "beam", questions=SAMPLES / "questions.csv")
+
+
+@settings(max_examples=60)
+@given(
+    st.sampled_from(["user_id", "timestamp", "messages", "content", "role", "metadata", "id"]),
+    st.recursive(
+        st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4),
+        lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.just("type"), inner),
+        max_leaves=3,
+    ),
+)
+def test_any_value_anywhere_is_read_or_refused(read, key, value):
+    message = {"role": "user", "content": "Hi", key: value}
+    try:
+        outcome = bool(one(read, [LOGS[0] | {"messages": [message], key: value}])[0])
+    except SetupError as error:
+        outcome = "logs" in str(error)
+    assert outcome
