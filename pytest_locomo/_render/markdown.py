@@ -17,7 +17,9 @@ from .outline import (
 )
 
 _LOSSES_SHOWN = 10
-_PLAIN = re.compile(r"(?:[^\W_]|[ ,;()%+=/'-]|(?<=[^\W_])_(?=[^\W_])|[.:](?![^\s\d])|>=|<= )*")
+_PLAIN = re.compile(
+    r"(?:[^\W_]|[ ,;()%+=/\xb1'-]|(?<=[^\W_])_(?=[^\W_])|[.:](?![^\s\d])|>=|<= )*\*?"
+)
 # The dot in a gate's name makes no link, as it would in a host's name.
 _GATE = re.compile(r"(?<= )(?!www\.)[a-z]+(?:_[a-z]+)*\.(?=\w+ [<>]= )")
 _MARKS = {"good": "\N{WHITE HEAVY CHECK MARK} ", "bad": "\N{CROSS MARK} "}
@@ -37,7 +39,7 @@ def parts(block: Block) -> Iterator[str]:
     if block.title:
         yield f"### {escape(block.title)}"
     if block.table:
-        header, *rows = (list(map(escape, row)) for row in block.table)
+        header, *rows = ([_cell(cell) for cell in row] for row in block.table)
         rule = [":--", *["--:"] * (len(header) - 1)]
         yield "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
     if block.lines:
@@ -52,6 +54,10 @@ def escape(text: str) -> str:
     if _PLAIN.fullmatch(_GATE.sub("", text)):
         return text
     return _code(text)
+
+
+def _cell(text: str) -> str:
+    return escape(text).replace("|", "\\|")  # A bar ends a cell even inside a code span.
 
 
 def _code(text: str) -> str:

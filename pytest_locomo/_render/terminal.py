@@ -1,6 +1,7 @@
 """Blocks as lines of at most 80 columns."""
 
 import textwrap
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
 from .._analysis.report import Entry, Report
@@ -59,7 +60,14 @@ def _wrap(text: str) -> list[str]:
 
 
 def _aligned(table: Sequence[Sequence[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for name, *cells in table:
-        padded = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
-        yield "  ".join([name.ljust(widths[0]), *padded])
+    rows = [list(map(printable, row)) for row in table]
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
+        figures = (gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True))
+        yield "  ".join([row[0] + gaps[0], *figures])
+
+
+def _width(text: str) -> int:
+    """A Chinese or Japanese character takes two columns."""
+    return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in text)
