@@ -1,0 +1,137 @@
+"""Whether the fact that a question needs is in the retrieved text. It uses no model or sources."""
+
+import random
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import fmean
+
+from .._model import Conversation, Memory, Question, Turn, has_wording, unanswerable
+from .passages import Passage, Passages, Words, share, words_of
+from .periods import Period, find_periods
+
+_YES_AND_NO = words_of("yes no")
+_WORDS_BESIDE_A_DATE = 2  # With more, the gold answer only mentions a date.
+_SESSION_DATE = 0.75  # The credit for the day it was said, from which "last week" is worked out.
+
+
+@dataclass(frozen=True)
+class Evidence:
+    turn: Turn
+    day: Period
+    words: Words
+
+
+@dataclass(frozen=True)
+class Need:
+    """What a search must find for one question."""
+
+    question: Question
+    asked: Words
+    gold: Words
+    """The gold answer's words that the question does not give away."""
+    dates: Sequence[Period]
+    """The gold answer, if it is a date."""
+    evidence: Sequence[Evidence]
+
+    @cached_property
+    def words(self) -> Words:
+        return self.asked | self.gold
+
+    @cached_property
+    def clues(self) -> list[Words]:
+        """For each evidence turn, its words that the question or the gold answer also has."""
+        return [clue for evidence in self.evidence if (clue := evidence.words & self.words)]
+
+    def fact(self, evidence: Evidence) -> Words:
+        """The gold answer's words in a turn. A date is seldom spelt out there, so has none."""
+        return Words() if self.dates else evidence.words & self.gold
+
+    def date_credit(self, passage: Passage) -> float:
+        for period in passage.periods:
+            if any(period.overlaps(d) and period.days <= max(2 * d.days, 7) for d in self.dates):
+                return 1.0
+        days = [period for period in passage.periods if period.days == 1]
+        said = any(day.overlaps(evidence.day) for day in days for evidence in self.evidence)
+        return _SESSION_DATE if said else 0.0
+
+
+class Coverage:
+    """For the questions of one conversation. It never reads more of it than they need."""
+
+    def __init__(self, conversation: Conversation) -> None:
+        self._turns = {t.id: (t, s.time) for s in conversation.sessions for t in s.turns}
+        self._passages = Passages()
+
+    def need(self, question: Question) -> Need:
+        asked, gold = words_of(question.text), "" if unanswerable(question) else question.gold or ""
+        dates, rest = find_periods(gold)
+        evidence = [
+            Evidence(turn, Period(time.date(), time.date()), words_of(str(turn)))
+            for turn, time in (self._turns[key] for key in question.evidence if key in self._turns)
+        ]
+        is_date = len(words_of(rest) - asked) <= _WORDS_BESIDE_A_DATE
+        gold_words = words_of(gold) - asked - _YES_AND_NO
+        return Need(question, asked, gold_words, dates if is_date else (), evidence)
+
+    def score(self, need: Need, memories: Sequence[Memory]) -> float | None:
+        """The mean of up to three shares of words, each in the passage that has most of them.
+
+        They are the evidence's clues, the gold answer, and the question and gold together.
+        """
+        if unanswerable(need.question):
+            return None
+        passages = self.passages(need, memories)
+        found = {passage.words & need.words for passage in passages}
+
+        def best(wanted: Words) -> float:
+            return max((share(words, wanted) for words in found), default=0.0)
+
+        parts = [fmean(map(best, need.clues))] if need.clues else []
+        if has_wording(need.question) and need.words:
+            parts.append(best(need.words))
+            if need.dates:
+                parts.append(_dated_share(need, passages))
+            elif need.gold:
+                parts.append(best(need.gold))
+        return fmean(parts) if parts else None
+
+    def at_random(self, need: Need, characters: int) -> float | None:
+        """The score of so much text, in turns that are drawn without regard to the question."""
+        turns, drawn = self._shuffled, []
+        start = zlib.crc32(need.question.id.encode())
+        for place in range(start, start + len(turns)):
+            if characters <= 0:
+                break
+            memory = turns[place % len(turns)]
+            fits = len(memory.text) <= characters
+            drawn.append(memory if fits else replace(memory, text=memory.text[:characters]))
+            characters -= len(memory.text)
+        return self.score(need, drawn)
+
+    def passages(self, need: Need, memories: Sequence[Memory]) -> list[Passage]:
+        """Without the question itself, which a backend could score with by handing it back."""
+        asked = need.question.text
+        own = (
+            replace(m, text=m.text.replace(asked, "")) if asked in m.text else m for m in memories
+        )
+        return list(self._passages.of(own))
+
+    @cached_property
+    def _shuffled(self) -> list[Memory]:
+        turns = [Memory(str(turn), time) for turn, time in self._turns.values()]
+        random.Random(0).shuffle(turns)
+        return turns
+
+
+def _dated_share(need: Need, passages: Sequence[Passage]) -> float:
+    """The best match with the evidence, among the passages that carry the right date."""
+    clues, best = need.clues or [need.asked], 0.0
+    matches = [(max(share(p.words, clue) for clue in clues), p) for p in passages]
+    # Reading dates is slow, so the search stops once no passage could do better.
+    for match, passage in sorted(matches, key=lambda pair: -pair[0]):
+        if match <= max(best, 0.2):
+            break
+        best = max(best, match * need.date_credit(passage))
+    return best
