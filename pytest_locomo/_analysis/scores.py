@@ -67,6 +67,8 @@ class Entry(Metrics):
     disputed: bool = False
     evidence: list[str] = []
     missed: list[str] | None = None
+    fact_lost: list[str] = []
+    """The evidence turns that a memory cites, though its text lacks their fact."""
     not_stored: list[str] | None = None
     memories: list[int] | None = None
     """Places in the report's ``memories``, best first."""

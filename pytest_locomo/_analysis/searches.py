@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from .._grading import retrieval
-from .._grading.retrieval import Citation, Level, Retrieval, SourceMap
+from .._grading.evidence import EvidenceFinder
+from .._grading.retrieval import Citation, Level, Retrieval
 from .._model import Conversation, Memory, Record, marking
 from .._provenance import Provenance
 from .._text import counted
@@ -18,19 +20,33 @@ class Search:
     """One question's. It is measured at every level, since the run's is known only at the end."""
 
     levels: dict[Level, Retrieval | None]
+    coverage: float | None
+    random_coverage: float | None
+    holders: dict[str, list[int]]
+    """For each evidence turn, the places of the memories whose text has its fact."""
     empty: bool
     whole: bool
     """It returned about the whole conversation."""
     overstated: bool
     """Together its memories cite most turns, with too little text to hold them."""
 
-    def scores(self, level: Level | None) -> dict[str, float]:
-        scores: dict[str, float] = {}
+    def scores(self, level: Level | None) -> dict[str, float | None]:
+        scores = {"coverage": self.coverage, "random_coverage": self.random_coverage}
         if level and (found := self.levels[level]):
             scores |= found.scores
         if level in ("turn", "session") and (found := self.levels["session"]):
             scores |= {f"session_{name}": found.scores[name] for name in _BY_SESSION}
         return scores
+
+    def found(self, level: Level | None) -> Literal["none", "part", "all"] | None:
+        """How much of what the question needs is there, by the best means that there is."""
+        if level == "model" and (judged := self.levels["model"]):
+            return "all" if judged.relevant else "none"
+        if held := self.holders.values():
+            return "all" if all(held) else "part" if any(held) else "none"
+        if self.coverage is None:
+            return None
+        return "all" if self.coverage >= 2 / 3 else "part" if self.coverage >= 0.4 else "none"
 
 
 class Searches:
@@ -47,7 +63,8 @@ class Searches:
         searched = [(r, memories) for r in records if (memories := self._memories(r)) is not None]
         if not searched:
             return
-        sources = SourceMap(conversation)
+        finder = EvidenceFinder(conversation)
+        sources, coverage = finder.sources, finder.coverage
         size = sum(len(turn.text) for session in conversation.sessions for turn in session.turns)
         distinct = {memory for _, memories in searched for memory in memories}
         self._citations += map(sources.citation, distinct)
@@ -59,12 +76,16 @@ class Searches:
             sessions = marking(question).sessions
             characters = sum(len(memory.text) for memory in memories)
             cited = frozenset[str]().union(*(sources.citation(m).turns for m in memories))
+            need = coverage.need(question)
             self.by_question[question.id] = Search(
                 levels={
                     "turn": sources.measure(memories, question.evidence, "turn", k),
                     "session": sources.measure(memories, question.evidence, "session", k, sessions),
                     "model": None if judged is None else retrieval.judged(judged, k),
                 },
+                coverage=coverage.score(need, memories),
+                random_coverage=coverage.at_random(need, characters),
+                holders=finder.holders(need, memories),
                 empty=not memories,
                 whole=characters >= _NEARLY_ALL * size,
                 overstated=sources.overstates(cited, characters),

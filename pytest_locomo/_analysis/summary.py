@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from .._benchmarks.base import Dataset
-from .._grading.retrieval import Level, Retrieval
+from .._grading.retrieval import Level
 from .._model import MEASUREMENTS, Conversation, Memory, Record, marking, unanswerable
 from .._provenance import Provenance
 from .._text import digest
@@ -12,6 +13,13 @@ from .report import BenchmarkFacts, FoundMemory, Report
 from .scores import Entry, Scores
 from .searches import Search, Searches
 
+_CAUSE_BY_FOUND = {
+    "none": "evidence not retrieved",
+    "part": "partly retrieved",
+    "all": "retrieved but answered wrongly",
+    None: "unknown",
+}
+CAUSES = ("gold answer disputed", "not stored", *_CAUSE_BY_FOUND.values())
 _COPIED = ("answer", "reason", "error", "votes", "not_stored", *MEASUREMENTS)
 
 
@@ -75,11 +83,8 @@ def _begun_by_conversation(records: Sequence[Record]) -> dict[str, list[Record]]
 def _entry(record: Record, search: Search | None, level: Level | None, disputed: bool) -> Entry:
     question = record.question
     fields = {name: getattr(record, name) for name in _COPIED}
-    found = search.levels[level] if search and level else None
     if search:
-        fields |= search.scores(level)
-    if found:
-        fields |= {"relevant": found.relevant, "missed": found.missed}
+        fields |= _search_fields(search, level)
     if record.correct is not None:
         fields["score"] = float(record.correct) if record.score is None else record.score
     return Entry(
@@ -91,21 +96,30 @@ def _entry(record: Record, search: Search | None, level: Level | None, disputed:
         gold=question.gold,
         evidence=list(question.evidence),
         disputed=disputed,
-        cause=_cause(record, found, disputed) if record.correct is False else None,
+        cause=_cause(record, search, level, disputed) if record.correct is False else None,
         **fields,
     )
 
 
-def _cause(record: Record, found: Retrieval | None, disputed: bool) -> str:
+def _search_fields(search: Search, level: Level | None) -> dict[str, Any]:
+    fields: dict[str, Any] = search.scores(level)
+    absent = [turn for turn, places in search.holders.items() if not places]
+    if level and (found := search.levels[level]):
+        fields |= {"relevant": found.relevant, "missed": found.missed}
+        if level != "model":
+            fields["fact_lost"] = [turn for turn in absent if turn not in found.missed]
+    elif search.holders:
+        relevant = {place for places in search.holders.values() for place in places}
+        fields |= {"relevant": sorted(relevant), "missed": absent}
+    return fields
+
+
+def _cause(record: Record, search: Search | None, level: Level | None, disputed: bool) -> str:
     if disputed:
         return "gold answer disputed"
     if record.not_stored:
         return "not stored"
-    if found is None:
-        return "unknown"
-    if not found.relevant:
-        return "evidence not retrieved"
-    return "partly retrieved" if found.missed else "retrieved but answered wrongly"
+    return _CAUSE_BY_FOUND[search.found(level) if search else None]
 
 
 def _evidence_text(conversation: Conversation, records: Sequence[Record]) -> dict[str, str]:

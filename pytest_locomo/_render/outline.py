@@ -74,7 +74,8 @@ def score_rows(report: Report) -> list[tuple[str, Scores]]:
 
 def outline(report: Report) -> list[Block]:
     """It ends with what matters most, since a terminal is read from the bottom."""
-    return [*details(report), *flips(report), score_table(report), *findings(report)]
+    tables = [*details(report), *flips(report), score_table(report)]
+    return [*tables, *headline(report), *findings(report)]
 
 
 def details(report: Report) -> list[Block]:
@@ -247,9 +248,19 @@ def _recall_lines(report: Report) -> Iterator[str]:
 
 
 def _causes(report: Report) -> Iterator[Block]:
+    lines = []
+    if diagnosed := [entry for entry in report.questions if entry.not_stored is not None]:
+        missed = {(e.conversation, t) for e in diagnosed for t in e.missed or ()}
+        unstored = {(e.conversation, t) for e in diagnosed for t in e.not_stored or ()}
+        lines.append(
+            f"Of {counted(len(missed | unstored), 'missed evidence turn')}, {len(unstored):,} "
+            f"were not stored, and {len(missed - unstored):,} were stored but not found."
+        )
     if report.causes.keys() - {"unknown"}:
         table = [[cause, str(count)] for cause, count in report.causes.items()]
-        yield Block("Why answers were wrong", table=[["cause", "count"], *table])
+        yield Block("Why answers were wrong", lines, [["cause", "count"], *table])
+    elif lines:
+        yield Block("Diagnosis", lines)
 
 
 def _changes(report: Report) -> Iterator[Block]:

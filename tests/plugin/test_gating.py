@@ -81,7 +81,8 @@ def test_an_unfit_baseline_is_refused_before_paying(project, models, flags, phra
 def test_each_wrong_answer_gets_its_cause(project, models):
     models.answer = lambda question: "Atlantis"
     backend = project.backend(
-        "\n def search(self, *a): return [Memory('x', sources=['D3:4', 'D1:1'])]"
+        "\n def search(self, namespace, *a):"
+        "\n  return [m for m in self.stores[namespace] if m.sources[0] in ('D3:4', 'D1:1')]"
     )
     project.write(
         "errata.json",

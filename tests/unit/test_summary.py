@@ -1,0 +1,197 @@
+"""From results to a report, and back from its file."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from fakes.models import SAMPLE
+from pytest_locomo import Memory
+from pytest_locomo._analysis.report import Report
+from pytest_locomo._analysis.summary import summarise
+from pytest_locomo._errors import SetupError
+from pytest_locomo._model import Record
+from pytest_locomo._render import terminal
+from pytest_locomo._render.outline import caveat
+from reports import QUESTIONS, TURNS, evidence, make_report, without_sources
+
+STORED = Path(__file__).parents[1] / "stored/format-1/report.json"
+
+
+def said(report):
+    return " ".join(" ".join(text for text, _ in terminal.summary(report)).split())
+
+
+def reopened(report, edit=lambda document: None):
+    document = json.loads(report.model_dump_json())
+    edit(document)
+    return Report.load(document, Path("report.json"))
+
+
+def first_turn(question):
+    return [TURNS[question.conversation]["D1:2"]]
+
+
+def test_a_report_reopens_as_it_was():
+    report = make_report(score=lambda question: len(question.text) % 3 / 2)
+    assert reopened(report).model_dump_json() == report.model_dump_json()
+
+
+def test_a_report_of_the_first_release_opens_whole():
+    stated = json.loads(STORED.read_bytes())
+    report = Report.load(stated, STORED)
+    assert report.warnings == []
+    assert report.overall.model_dump(mode="json").items() >= stated["overall"].items()
+    assert "overall 1-4 27" in said(report)
+
+
+@pytest.mark.parametrize(
+    ("edit", "named"),
+    [
+        (lambda d: d["overall"].update(judge=0.92), "overall.judge says 0.92, and the questions"),
+        (lambda d: d["categories"]["temporal"].update(recall=0.1), "categories.temporal.recall"),
+        (lambda d: d["questions"][0].update(correct=True), "overall.judge says 0,"),
+        (lambda d: d["questions"].pop(), "selected says 64"),
+        (lambda d: d["measures"]["search_seconds"].update(p95=0.001), "search_seconds.p95"),
+    ],
+)
+def test_an_edit_is_named_and_the_questions_decide(edit, named):
+    report = reopened(make_report(score=lambda question: 0), edit)
+    assert named in " ".join(report.mismatches)
+    assert report.overall.judge < 0.02
+    assert "EDITED" in caveat(report)
+    assert "Warning: this report was edited" in said(report)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda d: d["questions"].append(d["questions"][0]),
+        lambda d: d["questions"][0].update(memories=[10**6]),
+        lambda d: d["questions"][0].update(recall=7),
+    ],
+)
+def test_impossible_rows_are_refused(edit):
+    with pytest.raises(SetupError, match="damaged at questions"):
+        reopened(make_report(), edit)
+
+
+def test_only_the_conversations_of_begun_questions_are_read_and_each_once():
+    class Counting(dict):
+        def __getitem__(self, key):
+            read.append(key)
+            return super().__getitem__(key)
+
+    read, dataset = [], replace(SAMPLE, conversations=Counting(SAMPLE.conversations))
+    records = [Record(question=question) for question in QUESTIONS]
+    assert not summarise("r", dataset, records, SAMPLE.provenance).complete
+    assert read == []
+    make_report(dataset=dataset)
+    assert read == ["sample-1", "sample-2"]
+
+
+def test_one_memory_that_names_a_session_lifts_nothing():
+    def search(question):
+        return evidence(question)[:1]
+
+    report = make_report(lambda q: [*search(q), Memory("x", sources=["session_5"])])
+    assert report.retrieval_level == "turn"
+    assert report.overall.recall == make_report(search).overall.recall
+    assert "name only sessions" in report.warnings[0]
+
+
+@pytest.mark.parametrize("sources", [list(TURNS["sample-1"]), [f"session_{n}" for n in range(9)]])
+def test_a_memory_that_says_nothing_and_cites_everything_scores_nothing(sources):
+    report = make_report(lambda question: [Memory("nothing", sources=sources)])
+    assert (report.overall.recall, report.overall.coverage) == (0, 0)
+    assert "are not counted" in report.warnings[0]
+
+
+def test_spreading_every_turn_over_many_empty_memories_is_remarked():
+    ids = list(TURNS["sample-1"])
+    report = make_report(lambda q: [Memory("nothing", sources=ids[n::10]) for n in range(10)])
+    assert "recall says little" in report.warnings[0]
+
+
+def test_the_whole_conversation_may_cite_every_turn():
+    def whole(question):
+        turns = TURNS[question.conversation]
+        return [Memory("\n".join(memory.text for memory in turns.values()), sources=list(turns))]
+
+    report = make_report(whole, selective=False)
+    assert (report.overall.recall, report.warnings) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("search", "cause"),
+    [
+        (evidence, "retrieved but answered wrongly"),
+        (lambda q: without_sources(evidence(q)), "retrieved but answered wrongly"),
+        (lambda q: without_sources(first_turn(q)), "evidence not retrieved"),
+        (lambda q: [Memory("They chatted.", sources=q.evidence)], "evidence not retrieved"),
+        (lambda q: None, "unknown"),
+    ],
+)
+def test_causes_go_by_the_text(search, cause):
+    causes = make_report(search, score=lambda question: 0).causes
+    assert causes[cause] >= 62
+
+
+def test_a_memory_that_lost_only_its_fact_is_not_retrieved():
+    def search(question):
+        return [replace(m, text=m.text.replace("Harbour ", "")) for m in evidence(question)]
+
+    street = make_report(search, score=lambda question: 0).questions[1]
+    assert (street.recall, street.fact_lost) == (1, ["D1:3"])
+    assert street.cause == "evidence not retrieved"
+
+
+def test_what_was_not_stored_is_the_cause():
+    record = Record(question=QUESTIONS[0], memories=(), correct=False, not_stored=("D1:1",))
+    report = summarise("r", SAMPLE, [record], SAMPLE.provenance)
+    assert report.causes == {"not stored": 1}
+    assert "Of 1 missed evidence turn, 1 were not stored" in said(report)
+
+
+def test_an_agent_without_memories_has_no_retrieval_and_no_warning():
+    report = make_report(lambda question: (), answerer="agent", top_k=None)
+    assert (report.retrieval_level, report.overall.coverage, report.warnings) == (None, None, [])
+    assert "answered by itself" in caveat(report)
+
+
+def test_an_agent_cannot_lift_its_recall_by_showing_only_its_good_memories():
+    report = make_report(lambda q: evidence(q) if q is QUESTIONS[0] else None, answerer="agent")
+    assert report.overall.recall == 1 / 54
+    assert "no memories with 63 of 64 answers" in said(report)
+
+
+def test_a_control_is_labelled_and_not_warned_about():
+    report = make_report(lambda question: (), control=True)
+    assert (caveat(report), report.warnings) == ("a control", [])
+
+
+def test_part_marks_are_averaged_and_narrow_the_interval():
+    halves = make_report(score=lambda question: 0.5).overall
+    verdicts = make_report(score=lambda question: QUESTIONS.index(question) % 2).overall
+    assert halves.judge == 0.5
+    assert verdicts.judge_interval[0] + 0.1 < halves.judge_interval[0] < 0.5
+
+
+def test_a_benchmark_may_average_its_categories_and_show_abstentions_alone():
+    categories = {
+        n: replace(c, id=None, counts=True) for n, c in SAMPLE.benchmark.categories.items()
+    }
+    flags = dict.fromkeys(("task_averaged", "abstentions_alone", "all_evidence"), True)
+    benchmark = replace(SAMPLE.benchmark, title="Other", categories=categories, **flags)
+    report = make_report(
+        lambda question: evidence(question)[:1],
+        score=lambda question: float(question.gold is None),
+        dataset=replace(SAMPLE, benchmark=benchmark),
+    )
+    assert (report.overall.judge, report.overall.task_averaged) == (10 / 64, 1 / 5)
+    assert report.overall.recall_all == sum(len(q.evidence) == 1 for q in QUESTIONS) / 64
+    text = said(reopened(report))
+    assert "abstention 10 1.0000" in text
+    assert "the mean of the categories: 0.2000" in text
+    assert "Other's official recall_all" in text
