@@ -1,0 +1,196 @@
+"""Thresholds, ceilings, baselines and comparisons, on reports made directly."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from fakes.models import SAMPLE
+from pytest_locomo import Memory
+from pytest_locomo._analysis.baseline import Baseline
+from pytest_locomo._analysis.comparison import compare
+from pytest_locomo._analysis.gate import Gates
+from pytest_locomo._benchmarks.base import Category
+from pytest_locomo._errors import SetupError
+from reports import QUESTIONS, TURNS, evidence, make_report, without_sources
+
+OLD_BASELINE = Path(__file__).parents[1] / "stored/format-1/baseline.json"
+MAIN = make_report(run="main")
+
+
+def gated(report, *, under=(), over=(), baseline=None, max_drop=None, metrics=(), **other):
+    benchmark, offline = other.get("benchmark", SAMPLE.benchmark), other.get("offline", True)
+    gates = Gates.parse(benchmark, under, over, baseline, max_drop, metrics, offline)
+    gates.apply(report, other.get("obstacle"))
+    return report.gates
+
+
+def saved(report):
+    return Baseline.model_validate_json(Baseline.of(report).model_dump_json())
+
+
+def losing(count):
+    """A search that finds another turn for the first questions."""
+    return lambda q: [TURNS[q.conversation]["D1:2"]] if q in QUESTIONS[:count] else evidence(q)
+
+
+def by_session(question):
+    return [replace(m, sources=[f"session_{m.sources[0][1]}"]) for m in evidence(question)]
+
+
+@pytest.mark.parametrize(
+    ("text", "passed"),
+    [
+        ("memories_returned=1.5", True),
+        ("Memories-Returned.p95 <= 1.5", False),
+        ("search_seconds.p50=0.01", True),
+        ("context_characters=50", False),
+        ("answer_seconds=99", False),
+    ],
+)
+def test_a_ceiling(text, passed):
+    assert gated(make_report(), over=[text])[0].passed == passed
+
+
+@pytest.mark.parametrize(
+    ("flags", "phrase"),
+    [
+        ({"over": ["2000"]}, "context_characters=2000"),
+        ({"over": ["context=1"]}, "Unknown measure"),
+        ({"over": ["search_seconds.p99=1"]}, "Unknown statistic"),
+        *(({"over": [f"search_seconds={v}"]}, "no limit") for v in ("nan", "inf", "1,500", "-1")),
+        ({"under": ["billing=0.5"]}, "Unknown category or metric"),
+        ({"under": ["temporal.task_averaged=0.5"]}, "Unknown metric"),
+        ({"metrics": ["recall"]}, "needs --locomo-baseline"),
+        ({"metrics": ["recal"], "baseline": saved(MAIN)}, "Did you mean 'recall'"),
+        ({"metrics": ["coverage"], "baseline": Baseline.read(OLD_BASELINE)}, "has no coverage"),
+    ],
+)
+def test_a_gate_that_cannot_be_meant_is_refused(flags, phrase):
+    with pytest.raises(SetupError, match=phrase):
+        gated(make_report(), **flags)
+
+
+def test_a_users_own_category_can_be_gated():
+    benchmark = replace(SAMPLE.benchmark, categories={"billing_faq": Category("billing_faq")})
+    questions = {q.id: replace(q, category="billing_faq") for q in QUESTIONS}
+    report = make_report(dataset=replace(SAMPLE, benchmark=benchmark, questions=questions))
+    checks = gated(report, under=["Billing FAQ=1", "task_averaged=1"], benchmark=benchmark)
+    assert [check.passed for check in checks] == [True, True]
+
+
+def test_a_gates_line_names_the_level_and_the_sample():
+    report = make_report(by_session)
+    report.subset = "sample: 64 of 99 questions"
+    [check] = gated(report, under=["recall=1"])
+    assert check.detail == "1.0000 by session; sample: 64 of 99 questions"
+
+
+def test_an_obstacle_or_a_mix_voids_every_gate():
+    flags = {"under": ["0"], "over": ["answer_words=99"], "baseline": saved(MAIN)}
+    report = make_report()
+    assert [check.passed for check in gated(report, **flags)] == [True] * 3
+    assert {(c.passed, c.detail) for c in gated(report, **flags, obstacle="why")} == {
+        (False, "why")
+    }
+    report.mixed = ["the code changed"]
+    assert not any(check.passed for check in gated(report, **flags))
+    with pytest.raises(SetupError, match="the code changed"):
+        Baseline.of(report)
+
+
+@pytest.mark.parametrize(
+    ("lost", "flags", "passed"),
+    [
+        (5, {}, True),
+        (6, {}, False),
+        (5, {"metrics": ["recall"]}, False),
+        (20, {"metrics": ["judge"]}, True),
+        (20, {"offline": False}, True),
+        (2, {"max_drop": "2%"}, False),
+    ],
+)
+def test_a_fall_in_retrieval_fails_though_the_verdicts_stay(lost, flags, passed):
+    [check] = gated(make_report(losing(lost)), baseline=saved(MAIN), **flags)
+    assert check.passed == passed
+
+
+def test_a_fall_is_seen_without_sources():
+    baseline = saved(make_report(lambda q: without_sources(evidence(q))))
+    report = make_report(lambda q: without_sources(losing(8)(q)))
+    [check] = gated(report, baseline=baseline)
+    assert (check.passed, check.detail.split()[0]) == (False, "coverage")
+    assert list(report.baseline.metrics) == ["coverage", "judge"]
+
+
+@pytest.mark.parametrize(
+    ("search", "why"),
+    [
+        (lambda q: without_sources(evidence(q)), "recall was not measured"),
+        (by_session, "recall is by session, and by turn in the baseline"),
+    ],
+)
+def test_recall_cannot_be_dodged_by_changing_the_sources(search, why):
+    [check] = gated(make_report(search), baseline=saved(MAIN))
+    assert (check.passed, why in check.detail) == (False, True)
+
+
+def test_a_baseline_file_has_every_score_and_no_text():
+    report = make_report(losing(3), score=lambda q: len(q.text) % 4 / 3)
+    gated(report, baseline=saved(report), metrics=["judge", "coverage", "ndcg"])
+    assert [pairing.count for pairing in report.baseline.metrics.values()] == [54] * 3
+    assert report.baseline.flips() == {}
+    text = Baseline.of(report).model_dump_json()
+    assert "bakery" not in text
+    assert "says so" not in text
+
+
+def test_part_marks_can_fall_while_every_answer_stays_correct():
+    report = make_report(score=lambda question: 0.5 if question in QUESTIONS[:9] else 1)
+    assert not gated(report, baseline=saved(MAIN))[0].passed
+
+
+def test_an_older_baseline_gates_the_verdicts_with_a_note():
+    report = make_report(lambda question: [Memory("nothing")])
+    assert gated(report, baseline=Baseline.read(OLD_BASELINE))[0].passed
+    assert "tests only judge" in " ".join(report.notes)
+
+
+def test_a_failed_baseline_has_each_categorys_change_and_the_old_answers():
+    report = make_report(score=lambda q: float(q.category not in ("temporal", "adversarial")))
+    gated(report, baseline=Baseline.of(MAIN))
+    changes = {name: row["judge"].difference for name, row in report.baseline.categories.items()}
+    assert changes == dict.fromkeys(report.categories, 0) | {"temporal": -1, "adversarial": -1}
+    assert report.baseline.answers["sample-1-adversarial-q027"] == "main says so"
+    assert report.baseline.losses == report.categories["temporal"].count
+
+
+def test_an_edited_baseline_is_named(tmp_path):
+    document = MAIN.model_dump(mode="json")
+    document["overall"]["judge"] = 0.1
+    (tmp_path / "report.json").write_text(json.dumps(document))
+    report = make_report()
+    gated(report, baseline=Baseline.read(tmp_path / "report.json"))
+    assert "overall.judge says 0.1" in report.warnings[0]
+
+
+def test_an_offline_comparison_leads_with_recall_and_keeps_the_judges_keys():
+    [found] = compare([MAIN, make_report(losing(12))])
+    assert list(found.metrics) == ["recall", "coverage", "judge"]
+    assert (found.lead.tie, found.lead.wins, found.tie, found.wins) == (False, 12, True, 0)
+    [asked] = compare([MAIN, make_report(losing(12))], ["Recall"])
+    assert (asked.metric, asked.tie, asked.p_value) == ("recall", False, 2 / 2**12)
+
+
+def test_recall_at_two_levels_is_not_compared():
+    reports = [MAIN, make_report(by_session)]
+    assert list(compare(reports)[0].metrics) == ["coverage", "judge"]
+    with pytest.raises(SetupError, match="by turn in main, and by session in r"):
+        compare(reports, ["recall"])
+
+
+def test_only_equal_questions_are_compared():
+    other = make_report()
+    other.questions[0].gold, other.questions[1].question = "Another day", "Another question?"
+    assert compare([MAIN, other])[0].count == 52
