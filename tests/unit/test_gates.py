@@ -1,6 +1,7 @@
 """Thresholds, ceilings, baselines and comparisons, on reports made directly."""
 
 import json
+import random
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from pytest_locomo import Memory
 from pytest_locomo._analysis.baseline import Baseline
 from pytest_locomo._analysis.comparison import compare
 from pytest_locomo._analysis.gate import Gates
+from pytest_locomo._analysis.regression import NoDrop
 from pytest_locomo._benchmarks.base import Category
 from pytest_locomo._errors import SetupError
 from reports import QUESTIONS, TURNS, evidence, make_report, without_sources
@@ -194,3 +196,17 @@ def test_only_equal_questions_are_compared():
     other = make_report()
     other.questions[0].gold, other.questions[1].question = "Another day", "Another question?"
     assert compare([MAIN, other])[0].count == 52
+
+
+def test_false_alarms_stay_at_five_percent_over_several_metrics():
+    """Each metric alone has about 4% here, so three that were not allowed for would have 11%."""
+    dice, metrics = random.Random(0), ("recall", "coverage", "f1")
+    report = make_report()
+    for entry in report.questions:
+        entry.recall = entry.coverage = entry.f1 = 0.5
+    gate, alarms = NoDrop(Baseline.of(report), metrics), 0
+    for _ in range(300):
+        for entry in report.questions:
+            entry.recall, entry.coverage, entry.f1 = dice.choices([0, 0.25, 0.75, 1], k=3)
+        alarms += not gate.check(report).passed
+    assert 3 <= alarms <= 18
