@@ -85,6 +85,10 @@ class Entry(Metrics):
         return "correct" if self.correct else "wrong"
 
     @property
+    def failed(self) -> bool:
+        return self.outcome in ("wrong", "error")
+
+    @property
     def judge(self) -> float | None:
         """Its part marks if it has any, and otherwise 1 or 0."""
         if self.correct is None:

@@ -94,7 +94,13 @@ def _parser() -> _Parser:
     show = command("show", "Print a run's status, failures or one question.", _runs, _files, _json)
     show.add_argument("source", metavar="RUN")
     show.add_argument("question", nargs="?", help="A question's id, or its test's.")
-    show.add_argument("--failures", action="store_true", help="Every wrong answer and error.")
+    show.add_argument("--failures", action="store_true", help="List wrong answers and errors.")
+    for name, example in (("category", "temporal"), ("cause", '"not stored"')):
+        help = f"Only the failures of this {name}, such as {example}. Repeatable."
+        show.add_argument(f"--{name}", action="append", default=[], metavar="NAME", help=help)
+    amount = show.add_mutually_exclusive_group()
+    amount.add_argument("--limit", type=int, metavar="N", help="Default: a screenful.")
+    amount.add_argument("--all", action="store_true", help="List every failure, uncut.")
 
     export = command("export", "Write a run in another format.", _runs, _files)
     export.add_argument("source", metavar="RUN")
@@ -114,6 +120,7 @@ def _parser() -> _Parser:
     audit = command("audit", "Measure a judge against a labelled file.", _files, _json)
     audit.add_argument("source", metavar="FILE", type=Path)
     audit.add_argument("--all-wrong", action="store_true", help="Label every answer wrong.")
+    audit.add_argument("--all", action="store_true", help="List every disagreement.")
     audit.option("judge", "lenient (default), strict or lexical.", default="lenient")
     audit.option("judge-model", "Default: gpt-4o-mini.")
     audit.option("judge-prompt", "A prompt of your own.", type=Path)

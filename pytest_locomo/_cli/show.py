@@ -1,12 +1,23 @@
-from argparse import Namespace
+"""``locomo show``: a run's summary, its failures, or one question."""
 
-from .._errors import SetupError
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
+
+from .._analysis.report import Report
+from .._analysis.scores import Entry
+from .._analysis.summary import CAUSES
+from .._errors import SetupError, unknown
 from .._render import terminal
 from .._render.outline import Block
+from .._render.terminal import Line
 from .._run.store import RunIsLive
-from .._text import printable
+from .._text import printable, slug
 from .output import print_json, print_lines
 from .sources import Unreported, load_report, run_folder
+
+_SCREENFUL = 34  # Lines, before the closing ones.
 
 
 def run(arguments: Namespace) -> int:
@@ -18,23 +29,92 @@ def run(arguments: Namespace) -> int:
     except Unreported as status:
         print(printable(str(status)))
         return 1
-    entries = report.questions
     if arguments.question:
-        key = arguments.question.removeprefix("locomo::test_locomo[").removesuffix("]")
-        if not (entries := [entry for entry in entries if entry.id == key]):
-            raise SetupError(f"{report.run} has no question {key!r}. --failures lists some ids.")
-        document, lines = entries[0].model_dump(mode="json"), terminal.question(report, entries[0])
-    elif arguments.failures:
-        entries = [entry for entry in entries if entry.outcome in ("wrong", "error")]
-        document = {"questions": [entry.model_dump(mode="json") for entry in entries]}
-        lines = terminal.failures(report) if entries else iter([("Nothing failed.", "good")])
+        document, lines = _question(report, arguments.question)
+    elif any(
+        (arguments.failures, arguments.category, arguments.cause, arguments.all, arguments.limit)
+    ):
+        document, lines = _failures(report, arguments)
     else:
         page = run_folder(arguments.source, arguments) / "report.html"
         where = [Block(lines=["Its page:"], command=str(page))] if page.is_file() else []
         document = report.model_dump(mode="json")
-        lines = iter([*terminal.summary(report), *terminal.render(where)])
+        lines = [*terminal.summary(report), *terminal.render(where)]
     if arguments.json:
         print_json(document)
     else:
         print_lines(lines)
     return 0
+
+
+def _question(report: Report, name: str) -> tuple[object, Iterable[Line]]:
+    key = name.removeprefix("locomo::test_locomo[").removesuffix("]")
+    for entry in report.questions:
+        if key in (entry.id, entry.source_id):
+            return entry.model_dump(mode="json"), terminal.question(report, entry)
+    raise SetupError(f"{report.run} has no question {key!r}. --failures lists some ids.")
+
+
+def _failures(report: Report, arguments: Namespace) -> tuple[object, Iterable[Line]]:
+    if arguments.limit is not None and arguments.limit < 1:
+        raise SetupError("--limit must be 1 or more.")
+    categories = {_choice("category", name, report.categories) for name in arguments.category}
+    causes = {_choice("cause", name, (*CAUSES, "error")) for name in arguments.cause}
+    failed = [
+        entry
+        for entry in report.questions
+        if entry.failed
+        and (not categories or entry.category in categories)
+        and (not causes or _cause(entry) in causes)
+    ]
+    document = {"questions": [entry.model_dump(mode="json") for entry in failed[: arguments.limit]]}
+    if not failed:
+        return document, [_nothing(report, filtered=bool(categories or causes))]
+
+    blocks: list[Block] = []
+    listed = terminal.failure_blocks(report, failed, whole=arguments.all)
+    for block in islice(listed, arguments.limit):
+        unasked = blocks and not (arguments.all or arguments.limit)
+        if unasked and len(list(terminal.render([*blocks, block]))) > _SCREENFUL:
+            break
+        blocks.append(block)
+    if len(blocks) < len(failed):
+        blocks.append(_the_rest(failed, len(blocks)))
+    return document, terminal.render(blocks)
+
+
+def _cause(entry: Entry) -> str:
+    return entry.cause or entry.outcome
+
+
+def _choice(kind: str, name: str, choices: Collection[str]) -> str:
+    """In any case and with any separator, or by a part that only one of them has."""
+    wanted = slug(name) or name
+    spelt = {choice: slug(choice) or choice for choice in choices}
+    exact = [choice for choice in choices if name == choice]
+    exact = exact or [choice for choice in choices if wanted == spelt[choice]]
+    if len(matches := exact or [choice for choice in choices if wanted in spelt[choice]]) != 1:
+        raise unknown(kind, name, choices)
+    return matches[0]
+
+
+def _nothing(report: Report, *, filtered: bool) -> Line:
+    if filtered:
+        return "No failure fits these filters.", ""
+    if not report.complete:
+        return f"INCOMPLETE: nothing failed in the {report.graded:,} graded so far.", "warn"
+    return "Nothing failed.", "good"
+
+
+def _the_rest(failed: Sequence[Entry], shown: int) -> Block:
+    def tally(names: Iterable[str]) -> str:
+        return ", ".join(f"{name} {count:,}" for name, count in Counter(names).most_common())
+
+    return Block(
+        f"Shown: {shown:,} of {len(failed):,} failures",
+        [
+            f"--cause: {tally(map(_cause, failed))}",
+            f"--category: {tally(entry.category for entry in failed)}",
+            "Narrow the list with one of these, or see more with --limit N or --all.",
+        ],
+    )

@@ -124,8 +124,10 @@ def findings(report: Report) -> list[Block]:
 
 
 def flips(report: Report) -> Iterator[Block]:
-    """The ids of the questions whose verdict changed since the baseline."""
-    changed = report.baseline.flips("judge") if report.baseline else {}
+    """The ids of the questions whose scores changed since the baseline."""
+    if not (baseline := report.baseline):
+        return
+    changed = baseline.flips("judge")
     entries = [entry for entry in report.questions if entry.id in changed]
     lines = [
         f"{category} {word} {len(ids)}: {some(ids, 3)}"
@@ -136,6 +138,11 @@ def flips(report: Report) -> Iterator[Block]:
     if causes := Counter(e.cause for e in entries if e.cause and changed[e.id] == "lost"):
         listed = ", ".join(f"{cause} {count}" for cause, count in causes.most_common())
         lines.append(f"Causes of the losses: {listed}")
+    lines += [
+        f"{name} fell on {pairing.losses:,}: {some(pairing.lost, 2)}"
+        for name, pairing in baseline.metrics.items()
+        if name != "judge" and pairing.lost
+    ]
     if lines:
         yield Block("Flips from the baseline", lines)
 

@@ -4,11 +4,15 @@ import textwrap
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
-from .._analysis.report import Entry, Report
+from .._analysis.report import Report
+from .._analysis.scores import Entry
 from .._text import printable
 from .outline import Block, describe_system, headline, outline, wrong_answer
 
 WIDTH = 80
+_CUT_AT = 140  # Two lines.
+_EVIDENCE_SHOWN = 2
+_SCORES = ("recall", "coverage", "judge", "f1")
 Line = tuple[str, str]
 """Its text and its tone."""
 
@@ -19,11 +23,27 @@ def summary(report: Report) -> Iterator[Line]:
 
 
 def failures(report: Report) -> Iterator[Line]:
-    """Those that the baseline got right come first."""
-    lost = set(report.baseline.lost) if report.baseline else set()
-    failed = [entry for entry in report.questions if entry.outcome in ("wrong", "error")]
-    failed.sort(key=lambda entry: entry.id not in lost)
-    return render(wrong_answer(entry, lost=entry.id in lost) for entry in failed)
+    failed = [entry for entry in report.questions if entry.failed]
+    return render(failure_blocks(report, failed, whole=True))
+
+
+def failure_blocks(report: Report, failed: Iterable[Entry], *, whole: bool) -> Iterator[Block]:
+    """Those that the baseline did better on come first, and then the errors."""
+    flips = report.baseline.flips() if report.baseline else {}
+    for entry in sorted(failed, key=lambda e: (flips.get(e.id) != "lost", e.outcome != "error")):
+        yield _failure(report, entry, lost=flips.get(entry.id) == "lost", whole=whole)
+
+
+def _failure(report: Report, entry: Entry, *, lost: bool, whole: bool) -> Block:
+    """A wrong answer, with the evidence that its search lacked. Unless ``whole``, it is cut."""
+    block = wrong_answer(entry, lost=lost)
+    texts = report.turns.get(entry.conversation, {})
+    lacking = [turn for turn in entry.evidence if _evidence_mark(entry, turn)]
+    shown = lacking if whole else lacking[:_EVIDENCE_SHOWN]
+    lines = [*block.lines, *(f"missed:   {turn} {texts.get(turn, '')}" for turn in shown)]
+    if not whole:
+        lines = [line if len(line) <= _CUT_AT else f"{line[:_CUT_AT]}..." for line in lines]
+    return Block(block.title, lines)
 
 
 def question(report: Report, entry: Entry) -> Iterator[Line]:
@@ -35,10 +55,12 @@ def question(report: Report, entry: Entry) -> Iterator[Line]:
         found += [f"{place + 1}.{mark} {origin}", *(f"  {ln}" for ln in memory.text.split("\n"))]
     texts = report.turns.get(entry.conversation, {})
     evidence = [
-        f"{turn}{' MISSED' if turn in (entry.missed or ()) else ''} {texts.get(turn, '')}"
+        " ".join(filter(None, [turn, _evidence_mark(entry, turn), texts.get(turn)]))
         for turn in entry.evidence
     ]
-    blocks = [wrong_answer(entry), Block("Evidence", evidence), Block("Retrieved", found)]
+    scores = [f"{name} {v:.2f}" for name in _SCORES if (v := entry.value(name)) is not None]
+    blocks = [wrong_answer(entry), Block(lines=[", ".join(scores)] if scores else [])]
+    blocks += [Block("Evidence", evidence), Block("Retrieved", found)]
     return render(block for block in blocks if block.lines)
 
 
@@ -53,6 +75,14 @@ def render(blocks: Iterable[Block]) -> Iterator[Line]:
         yield from ((line, block.tone) for text in block.lines for line in _wrap(text))
         if block.command:
             yield printable(block.command), ""
+
+
+def _evidence_mark(entry: Entry, turn: str) -> str | None:
+    if turn in (entry.not_stored or ()):
+        return "MISSED, NOT STORED"
+    if turn in entry.fact_lost:
+        return "CITED, BUT ITS FACT IS LOST"
+    return "MISSED" if turn in (entry.missed or ()) else None
 
 
 def _wrap(text: str) -> list[str]:
