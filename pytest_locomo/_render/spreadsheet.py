@@ -1,8 +1,9 @@
-"""CSV that a spreadsheet opens as text."""
+"""CSV that a spreadsheet opens as text. pandas is slow to import, so no run imports this."""
 
-import csv
-import io
 import re
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
 
 from .._analysis.report import Report
 from .._text import printable
@@ -18,15 +19,16 @@ _FORMULA = re.compile(r"\s*[=+@-]")
 
 
 def to_csv(report: Report) -> str:
-    text = io.StringIO()
-    text.write("\N{BYTE ORDER MARK}")  # Without it, Excel misreads UTF-8.
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(_COLUMNS)
     shared = {"caveat": caveat(report)}
-    for entry in report.questions:
-        fields = dict(entry) | shared
-        writer.writerow(cell(fields[name]) for name in _COLUMNS)
-    return text.getvalue()
+    rows = [dict(entry) | shared for entry in report.questions]
+    return columns_to_csv({name: [row[name] for row in rows] for name in _COLUMNS})
+
+
+def columns_to_csv(columns: Mapping[str, Sequence[object]]) -> str:
+    # Left to choose the types, pandas would write a rank of 1 as 1.0 in a column with a gap.
+    cells = {cell(name): list(map(cell, column)) for name, column in columns.items()}
+    text = pd.DataFrame(cells, dtype=object).to_csv(index=False, lineterminator="\n")
+    return "\N{BYTE ORDER MARK}" + text  # Without it, Excel misreads UTF-8.
 
 
 def cell(value: object) -> object:
