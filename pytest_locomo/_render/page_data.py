@@ -77,7 +77,7 @@ class PageData:
             "figures": {name: round(v, 3) for name, v in figures.items() if v is not None},
             "memories": entry.memories and [places[index] for index in entry.memories],
             "relevant": entry.relevant,
-            "missed": [as_written(turn) for turn in entry.missed or ()],
+            "missed": [[as_written(turn), how] for turn, how in _missed(entry).items()],
         }
 
     def _cut_memories(self, limit: int) -> list[tuple[str, str, str]]:
@@ -96,12 +96,19 @@ def _question(entry: Entry, report: Report) -> dict[str, Any]:
     texts = report.turns.get(entry.conversation, {})
     return {
         "id": as_written(entry.id),
+        "source": entry.source_id and as_written(entry.source_id),
         "conversation": as_written(entry.conversation),
         "category": as_written(entry.category),
         "question": as_written(entry.question),
         "gold": entry.gold and as_written(entry.gold),
         "evidence": [_turn(turn, texts.get(turn, "")) for turn in entry.evidence],
     }
+
+
+def _missed(entry: Entry) -> dict[str, str]:
+    """How each turn of evidence failed to come back."""
+    ways = {"missed": entry.missed, "fact lost": entry.fact_lost, "not stored": entry.not_stored}
+    return {turn: how for how, turns in ways.items() for turn in turns or ()}
 
 
 def _turn(turn: str, text: str) -> dict[str, str]:

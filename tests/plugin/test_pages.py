@@ -139,6 +139,20 @@ def test_a_memory_has_its_true_sources_and_its_evidence_marked(visit):
     assert memory.inner_text().count("Nothing new.") == 6000
 
 
+def test_evidence_says_how_it_failed_to_come_back(visit):
+    made = with_memories(("A memory", []))
+    entry = made.questions[0]
+    entry.evidence, entry.missed = ["D1:1", "D1:2", "D1:3"], ["D1:1", "D1:2"]
+    entry.not_stored, entry.fact_lost, entry.source_id = ["D1:2"], ["D1:3"], "gpt4_e47"
+    page = visit(run_page(made), "#search=gpt4_e47&open=c0-billing-q000")
+    assert shown(page) == 1
+    assert opened(page).locator("ul .tag").all_inner_texts() == [
+        "missed",
+        "not stored",
+        "fact lost",
+    ]
+
+
 def test_a_page_that_is_cut_to_size_keeps_the_evidence():
     filler = "lorem " * 200_000
     html = run_page(with_memories(*((f"{n} {filler}{SAID} {filler}", []) for n in range(5))))

@@ -3,7 +3,7 @@
 function comparedReply(question, reply, run) {
   const heading = element("h3", "", tag(reply?.outcome ?? "ungraded", reply?.outcome ?? "not asked"), inline(run));
   if (!reply) return element("article", "", heading);
-  const missed = ["Missed", reply.missed.join(", ")];
+  const missed = ["Evidence", reply.missed.map((turn) => turn.join(" ")).join(", ")];
   const article = element("article", "", heading, terms([...replyTerms(reply), missed]));
   if (reply.memories) {
     const memories = element("details", "", element("summary", "", `Memories retrieved: ${reply.memories.length}`));

@@ -9,7 +9,7 @@ function terms(pairs) {
 }
 
 function evidenceItem(turn, missed) {
-  const origin = element("p", "muted", missed && tag("bad", "missed"), inline(turn.id), " ", turn.date);
+  const origin = element("p", "muted", missed && tag("bad", missed), inline(turn.id), " ", turn.date);
   return element("li", "", origin, passage(turn.speaker + turn.said + turn.image));
 }
 
@@ -42,7 +42,7 @@ function goldTerm(question) {
 }
 
 function evidenceTerm(question, missed = []) {
-  const items = question.evidence.map((turn) => evidenceItem(turn, missed.includes(turn.id)));
+  const items = question.evidence.map((turn) => evidenceItem(turn, new Map(missed).get(turn.id)));
   return ["Evidence", items.length && element("ul", "", ...items)];
 }
 

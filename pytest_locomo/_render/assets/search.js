@@ -6,7 +6,7 @@ const sourcesOf = (index) => comparable(data.memories[index][2]).split(", ");
 function searchedText(question) {
   const said = question.replies.flatMap((reply) => (reply ? [reply.answer, reply.why, reply.cause] : []));
   const evidence = question.evidence.map((turn) => turn.said);
-  const fields = [question.id, question.category, question.question, question.gold, question.baseline?.answer];
+  const fields = [question.id, question.source, question.category, question.question, question.gold, question.baseline?.answer];
   return (question.searched ??= comparable([...fields, ...said, ...evidence].join(" ")));
 }
 
