@@ -14,7 +14,12 @@ def write_reports(report: Report, folder: Path, *, job_summary: bool = True) -> 
     write_text(folder / "report.html", page.run_page(report))
     summary = markdown.summary(report)
     write_text(folder / "summary.md", summary)
-    if job_summary and (job_page := os.environ.get("GITHUB_STEP_SUMMARY")):
+    if job_summary:
+        add_to_job_summary(summary)
+
+
+def add_to_job_summary(summary: str) -> None:
+    if job_page := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
             with Path(job_page).open("a", encoding="utf-8") as stream:
                 stream.write(f"\n{summary}")
