@@ -102,6 +102,8 @@ class Ranking:
     standings: Sequence[Standing]
     comparisons: Sequence[Comparison]
     """Every two systems, in the order in which they were given."""
+    absent: Mapping[str, str]
+    """Why each system that was meant to be ranked has no score."""
 
     @property
     def systems(self) -> list[System]:
@@ -111,7 +113,9 @@ class Ranking:
         return next(c for c in self.comparisons if {c.a, c.b} == {one.name, other.name})
 
 
-def rank(systems: Sequence[System], metrics: Sequence[str] = ()) -> Ranking:
+def rank(
+    systems: Sequence[System], metrics: Sequence[str] = (), absent: Mapping[str, str] | None = None
+) -> Ranking:
     """The systems' names must differ."""
     reports = [system.averaged for system in systems]
     names = list(dict.fromkeys(map(metric_name, metrics))) or default_metrics(reports)
@@ -130,7 +134,7 @@ def rank(systems: Sequence[System], metrics: Sequence[str] = ()) -> Ranking:
     ranks = shared_ranks(contenders or [s.name for s in ordered], ties)
     letters = tie_letters([system.name for system in ordered], ties)
     standings = [Standing(s, ranks.get(s.name), letters[s.name]) for s in ordered]
-    return Ranking(names, standings, comparisons)
+    return Ranking(names, standings, comparisons, absent or {})
 
 
 def shared_ranks(ordered: Sequence[str], ties: Mapping[str, set[str]]) -> dict[str, int]:

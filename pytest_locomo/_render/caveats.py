@@ -5,36 +5,37 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from .._analysis.comparison import shared
-from .._analysis.ranking import System
+from .._analysis.ranking import Ranking, System
 from .._analysis.report import Report
 from .._provenance import Provenance, spell
 from .._text import brief, counted
 
 _MANY_EMPTY = 0.05
 _LONGEST_WARNING = 120
-_FIRST_SENTENCE = re.compile(r"Warning:?\s*(.*?)(?:\.\s+(?=[A-Z])|\.?\Z)", re.S)
+_SENTENCE_END = re.compile(r"\.(?:\s+(?=[A-Z])|\Z)")
 
 
-def caveats(systems: Sequence[System]) -> list[str]:
+def caveats(ranking: Ranking) -> list[str]:
     """Clauses for the verdict's own sentence. One that holds for several systems stands once."""
-    holders = defaultdict(list)
+    systems, holders = ranking.systems, defaultdict(list)
     for system in systems:
         for caveat in own_caveats(system):
             holders[caveat].append(system)
     own = [f"{_named(some, systems)}: {caveat}" for caveat, some in holders.items()]
-    return [*unequal_terms(systems), *own]
+    return [*common_caveats(ranking), *own]
 
 
 def own_caveats(system: System) -> list[str]:
     found = [caveat for run in system.runs for caveat in _run_caveats(run)]
-    return list(dict.fromkeys([*system.problems, *found]))
+    return list(dict.fromkeys([*map(_first_sentence, system.problems), *found]))
 
 
-def unequal_terms(systems: Sequence[System]) -> list[str]:
-    """Why the scores are not on one scale."""
+def common_caveats(ranking: Ranking) -> list[str]:
+    """Who is missing, and why the scores are not on one scale."""
+    systems = ranking.systems
     settings = [(system.name, system.runs[0].settings) for system in systems]
     datasets = ((n, f"{s.dataset} {(s.dataset_fingerprint or '')[:6]}") for n, s in settings)
-    found = []
+    found = [f"{name} is missing: {_first_sentence(why)}" for name, why in ranking.absent.items()]
     if values := _unequal((name, judge(s)) for name, s in settings):
         found.append(f"the judges differ: {values}")
     elif values := _unequal((name, s.judge_prompt) for name, s in settings):
@@ -80,6 +81,11 @@ def differences(systems: Sequence[System]) -> list[str]:
     return lines
 
 
+def incompleteness(report: Report) -> str:
+    errors = f" and {counted(report.errors, 'error')}" if report.errors else ""
+    return f"INCOMPLETE, with {report.graded:,} of {report.selected:,} graded{errors}"
+
+
 def answerer(settings: Provenance) -> str:
     if settings.answerer != "model":
         return settings.answerer or "none"
@@ -97,8 +103,7 @@ def _params(params: dict[str, object] | None) -> str | None:
 
 def _run_caveats(report: Report) -> Iterator[str]:
     if not report.complete:
-        errors = f" and {counted(report.errors, 'error')}" if report.errors else ""
-        yield f"INCOMPLETE, with {report.graded:,} of {report.selected:,} graded{errors}"
+        yield incompleteness(report)
     if report.mismatches:
         yield f"EDITED, since {report.mismatches[0]}"
     if report.mixed:
@@ -115,8 +120,12 @@ def _run_caveats(report: Report) -> Iterator[str]:
     if (empty := searches.count([])) > _MANY_EMPTY * len(searches):
         yield f"{empty:,} of {len(searches):,} searches came back empty"
     for note in report.notes:
-        if (match := _FIRST_SENTENCE.match(note)) and not (report.mismatches and "edited" in note):
-            yield brief(match[1], _LONGEST_WARNING)
+        if note.startswith("Warning") and not (report.mismatches and "edited" in note):
+            yield _first_sentence(note.removeprefix("Warning").lstrip(": "))
+
+
+def _first_sentence(text: str) -> str:
+    return brief(_SENTENCE_END.split(text)[0], _LONGEST_WARNING)
 
 
 def _unequal(values: Iterable[tuple[str, object]]) -> str | None:

@@ -21,7 +21,7 @@ def title(ranking: Ranking) -> str:
 
 def verdict(ranking: Ranking) -> Block:
     """The claim and its caveats are one sentence, so that neither is quoted without the other."""
-    reservations = [*caveats.caveats(ranking.systems), *_bought_with_text(ranking)]
+    reservations = [*caveats.caveats(ranking), *_bought_with_text(ranking)]
     claim = _claim(ranking, "scores higher than" if reservations else "is better than")
     if not reservations:
         return Block(lines=[f"{claim}."], tone="good")

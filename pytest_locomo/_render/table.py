@@ -170,7 +170,7 @@ def _csv_columns(ranking: Ranking) -> Iterator[tuple[str, Sequence[object]]]:
         yield from _figures(ranking, f"{column.header} {column.unit}".replace(" ", "_"), column)
     for column in columns.origins(ranking):
         yield column.header.replace(" ", "_"), column.cells
-    common = caveats.unequal_terms(systems)
+    common = caveats.common_caveats(ranking)
     yield "caveats", ["; ".join([*common, *caveats.own_caveats(system)]) for system in systems]
 
 

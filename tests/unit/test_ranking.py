@@ -107,6 +107,12 @@ def test_a_caveat_stands_in_the_verdict_and_in_every_format(oddity, caveat):
         assert caveat.removeprefix("b: ").rstrip(".") in render(ranked)
 
 
+def test_a_system_without_a_score_is_named_in_every_format():
+    ranked = rank([System("a", [report("a", range(80))])], absent={"b": "No key. Set one."})
+    assert verdict(ranked).endswith("but mind this: b is missing: No key.")
+    assert all("b is missing" in render(ranked) for render in table.FORMATS.values())
+
+
 def test_the_verdict_goes_by_the_shared_questions_where_the_means_mislead():
     easy_slice = report("slice", range(30), count=50)
     assert "slice scores lower than whole" in verdict(
@@ -160,6 +166,7 @@ def test_names_stay_text_in_the_terminal_markdown_and_csv(awkward):
     assert "\x1b" not in "".join(lines(awkward))
     assert rows(awkward)[0]["system"] == "'=1+1|x"
     html = MarkdownIt().enable("table").render(table.to_markdown(awkward))
+    assert re.search(r"<code>=1\+1\|x</code></td>\s*<td[^>]*>1</td>", html)
     assert not re.search("<a |<i>|<em>|\x1b", html)
 
 
