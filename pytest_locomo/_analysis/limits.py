@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,7 +10,7 @@ from .._benchmarks.base import Benchmark
 from .._benchmarks.locomo import LOCOMO
 from .._errors import SetupError, unknown
 from .report import ABSTENTION, MEASURES, Check, Report
-from .scores import LEVELLED_METRICS, METRICS, metric_name
+from .scores import LEVELLED_METRICS, METRICS, SOURCED_METRICS, metric_name
 
 ROUNDING = 1e-9
 _TASK_AVERAGED = "task_averaged"
@@ -28,6 +29,13 @@ def level_of(report: Report, metric: str) -> str | None:
     if metric not in LEVELLED_METRICS or not report.retrieval_level:
         return None
     return "model-judged" if report.retrieval_level == "model" else f"by {report.retrieval_level}"
+
+
+def doubt_about(report: Report, metrics: Iterable[str]) -> str | None:
+    """What a gate's line must add if it rests on sources that promise more than their text has."""
+    if report.sources_overstate and not set(metrics).isdisjoint(SOURCED_METRICS):
+        return f"{report.facts_lost:.0%} of the cited evidence is not in the text"
+    return None
 
 
 @dataclass(frozen=True)
@@ -62,7 +70,8 @@ class Threshold:
             return Check(gate=gate, passed=False, detail="none of its questions were selected")
         if (value := getattr(scores, self.metric)) is None:
             return Check(gate=gate, passed=False, detail=f"{self.metric} was not measured")
-        detail = " ".join(filter(None, [f"{value:.4f}", level_of(report, self.metric)]))
+        figure = " ".join(filter(None, [f"{value:.4f}", level_of(report, self.metric)]))
+        detail = "; ".join(filter(None, [figure, doubt_about(report, [self.metric])]))
         return Check(gate=gate, passed=value >= self.minimum - ROUNDING, detail=detail)
 
 

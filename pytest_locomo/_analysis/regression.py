@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 from .._errors import SetupError
 from .._model import Question
-from .limits import ROUNDING, level_of
+from .limits import ROUNDING, doubt_about, level_of
 from .pairing import BaselineChange, Change, Paired, Pairing, pair
 from .report import Check, Report
 from .scores import FREE_METRICS, LEVELLED_METRICS, metric_name
@@ -104,10 +104,11 @@ class NoDrop:
             for name, p_value in zip(self.metrics, p_values, strict=True)
         ]
         failed = [detail for passed, detail in findings if not passed]
+        details = failed or [detail for _, detail in findings]
         return Check(
             gate=f"no drop from {self.baseline.run}",
             passed=not failed,
-            detail="; ".join(failed or [detail for _, detail in findings]),
+            detail="; ".join(filter(None, [*details, doubt_about(report, self.metrics)])),
         )
 
     def _finding(

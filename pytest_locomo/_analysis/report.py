@@ -34,6 +34,7 @@ _TOTALS = {
     *("overall", "categories", "undisputed", "abstentions"),
 }
 _MISMATCHES_NAMED = 3
+_USUAL_LOSS = 0.25  # Facts that a model wrote from LoCoMo lose 8% by turn, and 21% by session.
 
 
 class BenchmarkFacts(BaseModel):
@@ -176,6 +177,16 @@ class Report(BaseModel):
         """What to read first."""
         free = FREE_METRICS if self.offline else ()
         return [*(name for name in free if getattr(self.overall, name) is not None), "judge"]
+
+    @property
+    def facts_lost(self) -> float:
+        """Of the evidence that memories cite, the share whose fact is not in their text."""
+        cited = sum(len(e.evidence) - len(e.missed) for e in self.questions if e.missed is not None)
+        return sum(len(entry.fact_lost) for entry in self.questions) / max(cited, 1)
+
+    @property
+    def sources_overstate(self) -> bool:
+        return self.facts_lost > _USUAL_LOSS
 
     @property
     def warnings(self) -> list[str]:

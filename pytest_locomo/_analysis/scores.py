@@ -35,6 +35,8 @@ FREE_METRICS = ("recall", "coverage")
 """What an offline run is judged by first, since its answers barely follow its retrieval."""
 LEVELLED_METRICS = ("hit", "recall", "precision", "mrr", "ndcg", "recall_all")
 """Those whose meaning depends on the report's ``retrieval_level``."""
+SOURCED_METRICS = (*LEVELLED_METRICS, "session_hit", "session_recall", "session_recall_all")
+"""Those that take a memory's sources on trust."""
 _SYNONYMS = {"score": "judge"}
 
 

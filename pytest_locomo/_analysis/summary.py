@@ -69,6 +69,11 @@ def summarise(
         turns=turns,
     )
     report.add_up()
+    if report.sources_overstate:
+        report.notes.append(
+            f"Warning: {report.facts_lost:.0%} of the evidence that the memories cite is not in "
+            "their text, so recall overstates what was found. Read coverage instead."
+        )
     return report
 
 

@@ -245,6 +245,8 @@ def _recall_lines(report: Report) -> Iterator[str]:
     overall, by_turn = report.overall, report.retrieval_level == "turn"
     if by_turn and overall.session_recall is not None:
         yield f"By session, overall recall is {overall.session_recall:.4f}."
+    if lost := report.facts_lost:
+        yield f"Of the evidence that memories cite, {lost:.1%} has lost its fact in their text."
     if report.benchmark.all_evidence and overall.session_recall_all is not None:
         turns = f"{number(overall.recall_all)} by turn, " if by_turn else ""
         yield (

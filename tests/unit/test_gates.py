@@ -89,6 +89,20 @@ def test_a_gates_line_names_the_level_and_the_sample():
     assert check.detail == "1.0000 by session; sample: 64 of 99 questions"
 
 
+@pytest.mark.parametrize("source", ["D{}:{}", "session_{}"])
+def test_a_gate_on_sources_says_if_their_text_is_missing(source):
+    def search(question):
+        return [
+            Memory("nothing", sources=source.format(*t[1:].split(":"))) for t in question.evidence
+        ]
+
+    report = make_report(search)
+    flags = {"under": ["recall=1", "judge=1"], "baseline": saved(MAIN)}
+    doubt = "100% of the cited evidence is not in the text"
+    assert [doubt in check.detail for check in gated(report, **flags)] == [True, False, True]
+    assert "recall overstates" in report.warnings[0]
+
+
 def test_an_obstacle_or_a_mix_voids_every_gate():
     flags = {"under": ["0"], "over": ["answer_words=99"], "baseline": saved(MAIN)}
     report = make_report()
