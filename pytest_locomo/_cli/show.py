@@ -10,7 +10,7 @@ from .._analysis.scores import Entry
 from .._analysis.summary import CAUSES
 from .._errors import SetupError, unknown
 from .._render import terminal
-from .._render.outline import Block
+from .._render.outline import Block, origin
 from .._render.terminal import Line
 from .._run.store import RunIsLive
 from .._text import printable, slug
@@ -39,7 +39,7 @@ def run(arguments: Namespace) -> int:
         page = run_folder(arguments.source, arguments) / "report.html"
         where = [Block(lines=["Its page:"], command=str(page))] if page.is_file() else []
         document = report.model_dump(mode="json")
-        lines = [*terminal.summary(report), *terminal.render(where)]
+        lines = terminal.summary(report, *origin(report), *where)
     if arguments.json:
         print_json(document)
     else:

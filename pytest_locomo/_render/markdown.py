@@ -12,6 +12,7 @@ from .outline import (
     findings,
     flips,
     headline,
+    origin,
     score_table,
     wrong_answer,
 )
@@ -31,6 +32,7 @@ def summary(report: Report) -> str:
     blocks = [Block(lines=[describe_system(report)]), *headline(report), *findings(report)]
     blocks += [score_table(report), *reversed(details(report)), *flips(report)]
     blocks += [Block(loss.title, [brief(line) for line in loss.lines]) for loss in losses]
+    blocks += origin(report)
     heading = f"## {escape(report.benchmark.title)}: {escape(report.run)}"
     return "\n\n".join([heading, *(part for block in blocks for part in parts(block))]) + "\n"
 

@@ -159,6 +159,15 @@ def describe_system(report: Report) -> str:
     return f"{system} on {settings.dataset}; answers: {answerer}; judge: {judge}"
 
 
+def origin(report: Report) -> list[Block]:
+    """What it takes to make the run again. A result file and the first release have none."""
+    if not (report.date and report.command):
+        return []
+    commit = f", at commit {report.commit}" if report.commit else ""
+    when = f"Run on {report.date:%Y-%m-%d %H:%M %Z}{commit}, by:"
+    return [Block("Origin", [when], command=report.command)]
+
+
 def wrong_answer(entry: Entry, *, lost: bool = False) -> Block:
     lines = answer_lines(entry.question, entry.gold, entry.answer, entry.error or entry.reason)
     flip = ", lost since the baseline" if lost else ""

@@ -17,9 +17,9 @@ Line = tuple[str, str]
 """Its text and its tone."""
 
 
-def summary(report: Report) -> Iterator[Line]:
+def summary(report: Report, *closing: Block) -> Iterator[Line]:
     system = Block(lines=[f"{report.run}: {describe_system(report)}"])
-    return render([system, *headline(report), *outline(report)])
+    return render([system, *headline(report), *outline(report), *closing])
 
 
 def failures(report: Report) -> Iterator[Line]:
@@ -37,10 +37,9 @@ def failure_blocks(report: Report, failed: Iterable[Entry], *, whole: bool) -> I
 def _failure(report: Report, entry: Entry, *, lost: bool, whole: bool) -> Block:
     """A wrong answer, with the evidence that its search lacked. Unless ``whole``, it is cut."""
     block = wrong_answer(entry, lost=lost)
-    texts = report.turns.get(entry.conversation, {})
     lacking = [turn for turn in entry.evidence if _evidence_mark(entry, turn)]
     shown = lacking if whole else lacking[:_EVIDENCE_SHOWN]
-    lines = [*block.lines, *(f"missed:   {turn} {texts.get(turn, '')}" for turn in shown)]
+    lines = [*block.lines, *(f"evidence: {_evidence(report, entry, turn)}" for turn in shown)]
     if not whole:
         lines = [line if len(line) <= _CUT_AT else f"{line[:_CUT_AT]}..." for line in lines]
     return Block(block.title, lines)
@@ -53,11 +52,7 @@ def question(report: Report, entry: Entry) -> Iterator[Line]:
         mark = " EVIDENCE" if place in entry.relevant else ""
         origin = " ".join(map(str, filter(None, [memory.time, *memory.sources[:3]])))
         found += [f"{place + 1}.{mark} {origin}", *(f"  {ln}" for ln in memory.text.split("\n"))]
-    texts = report.turns.get(entry.conversation, {})
-    evidence = [
-        " ".join(filter(None, [turn, _evidence_mark(entry, turn), texts.get(turn)]))
-        for turn in entry.evidence
-    ]
+    evidence = [_evidence(report, entry, turn) for turn in entry.evidence]
     scores = [f"{name} {v:.2f}" for name in _SCORES if (v := entry.value(name)) is not None]
     blocks = [wrong_answer(entry), Block(lines=[", ".join(scores)] if scores else [])]
     blocks += [Block("Evidence", evidence), Block("Retrieved", found)]
@@ -75,6 +70,11 @@ def render(blocks: Iterable[Block]) -> Iterator[Line]:
         yield from ((line, block.tone) for text in block.lines for line in _wrap(text))
         if block.command:
             yield printable(block.command), ""
+
+
+def _evidence(report: Report, entry: Entry, turn: str) -> str:
+    text = report.turns.get(entry.conversation, {}).get(turn)
+    return " ".join(filter(None, [turn, _evidence_mark(entry, turn), text]))
 
 
 def _evidence_mark(entry: Entry, turn: str) -> str | None:

@@ -20,7 +20,7 @@ def test_failures_fill_a_screen_unless_more_are_asked_for(project, failing):
     result = project.cli("show", failing, "--failures")
     assert len(result.outlines) < 45
     assert f"Shown: {len(listed(result))} of 64 failures" in result.outlines
-    assert "missed: D1:3 [2024-03-04] Ines: The bakery is on" in project.said(result)
+    assert "evidence: D1:3 MISSED [2024-03-04] Ines: The bakery is on" in project.said(result)
     assert len(listed(project.cli("show", failing, "--failures", "--limit=20"))) == 20
     assert len(listed(project.cli("show", failing, "--failures", "--all"))) == 64
     assert len(project.cli_json("show", failing, "--failures")["questions"]) == 64

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from pytest_locomo._analysis.report import Report
 from pytest_locomo._analysis.summary import summarise
 from pytest_locomo._errors import SetupError
 from pytest_locomo._model import Record
-from pytest_locomo._render import terminal
+from pytest_locomo._render import markdown, terminal
 from pytest_locomo._render.outline import caveat
 from reports import QUESTIONS, TURNS, evidence, make_report, without_sources
 
@@ -145,6 +146,15 @@ def test_a_memory_that_lost_only_its_fact_is_not_retrieved():
     street = make_report(search, score=lambda question: 0).questions[1]
     assert (street.recall, street.fact_lost) == (1, ["D1:3"])
     assert street.cause == "evidence not retrieved"
+
+
+def test_the_job_summary_says_how_to_make_the_run_again():
+    report = make_report()
+    assert "Origin" not in markdown.summary(report)
+    report.date, report.commit = datetime(2026, 1, 2, 3, 4, tzinfo=UTC), "abc1234"
+    report.command = "pytest -k 'a or b'"
+    ending = "2026-01-02 03:04 UTC, at commit abc1234, by:\n\n` pytest -k 'a or b' `\n"
+    assert markdown.summary(reopened(report)).endswith(ending)
 
 
 def test_what_was_not_stored_is_the_cause():
