@@ -1,0 +1,43 @@
+"""Verdicts and part marks, as result files spell them."""
+
+import re
+from statistics import fmean
+
+from .._text import well_formed
+
+_WORDS = {
+    **dict.fromkeys(("true", "yes", "y", "correct", "right", "pass", "passed"), 1.0),
+    **dict.fromkeys(("false", "no", "n", "incorrect", "wrong", "fail", "failed"), 0.0),
+    **dict.fromkeys(("partial", "partially correct", "partly correct", "half"), 0.5),
+}
+_UNDECIDED = ("", "null", "none", "nan", "n/a", "na", "-", "error", "skipped", "unknown")
+
+
+def as_text(value: object) -> str:
+    parts = value if isinstance(value, list) else [] if value is None else [value]
+    return well_formed(", ".join(map(str, parts))).strip()
+
+
+def read_grades(value: object) -> tuple[float, ...]:
+    """One for each time that the answer was judged. Raises ValueError with what is no grade."""
+    values = list(value.values()) if isinstance(value, dict) else value
+    words = (as_text(each).lower() for each in (values if isinstance(values, list) else [values]))
+    return tuple(_grade(word) for word in words if word not in _UNDECIDED)
+
+
+def _grade(word: str) -> float:
+    if (plain := re.sub(r"[\s_-]+", " ", word).strip(" .")) in _WORDS:
+        return _WORDS[plain]
+    if number := re.fullmatch(r"(\d*[.,]?\d+(?:e-\d+)?)\s*(%?)", word):
+        grade = float(number[1].replace(",", ".")) / (100 if number[2] else 1)
+        if grade <= 1:
+            return grade
+    raise ValueError(word)
+
+
+def combined(grades: tuple[float, ...]) -> float | None:
+    """The majority of verdicts, of which a tie is none, or else the mean of part marks."""
+    if any(0 < grade < 1 for grade in grades):
+        return fmean(grades)
+    lead = 2 * sum(grades) - len(grades)
+    return float(lead > 0) if lead else None
