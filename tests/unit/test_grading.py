@@ -98,10 +98,15 @@ def test_a_date_is_right_only_on_its_day(gold, other, spelling):
     assert judged("When?", f"{gold:%d %B %Y}", other.strftime(spelling)) == (gold == other)
 
 
-@given(PHRASES.filter(bool), PHRASES | st.text())
-def test_the_lexical_judge_takes_any_text_and_accepts_the_gold(gold, answer):
-    assert judged("What?", gold, answer) in (True, False)
+@given(
+    PHRASES.filter(lambda text: any(map(str.isalnum, text))),
+    st.text(st.characters(categories=["P", "S", "Z", "C"])),
+)
+def test_the_lexical_judge_accepts_the_gold_and_no_text_without_its_words(gold, noise):
     assert judged("What?", gold, gold)
+    assert judged("What?", gold, f"{gold.upper()}.")
+    assert not judged("What?", gold, noise)
+    assert not judged("What?", gold, f"{noise} a zeppelin")
 
 
 def marked(gold, answer, **known):
