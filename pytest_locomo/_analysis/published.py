@@ -1,34 +1,83 @@
 """A report from someone else's result file."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from statistics import fmean
 
 from .._benchmarks.base import Dataset
 from .._grading import overlap
 from .._inputs.answers import AnswerFile
 from .._model import Question, Record
 from .._provenance import Provenance
+from .._text import brief, counted
 from .report import Report, Rows
 from .summary import summarise
 
 
 def score_file(file: AnswerFile, dataset: Dataset, disputed: Collection[str] | None) -> Report:
+    file = _without_unjudged_extras(file, dataset)
+
     def record(question: Question) -> Record:
         if (given := file.answers.get(question.id)) is None:
             return Record(question=question)
         return Record(
             question=question,
-            answer=given.text,
+            answer=given.text if given.answered else None,
             correct=given.correct,
+            score=given.score,
             votes=given.votes,
-            **overlap.scores(question, given.text),
+            **(overlap.scores(question, given.text) if given.answered else {}),
         )
 
     provenance = dataset.provenance | Provenance(answerer="file", answers=file.name, judge="file")
     report = summarise(file.name, dataset, list(map(record, file.expected)), provenance, disputed)
     report.rows = Rows.of(file)
-    if not report.graded:
-        report.notes.append(
+    # The benchmark's own notes say how a run is judged, and these verdicts are the file's.
+    kept = [note for note in report.notes if note not in dataset.benchmark.notes]
+    report.notes = [*kept, *file.notes, *_notes(file)]
+    return report
+
+
+def _without_unjudged_extras(file: AnswerFile, dataset: Dataset) -> AnswerFile:
+    """Many harnesses answer every question, and judge only those that count in overall."""
+    counting = {q.id: q for q in file.expected if dataset.benchmark.counts(q)}
+    judged = {key for key, given in file.answers.items() if given.score is not None}
+    extras = file.answers.keys() - counting.keys()
+    if not (extras and judged) or extras & judged:
+        return file
+    note = f"Left out {counted(len(extras), 'answer')} with no verdict and no part in overall."
+    return replace(
+        file,
+        answers={key: given for key, given in file.answers.items() if key in counting},
+        expected=list(counting.values()),
+        notes=[*file.notes, note],
+    )
+
+
+def _notes(file: AnswerFile) -> Iterator[str]:
+    scores = {key: given.score for key, given in file.answers.items() if given.score is not None}
+    if not scores:
+        yield (
             "The file has no verdicts. Name their field with --verdict-field, "
             "or judge the answers with pytest --locomo-answers."
         )
-    return report
+    elif undecided := [key for key in file.answers if key not in scores]:
+        yield (
+            f"Warning: left out of every count, with an empty or tied verdict: "
+            f"{counted(len(undecided), 'row')} ({brief(', '.join(undecided))})."
+        )
+    if not any(given.answered for given in file.answers.values()):
+        yield "No answers were found, so there is no F1 or BLEU. Name them with --answer-field."
+    if any(0 < score < 1 for score in scores.values()):
+        yield "The file gives part marks. The judge column is their mean."
+    if differing := {q.id for q, given in file.repeats if given.score != scores.get(q.id)}:
+        yield (
+            f"Warning: for {counted(len(differing), 'question')} an extra row has another verdict, "
+            "and the first row counts. If these are several runs, use locomo compare."
+        )
+    means = [m for key in scores if (m := file.answers[key].item_mean) is not None]
+    if means and len(means) == len(scores) and abs(fmean(means) - fmean(scores.values())) > 5e-5:
+        yield (
+            f"These are the file's own scores. From its marks for each rubric item, overall is "
+            f"{fmean(means):.4f}: BEAM's script used to round a mark of 0.5 down."
+        )

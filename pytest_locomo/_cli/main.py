@@ -58,7 +58,7 @@ def _parser() -> _Parser:
         return subparser
 
     score = command("score", "Print the table for a result file.", _runs, _files, _json)
-    score.add_argument("source", metavar="FILE")
+    score.add_argument("sources", metavar="FILE", nargs="+", help="Several are one result.")
     score.option("errata", "Also score without these disputed questions.", type=Path)
 
     compare = command("compare", "Compare runs or result files.", _runs, _files, _json)

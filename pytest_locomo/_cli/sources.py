@@ -2,16 +2,18 @@
 
 import json
 from argparse import Namespace
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from .._analysis.report import FILE_NAME, Report
 from .._benchmarks.base import Dataset
 from .._errors import SetupError
-from .._files import read_json, read_text
+from .._files import read_bytes, read_json
 from .._inputs.answers import AnswerFile, Fields, read_answers
 from .._inputs.errata import read_errata
 from .._inputs.locate import load_dataset
+from .._run.store import FILE_NAME as STORE_FILE
 from .._run.store import Store
 from .._text import counted
 
@@ -32,6 +34,8 @@ def load_report(source: str, arguments: Namespace) -> Report:
             f"{source!r} is neither a file nor a run in {arguments.report_dir}. "
             "Check the name, or give --report-dir."
         )
+    if folder == path and not (folder / STORE_FILE).exists():
+        return score_files([path], arguments)
     with Store(folder) as store:
         selected = counted(len(store.fact("selected") or ()), "question")
         graded = len(store.questions_with("judge"))
@@ -46,22 +50,27 @@ def run_folder(source: str, arguments: Namespace) -> Path:
     return named if named.is_dir() or not Path(source).is_dir() else Path(source)
 
 
-def load_answers(path: Path, arguments: Namespace) -> tuple[AnswerFile, Dataset]:
-    dataset = load_dataset(arguments.dataset, [Path.cwd()])
+def load_answers(
+    paths: Path | Sequence[Path], arguments: Namespace, *, verdicts_alone: bool = False
+) -> tuple[AnswerFile, Dataset]:
+    dataset = load_dataset(arguments.dataset, [Path.cwd()], arguments.questions)
     fields = Fields(arguments.question_field, arguments.answer_field, arguments.verdict_field)
-    return read_answers(path, dataset, fields), dataset
+    return read_answers(paths, dataset, fields, verdicts_alone=verdicts_alone), dataset
+
+
+def score_files(paths: Sequence[Path], arguments: Namespace) -> Report:
+    from .._analysis.published import score_file
+
+    file, dataset = load_answers(paths, arguments, verdicts_alone=True)
+    errata = getattr(arguments, "errata", None)
+    return score_file(file, dataset, read_errata(errata, dataset) if errata else None)
 
 
 def _from_file(path: Path, arguments: Namespace) -> Report:
     with suppress(ValueError, RecursionError):
-        match json.loads(read_text(path)):
+        match json.loads(read_bytes(path)):
             case ({"format": _, "overall": _} as document) | {"locomo": {"format": _} as document}:
                 return Report.load(document, path)
             case {"kind": "baseline"}:
                 raise SetupError(f"{path} is a baseline, with no answers. Name its run instead.")
-
-    from .._analysis.published import score_file
-
-    file, dataset = load_answers(path, arguments)
-    errata = getattr(arguments, "errata", None)
-    return score_file(file, dataset, read_errata(errata, dataset) if errata else None)
+    return score_files([path], arguments)

@@ -1,137 +1,222 @@
 """Other people's answers and verdicts, joined to the dataset."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from statistics import fmean
 
 from .._benchmarks.base import Dataset
 from .._errors import SetupError
-from .._model import ADVERSARIAL, Question
-from .._text import brief, well_formed
-from .joining import QuestionIndex, first_free
-from .rows import Row, field_name, read_rows
+from .._files import read_bytes
+from .._model import PASS_MARK, Question
+from .._text import brief, counted
+from .fields import QUESTION_FIELDS, Columns
+from .fields import Fields as Fields
+from .folders import files_in, is_folder
+from .grades import combined
+from .joining import ID_FIELDS, Match, QuestionIndex, first_free
+from .rows import Row, field_name, no_rows, parse_rows
 
-_QUESTION_FIELDS = ("question", "query")
-_ANSWER_FIELDS = ("response", "generated_answer", "prediction", "predicted_answer", "hypothesis")
-_GOLD_FIELDS = ("gold", "golden_answer", "gold_answer")
-_VERDICT_FIELDS = ("llm_score", "grade", "llm_judgments", "correct", "is_correct", "verdict")
-_VERDICTS = {
-    **dict.fromkeys(("1", "true", "yes", "y", "correct", "right", "pass", "passed"), True),
-    **dict.fromkeys(("0", "false", "no", "n", "incorrect", "wrong", "fail", "failed"), False),
-}
-
-
-@dataclass(frozen=True)
-class Fields:
-    """The user's names for a file's fields. None is found unaided."""
-
-    question: str | None = None
-    answer: str | None = None
-    verdict: str | None = None
+_WITHOUT_A_QUESTION = (
+    *("hypothesis", "response", "llm_response", "prediction", "predicted_answer"),
+    *("generated_answer", "is_correct", "llm_score", "llm_judge_score", "qa_index"),
+)
+"""What tells a row from the rest, in a file whose rows have neither a question nor its id."""
+_RESULT_SUFFIXES = {".json", ".jsonl", ".csv", ".tsv", ".xlsx"}
 
 
 @dataclass(frozen=True, slots=True)
 class GivenAnswer:
     text: str
-    votes: tuple[bool, ...]
+    grades: tuple[float, ...] = ()
+    answered: bool = True
+    """False where the file has only the verdict."""
+    item_mean: float | None = None
+    """The mean of its rubric items' marks, where the file lists them."""
+
+    @property
+    def score(self) -> float | None:
+        return combined(self.grades)
 
     @property
     def correct(self) -> bool | None:
-        """The majority. A tie is no verdict."""
-        lead = 2 * sum(self.votes) - len(self.votes)
-        return lead > 0 if lead else None
+        return None if (score := self.score) is None else score >= PASS_MARK
+
+    @property
+    def votes(self) -> tuple[bool, ...]:
+        return tuple(grade >= PASS_MARK for grade in self.grades)
 
 
-@dataclass(frozen=True)
+@dataclass
 class AnswerFile:
     name: str
-    answers: dict[str, GivenAnswer]
-    expected: list[Question]
-    """Ids 1 to 4, and the adversarial questions if the file answers any."""
-    extra: list[str]
+    answers: dict[str, GivenAnswer] = field(default_factory=dict)
+    expected: list[Question] = field(default_factory=list)
+    """The questions that count in overall, and the others too if the file answers any."""
+    extra: list[str] = field(default_factory=list)
     """The rows for a question that already had one."""
-    unmatched: list[str]
+    repeats: list[tuple[Question, GivenAnswer]] = field(default_factory=list)
+    """What those rows say."""
+    unmatched: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     @property
     def missing(self) -> list[str]:
         return [question.id for question in self.expected if question.id not in self.answers]
 
 
-def read_answers(path: Path, dataset: Dataset, fields: Fields) -> AnswerFile:
-    question_fields = (field_name(fields.question),) if fields.question else _QUESTION_FIELDS
-    rows = read_rows(path, question_fields, "Name that field with --question-field.")
-    question_field = _choose(path, rows, "question", fields.question, _QUESTION_FIELDS)
-    answer_field = _answer_field(path, rows, fields.answer)
-    verdict_field = _choose(path, rows, "verdict", fields.verdict, _VERDICT_FIELDS)
+class _NoResults(SetupError):
+    """Among several files, one such is passed over: it is a summary or a log."""
 
+
+def read_answers(
+    paths: Path | Sequence[Path], dataset: Dataset, fields: Fields, *, verdicts_alone: bool = False
+) -> AnswerFile:
+    """Several files, or a folder of them, are one result. They may split it in any way."""
+    named = [paths] if isinstance(paths, Path) else list(dict.fromkeys(paths))
+    more = f" and {len(named) - 1} more" if len(named) > 1 else ""
+    result = AnswerFile(named[0].absolute().name + more)
+    files = dict(_files(named))
     index = QuestionIndex(dataset)
-    answers: dict[str, GivenAnswer] = {}
-    extra, unmatched = [], []
-    for row in rows:
-        asked = _text(row.get(question_field))
-        candidates = index.candidates(row, asked)
-        if question := first_free(candidates, answers):
-            if (answer := row.get(answer_field)) is not None:
-                votes = _votes(row.get(verdict_field), f"{path}, {row.place}")
-                answers[question.id] = GivenAnswer(_text(answer), votes)
-        elif candidates:
-            extra.append(f"{row.place}: {brief(asked, 80)}")
-        else:
-            unmatched.append(f"{row.place}: {brief(asked, 80)}")
-    if answers and not any(answer.text for answer in answers.values()):
-        raise SetupError(f"Every {answer_field!r} in {path} is empty. Check --answer-field.")
-    if not answers:
-        raise SetupError(
-            f"No row of {path} answers a question of the dataset {dataset.name!r}. "
-            f"Name the dataset that it was made from, and check its {question_field!r} field."
+    passed_over: list[_NoResults] = []
+    for path, read in files.items():
+        try:
+            _add_file(result, _File(path, read(), fields, len(files) > 1), index, dataset)
+        except _NoResults as error:
+            passed_over.append(error)
+    if not result.answers:
+        raise passed_over[0] if passed_over else SetupError(f"{named[0]} holds no result files.")
+    if not verdicts_alone:
+        result.answers = {key: given for key, given in result.answers.items() if given.answered}
+        if not result.answers:
+            raise SetupError(f"{result.name} has no answers. Name their field with --answer-field.")
+    if passed_over:
+        result.notes.append(
+            f"Passed over {counted(len(passed_over), 'file')} with no results. "
+            f"First: {str(passed_over[0]).split('. ')[0]}."
         )
-    adversarial = any(dataset.questions[key].category == ADVERSARIAL for key in answers)
-    expected = [q for q in dataset.questions.values() if adversarial or q.category != ADVERSARIAL]
-    return AnswerFile(path.name, answers, expected, extra, unmatched)
+    counts = dataset.benchmark.counts
+    everything = not all(counts(dataset.questions[key]) for key in result.answers)
+    result.expected = [q for q in dataset.questions.values() if everything or counts(q)]
+    result.notes = list(dict.fromkeys(result.notes))
+    return result
 
 
-def _choose(
-    path: Path, rows: Sequence[Row], role: str, given: str | None, usual: Sequence[str]
-) -> str | None:
-    for name in [field_name(given)] if given else usual:
-        if any(row.get(name) is not None for row in rows):
-            return name
-    if given:
-        raise _no_such_field(path, rows, role, f"has no field {given!r}")
-    return None
+def _files(paths: Sequence[Path]) -> Iterator[tuple[Path, Callable[[], bytes]]]:
+    for path in paths:
+        if is_folder(path):
+            yield from (f for f in files_in(path).items() if _RESULT_SUFFIXES & {*f[0].suffixes})
+        else:
+            yield path, partial(read_bytes, path)
 
 
-def _answer_field(path: Path, rows: Sequence[Row], given: str | None) -> str:
-    # "answer" is the gold in Mem0's files, and the prediction in those that name the gold apart.
-    has_gold = any(name in row.fields for row in rows for name in _GOLD_FIELDS)
-    usual = (*_ANSWER_FIELDS, "answer") if has_gold else _ANSWER_FIELDS
-    if found := _choose(path, rows, "answer", given, usual):
-        return found
-    raise _no_such_field(path, rows, "answer", "does not show which field is the system's answer")
+class _File:
+    def __init__(self, path: Path, data: bytes, fields: Fields, one_of_several: bool) -> None:
+        self.path = path
+        self._prefix = f"{path.name}, " if one_of_several else ""
+        marks = (field_name(fields.question),) if fields.question else QUESTION_FIELDS + ID_FIELDS
+        self.rows = parse_rows(data, path, marks)
+        if not (self.rows or fields.question):
+            self.rows = parse_rows(data, path, _WITHOUT_A_QUESTION)
+        if not self.rows:
+            raise _NoResults(no_rows(path, marks[0], "Name that field with --question-field."))
+        self.columns = Columns(self.rows, path, fields)
+        self.asked = self.columns.questions()
 
+    def describe(self, number: int) -> str:
+        row = self.rows[number]
+        label = self.asked[number] or next(filter(None, map(row.get, ID_FIELDS)), "")
+        return f"{self._prefix}{row.place}: {brief(str(label), 80)}"
 
-def _no_such_field(path: Path, rows: Sequence[Row], role: str, problem: str) -> SetupError:
-    names = brief(", ".join(filter(None, rows[0].fields)))
-    return SetupError(f"{path} {problem}. Give --{role}-field one of: {names}.")
-
-
-def _text(value: object) -> str:
-    parts = value if isinstance(value, list) else [] if value is None else [value]
-    return well_formed(", ".join(map(str, parts))).strip()
-
-
-def _votes(value: object, place: str) -> tuple[bool, ...]:
-    values = list(value.values()) if isinstance(value, dict) else value
-    votes = []
-    for vote in values if isinstance(values, list) else [values]:
-        word = _text(vote).lower()
-        if word in ("", "null", "none", "nan", "n/a", "na"):
-            continue
-        whole, _, fraction = word.replace(",", ".").partition(".")
-        if whole not in _VERDICTS or fraction.strip("0"):
-            raise SetupError(
-                f"{place}: {brief(word, 40)!r} is not a verdict. Use 1 or 0, true or false, "
-                "correct or wrong, or name another field with --verdict-field."
+    def given(self, matches: Sequence[Match], part_marks: bool) -> list[GivenAnswer | None]:
+        """None for a row that was never answered."""
+        golds = [match.candidates[0].gold if match.candidates else None for match in matches]
+        answers, grades = self.columns.answers(golds), self.columns.grades(part_marks=part_marks)
+        if answers is None and not any(grades):
+            error = self.columns.ask("answer", "does not show which field is the system's answer")
+            raise _NoResults(error)
+        return [
+            GivenAnswer(text or "", marks, text is not None, _item_mean(row))
+            if text is not None or marks
+            else None
+            for row, text, marks in zip(
+                self.rows, answers or [None] * len(grades), grades, strict=True
             )
-        votes.append(_VERDICTS[whole])
-    return tuple(votes)
+        ]
+
+
+def _add_file(result: AnswerFile, file: _File, index: QuestionIndex, dataset: Dataset) -> None:
+    matches = index.join(file.rows, file.asked, file.path)
+    if not any(match.candidates for match in matches):
+        raise _NoResults(
+            f"No row of {file.path} answers a question of the dataset {dataset.name!r}. Name the "
+            "dataset that it was made from, as in --dataset longmemeval-s or beam-100k, and check "
+            "its 'question' or 'question_id' field."
+        )
+    answers = file.given(matches, dataset.benchmark.part_marks)
+    for number, (question, first) in enumerate(_assign(file.rows, matches, answers, dataset)):
+        given = answers[number]
+        if question is None:
+            result.unmatched.append(file.describe(number))
+        elif given and not (first and _merge(result.answers, question.id, given)):
+            result.extra.append(file.describe(number))
+            result.repeats.append((question, given))
+    result.notes += file.columns.notes
+    if reworded := [n for n, match in enumerate(matches) if match.reworded]:
+        result.notes.append(
+            f"Joined {counted(len(reworded), 'row')} by index, since the wording differs from the "
+            f"dataset's. First: {file.describe(reworded[0])}"
+        )
+
+
+def _assign(
+    rows: Sequence[Row],
+    matches: Sequence[Match],
+    answers: Sequence[GivenAnswer | None],
+    dataset: Dataset,
+) -> Iterator[tuple[Question | None, bool]]:
+    """Each row's question, and whether it is the file's first row for it."""
+    counts = dataset.benchmark.counts
+    # A second row is for the question's adversarial twin only if the file has other such rows.
+    everything = len(rows) == len(dataset.questions) and len({row.collection for row in rows}) == 1
+    everything |= any(match.candidates and not counts(match.candidates[0]) for match in matches)
+    taken: set[str] = set()
+    lists: dict[tuple[str, GivenAnswer | None], str] = {}
+    for row, match, given in zip(rows, matches, answers, strict=True):
+        if not match.candidates:
+            yield None, False
+            continue
+        likeliest = match.candidates[0]
+        open_to_it = [q for q in match.candidates if everything or counts(q)]
+        # Some files list each row once by category and once more in a list of all.
+        first_list = lists.setdefault((likeliest.id, given), row.collection)
+        copied = first_list != row.collection and len({q.conversation for q in open_to_it}) == 1
+        question = None if copied else first_free(open_to_it, taken)
+        if question and given:
+            taken.add(question.id)
+        yield question or likeliest, question is not None
+
+
+def _merge(answers: dict[str, GivenAnswer], key: str, given: GivenAnswer) -> bool:
+    """Whether it adds something. One file may have the answers, and another their verdicts."""
+    known = answers.get(key)
+    if known is None:
+        answers[key] = given
+    elif given.answered and not known.answered and given.score in (None, known.score):
+        answers[key] = replace(known, text=given.text, answered=True)
+    elif given.grades and not known.grades and (not given.answered or given.text == known.text):
+        answers[key] = replace(given, text=known.text, answered=known.answered)
+    else:
+        return False
+    return True
+
+
+def _item_mean(row: Row) -> float | None:
+    """BEAM's script stores each item's mark beside the question's score."""
+    match row.get("llm_judge_responses"):
+        case [_, *_] as items if all(isinstance(item, dict) for item in items):
+            marks = [item.get("score") for item in items]
+            if all(isinstance(mark, int | float) for mark in marks):
+                return fmean(marks)
+    return None

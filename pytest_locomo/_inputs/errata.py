@@ -5,16 +5,20 @@ from pathlib import Path
 from .._benchmarks.base import Dataset
 from .._errors import SetupError
 from .._text import counted
+from .grades import as_text
 from .joining import QuestionIndex, first_free
 from .rows import field_name, read_rows
 
 
 def read_errata(path: Path, dataset: Dataset) -> frozenset[str]:
-    index = QuestionIndex(dataset)
+    rows = read_rows(path, ["question"], "Name a field 'question'.")
+    matches = QuestionIndex(dataset).join(
+        rows, [as_text(row.get("question")) for row in rows], path
+    )
     disputed: set[str] = set()
     unmatched = []
-    for row in read_rows(path, ["question"], "Name a field 'question'."):
-        candidates = index.candidates(row, str(row.get("question")))
+    for row, match in zip(rows, matches, strict=True):
+        candidates = match.candidates
         if not candidates:
             unmatched.append(row.place)
         # A wrong citation leaves the gold answer standing.

@@ -1,64 +1,222 @@
-"""Finding the dataset's question that a row is about."""
+"""Finding the dataset's question that each row is about."""
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Container
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from pathlib import Path
 
 from .._benchmarks.base import Dataset
-from .._model import ADVERSARIAL, CATEGORY_IDS, Question, question_number
-from .rows import Row
+from .._model import Question, marking, question_number
+from .grades import as_text
+from .rows import Row, field_name
 
-_CONVERSATION_FIELDS = ("conversation", "conversation_id", "conv_id", "conv", "sample_id")
-_NUMBERED = re.compile(r"locomo_(\d{1,9})_qa(\d{1,9})")
+ID_FIELDS = ("question_id", "qid", "qa_id", "query_id")
+_PLACES = tuple(f"{a}_{b}" for a in ("conversation", "conv", "sample") for b in ("idx", "index"))
+_CONVERSATION_FIELDS = (
+    *("conversation", "conversation_id", "conv_id", "conv", "sample_id", "user_id", "owner"),
+    *(*_PLACES, "sample", "chat_id", "case_id"),
+)
+_CATEGORY_FIELDS = ("category", "category_id", "question_type", "ability")
+_INDEX_FIELD = re.compile(r"(?:(?:qa|q|question)_)?(?:index|idx|number|num|no|id)|qid|qidx")
+_NUMBERED = re.compile(r"(.*\d)[\s_:#/-]*(?:qa?|question|[_:#/-])[_-]?(\d{1,9})", re.I)
+"""An id such as locomo_0_qa3 or conv-26:3."""
+_POSITION = "the row's position"
+_NEARLY_ALL = 0.9
+_ALIKE = 0.7
+
+_Count = tuple[str, str, int]
+"""A way of numbering questions: the field, what it counts, and the number it starts at."""
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    candidates: list[Question]
+    """Likeliest first. There are several where the dataset repeats a question."""
+    reworded: bool = False
+
+
+def first_free(candidates: list[Question], taken: Container[str]) -> Question | None:
+    """A question that the dataset repeats takes its rows in order."""
+    return next((question for question in candidates if question.id not in taken), None)
 
 
 class QuestionIndex:
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
         self._conversations = list(dataset.conversations)
+        self._by_id: dict[str, list[Question]] = defaultdict(list)
         self._by_text: dict[str, list[Question]] = defaultdict(list)
-        # Most files leave adversarial questions out, so those come last among equals.
-        for question in sorted(dataset.questions.values(), key=lambda q: q.category == ADVERSARIAL):
+        self._numbers: dict[str, dict[str, int]] = {}
+        self._by_number: dict[tuple[str, int], list[Question]] = defaultdict(list)
+        seen: Counter[tuple[str, ...]] = Counter()
+        for question in dataset.questions.values():
+            for key in {question.id, marking(question).source_id or question.id}:
+                self._by_id[key].append(question)
             self._by_text[_plain(question.text)].append(question)
+            numbers = self._numbers[question.id] = {"conversation": question_number(question.id)}
+            scopes = {"dataset": ("",), "category": (question.conversation, question.category)}
+            if dataset.benchmark.counts(question):
+                scopes |= {"counted": (question.conversation,), "all counted": ("",)}
+            for name, scope in scopes.items():
+                numbers[name] = seen[(name, *scope)]
+                seen[(name, *scope)] += 1
+            for name, number in numbers.items():
+                self._by_number[name, number].append(question)
 
-    def candidates(self, row: Row, text: str) -> list[Question]:
-        """The questions that the row may be about, likeliest first."""
-        if text in self._dataset.questions:
-            return [self._dataset.questions[text]]
-        identifier = str(row.get("question_id") or row.get("id") or "")
-        numbered = _NUMBERED.fullmatch(identifier)
-        named = (row.get(name) for name in _CONVERSATION_FIELDS)
-        labels = (*named, numbered and numbered[1], *row.keys[-1:])
-        conversation = next(filter(None, map(self._conversation, labels)), None)
+    def join(self, rows: Sequence[Row], texts: Sequence[str], path: Path) -> list[Match]:
+        """By id, else by wording, else by an index that the file's other rows bear out."""
+        found = [self._by_id_or_text(row, text) for row, text in zip(rows, texts, strict=True)]
+        counts = self._counts(rows, found) if any(texts) else self._assumed_counts(rows)
+        homes = _homes(rows, found)
+        matches = []
+        for row, text, candidates in zip(rows, texts, found, strict=True):
+            if candidates:
+                exact = [q for q in self._indexed(row, counts, explicit=True) if q in candidates]
+                matches.append(Match(exact[:1] if len(set(exact)) == 1 else candidates))
+            else:
+                home = self._home(row, None if text else path) or homes.get(row.collection)
+                matches.append(self._by_index(row, text, counts, home))
+        return matches
 
-        def likelihood(question: Question) -> tuple[bool, bool, bool]:
-            return (
-                question.id == identifier,
-                bool(numbered and int(numbered[2]) == question_number(question.id)),
-                str(row.get("category")) == str(CATEGORY_IDS[question.category]),
-            )
+    def _by_id_or_text(self, row: Row, text: str) -> list[Question]:
+        same_text = self._by_text.get(_plain(text), []) if text else []
+        labels = (*(row.get(name) for name in (*ID_FIELDS, "id", "source_id")), *row.keys[-1:])
+        for label in (text, *map(as_text, labels)):
+            # A plain number may be the file's own count, so the wording has to agree with it.
+            named = self._by_id.get(label, [])
+            if len(named) == 1 and (named[0] in same_text or not same_text):
+                return named
+        home = self._home(row, None)
+        matches = [question for question in same_text if question.conversation == home]
+        if not matches and not self._names_another(row, same_text):
+            matches = same_text
+        stated = self._categories(row)
+        matches = [question for question in matches if question.category in stated] or matches
+        # Most files leave out the questions that do not count, so those come last among equals.
+        return sorted(matches, key=lambda question: not self._dataset.benchmark.counts(question))
 
-        same_text = self._by_text.get(_plain(text), [])
-        matches = [q for q in same_text if conversation in (None, q.conversation)]
-        return sorted(matches, key=likelihood, reverse=True)
+    def _names_another(self, row: Row, same_text: Sequence[Question]) -> bool:
+        """Whether the row says that it is about none of these questions' conversations."""
+        labels = [label for label in _labels(row) if label]
+        shared = len({question.conversation for question in same_text}) > 1
+        return any(shared or label in self._dataset.conversations for label in labels)
 
-    def _conversation(self, label: object) -> str | None:
-        """An id, or a place in the dataset as in ``3`` and ``locomo_exp_user_3``."""
-        if not isinstance(label, str | int):
-            return None
-        name = str(label).strip()
-        if name in self._dataset.conversations:
-            return name
-        number = re.fullmatch(r"(?:.*_)?(\d{1,9})(?:\.0)?", name)
-        if number and int(number[1]) < len(self._conversations):
-            return self._conversations[int(number[1])]
-        return None
+    def _categories(self, row: Row) -> set[str]:
+        labels = (*(as_text(row.get(name)) for name in _CATEGORY_FIELDS), *row.keys[-1:])
+        stated = {field_name(label).removesuffix(".0") for label in labels}
+        stated -= {key for key in row.keys if key.isdigit()} - set(labels[: len(_CATEGORY_FIELDS)])
+        categories = self._dataset.benchmark.categories.values()
+        return {c.name for c in categories if c.name in stated or str(c.id or c.name) in stated}
+
+    def _home(self, row: Row, path: Path | None) -> str | None:
+        """The conversation, from an id or from a place as in ``3`` and ``locomo_exp_user_3``."""
+        numbered = _numbered_id(row)
+        labels = (*_labels(row), numbered[1] if numbered else "", *reversed(row.keys))
+        for label in filter(None, labels):
+            if label in self._dataset.conversations:
+                return label
+            if number := re.fullmatch(r"(?:.*_|conv)?(\d{1,9})(?:\.0)?", label):
+                own = self._with_number(number[1])
+                by_place = self._conversations[int(number[1]) :][:1]
+                # BEAM's chats are known by their own numbers, which start at 1.
+                by_own = self._dataset.benchmark.part_marks and label not in _labels(row, _PLACES)
+                choices = own + by_place if by_own else by_place + own
+                if choices:
+                    return choices[0]
+        if path:  # As in results/100K/7/evaluation.json and evaluation_100K_7.json.
+            numbers = [path.absolute().parent.name, *re.split(r"[_ ]", path.name.split(".")[0])]
+            if len(found := {key for n in numbers for key in self._with_number(n)}) == 1:
+                return found.pop()
+        return self._conversations[0] if len(self._conversations) == 1 and path else None
+
+    def _with_number(self, number: str) -> list[str]:
+        return [
+            key for key in self._conversations if number.isdigit() and key.endswith(f"-{number}")
+        ]
+
+    def _counts(self, rows: Sequence[Row], found: Sequence[list[Question]]) -> list[_Count]:
+        """The ways of numbering that fit nearly all the rows whose question is known."""
+        fits: Counter[_Count] = Counter()
+        tried: Counter[str] = Counter()
+        for row, candidates in zip(rows, found, strict=True):
+            for name, index in _indexes(row) if len(candidates) == 1 else ():
+                tried[name] += 1
+                for scope, number in self._numbers[candidates[0].id].items():
+                    fits[name, scope, index - number] += 1
+        return [
+            (name, scope, start)
+            for (name, scope, start), count in fits.items()
+            if start in (0, 1) and count >= _NEARLY_ALL * tried[name]
+        ]
+
+    def _assumed_counts(self, rows: Sequence[Row]) -> list[_Count]:
+        """With no wording to check against, an index must show that it starts at 0."""
+        zeros = {name for row in rows for name, index in _indexes(row) if index == 0} - {_POSITION}
+        return [(name, "conversation", 0) for name in zeros] or [(_POSITION, "category", 0)]
+
+    def _indexed(self, row: Row, counts: Sequence[_Count], *, explicit: bool) -> list[Question]:
+        indexes = dict(_indexes(row))
+        stated = self._categories(row) if counts else set()
+        return [
+            question
+            for name, scope, start in counts
+            if name in indexes and (name != _POSITION) == explicit
+            for question in self._by_number.get((scope, indexes[name] - start), ())
+            if scope != "category" or question.category in stated
+        ]
+
+    def _by_index(self, row: Row, text: str, counts: Sequence[_Count], home: str | None) -> Match:
+        for explicit in (True, False):
+            indexed = self._indexed(row, counts, explicit=explicit)
+            options = [q for q in dict.fromkeys(indexed) if home in (None, q.conversation)]
+            # A position is weak evidence, and so is an index that several conversations have.
+            if text and (len(options) > 1 or not explicit):
+                options = [q for q in options if _likeness(q.text, text) >= _ALIKE]
+            elif not explicit and not _under_its_category(row, options):
+                options = []
+            if len(options) == 1:
+                return Match(options, reworded=bool(text))
+        return Match([])
 
 
-def first_free(candidates: list[Question], taken: Container[str]) -> Question | None:
-    """A question that the dataset repeats takes its rows in order."""
-    return next((question for question in candidates if question.id not in taken), None)
+def _under_its_category(row: Row, options: Sequence[Question]) -> bool:
+    """As in BEAM's files of scores, which list them by ability and have no other sign."""
+    return any(field_name(key) == q.category for key in row.keys[-1:] for q in options)
+
+
+def _homes(rows: Sequence[Row], found: Sequence[list[Question]]) -> dict[str, str]:
+    """The conversation of each list whose known rows are all about one."""
+    seen: dict[str, set[str]] = defaultdict(set)
+    for row, candidates in zip(rows, found, strict=True):
+        seen[row.collection].update(question.conversation for question in candidates)
+    return {collection: keys.pop() for collection, keys in seen.items() if len(keys) == 1}
+
+
+def _labels(row: Row, names: Sequence[str] = _CONVERSATION_FIELDS) -> list[str]:
+    values = (row.fields.get(name, row.around.get(name)) for name in names)
+    return [str(value).strip() for value in values if isinstance(value, str | int)]
+
+
+def _numbered_id(row: Row) -> re.Match[str] | None:
+    labels = (*(row.get(name) for name in (*ID_FIELDS, "id")), *row.keys[-1:])
+    found = (_NUMBERED.fullmatch(x) for x in labels if isinstance(x, str) and len(x) < 200)
+    return next(filter(None, found), None)
+
+
+def _indexes(row: Row) -> Iterator[tuple[str, int]]:
+    yield _POSITION, row.position
+    if numbered := _numbered_id(row):
+        yield "the id's number", int(numbered[2])
+    for name, value in row.fields.items():
+        if _INDEX_FIELD.fullmatch(name) and (n := re.fullmatch(r"q?(\d{1,9})(\.0)?", str(value))):
+            yield name, int(n[1])
+
+
+def _likeness(one: str, other: str) -> float:
+    return SequenceMatcher(None, _plain(one)[:400], _plain(other)[:400], autojunk=False).ratio()
 
 
 def _plain(text: str) -> str:

@@ -4,8 +4,8 @@ import json
 from typing import Any
 
 from .._analysis.report import Report
+from .._analysis.scores import Entry
 from .._errors import SetupError
-from .._model import ADVERSARIAL, CATEGORY_IDS
 
 
 def to_mem0(report: Report) -> str:
@@ -17,16 +17,20 @@ def to_mem0(report: Report) -> str:
     conversations: dict[str, list[dict[str, Any]]] = {}
     for entry in report.questions:
         # Those scripts leave adversarial questions out, and average every row that they get.
-        if entry.category != ADVERSARIAL:
+        if report.counts(entry.category):
             conversations.setdefault(str(entry.conversation_index), []).append(
                 {
                     "question": entry.question,
                     "answer": entry.gold,
                     "response": entry.answer,
-                    "category": str(CATEGORY_IDS[entry.category]),
+                    "category": str(report.categories[entry.category].id or entry.category),
                     "bleu_score": entry.bleu,
                     "f1_score": entry.f1,
-                    "llm_score": int(entry.correct is True),
+                    "llm_score": _score(entry),
                 }
             )
     return json.dumps(conversations, indent=2) + "\n"
+
+
+def _score(entry: Entry) -> float:
+    return entry.score if entry.score and entry.score < 1 else int(entry.correct is True)

@@ -1,0 +1,231 @@
+"""Which fields of a result file hold the question, the answer and the verdict."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from .._errors import SetupError
+from .._model import PASS_MARK
+from .._text import brief
+from .grades import as_text, combined, read_grades
+from .rows import Row, field_name
+
+QUESTION_FIELDS = ("question", "query", "question_text")
+_ANSWER = re.compile(
+    r"(?!.*(?:judge|grade|eval|gold|ideal|expected|reference|raw|true|correct))(?:.+_)?"
+    r"(?:response|prediction|hypothesis)"
+    r"|(?:generated|gen|predicted|pred|model|system|llm|ai|agent|final|actual|our|rag|candidate"
+    r"|response|prediction)_(?:answer|output|text)|predicted|pred|generated|got|actual"
+)
+_VAGUE_ANSWER = re.compile("output|completion|reply")
+_GOLD = re.compile(
+    r"(?:gold|golden|expected|reference|ground_?truth|gt|target)(?:_answers?)?"
+    r"|(?:correct|true|standard|original|ideal)_answer"
+)
+_VERDICT = re.compile(
+    r"(?:(?:llm|gpt_?4?o?|auto_?eval|eval|answer|final|majority)_)?(?:(?:judged?|is)_)?"
+    r"(?:correct|correctness|verdict|grade|judge?ments?)"
+    r"|(?:llm|llm_(?:as_(?:a_)?)?judge|judge|j|auto_?eval|eval)_(?:score|label|result|accuracy)s?"
+)
+_VAGUE_VERDICT = re.compile("score|label|result|pass|passed|accuracy|judge|llm_judge|evaluation|j")
+_OF_SOMETHING_ELSE = re.compile(r"retriev|search|memor|context|usage|token|f1|bleu|rouge|evidence")
+_JUDGES_REPLY = re.compile(r"(?:judg|grad|eval).*\.(?:response|output|reply|completion)$")
+_DEEPEST_FIELD = 4
+_SELDOM = 0.25
+"""A field that equals the gold answer in fewer of its rows than this is no copy of it."""
+
+Column = list[Any]
+"""A field's value in each row, or None."""
+
+
+@dataclass(frozen=True)
+class Fields:
+    """The user's names for a file's fields. None is found unaided."""
+
+    question: str | None = None
+    answer: str | None = None
+    verdict: str | None = None
+
+
+class Columns:
+    def __init__(self, rows: Sequence[Row], path: Path, given: Fields) -> None:
+        self._rows, self._path, self._given = rows, path, given
+        self._all: dict[str, Column] = defaultdict(lambda: [None] * len(rows))
+        for number, row in enumerate(rows):
+            for name, value in _nested(row.fields, "", 1):
+                self._all[name][number] = value
+        self.notes: list[str] = []
+
+    def questions(self) -> list[str]:
+        """Empty for a row that has none."""
+        names = [field_name(self._given.question)] if self._given.question else QUESTION_FIELDS
+        paths = [f"{name}{inner}" for name in names for inner in ("", ".question", ".text")]
+        found = [self._plain(path) for path in paths if path in self._all]
+        return list(map(as_text, self._first(found)))
+
+    def answers(self, golds: Column) -> Column | None:
+        """``golds`` are the dataset's answers to the rows' questions."""
+        if self._given.answer:
+            names = [self._named("answer", self._given.answer)]
+        else:
+            names = self._answer_names(golds)
+            self._require_agreement("answer", names, lambda a, b: as_text(a) == as_text(b))
+        if not names:
+            return None
+        answers = [v if v is None else as_text(v) for v in self._first(map(self._plain, names))]
+        if not any(answers):
+            raise SetupError(f"Every {names[0]!r} in {self._path} is empty. Check --answer-field.")
+        return answers
+
+    def grades(self, *, part_marks: bool) -> list[tuple[float, ...]]:
+        if self._given.verdict:
+            name = self._named("verdict", self._given.verdict)
+            inner = [n for n in self._verdict_names(part_marks) if n.startswith(f"{name}.")]
+            names = inner or [name]
+        else:
+            names = self._verdict_names(part_marks)
+        found = {name: self._read(name) for name in names}
+        self._require_agreement("verdict", names, _same_verdict)
+        # Beside a verdict that they agree with, part marks say more.
+        ordered = sorted(found.values(), key=lambda column: not _fractions(column))
+        return [
+            next(filter(None, row), ())
+            for row in zip(*ordered, [()] * len(self._rows), strict=True)
+        ]
+
+    def ask(self, role: str, problem: str) -> SetupError:
+        names = [name for name in self._all if any(v is not None for v in self._plain(name))]
+        return SetupError(
+            f"{self._path} {problem}. Give --{role}-field one of: {brief(', '.join(names))}."
+        )
+
+    def _answer_names(self, golds: Column) -> list[str]:
+        def texts(pattern: re.Pattern[str]) -> list[str]:
+            return [
+                name
+                for name in self._matching(pattern)
+                if any(value is not None for value in self._plain(name))
+                and not _JUDGES_REPLY.search(name)
+            ]
+
+        names = texts(_ANSWER) or texts(_VAGUE_ANSWER)
+        # "answer" is the gold in Mem0's files, and the prediction where the gold has a name.
+        own_golds = self._first(map(self._plain, self._matching(_GOLD)))
+        for name in texts(re.compile("answer")):
+            if (same := _share_equal(self._plain(name), own_golds)) is not None:
+                if not names or same < 0.5:
+                    names.append(name)
+            elif not names:
+                same = _share_equal(self._plain(name), golds)
+                if same is None or _SELDOM <= same < 1:
+                    raise self.ask("answer", "does not show which field is the system's answer")
+                if same < _SELDOM:
+                    names.append(name)
+        return names
+
+    def _verdict_names(self, part_marks: bool) -> list[str]:
+        clear, vague = self._matching(_VERDICT), self._matching(_VAGUE_VERDICT)
+        # An object such as {"label": true, "model": "..."} stands for the verdict inside it.
+        holders = {name.rpartition(".")[0] for name in (*clear, *vague)}
+        names = [name for name in clear if name not in holders]
+        sure = bool(names)
+        for name in vague:
+            if name in holders or not any(column := self._readable(name)):
+                continue
+            # A bare "score" of 0.37 is more often an F1 than a judge's mark.
+            if not part_marks and _fractions(column) - {0.5}:
+                if sure:
+                    continue
+                self.notes.append(
+                    f"Warning: {name!r} in {self._path.name} is read as a judge's part marks. "
+                    "If it is F1 or the like, the judge column is wrong."
+                )
+            names.append(name)
+        return names
+
+    def _matching(self, pattern: re.Pattern[str]) -> list[str]:
+        return [
+            name
+            for name in self._all
+            if pattern.fullmatch(_last(name))
+            and not _OF_SOMETHING_ELSE.search(name.rpartition(".")[0])
+        ]
+
+    def _named(self, role: str, given: str) -> str:
+        if field_name(given) not in self._all:
+            raise self.ask(role, f"has no field {given!r}")
+        return field_name(given)
+
+    def _plain(self, name: str) -> Column:
+        return [None if isinstance(value, dict) else value for value in self._all[name]]
+
+    def _first(self, columns: Iterable[Column]) -> Column:
+        rows = zip(*columns, [None] * len(self._rows), strict=True)
+        return [next((value for value in row if value is not None), None) for row in rows]
+
+    def _readable(self, name: str) -> list[tuple[float, ...]]:
+        try:
+            return list(map(read_grades, self._all[name]))
+        except ValueError:
+            return []
+
+    def _read(self, name: str) -> list[tuple[float, ...]]:
+        grades = []
+        for row, value in zip(self._rows, self._all[name], strict=True):
+            try:
+                grades.append(read_grades(value))
+            except ValueError as error:
+                raise SetupError(
+                    f"{self._path}, {row.place}: {brief(str(error), 40)!r} is not a verdict. In "
+                    f"{name!r}, use true or false, correct, partial or wrong, or a number from 0 "
+                    "to 1, or name another field with --verdict-field."
+                ) from None
+        return grades
+
+    def _require_agreement(
+        self, role: str, names: Sequence[str], same: Callable[[Any, Any], bool]
+    ) -> None:
+        for one, other in combinations(names, 2):
+            for row, first, second in zip(
+                self._rows, self._all[one], self._all[other], strict=True
+            ):
+                if first is not None and second is not None and not same(first, second):
+                    raise SetupError(
+                        f"In {self._path}, the {role} could be {' or '.join(map(repr, names))}, "
+                        f"and they differ at {row.place}. Name one with --{role}-field."
+                    )
+
+
+def _nested(fields: dict[str, Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
+    for key, value in fields.items():
+        if key and value is not None:
+            yield (name := prefix + field_name(key)), value
+            if isinstance(value, dict) and depth < _DEEPEST_FIELD:
+                yield from _nested(value, f"{name}.", depth + 1)
+
+
+def _share_equal(column: Column, golds: Column) -> float | None:
+    pairs = [(as_text(a), as_text(b)) for a, b in zip(column, golds, strict=True) if a is not None]
+    equal = [text.casefold() == gold.casefold() for text, gold in pairs if gold]
+    return fmean(equal) if equal else None
+
+
+def _last(name: str) -> str:
+    return name.rpartition(".")[2]
+
+
+def _fractions(column: Sequence[tuple[float, ...]]) -> set[float]:
+    return {grade for grades in column for grade in grades if 0 < grade < 1}
+
+
+def _same_verdict(first: object, second: object) -> bool:
+    """Equal, or a part mark and the verdict that it rounds to."""
+    one, other = combined(read_grades(first)), combined(read_grades(second))
+    if one is None or other is None or one == other:
+        return True
+    return bool({one, other} & {0, 1}) and (one >= PASS_MARK) == (other >= PASS_MARK)
