@@ -1,6 +1,7 @@
 """Other people's result files, and the locomo command."""
 
 import csv
+import gzip
 import io
 import json
 
@@ -72,7 +73,7 @@ def test_fields_can_be_named_and_nested(project):
     ("text", "phrase"),
     [
         (table(ROWS, header=["question", "answer", "llm_score"]), "--answer-field"),
-        (table([ROWS[0] | {"llm_score": 0.5}]), "line 2: '0.5' is not a verdict"),
+        (table([ROWS[0] | {"llm_score": 4}]), "line 2: '4' is not a verdict"),
         (table(ROWS[:1]) + "a,b,1,d", "line 3: more cells"),
         (table([ROWS[0] | {"question": "Who?"}]), "No row"),
     ],
@@ -116,7 +117,7 @@ def test_show_gives_status_failures_and_one_question(project):
     project.offline()
     assert "overall 1-4 54" in project.said(project.cli("show", "r"))
     wrong = sum(not entry["correct"] for entry in project.report()["questions"])
-    assert project.said(project.cli("show", "r", "--failures")).count("gold:") == wrong
+    assert project.said(project.cli("show", "r", "--failures", "--all")).count("gold:") == wrong
     project.cli("show", "r", "locomo::test_locomo[sample-1-open_domain-q024]").stdout.fnmatch_lines(
         ["question: Would Tobias enjoy a cruise?", "Evidence", "D2:9*seasick*", "Retrieved"]
     )
@@ -145,6 +146,35 @@ class TestPublished:
         report = project.cli_json("score", real / f"{name}.json")
         rows = [*report["categories"].values(), report["overall"]]
         assert [round(row["judge"], 4) for row in rows] == scores
+
+    @pytest.mark.parametrize(
+        ("pattern", "scores"),
+        [
+            ("engrava_*", [412 / 500, 0.8258, 22 / 30]),
+            ("mem0_*", [467 / 500, 0.9494, 29 / 30]),
+            ("llama_rag*", [264 / 500, 0.5453, 26 / 30]),
+        ],
+    )
+    def test_longmemeval(self, project, data, pattern, scores):
+        # Mem0's file holds all 500 questions, which is all that scoring needs of the dataset.
+        results = data / "longmemeval/results"
+        document = json.loads(gzip.decompress(next(results.glob("mem0_*")).read_bytes()))
+        empty = {f"haystack_{name}": [] for name in ("dates", "session_ids", "sessions")}
+        entries = [
+            empty | row | {"answer": row["ground_truth_answer"], "question_date": "2023-05-30"}
+            for row in document["evaluations"]
+        ]
+        dataset = project.write("questions.json", entries)
+        report = project.cli_json("score", *results.glob(pattern), "--dataset", dataset)
+        overall, abstention = report["overall"], report["abstentions"]
+        found = [overall["judge"], overall["task_averaged"], abstention["judge"]]
+        assert found == pytest.approx(scores, abs=5e-5)
+
+    def test_beam(self, project, data):
+        results, dataset = data / "beam/results/reme_100K.tar.gz", data / "beam/100K.tar.gz"
+        report = project.cli_json("score", results, "--dataset", dataset)
+        assert (report["complete"], round(report["overall"]["judge"], 4)) == (True, 0.5325)
+        assert any("overall is 0.5338" in note for note in report["notes"])
 
     def test_majority_of_three_and_errata(self, project, real):
         arguments = (real / "full_context_gpt4omini.json", "--errata", real / "audit_errata.json")
