@@ -1,13 +1,15 @@
+"""``locomo audit``: how well a judge agrees with a file's labels."""
+
 import asyncio
 from argparse import Namespace
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from .._analysis.sampling import stratified_sample
 from .._analysis.statistics import Agreement
 from .._errors import SetupError, StepFailed
-from .._grading.judges import Judge, ModelJudge, majority, make_judge
+from .._grading.judges import Judge, ModelJudge, Vote, majority, make_judge
 from .._llm.brake import Brake
 from .._llm.cache import ReplyCache
 from .._llm.model import DEFAULT_MODEL, Model
@@ -16,74 +18,145 @@ from .._llm.protocol import Endpoint
 from .._model import Question
 from .._prompt import JUDGE_PLACEHOLDERS, Prompt
 from .._render import terminal
+from .._render.answer import answer_lines
 from .._render.outline import Block, number
 from .._run.threads import cancel_others
+from .._text import counted
 from .output import print_json, print_lines
 from .sources import load_answers
 
 _PYTEST_CACHE = Path(".pytest_cache", "d", "locomo")
+_LISTED = 5
+_LEFT_OUT = {
+    "undecided": "with no label, or with tied ones",
+    "unanswered": "with no answer",
+    "unmatched": "whose question is not in the dataset",
+}
+
+
+@dataclass(frozen=True)
+class _Case:
+    question: Question
+    answer: str
+    label: bool
 
 
 def run(arguments: Namespace) -> int:
     if arguments.concurrency < 1 or (arguments.limit is not None and arguments.limit < 1):
         raise SetupError("--limit and --concurrency must be 1 or more.")
     prompt = arguments.judge_prompt and Prompt.read(arguments.judge_prompt, JUDGE_PLACEHOLDERS)
-    file, dataset = load_answers(arguments.source, arguments)
+    file, dataset = load_answers(arguments.source, arguments, verdicts_alone=True)
+    rows = [
+        *((dataset.questions[key], given) for key, given in file.answers.items()),
+        *file.repeats,
+    ]
+    answered = [(question, given) for question, given in rows if given.answered]
+    if not answered:
+        raise SetupError(f"{file.name} has no answers. Name their field with --answer-field.")
+    labelled = [
+        _Case(question, given.text, label)
+        for question, given in answered
+        if (label := False if arguments.all_wrong else given.correct) is not None
+    ]
+    if not labelled:
+        raise SetupError(f"{file.name} has no labels. Give --verdict-field, or --all-wrong.")
+    left_out = {
+        "undecided": len(answered) - len(labelled),
+        "unanswered": len(rows) - len(answered),
+        "unmatched": len(file.unmatched),
+    }
+
     model = Model(Endpoint.of("JUDGE"), arguments.judge_model or DEFAULT_MODEL)
     judge = make_judge(arguments.judge, dataset.benchmark, model, prompt, arguments.judge_repeats)
-    labels = {key: not arguments.all_wrong and given.correct for key, given in file.answers.items()}
-    questions = [dataset.questions[key] for key, label in labels.items() if label is not None]
-    if not questions:
-        raise SetupError(f"{file.name} has no labels. Give --verdict-field, or --all-wrong.")
-    chosen = stratified_sample(questions, arguments.limit or len(questions), seed=0)
-    cases = [(q, file.answers[q.id].text) for q in questions if q.id in chosen]
+    cases = _sample(labelled, arguments.limit) if arguments.limit else labelled
+    votes = asyncio.run(_judge_all(judge, cases, Limits(concurrency=arguments.concurrency)))
+    judged = list(zip(cases, votes, strict=True))
+    found = Agreement.of([(case.label, vote.correct) for case, vote in judged])
+    disagreements = [(case, vote) for case, vote in judged if case.label != vote.correct]
 
-    verdicts = asyncio.run(_judge_all(judge, cases, Limits(concurrency=arguments.concurrency)))
-    failures = [verdict for verdict in verdicts if isinstance(verdict, StepFailed)]
-    if failures:
-        raise StepFailed(
-            f"INCOMPLETE: {len(failures)} of {len(cases)} verdicts failed, first with: "
-            f"{failures[0]}. The others are cached, so run it again."
-        )
-    pairs = [(bool(labels[q.id]), v is True) for (q, _), v in zip(cases, verdicts, strict=True)]
-    found = Agreement.of(pairs)
     if arguments.json:
-        print_json(
-            {
-                "format": 1,
-                **judge.provenance.model_dump(),
-                "labelled": len(questions),
-                **asdict(found),
-            }
-        )
+        counts = {"labelled": len(labelled), **left_out, **asdict(found)}
+        listed = {"disagreements": [_record(*pair) for pair in disagreements]}
+        print_json({"format": 1, **judge.provenance.model_dump(), **counts, **listed})
         return 0
-    table = [
-        ["answers judged", f"{found.count:,} of {len(questions):,}"],
-        ["agreement with the labels", number(found.agreement)],
-        ["Cohen's kappa", number(found.kappa)],
-        ["wrong answers accepted", number(found.wrong_accepted)],
-        ["right answers rejected", number(found.right_rejected)],
-    ]
-    title = f"The {judge.provenance.judge} judge on {file.name}"
-    print_lines(terminal.render([Block(title, table=table)]))
+    shown = disagreements if arguments.all else disagreements[:_LISTED]
+    remarks = [*file.notes, *_remarks(left_out, len(disagreements), len(shown))]
+    name = " ".join(filter(None, [judge.provenance.judge, judge.provenance.judge_model]))
+    summary = Block(f"The {name} judge on {file.name}", remarks, _table(found, len(labelled)))
+    blocks = [_disagreement(case, vote, whole=arguments.all) for case, vote in shown]
+    print_lines(terminal.render([*blocks, summary]))
     return 0
 
 
-async def _judge_all(
-    judge: Judge, cases: Sequence[tuple[Question, str]], limits: Limits
-) -> list[bool | StepFailed]:
-    async def verdict(question: Question, answer: str) -> bool | StepFailed:
+def _sample(cases: Sequence[_Case], size: int) -> list[_Case]:
+    """Sampling goes by id, so each further row for a question is given one of its own."""
+    rows: dict[str, _Case] = {}
+    for place, case in enumerate(cases):
+        key = case.question.id
+        rows[f"{key} {place}" if key in rows else key] = case
+    questions = [replace(case.question, id=key) for key, case in rows.items()]
+    chosen = stratified_sample(questions, size, seed=0)
+    return [case for key, case in rows.items() if key in chosen]
+
+
+async def _judge_all(judge: Judge, cases: Sequence[_Case], limits: Limits) -> list[Vote]:
+    async def verdict(case: _Case) -> Vote | StepFailed:
         try:
-            votes = [await judge.vote(pool, question, answer, n) for n in range(judge.repeats)]
+            numbers = range(judge.repeats)
+            return majority(
+                [await judge.vote(pool, case.question, case.answer, n) for n in numbers]
+            )
         except StepFailed as error:
             return error
-        return majority(votes).correct
 
     pool = ModelPool(limits, Brake(), ReplyCache(_PYTEST_CACHE))
     try:
         if isinstance(judge, ModelJudge):
             await pool.check(judge.model.endpoint, judge.model.name)
-        return await asyncio.gather(*(verdict(*case) for case in cases))
+        verdicts = await asyncio.gather(*map(verdict, cases))
     finally:
         await cancel_others()
         await pool.close()
+    if failures := [found for found in verdicts if isinstance(found, StepFailed)]:
+        raise StepFailed(
+            f"INCOMPLETE: {len(failures)} of {len(cases)} verdicts failed, first with: "
+            f"{failures[0]}. The others are cached, so run it again."
+        )
+    return [found for found in verdicts if isinstance(found, Vote)]
+
+
+def _table(found: Agreement, labelled: int) -> list[list[str]]:
+    return [
+        ["answers judged", f"{found.count:,} of {labelled:,}"],
+        ["agreement with the labels", number(found.agreement)],
+        ["Cohen's kappa", number(found.kappa)],
+        ["wrong answers accepted", number(found.wrong_accepted)],
+        ["right answers rejected", number(found.right_rejected)],
+    ]
+
+
+def _remarks(left_out: dict[str, int], disagreements: int, shown: int) -> Iterator[str]:
+    for kind, count in left_out.items():
+        if count:
+            yield f"Left out as {kind}: {counted(count, 'row')} {_LEFT_OUT[kind]}."
+    if shown < disagreements:
+        yield f"Shown: {shown} of {disagreements:,} disagreements. --all lists every one."
+
+
+def _disagreement(case: _Case, vote: Vote, *, whole: bool) -> Block:
+    question = case.question
+    lines = answer_lines(question.text, question.gold, case.answer, vote.reason)
+    how = "labelled wrong, judged correct" if vote.correct else "labelled correct, judged wrong"
+    return Block(f"{question.id}: {how}", lines if whole else terminal.shortened(lines))
+
+
+def _record(case: _Case, vote: Vote) -> dict[str, object]:
+    return {
+        "id": case.question.id,
+        "question": case.question.text,
+        "gold": case.question.gold,
+        "answer": case.answer,
+        "label": case.label,
+        "verdict": vote.correct,
+        "reason": vote.reason,
+    }

@@ -40,9 +40,11 @@ def _failure(report: Report, entry: Entry, *, lost: bool, whole: bool) -> Block:
     lacking = [turn for turn in entry.evidence if _evidence_mark(entry, turn)]
     shown = lacking if whole else lacking[:_EVIDENCE_SHOWN]
     lines = [*block.lines, *(f"evidence: {_evidence(report, entry, turn)}" for turn in shown)]
-    if not whole:
-        lines = [line if len(line) <= _CUT_AT else f"{line[:_CUT_AT]}..." for line in lines]
-    return Block(block.title, lines)
+    return Block(block.title, lines if whole else shortened(lines))
+
+
+def shortened(lines: Iterable[str]) -> list[str]:
+    return [line if len(line) <= _CUT_AT else f"{line[:_CUT_AT]}..." for line in lines]
 
 
 def question(report: Report, entry: Entry) -> Iterator[Line]:

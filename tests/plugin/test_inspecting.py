@@ -43,3 +43,41 @@ def test_failures_are_filtered(project, failing, filters, count):
 @pytest.mark.parametrize("flag", ["--category=billing", "--cause=retrieved"])
 def test_a_filter_that_names_nothing_or_several_is_refused(project, failing, flag):
     project.refused(project.cli("show", failing, "--failures", flag), "Choose from")
+
+
+STREET = "On which street is Ines's bakery?"
+LABELS = f"""question,response,correct
+{STREET},Harbour Street,1
+{STREET},Atlantis,0
+{STREET},Mill Lane,1
+{STREET},Atlantis,
+What is Pilot afraid of?,Nothing,
+What is the capital of Peru?,Lima,1
+"""
+
+
+@pytest.fixture
+def labels(project):
+    return project.write("labels.csv", LABELS), "--judge=lexical"
+
+
+def test_an_audit_counts_every_labelled_row_and_says_what_it_left_out(project, labels):
+    found = project.cli_json("audit", *labels)
+    assert (found["count"], found["undecided"], found["unmatched"]) == (3, 2, 1)
+    assert (found["agreement"], found["right_rejected"]) == (2 / 3, 1 / 2)
+    assert [(d["answer"], d["label"]) for d in found["disagreements"]] == [("Mill Lane", True)]
+    said = project.said(project.cli("audit", *labels))
+    assert "Left out as undecided: 2 rows" in said
+    assert f"labelled correct, judged wrong question: {STREET}" in said
+
+
+def test_an_audits_sample_is_of_rows(project, labels):
+    found = project.cli_json("audit", *labels, "--limit=2")
+    assert (found["count"], found["labelled"]) == (2, 3)
+
+
+def test_an_audit_lists_a_few_disagreements_unless_all_are_asked_for(project):
+    project.write("right.json", [{"question": STREET, "response": "Harbour Street"}] * 8)
+    audit = ("audit", "right.json", "--judge=lexical", "--all-wrong")
+    assert "Shown: 5 of 8 disagreements" in project.said(project.cli(*audit))
+    assert len(listed(project.cli(*audit, "--all"))) == 8
