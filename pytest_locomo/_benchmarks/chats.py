@@ -1,6 +1,7 @@
 """A team's own questions about its own chat logs."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import datetime
@@ -248,7 +249,7 @@ def _trace(cited: str, history: History) -> list[str]:
 
 def _plain(text: str) -> str:
     """In lower case, with an underscore for each run of spaces and punctuation."""
-    return re.sub(r"[\W_]+", "_", text.casefold()).strip("_")
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", text).casefold()).strip("_")
 
 
 def _loose(owner: str) -> str:

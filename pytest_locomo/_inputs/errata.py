@@ -6,12 +6,12 @@ from .._benchmarks.base import Dataset
 from .._errors import SetupError
 from .._text import counted
 from .grades import as_text
-from .joining import QuestionIndex, first_free
+from .joining import ID_FIELDS, QuestionIndex, first_free
 from .rows import field_name, read_rows
 
 
 def read_errata(path: Path, dataset: Dataset) -> frozenset[str]:
-    rows = read_rows(path, ["question"], "Name a field 'question'.")
+    rows = read_rows(path, ["question", *ID_FIELDS], "Name a field 'question' or 'question_id'.")
     matches = QuestionIndex(dataset).join(
         rows, [as_text(row.get("question")) for row in rows], path
     )

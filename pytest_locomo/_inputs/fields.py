@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
@@ -135,7 +136,9 @@ class Columns:
         names = [name for name in clear if name not in holders]
         sure = bool(names)
         for name in vague:
-            if name in holders or not any(column := self._readable(name)):
+            column, others = self._readable(name)
+            # A few cells that are no verdict are faults to report. More make it another field.
+            if name in holders or sum(map(bool, column)) <= others or (sure and others):
                 continue
             # A bare "score" of 0.37 is more often an F1 than a judge's mark.
             if not part_marks and _fractions(column) - {0.5}:
@@ -168,11 +171,13 @@ class Columns:
         rows = zip(*columns, [None] * len(self._rows), strict=True)
         return [next((value for value in row if value is not None), None) for row in rows]
 
-    def _readable(self, name: str) -> list[tuple[float, ...]]:
-        try:
-            return list(map(read_grades, self._all[name]))
-        except ValueError:
-            return []
+    def _readable(self, name: str) -> tuple[list[tuple[float, ...]], int]:
+        """The values that are grades, and the number of the others."""
+        grades = []
+        for value in self._all[name]:
+            with suppress(ValueError):
+                grades.append(read_grades(value))
+        return grades, len(self._rows) - len(grades)
 
     def _read(self, name: str) -> list[tuple[float, ...]]:
         grades = []

@@ -3,7 +3,7 @@
 import re
 from statistics import fmean
 
-from .._text import well_formed
+from .nodes import clean
 
 _WORDS = {
     **dict.fromkeys(("true", "yes", "y", "correct", "right", "pass", "passed"), 1.0),
@@ -15,7 +15,7 @@ _UNDECIDED = ("", "null", "none", "nan", "n/a", "na", "-", "error", "skipped", "
 
 def as_text(value: object) -> str:
     parts = value if isinstance(value, list) else [] if value is None else [value]
-    return well_formed(", ".join(map(str, parts))).strip()
+    return clean(", ".join(map(str, parts)))
 
 
 def read_grades(value: object) -> tuple[float, ...]:
@@ -28,7 +28,7 @@ def read_grades(value: object) -> tuple[float, ...]:
 def _grade(word: str) -> float:
     if (plain := re.sub(r"[\s_-]+", " ", word).strip(" .")) in _WORDS:
         return _WORDS[plain]
-    if number := re.fullmatch(r"(\d*[.,]?\d+(?:e-\d+)?)\s*(%?)", word):
+    if number := re.fullmatch(r"(\d*[.,]?\d+(?:e[-+]?\d{1,3})?)\s*(%?)", word):
         grade = float(number[1].replace(",", ".")) / (100 if number[2] else 1)
         if grade <= 1:
             return grade

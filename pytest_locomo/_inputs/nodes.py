@@ -28,6 +28,8 @@ class Node:
     @classmethod
     def parse(cls, text: str, path: Path) -> "Node":
         """From JSON, or from JSON Lines, which becomes a list."""
+        if not text.strip():
+            raise SetupError(f"{path} is empty. Export it again.")
         if lines := parse_json_lines(text, path):
             return cls(
                 [cls(value, f"{path}, line {n}: ") for n, value in lines.items()], f"{path}: "

@@ -67,7 +67,9 @@ def parse_rows(data: bytes, path: Path, marks: Collection[str]) -> list[Row]:
 
     def is_header(cells: Sequence[str]) -> bool:
         names = list(map(field_name, cells))
-        return sum(map(bool, names)) > 1 and not wanted.isdisjoint(names)
+        # One name among empty cells is a title, and one name alone heads a file of one column.
+        wide = sum(map(bool, names)) > 1 or len(names) == 1
+        return wide and not wanted.isdisjoint(names)
 
     if is_workbook(data):
         return [row for cells in sheets(data, path, is_header) for row in _table(cells, path)]

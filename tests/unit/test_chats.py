@@ -127,6 +127,7 @@ def test_a_spreadsheets_numbers_are_as_they_were_typed(read):
         ("Overall", "overall_questions"),
         (4, "category_4"),
         ("账单", "账单"),
+        ("\uff22ills", "bills"),
     ],
 )
 def test_a_category_is_a_harmless_marker(read, given, name):

@@ -129,6 +129,17 @@ def test_part_marks_are_averaged(read):
     assert score_file(file, SAMPLE, None).overall.judge == 0.625
 
 
+def test_one_bad_cell_does_not_hide_a_column_of_scores(read):
+    first, *rest = rows(lambda q, a, ok: {"response": a, "score": f"{ok:.1E}"})
+    assert found(read([first, *rest])) == EXPECTED
+    with pytest.raises(SetupError, match=r"\[0\]: '#ref!' is not a verdict"):
+        read([first | {"score": "#REF!"}, *rest])
+
+
+def test_accents_are_the_same_however_they_are_saved(read):
+    assert read([rows()[0] | {"response": "cafe\u0301"}]).answers[FOUR[0].id].text == "café"
+
+
 def test_a_score_that_may_be_an_f1_gets_a_warning(read):
     assert "If it is F1" in read(rows(lambda q, a, ok: {"response": a, "score": 0.37})).notes[0]
 
@@ -213,6 +224,12 @@ def test_errata_dispute_gold_answers_and_not_citations(write):
     kinds = ["HALLUCINATION", "WRONG_CITATION", "Wrong citation", None]
     errata = [{"question": q.text, "error_type": k} for q, k in zip(FOUR, kinds, strict=True)]
     assert read_errata(*write(errata=errata), SAMPLE) == {FOUR[0].id, FOUR[3].id}
+
+
+def test_errata_may_be_one_column_of_ids(tmp_path):
+    (path := tmp_path / "errata.csv").write_text("question_id\naa01\n")
+    (key,) = read_errata(path, LONGMEMEVAL)
+    assert marking(LONGMEMEVAL.questions[key]).source_id == "aa01"
 
 
 ANYTHING = st.recursive(
