@@ -1,6 +1,7 @@
 """Pinned files, fetched once into the user's cache folder."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from .._errors import SetupError
@@ -31,10 +32,18 @@ def download(url: str, target: Path, sha256: str | None, title: str, remedy: str
             known_hash=sha256 and f"sha256:{sha256}",
             fname=target.name,
             path=target.parent,
-            progressbar=True,
+            progressbar=sha256 is not None,
         )
     except (OSError, ValueError) as error:
         cause = "it did not match its hash" if type(error) is ValueError else type(error).__name__
         raise SetupError(f"Cannot download {title} ({cause}). {remedy}") from None
     finally:
         logger.setLevel(level)
+
+
+def download_each(url: str, files: Sequence[str], folder: Path, title: str, remedy: str) -> None:
+    """Those that the folder lacks, under one progress bar. The caller checks their hash."""
+    from tqdm import tqdm  # type: ignore[import-untyped]
+
+    for file in tqdm(files, desc=title, unit="file"):
+        download(f"{url}/{file}", folder / file, None, title, remedy)

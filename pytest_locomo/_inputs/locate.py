@@ -11,7 +11,7 @@ from .._benchmarks import beam
 from .._benchmarks.base import Dataset
 from .._errors import SetupError, unknown
 from .dataset import read_dataset
-from .downloads import cache_folder, download, hugging_face
+from .downloads import cache_folder, download, download_each, hugging_face
 
 SAMPLE = "sample"
 URL = (
@@ -145,9 +145,11 @@ def _downloaded(source: Published, label: str) -> Dataset:
     if not source.chats:
         download(source.url, target, source.sha256, source.title, remedy)
         return read_dataset(target, label)
-    for number in range(1, source.chats + 1):
-        for file in (f"{number}/{beam.CHAT_FILE}", f"{number}/{beam.QUESTIONS_FILE}"):
-            download(f"{source.url}/{file}", target / file, None, source.title, remedy)
+    numbers = range(1, source.chats + 1)
+    files = [f"{n}/{name}" for n in numbers for name in (beam.CHAT_FILE, beam.QUESTIONS_FILE)]
+    if all((target / file).exists() for file in files):
+        shutil.rmtree(target, ignore_errors=True)  # One of them has changed.
+    download_each(source.url, files, target, source.title, remedy)
     with suppress(SetupError):
         if (dataset := read_dataset(target, label)).sha256 == source.sha256:
             return dataset
