@@ -46,6 +46,9 @@ def read_score(text: str) -> tuple[float, str]:
     values = [value for key, value in _fields(objects) if _SCORE_KEY.fullmatch(key)]
     reason = _reason(objects) if values else text
     values += ["".join(groups) for groups in _SCORE_LINE.findall(around) if any(groups)]
+    if not values:  # A user's own prompt may ask for a verdict.
+        correct, reason = read_verdict(text)
+        return float(correct), reason
     numbers = (_SCORE.fullmatch(str(value)) for value in values)
     scores = {float(number[1]) if number else None for number in numbers}
     for score in (0.0, 0.5, 1.0):

@@ -149,6 +149,8 @@ def test_no_rejection_in_a_field_is_read_as_correct(key, case, no, praise, form)
         ('```json\n{"reason": "Score: 1", "Score": "0.0"}\n```', 0),
         ("It has the fact.\n**Score:** 1.0", 1),
         ("0.5", 0.5),
+        ('{"label": "CORRECT"}', 1),
+        ("WRONG", 0),
         ('{"score": 0.7}', None),
         ('{"score": -1}', None),
         ('{"score": true}', None),
