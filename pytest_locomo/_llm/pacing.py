@@ -1,0 +1,105 @@
+"""Holding calls back until a rate limit will admit them."""
+
+import asyncio
+from contextlib import suppress
+
+from . import headers
+from .protocol import Response
+from .rates import Bucket, MeasuredRate, Ticket
+
+_LONGEST_UNCHECKED_WAIT = 120.0
+_SECONDS_A_HOLD_IS_SHOWN = 2.0
+_SHORTEST_WAIT = 0.001
+
+
+class Pacer:
+    """Admits one model's calls in the order they came, as fast as its limits allow."""
+
+    def __init__(self, slots: asyncio.Semaphore) -> None:
+        self.refusals_in_a_row = 0
+        """A burst of calls that were sent together counts once."""
+        self.refused_since = 0.0
+        self._shown_until = 0.0
+        self._slots = slots
+        self._now = asyncio.get_running_loop().time
+        self._turn = asyncio.Lock()
+        self._news = asyncio.Event()
+        self._buckets = [Bucket("tokens"), Bucket("requests")]
+        self._measured = MeasuredRate()
+        self._issued = self._issued_at_refusal = 0
+        self._resume_at = self._admitted_at = 0.0
+
+    @property
+    def is_limited(self) -> bool:
+        """Also just after a call was held, so that a progress line does not flicker."""
+        return self._now() < self._shown_until
+
+    async def admit(self, tokens: int) -> Ticket:
+        """Takes one of the pool's slots, which the caller gives back.
+
+        A call that is held takes none, so one model's limit never holds up another's calls.
+        """
+        async with self._turn:
+            while True:
+                while (delay := self._delay(tokens)) > _SHORTEST_WAIT:
+                    self._news.clear()
+                    self._shown_until = self._now() + delay + _SECONDS_A_HOLD_IS_SHOWN
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(delay):
+                            await self._news.wait()
+                await self._slots.acquire()
+                if self._delay(tokens) <= _SHORTEST_WAIT:
+                    break
+                self._slots.release()  # A refusal came in while it waited for the slot.
+            self._shown_until = min(self._shown_until, self._now() + _SECONDS_A_HOLD_IS_SHOWN)
+            self._issued += 1
+            self._admitted_at = self._now()
+            ticket = Ticket(self._issued, self._admitted_at, tokens)
+            self._measured.take(ticket)
+            for bucket in self._buckets:
+                bucket.take(ticket)
+            return ticket
+
+    def passed(self, ticket: Ticket, response: Response) -> None:
+        """The call met no rate limit."""
+        if response.ok:
+            self.refusals_in_a_row = 0
+        self._observe(ticket, response)
+
+    def refused(self, ticket: Ticket, response: Response) -> None:
+        now, asked = self._now(), headers.retry_after(response)
+        ticket.refused = True
+        self._measured.give_back(ticket)
+        seen = self._observe(ticket, response)
+        empty = {bucket: state for bucket, state in seen.items() if bucket.explains(state, ticket)}
+        if asked is not None:
+            self._resume_at = max(self._resume_at, now + asked)
+        if ticket.number <= self._issued_at_refusal:
+            return  # It was sent before the pace last changed, so it says nothing of the new one.
+        self._issued_at_refusal = self._issued
+        if not self.refusals_in_a_row:
+            self.refused_since = now
+        self.refusals_in_a_row += 1
+        for bucket, state in empty.items():
+            bucket.keep_more_in_reserve()
+            if asked is None and self.refusals_in_a_row > 1:
+                # It seems to come back all at once, and not steadily.
+                self._resume_at = now + min(state.reset, _LONGEST_UNCHECKED_WAIT)
+        if not empty or self._delay(ticket.tokens) <= _SHORTEST_WAIT:
+            self._measured.slow_down(ticket, self.refusals_in_a_row, now)
+
+    def _observe(self, ticket: Ticket, response: Response) -> dict[Bucket, headers.Allowance]:
+        seen = {}
+        for bucket in self._buckets:
+            if allowance := headers.allowance(response.headers, bucket.unit):
+                bucket.observe(allowance, ticket)
+                seen[bucket] = allowance
+                self._news.set()
+        return seen
+
+    def _delay(self, tokens: int) -> float:
+        now = self._now()
+        refill = max(bucket.delay(tokens, now) for bucket in self._buckets)
+        # The copy of a bucket can be wrong, and only a call will show that.
+        refill = min(refill, self._admitted_at + _LONGEST_UNCHECKED_WAIT - now)
+        return max(refill, self._measured.delay(now), self._resume_at - now)
