@@ -9,7 +9,11 @@ HIDDEN = "***"
 _SECRET_NAME = re.compile(
     r"(?:^|[_-])(?:(?:api)?key|token|secret|password|auth|authorization)$", re.I
 )
-_SECRET_SHAPE = re.compile(r"\bsk-[\w*-]{8,}|(?<=://)[^/\s@]+(?=@)|(?<=key=)[^&\s]+")
+_SECRET_SHAPE = re.compile(
+    r"\bsk-[\w*-]{8,}|(?<=://)[^/\s@]+(?=@)"
+    r"|(?:(?<=key=)|(?<=[?&_]token=)|(?<=[?&_]secret=)|(?<=[?&]code=)|(?<=[?&]sig=))[^&\s]+"
+)
+_WORD_OR_NUMBER = re.compile(r"[a-z]{,12}|[\d.]{,16}", re.I)
 _SHORTEST_SECRET = 8  # Local servers get keys like "ollama", which also occur in plain prose.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _secrets: set[str] = set()
@@ -30,6 +34,16 @@ def redact(text: str) -> str:
     for secret in sorted(_secrets, key=len, reverse=True):
         text = text.replace(secret, HIDDEN)
     return _SECRET_SHAPE.sub(HIDDEN, text)
+
+
+def hide_keys(text: str) -> str:
+    """For a model's text, which is scored. Only this run's own keys are hidden, and not one
+    like "anything", which an honest answer may hold.
+    """
+    for secret in sorted(_secrets, key=len, reverse=True):
+        if secret in text and not _WORD_OR_NUMBER.fullmatch(secret):
+            text = text.replace(secret, HIDDEN)
+    return text
 
 
 def well_formed(text: str) -> str:

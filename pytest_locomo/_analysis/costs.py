@@ -1,70 +1,152 @@
-"""Tokens and list prices by phase."""
+"""Tokens and list prices by phase, and what a report must say about its calls."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from statistics import mean
 
+from .._llm.parameters import NO_REASONING
 from .._llm.protocol import Call
+from .._text import counted
 from .report import Usage
 
-N = TypeVar("N", int, float)
 _PHASES = ("check", "ingest", "search", "relevance", "answer", "judge")
 
 
-def usage_by_phase(calls: Sequence[Call]) -> dict[str, Usage]:
-    by_phase = _group(calls, lambda call: call.phase)
-    return {phase: _usage(by_phase[phase]) for phase in _PHASES if phase in by_phase}
+@dataclass
+class _Tally:
+    calls: int = 0
+    read: int = 0
+    written: int = 0
 
 
-def refusal_notes(calls: Sequence[Call]) -> list[str]:
-    refusals = sorted({(call.model, name) for call in calls for name in call.without})
-    return [f"{model} rejects {name}, and was used without it." for model, name in refusals]
+class _Total:
+    """Calls added up by model. A figure is unknown if any part of it is."""
+
+    def __init__(self) -> None:
+        self._models: dict[str, _Tally] = defaultdict(_Tally)
+        self._all_counted = True
+
+    def add(self, call: Call) -> None:
+        tally = self._models[call.model]
+        tally.calls += 1
+        tally.read += call.input_tokens or 0
+        tally.written += call.output_tokens or 0
+        self._all_counted &= None not in (call.input_tokens, call.output_tokens)
+
+    @property
+    def calls(self) -> int:
+        return sum(tally.calls for tally in self._models.values())
+
+    @property
+    def tokens(self) -> tuple[int, int] | tuple[None, None]:
+        tallies = self._models.values()
+        read, written = sum(t.read for t in tallies), sum(t.written for t in tallies)
+        return (read, written) if self._all_counted else (None, None)
+
+    @property
+    def dollars(self) -> float | None:
+        if not self._all_counted:
+            return None
+        prices = [price(name, t.calls, t.read, t.written) for name, t in list(self._models.items())]
+        return None if None in prices else sum(filter(None, prices))
 
 
-def _group(calls: Iterable[Call], key: Callable[[Call], str]) -> dict[str, list[Call]]:
-    groups = defaultdict(list)
+class Meter:
+    """A running total. Adding a call is cheap, since prices are looked up only on request."""
+
+    def __init__(self, calls: Iterable[Call] = ()) -> None:
+        self._paid, self._all = _Total(), _Total()
+        for call in calls:
+            self.add(call)
+
+    def add(self, call: Call) -> None:
+        self._all.add(call)
+        if not call.cached:
+            self._paid.add(call)
+
+    @property
+    def dollars(self) -> float | None:
+        return self._paid.dollars
+
+    @property
+    def usage(self) -> Usage:
+        read, written = self._paid.tokens
+        return Usage(
+            calls=self._paid.calls,
+            cached_calls=self._all.calls - self._paid.calls,
+            input_tokens=read,
+            output_tokens=written,
+            cost=self._paid.dollars,
+            uncached_cost=self._all.dollars,
+        )
+
+
+def usage_by_phase(calls: Iterable[Call]) -> dict[str, Usage]:
+    meters: dict[str, Meter] = defaultdict(Meter)
     for call in calls:
-        groups[key(call)].append(call)
-    return groups
+        meters[call.phase].add(call)
+    phases = dict.fromkeys([*_PHASES, *meters])
+    return {phase: meters[phase].usage for phase in phases if phase in meters}
 
 
-def _usage(calls: Sequence[Call]) -> Usage:
-    paid = [call for call in calls if not call.cached]
-    return Usage(
-        calls=len(paid),
-        cached_calls=len(calls) - len(paid),
-        input_tokens=_total([call.input_tokens for call in paid]),
-        output_tokens=_total([call.output_tokens for call in paid]),
-        cost=_total([_price(group) for group in _group(paid, lambda call: call.model).values()]),
-    )
-
-
-def _total(values: Sequence[N | None]) -> N | None:
-    """Unknown if any part is."""
-    known = [value for value in values if value is not None]
-    return sum(known) if len(known) == len(values) else None
-
-
-def _price(calls: Sequence[Call]) -> float | None:
+def price(model: str, calls: int, read: int, written: int) -> float | None:
+    """The list price, in dollars, of calls that read and wrote so many tokens in all."""
     import genai_prices
 
-    read = _total([call.input_tokens for call in calls])
-    written = _total([call.output_tokens for call in calls])
-    if read is None or written is None:
-        return None
-
-    model = calls[0].model
-    # genai-prices tells a provider by a model's name, but not by these.
-    provider = "openai" if model.startswith(("text-embedding-3", "text-embedding-ada")) else None
-
-    def price(input_tokens: int, output_tokens: int) -> float:
+    def one_call(name: str, provider: str | None, input_tokens: int, output_tokens: int) -> float:
         usage = genai_prices.Usage(input_tokens=input_tokens, output_tokens=output_tokens)
-        return float(genai_prices.calc_price(usage, model, provider_id=provider).total_price)
+        return float(genai_prices.calc_price(usage, name, provider_id=provider).total_price)
 
     # Rates rise with the size of one request, so they are read off the mean call, not the sum.
-    typical = max(read // len(calls), 1)
-    try:
-        input_cost = price(typical, 0)
-        return read * input_cost / typical + written * (price(typical, 1) - input_cost)
-    except (LookupError, ValueError):
-        return None
+    typical = max(read // max(calls, 1), 1)
+    for name, provider in _spellings(model):
+        with suppress(LookupError, ValueError):
+            input_cost = one_call(name, provider, typical, 0)
+            output_rate = one_call(name, provider, typical, 1) - input_cost
+            return read * input_cost / typical + written * output_rate
+    return None
+
+
+def _spellings(model: str) -> Iterator[tuple[str, str | None]]:
+    """Gateways put the maker before the name, as in ``openai/gpt-4o-mini``."""
+    bare = model.rpartition("/")[2]
+    if bare != model:
+        yield model, "openrouter"
+    # genai-prices tells a provider by a model's name, but not by these.
+    yield bare, "openai" if bare.startswith(("text-embedding-3", "text-embedding-ada")) else None
+
+
+def notes(calls: Sequence[Call]) -> list[str]:
+    found = [*_cut_prompts(calls)]
+    for model, name in sorted({(call.model, name) for call in calls for name in call.without}):
+        found.append(
+            f'{model} takes tools only with reasoning_effort="none", and was given them so.'
+            if name == NO_REASONING
+            else f"{model} rejects {name}, and was used without it."
+        )
+    if lost := sum(call.estimated for call in calls):
+        found.append(
+            f"{counted(lost, 'call')} timed out or gave no reply. The bill counts their prompts "
+            "by size, and the server may have charged for output too."
+        )
+    return found
+
+
+refusal_notes = notes
+
+
+def _cut_prompts(calls: Sequence[Call]) -> Iterator[str]:
+    cuts = defaultdict(list)
+    for call in calls:
+        if call.cut:
+            cuts[call.model].append(call.cut)
+    for model, pairs in sorted(cuts.items()):
+        sent, read = (mean(column) for column in zip(*pairs, strict=True))
+        yield (
+            f"Warning: the server read only a fraction of {counted(len(pairs), 'prompt')} to "
+            f"{model}: {read:,.0f} tokens of about {sent:,.0f} on average. The score is not that "
+            "of the whole prompts. Raise the server's context length (OLLAMA_CONTEXT_LENGTH for "
+            "Ollama), then make a new run with --cache-clear."
+        )

@@ -1,6 +1,5 @@
 """Replies to model requests, kept from one run to the next."""
 
-import json
 import sqlite3
 from pathlib import Path
 from typing import Any
@@ -23,12 +22,15 @@ class ReplyCache:
     def key(request: Request) -> str:
         return digest([request.endpoint.url, request.path, request.body, request.sample])
 
-    def get(self, key: str) -> tuple[dict[str, Any], tuple[str, ...]] | None:
+    def get(self, key: str) -> tuple[str, tuple[str, ...]] | None:
         row = self._execute("SELECT reply, refused FROM replies WHERE key = ?", key)
-        return (json.loads(row[0]), tuple(row[1].split())) if row else None
+        return (row[0], tuple(row[1].split())) if row else None
 
     def put(self, key: str, reply: str, refused: tuple[str, ...]) -> None:
         self._execute("REPLACE INTO replies VALUES (?, ?, ?)", key, reply, " ".join(refused))
+
+    def discard(self, key: str) -> None:
+        self._execute("DELETE FROM replies WHERE key = ?", key)
 
     def close(self) -> None:
         if self._connection:

@@ -1,86 +1,145 @@
-"""What a failed call means, and how long to wait before the next."""
+"""What a failed call means."""
 
 import json
-import math
 import random
 import re
-import time
-from collections.abc import Collection, Mapping
-from email.utils import parsedate_to_datetime
+from dataclasses import replace
+from typing import Any
 
 from .._errors import SetupError, StepFailed
 from .._text import brief
-from .protocol import Request, Response
+from . import headers
+from .protocol import CHAT, Request, Response
 
-OPTIONAL_PARAMETERS = {
-    "temperature": r"temperature",
-    "response_format": r"response.?format|json.?schema|structured output|json mode",
-    "top_p": r"top.?p\b",
-    "max_tokens": r"max_tokens",
-}
-_OVERLONG = re.compile(
+OVERLONG = re.compile(
     r"context.(?:length|size|window)|(?:prompt|input|request) (?:is )?too (?:long|large)", re.I
 )
 _FILTERED = re.compile(r"content.?(?:filter|policy|management)|moderation|flagged", re.I)
-_NO_QUOTA = re.compile(r"insufficient.(?:quota|balance)|billing.hard.limit|credit balance", re.I)
+_NO_QUOTA = re.compile(
+    r"insufficient.(?:quota|balance)|billing.hard.limit|credit balance|spend.limit|key limit"
+    r"|API usage limits|RequestsPerDay|models-per-day",
+    re.I,
+)
+_NO_MODEL = re.compile(
+    r"model.not.found|(?:unknown|invalid|no such|not a valid) model|access to (?:the )?model"
+    r"|\bmodel\b[^.]{0,80}(?:not exist|not found|deprecated|decommissioned|retired|shut down)",
+    re.I,
+)
+_BAD_GENERATION = re.compile(r"json_validate_failed|tool_use_failed")
+_LIMIT_AND_REQUEST = re.compile(r"Limit:? (\d+),(?: Used:? \d+,)? Requested:? (\d+)")
+# For an error inside a 200 that names its kind and gives no number.
+_STATUS_OF_KIND = {
+    "rate.?limit|resource.exhausted": 429,
+    "authentication|invalid.api.key": 401,
+    "not.found": 404,
+    "invalid.request|invalid.argument|unsupported|content.filter": 400,
+}
+# These repeat the prompt or the reply, whose words say nothing about the fault.
+_ECHOES = ("failed_generation", "flagged_input", "input")
 _LONGEST_BACKOFF = 4.0
 
 
+class Rejected(StepFailed):
+    """The server will never take this request, though it might take a smaller one."""
+
+
+def unwrapped(response: Response) -> Response:
+    """With the status of an error inside a 200, which is how OpenRouter reports a late fault."""
+    if not (response.ok and '"error"' in response.text and (error := _error(response))):
+        return response
+    fields = error if isinstance(error, dict) else {}
+    marks = [str(fields.get(name)) for name in ("code", "status", "status_code", "type")]
+    numbers = (int(mark) for mark in marks if re.fullmatch(r"[45]\d\d", mark))
+    kinds = (n for kind, n in _STATUS_OF_KIND.items() if re.search(kind, " ".join(marks), re.I))
+    return replace(response, status=next(numbers, None) or next(kinds, 502))
+
+
 def describe(response: Response) -> str:
-    try:
-        error = json.loads(response.text)["error"]
-        message = error["message"] if isinstance(error, dict) else error
-    except (ValueError, KeyError, TypeError):
-        message = response.text
+    error = _error(response)
+    message = (error.get("message") if isinstance(error, dict) else error) or response.text
+    if response.timed_out:
+        return response.text
     status = f"HTTP {response.status}" if response.status else "no connection"
     return f"{status}: {brief(str(message), 300)}"
 
 
-def refused_parameters(response: Response, sent: Collection[str]) -> set[str]:
-    if response.status not in (400, 422) or _OVERLONG.search(response.text):
-        return set()
-    return {
-        name
-        for name, mention in OPTIONAL_PARAMETERS.items()
-        if name in sent and re.search(mention, response.text, re.I)
-    }
+def complaint(response: Response) -> str:
+    """All that the server says about the fault."""
+    error = _error(response) or response.json()
+    return json.dumps(_without_echoes(error)) if error else response.text
+
+
+def blamed_parameter(response: Response) -> str:
+    error = _error(response)
+    return str(error.get("param") or "") if isinstance(error, dict) else ""
+
+
+def is_rate_limit(response: Response) -> bool:
+    """OpenRouter's 402 passes if it names a pause: calls in flight have reserved the credit."""
+    if response.status == 402:
+        return headers.retry_after(response) is not None
+    return response.status == 429 and not _NO_QUOTA.search(complaint(response))
+
+
+def exceeds_whole_limit(response: Response, tokens: int) -> bool:
+    """No wait helps a request that is larger than a whole minute's allowance."""
+    if response.status not in (413, 429):
+        return False
+    if figures := _LIMIT_AND_REQUEST.search(response.text):
+        return int(figures[2]) > int(figures[1])
+    if allowance := headers.allowance(response.headers, "tokens"):
+        return tokens > allowance.limit and allowance.remaining >= 0.99 * allowance.limit
+    return response.status == 429 and "request too large" in response.text.lower()
+
+
+def is_bad_generation(response: Response) -> bool:
+    """Groq answers with a 400 when its model wrote bad JSON."""
+    return response.status == 400 and bool(_BAD_GENERATION.search(response.text))
+
+
+def lacks_model(response: Response) -> bool:
+    named = response.status in (400, 403, 422) and _NO_MODEL.search(complaint(response))
+    return response.status in (404, 410) or bool(named)
 
 
 def raise_unless_passing(response: Response, request: Request) -> None:
     """Return only for a fault that may pass. A ``SetupError`` is one that every call would get."""
-    status, endpoint, said = response.status, request.endpoint, describe(response)
-    if _OVERLONG.search(response.text) or status == 413:
-        raise StepFailed(f"the prompt is too long for {request.model} ({said})")
-    if 400 <= status < 500 and _FILTERED.search(response.text):
+    status, endpoint = response.status, request.endpoint
+    text, said = complaint(response), describe(response)
+    if OVERLONG.search(text) or status == 413:
+        raise Rejected(f"the prompt is too long for {request.model} ({said})")
+    if 400 <= status < 500 and _FILTERED.search(text):
         raise StepFailed(f"a content filter refused the prompt ({said})")
-    if status == 402 or _NO_QUOTA.search(response.text):
+    if status == 402 or _NO_QUOTA.search(text):
         raise SetupError(f"The quota of {endpoint.key_name} is used up ({said}). Add credit.")
-    if status in (401, 403):
-        raise SetupError(f"{endpoint} refused {endpoint.key_name} ({said}). Check the key.")
-    if status == 404:
+    if lacks_model(response):
         raise SetupError(
             f"{endpoint} does not serve the model {request.model!r} ({said}). "
             "Check the model's name and the base URL."
         )
+    if status in (401, 403) or (status == 400 and re.search("valid API key|key not valid", text)):
+        raise SetupError(f"{endpoint} refused {endpoint.key_name} ({said}). Check the key.")
     # The statuses that openai's own client retries.
     if not (status in (0, 408, 409, 429) or status >= 500):
-        raise StepFailed(f"{request.model} refused the request ({said})")
-
-
-def retry_after(headers: Mapping[str, str]) -> float | None:
-    for name, scale in (("retry-after-ms", 1000), ("retry-after", 1)):
-        value = headers.get(name, "")
-        try:
-            seconds = float(value) / scale
-        except ValueError:
-            try:
-                seconds = parsedate_to_datetime(value).timestamp() - time.time()
-            except ValueError:
-                continue
-        if math.isfinite(seconds):
-            return max(seconds, 0.0)
-    return None
+        remedy = f". {request.params_flag} KEY=VALUE sets the fields that a model needs"
+        about_fields = status in (400, 422) and request.path == CHAT
+        raise Rejected(f"{request.model} refused the request ({said}){remedy * about_fields}")
 
 
 def backoff(failures: int) -> float:
     return min(0.125 * 2.0 ** min(failures, 10), _LONGEST_BACKOFF) * random.uniform(0.75, 1)
+
+
+def _error(response: Response) -> Any:
+    match response.json():
+        case {"error": error} if error:
+            return error
+        case {"choices": [{"error": error}, *_]}:
+            return error
+    return None
+
+
+def _without_echoes(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_echoes(inner) for key, inner in value.items() if key not in _ECHOES}
+    return list(map(_without_echoes, value)) if isinstance(value, list) else value

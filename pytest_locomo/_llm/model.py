@@ -6,10 +6,12 @@ from typing import Any, TypeVar
 
 from .._errors import StepFailed
 from .pool import ModelPool, Reply
-from .protocol import Endpoint, Request, chat, final_text, first_choice
+from .protocol import Endpoint, Request, Role, chat, final_text, first_choice
 
 T = TypeVar("T")
 DEFAULT_MODEL = "gpt-4o-mini"
+NEXT_DEFAULT_MODEL = "gpt-6-luna"
+"""For servers that no longer serve the default."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,13 @@ class Model:
 
         extras = {"response_format": _response_format(schema)} if schema else {}
         body = chat(self.name, prompt, **extras) | dict(self.params)
-        return await pool.ask(Request(self.endpoint, phase, body, sample=sample), read_reply)
+        role: Role = "answer" if phase == "answer" else "judge"
+        request = Request(self.endpoint, phase, body, sample=sample, chosen=self.params, role=role)
+        return await pool.ask(request, read_reply)
+
+    async def check(self, pool: ModelPool, role: Role) -> None:
+        """Prove the key, the model and its parameters, or raise ``SetupError``."""
+        await pool.check(self.endpoint, self.name, self.params, role)
 
 
 def _response_format(schema: Schema) -> dict[str, Any]:

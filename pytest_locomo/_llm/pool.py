@@ -2,36 +2,40 @@
 
 import asyncio
 import json
-import time
-from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Generic, TypeVar
 from weakref import WeakValueDictionary
 
 from .._errors import SetupError, StepFailed
-from . import faults
+from .._text import brief
+from . import faults, relay, tokens
 from .budget import TokenBudget
 from .cache import ReplyCache
-from .protocol import Call, Endpoint, Request, Response, UnusableReply, chat, tokens
+from .protocol import (
+    EMBEDDINGS,
+    MODELS,
+    Call,
+    EmptyReply,
+    Endpoint,
+    Probe,
+    Request,
+    Response,
+    Role,
+    UnusableReply,
+    check_request,
+)
+from .sender import Connection, Limits, Received, Sender, open_connection, without_keys
 
-if TYPE_CHECKING:
-    from .sdk import Connection
+__all__ = ["Limits", "ModelPool", "Reply"]
 
 T = TypeVar("T")
+Document = dict[str, Any]
 _ASKS = 3
-_TRIES_WHILE_OTHERS_SUCCEED = 8
-_FAILURES_OF_AN_OUTAGE = 8
-_LONGEST_RETRY_AFTER = 120  # As in openai's own client.
-_CONNECT_PATIENCE = 3.0
-_CHARACTERS_A_TOKEN = 4
-
-
-@dataclass(frozen=True)
-class Limits:
-    concurrency: int = 32
-    timeout: float = 60.0
-    retry_for: float = 60.0
+_EMPTY_CALLS_THAT_STOP_A_RUN = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,15 +43,8 @@ class Reply(Generic[T]):
     value: T
     seconds: float | None
     """None if it came from the cache."""
-
-
-@dataclass
-class _Server:
-    connection: "Connection"
-    resume_at: float = 0.0
-    successes: int = 0
-    failures_in_a_row: int = 0
-    refused: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    key: str | None = None
+    """Its place in the cache, for ``ModelPool.discard``."""
 
 
 class ModelPool:
@@ -57,156 +54,161 @@ class ModelPool:
         budget: TokenBudget,
         cache: ReplyCache | None = None,
         bill: Callable[[Call], None] = lambda call: None,
+        connect: Callable[[Endpoint, float], Connection] = open_connection,
     ) -> None:
-        self._limits = limits
-        self._budget = budget
+        self._sender = Sender(limits, budget, bill, connect)
         self._cache = cache
         self._bill = bill
-        self._slots = asyncio.Semaphore(limits.concurrency)
-        self._servers: dict[Endpoint, _Server] = {}
         self._twins: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._checks: dict[tuple[Endpoint, str], asyncio.Lock] = {}
+        self._proven: set[tuple[Endpoint, str]] = set()
+        self._accepted_keys: set[Endpoint] = set()
+        self._empty_in_a_row: Counter[tuple[str, str]] = Counter()
+        self._batch_sizes: dict[tuple[Endpoint, str], int] = {}
+
+    @property
+    def is_limited(self) -> bool:
+        """Whether a rate limit is holding calls back."""
+        return self._sender.is_limited
 
     async def ask(
-        self, request: Request, read: Callable[[dict[str, Any]], T], *, cached: bool = True
+        self, request: Request, read: Callable[[Document], T], *, cached: bool = True
     ) -> Reply[T]:
         """What ``read`` makes of the reply. One that it finds unusable is never cached."""
-        if self._cache is None:
-            return await self._ask(request, read, None)
-        key = self._cache.key(request)
-        # An identical request waits for its twin, so that both get the same reply.
-        async with self._twins.setdefault(key, asyncio.Lock()):
-            if cached and (hit := self._cache.get(key)):
-                try:
-                    value = read(hit[0])
-                except UnusableReply:
-                    return await self._ask(request, read, key)
-                self._bill(Call(request.phase, request.model, cached=True, without=hit[1]))
-                return Reply(value, None)
-            return await self._ask(request, read, key)
+        return await self._through_cache(
+            request, read, partial(self._insist, request, read), fresh=not cached
+        )
 
-    async def check(self, endpoint: Endpoint, model: str) -> None:
-        """Prove the key and the model with one tiny call."""
-        request = Request(endpoint, "check", chat(model, "Reply with the one word OK."))
-        try:
-            if (await self.ask(request, dict)).seconds is None:
-                # The model is proven. Listing models is free, and shows a revoked key.
-                listing = await self._server(endpoint).connection.send("/models")
-                if listing.status == 401:
+    async def relay(self, phase: str, path: str, body: Document, cached: bool) -> Reply[Document]:
+        """Make a backend's own call. Unless ``cached``, its reply replaces the cached one."""
+        endpoint = Endpoint.of("EMBEDDING") if path == EMBEDDINGS else Endpoint.default()
+        request = Request(endpoint, phase, body, path)
+        return await self._through_cache(
+            request,
+            partial(relay.read, request),
+            partial(self._in_parts, request),
+            keep=partial(relay.is_worth_keeping, request),
+            fresh=not cached,
+        )
+
+    def discard(self, key: str | None) -> None:
+        """Drop a cached reply that turned out to be of no use."""
+        if self._cache and key:
+            self._cache.discard(key)
+
+    def adopt(self, probes: Iterable[Probe]) -> None:
+        """Bill the calls that were made before the pool was there, and do not repeat them."""
+        for request, reply in probes:
+            if request.path == MODELS:
+                self._accepted_keys.add(request.endpoint)
+            else:
+                self._sender.charge(request, reply, ())
+                self._proven.add((request.endpoint, ReplyCache.key(request)))
+
+    async def check(
+        self,
+        endpoint: Endpoint,
+        model: str,
+        params: Mapping[str, Any] | None = None,
+        role: Role = "answer",
+    ) -> None:
+        """Prove the key, the model and its parameters with one tiny call."""
+        request = check_request(endpoint, model, params or {}, role)
+        identity = (endpoint, ReplyCache.key(request))
+        async with self._checks.setdefault(identity, asyncio.Lock()):
+            if identity in self._proven:
+                return
+            try:
+                reply = await self.ask(request, dict)
+                if reply.seconds is None and not await self._takes_key(endpoint):
                     await self.ask(request, dict, cached=False)
-        except StepFailed as error:
-            raise SetupError(f"Cannot use {endpoint}: {error}. Check its address.") from None
+            except StepFailed as error:
+                advice = "" if "--locomo-" in str(error) else " Check its address."
+                raise SetupError(f"Cannot use {endpoint}: {error}.{advice}") from None
+            self._proven.add(identity)
 
     async def close(self) -> None:
-        for server in self._servers.values():
-            await server.connection.close()
+        await self._sender.close()
         if self._cache:
             self._cache.close()
 
-    def _server(self, endpoint: Endpoint) -> _Server:
-        if endpoint not in self._servers:
-            from .sdk import Connection
+    async def _takes_key(self, endpoint: Endpoint) -> bool:
+        """Listing the models is free, and shows a key that was revoked."""
+        if endpoint in self._accepted_keys:
+            return True
+        return (await self._sender.connection(endpoint).send(MODELS)).status != 401
 
-            endpoint.require_key()
-            self._servers[endpoint] = _Server(Connection(endpoint, self._limits.timeout))
-        return self._servers[endpoint]
-
-    async def _ask(
-        self, request: Request, read: Callable[[dict[str, Any]], T], key: str | None
+    async def _through_cache(
+        self,
+        request: Request,
+        read: Callable[[Document], T],
+        fetch: Callable[[], Awaitable[tuple[T, Received]]],
+        *,
+        keep: Callable[[Document], bool] = lambda reply: True,
+        fresh: bool = False,
     ) -> Reply[T]:
-        estimate = len(str(request.body)) // _CHARACTERS_A_TOKEN
+        if self._cache is None:
+            value, received = await fetch()
+            return Reply(value, received.seconds)
+        key = self._cache.key(request)
+        # An identical request waits for its twin, so that both get the same reply.
+        async with self._twins.setdefault(key, asyncio.Lock()):
+            if hit := self._cache.get(key):
+                stored, without = hit
+                text = without_keys(stored)  # The first release cached replies as they came.
+                document = Response(200, text).json()
+                with suppress(UnusableReply, StepFailed):
+                    value = read(document)
+                    if not fresh and keep(document):
+                        if text != stored:
+                            self._cache.put(key, text, without)
+                        self._bill(tokens.line(request, document, without, cached=True))
+                        return Reply(value, None, key)
+                self._cache.discard(key)
+            value, received = await fetch()
+            if keep(received.document):
+                self._cache.put(key, received.text, received.without)
+            return Reply(value, received.seconds, key)
+
+    async def _insist(self, request: Request, read: Callable[[Document], T]) -> tuple[T, Received]:
+        kind = (request.model, request.phase)
         for _ in range(_ASKS):
-            response, seconds, without = await self._send(request, estimate)
-            reply = _parse(response)
-            used = tokens(reply)
-            self._budget.spend(sum(filter(None, used)) or estimate)
-            self._bill(Call(request.phase, request.model, False, *used, without))
             try:
-                if not reply or reply.get("error"):
-                    raise UnusableReply(f"the server sent {faults.describe(response)}")
-                value = read(reply)
+                received = await self._sender.send(request)
+                if not received.document:
+                    raise UnusableReply(f"the server sent no JSON: {brief(received.text, 200)}")
+                value = read(received.document)
             except UnusableReply as error:
-                problem = str(error)
-                continue
-            if self._cache and key:
-                self._cache.put(key, response.text, without)
-            return Reply(value, seconds)
+                problem = error
+            else:
+                self._empty_in_a_row[kind] = 0
+                return value, received
+        self._empty_in_a_row[kind] += isinstance(problem, EmptyReply)
+        if self._empty_in_a_row[kind] >= _EMPTY_CALLS_THAT_STOP_A_RUN:
+            raise SetupError(
+                f"{request.model} gives only empty replies: {problem} for "
+                f"{_EMPTY_CALLS_THAT_STOP_A_RUN} prompts in a row. Name another model, or see "
+                f"whether it needs a field such as reasoning_effort from {request.params_flag}."
+            )
         raise StepFailed(f"{request.model} was asked {_ASKS} times, and {problem}")
 
-    async def _send(
-        self, request: Request, estimate: int
-    ) -> tuple[Response, float, tuple[str, ...]]:
-        server = self._server(request.endpoint)
-        refused = server.refused[request.model]
-        attempts = _Attempts(server, request, self._limits.retry_for)
-        while True:
-            async with self._slots:
-                while (pause := server.resume_at - time.monotonic()) > 0:
-                    await asyncio.sleep(pause)
-                async with self._budget.paying(estimate):
-                    body = {name: v for name, v in request.body.items() if name not in refused}
-                    started = time.perf_counter()
-                    response = await server.connection.send(request.path, body)
-                    seconds = time.perf_counter() - started
-            if 200 <= response.status < 300:
-                server.successes += 1
-                server.failures_in_a_row = 0
-                return response, seconds, tuple(sorted(request.body.keys() - body.keys()))
-            if parameters := faults.refused_parameters(response, body):
-                refused |= parameters
-            else:
-                faults.raise_unless_passing(response, request)
-                await asyncio.sleep(attempts.wait_after(response))
-
-
-class _Attempts:
-    """Decides when one request has failed for long enough."""
-
-    def __init__(self, server: _Server, request: Request, patience: float) -> None:
-        self._server = server
-        self._request = request
-        self._patience = patience
-        self._failures = 0
-        self._own_failures = 0.0
-        self._successes_seen = server.successes
-        self._failing_since: float | None = None
-
-    def wait_after(self, response: Response) -> float:
-        server, now = self._server, time.monotonic()
-        self._failures += 1
-        server.failures_in_a_row += 1
-        if server.successes > self._successes_seen or self._failing_since is None:
-            # While others succeed this is no outage, and a rate limit is not this call's fault.
-            self._own_failures += 0.25 if response.status == 429 else 1
-            self._successes_seen, self._failing_since = server.successes, now
-
-        never_reached = response.status == 0 and not server.successes
-        patience = min(self._patience, _CONNECT_PATIENCE) if never_reached else self._patience
-        outlasted = now - self._failing_since >= patience and self._failures > 2
-        if outlasted and never_reached:
-            raise SetupError(
-                f"Cannot reach {self._request.endpoint} ({faults.describe(response)}). "
-                "Start the server, or check its address."
-            )
-        if outlasted or self._own_failures >= _TRIES_WHILE_OTHERS_SUCCEED:
-            raise StepFailed(f"{self._request.model} kept failing ({faults.describe(response)})")
-
-        wait = faults.backoff(self._failures)
-        asked = faults.retry_after(response.headers)
-        if asked is not None and asked > max(_LONGEST_RETRY_AFTER, patience):
-            raise SetupError(
-                f"{self._request.endpoint} asks for a pause of {asked:,.0f} s "
-                f"({faults.describe(response)}). Resume after that."
-            )
-        if asked is not None:
-            server.resume_at = max(server.resume_at, now + asked)
-        elif response.status == 429 or server.failures_in_a_row >= _FAILURES_OF_AN_OUTAGE:
-            server.resume_at = max(server.resume_at, now + wait)
-        return wait
-
-
-def _parse(response: Response) -> dict[str, Any]:
-    try:
-        reply = json.loads(response.text)
-    except ValueError:
-        return {}
-    return reply if isinstance(reply, dict) else {}
+    async def _in_parts(self, request: Request) -> tuple[Document, Received]:
+        """A batch of embeddings that the server rejects is sent in halves."""
+        inputs, model = relay.batch(request), (request.endpoint, request.model)
+        size = self._batch_sizes.get(model, len(inputs))
+        if len(inputs) <= size:
+            try:
+                return await self._insist(request, partial(relay.read, request))
+            except faults.Rejected:
+                if len(inputs) < 2:
+                    raise
+                size = (len(inputs) + 1) // 2
+        parts = []
+        for start in range(0, len(inputs), size):
+            body = request.body | {"input": inputs[start : start + size]}
+            parts.append((await self._in_parts(replace(request, body=body)))[1])
+        # Only now is it certain that the batch was at fault, and not one of its texts.
+        self._batch_sizes[model] = min(size, self._batch_sizes.get(model, size))
+        whole = relay.joined([part.document for part in parts])
+        seconds = sum(part.seconds for part in parts)
+        return whole, Received(json.dumps(whole), whole, seconds, parts[0].without)

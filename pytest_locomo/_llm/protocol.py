@@ -1,16 +1,28 @@
 """Requests and replies of the OpenAI API, as plain data."""
 
+import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
-from .._errors import SetupError
-from .._text import redact, well_formed
+from .._errors import SetupError, StepFailed
+from .._text import brief, redact, well_formed
 
 CHAT = "/chat/completions"
+EMBEDDINGS = "/embeddings"
+MODELS = "/models"
+Role = Literal["answer", "judge"]
+
+# The values of finish_reason for text that the server, and not the model, brought to an end.
+BROKEN_OFF = ("error", "network_error", "abort", "aborted", "insufficient_system_resource")
+_UNFINISHED = {
+    **dict.fromkeys(BROKEN_OFF, "broken off"),
+    **dict.fromkeys(("length", "max_tokens", "model_length"), "cut off"),
+    "content_filter": "filtered",
+}
 _REASONING = re.compile(
     # Some chat templates open the tag in the prompt, so the reply only closes it.
     r"\A.*</(?:think|thinking|reasoning)>|<(?:think|thinking|reasoning)>.*\Z",
@@ -20,6 +32,10 @@ _REASONING = re.compile(
 
 class UnusableReply(Exception):
     """The model replied, but not with what was asked for. It is asked again."""
+
+
+class EmptyReply(UnusableReply):
+    """It held no text, or nothing but reasoning."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +62,17 @@ class Endpoint:
         if not _is_web_address(url):
             raise SetupError(f"{url_name} must read like http://127.0.0.1:8080/v1. Mend it.")
         return cls(url, key_name, os.environ.get(key_name, "").strip())
+
+    def address(self, path: str) -> str:
+        """A query in the base URL, such as Azure's ``api-version``, goes after the path."""
+        base, mark, query = self.url.partition("?")
+        return f"{base.rstrip('/')}{path}{mark}{query}"
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """Azure's classic URLs take the key in a header of their own."""
+        azure = {"api-key": self.key} if "api-version=" in self.url else {}
+        return {"Authorization": f"Bearer {self.key}", **azure}
 
     def require_key(self, alternative: str = "") -> None:
         if not self.key:
@@ -76,6 +103,13 @@ class Request:
     path: str = CHAT
     sample: int = 0
     """Tells apart identical requests that are meant to be answered separately."""
+    chosen: Collection[str] = ()
+    """The fields that the user asked for, which are never dropped."""
+    role: Role = "answer"
+
+    @property
+    def params_flag(self) -> str:
+        return "--locomo-judge-param" if self.role == "judge" else "--locomo-param"
 
     @property
     def model(self) -> str:
@@ -89,6 +123,29 @@ class Response:
     status: int
     text: str
     headers: Mapping[str, str] = field(default_factory=dict)
+    timed_out: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    def json(self) -> dict[str, Any]:
+        """Empty unless the body is a JSON object. Gemini wraps its errors in a list."""
+        try:
+            found = json.loads(self.text)
+        except (ValueError, RecursionError):
+            return {}
+        match found:
+            case dict(document) | [dict(document)]:
+                return document
+        return {}
+
+
+class Probe(NamedTuple):
+    """A request that succeeded before the run began."""
+
+    request: Request
+    reply: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -102,6 +159,10 @@ class Call:
     output_tokens: int | None = None
     without: Sequence[str] = ()
     """The parameters that the model refused."""
+    estimated: bool = False
+    """Whether no reply came, so that ``input_tokens`` is judged from the prompt's size."""
+    cut: Sequence[int] = ()
+    """The tokens sent and the tokens read, where the server read far fewer."""
 
 
 def chat(model: str, prompt: str, **extras: Any) -> dict[str, Any]:
@@ -109,13 +170,10 @@ def chat(model: str, prompt: str, **extras: Any) -> dict[str, Any]:
     return {"model": model, "messages": messages, "temperature": 0, **extras}
 
 
-def tokens(reply: dict[str, Any]) -> tuple[int | None, int | None]:
-    usage = reply.get("usage")
-    if not isinstance(usage, dict):
-        return None, None
-    read = usage.get("prompt_tokens", usage.get("input_tokens"))
-    written = usage.get("completion_tokens", usage.get("output_tokens")) or 0
-    return (read, written) if isinstance(read, int) and isinstance(written, int) else (None, None)
+def check_request(endpoint: Endpoint, model: str, params: Mapping[str, Any], role: Role) -> Request:
+    """The smallest call that proves a key, a model and its parameters."""
+    body = chat(model, "Reply with the one word OK.") | dict(params)
+    return Request(endpoint, "check", body, chosen=params, role=role)
 
 
 def first_choice(reply: dict[str, Any]) -> dict[str, Any]:
@@ -125,23 +183,43 @@ def first_choice(reply: dict[str, Any]) -> dict[str, Any]:
     raise UnusableReply("the reply was no chat completion")
 
 
+def finish_reason(choice: dict[str, Any]) -> str:
+    return str(choice.get("finish_reason")).lower()
+
+
+def message_text(message: object) -> str:
+    match message:
+        case {"content": str(content)}:
+            return content
+        case {"content": list(parts)}:
+            texts = (part for part in parts if isinstance(part, dict))
+            return "".join(str(part.get("text")) for part in texts if part.get("type") == "text")
+    return ""
+
+
+def refusal(choice: dict[str, Any]) -> str | None:
+    match choice.get("message"):
+        case {"refusal": str(said)} | {"content": [{"refusal": str(said)}, *_]} if said.strip():
+            return said
+    return "it gave no reason" if finish_reason(choice) == "refusal" else None
+
+
+def require_finished(choice: dict[str, Any]) -> None:
+    if fault := _UNFINISHED.get(finish_reason(choice)):
+        raise UnusableReply(f"the reply was {fault}")
+
+
 def final_text(reply: dict[str, Any]) -> str:
     """What the model said once it had finished reasoning."""
     choice = first_choice(reply)
-    faults = {"length": "cut off", "content_filter": "filtered"}
-    if fault := faults.get(str(choice.get("finish_reason"))):
-        raise UnusableReply(f"the reply was {fault}")
-    match choice.get("message"):
-        case {"content": str(content)}:
-            pass
-        case {"content": list(parts)}:
-            texts = (part for part in parts if isinstance(part, dict))
-            content = "".join(str(part.get("text")) for part in texts if part.get("type") == "text")
-        case _:
-            content = ""
-    if text := without_reasoning(content):
-        return well_formed(text)
-    raise UnusableReply("the reply was empty")
+    if said := refusal(choice):
+        raise StepFailed(f"the model refused to reply: {brief(said, 200)}")
+    text = without_reasoning(message_text(choice.get("message")))
+    fault = _UNFINISHED.get(finish_reason(choice))
+    if not text and fault in (None, "cut off"):
+        raise EmptyReply(f"the reply was {'cut off while still ' if fault else ''}empty")
+    require_finished(choice)
+    return well_formed(text)
 
 
 def without_reasoning(text: str) -> str:

@@ -1,0 +1,119 @@
+"""Which models a server serves. It is asked before pytest's header, so it blocks and is brief."""
+
+import ssl
+from datetime import UTC, date, datetime
+from typing import Any
+
+from .._errors import SetupError
+from .._text import brief
+from . import faults
+from .model import DEFAULT_MODEL, NEXT_DEFAULT_MODEL
+from .protocol import MODELS, Endpoint, Probe, Request, Response, check_request
+
+_CONNECT_SECONDS = 3
+_REPLY_SECONDS = 10
+
+
+class Catalogue:
+    """Where it cannot tell, it takes a model to be served: the run's own check names the fault."""
+
+    def __init__(self) -> None:
+        self.probes: list[Probe] = []
+        """For ``ModelPool.adopt``."""
+        self._listings: dict[Endpoint, dict[str, str | None]] = {}
+        self._gone: dict[tuple[Endpoint, str], bool] = {}
+        self._unusable: set[Endpoint] = set()
+
+    def default_model(self, endpoint: Endpoint) -> str:
+        successor_listed = self._is_listed(endpoint, NEXT_DEFAULT_MODEL)
+        if successor_listed and DEFAULT_MODEL not in self._listing(endpoint):
+            return NEXT_DEFAULT_MODEL
+        if self.is_gone(endpoint, DEFAULT_MODEL) and not self.is_gone(endpoint, NEXT_DEFAULT_MODEL):
+            return NEXT_DEFAULT_MODEL
+        return DEFAULT_MODEL
+
+    def is_gone(self, endpoint: Endpoint, model: str) -> bool:
+        """Only a call proves that: many servers list nothing, or take names that they omit."""
+        if self._is_listed(endpoint, model):
+            return False
+        if (endpoint, model) not in self._gone:
+            response = self._send(check_request(endpoint, model, {}, "answer"))
+            self._gone[endpoint, model] = faults.lacks_model(response)
+        return self._gone[endpoint, model]
+
+    def shutdown_date(self, endpoint: Endpoint, model: str) -> str | None:
+        return self._listing(endpoint).get(model)
+
+    def notes(self, endpoint: Endpoint, model: str, *, named: bool) -> list[str]:
+        """What the header and the report say of a model. ``named`` is False for a default."""
+        notes = []
+        if not named and model == NEXT_DEFAULT_MODEL:
+            notes.append(
+                f"No model was named and the server does not serve {DEFAULT_MODEL}, so {model} is "
+                f"used. Its scores are not on the scale of those from {DEFAULT_MODEL}."
+            )
+        if day := self.shutdown_date(endpoint, model):
+            notes.append(
+                f"Warning: the server gives {day} as the shutdown date of {model}. "
+                "After that, this run cannot be repeated or used as a baseline for its judge."
+            )
+        return notes
+
+    def _is_listed(self, endpoint: Endpoint, model: str) -> bool:
+        listing = self._listing(endpoint)
+        return model in listing and not _has_come(listing[model])
+
+    def _listing(self, endpoint: Endpoint) -> dict[str, str | None]:
+        """The shutdown date of each model."""
+        if endpoint not in self._listings:
+            data = self._send(Request(endpoint, "check", {}, MODELS)).json().get("data")
+            entries = data if isinstance(data, list) else []
+            self._listings[endpoint] = {
+                str(entry.get("id")): _day(entry.get("shutdown_date"))
+                for entry in entries
+                if isinstance(entry, dict)
+            }
+        return self._listings[endpoint]
+
+    def _send(self, request: Request) -> Response:
+        if request.endpoint in self._unusable:
+            return Response(0, "")
+        response = faults.unwrapped(_fetch(request))
+        if response.ok and (reply := response.json()):
+            self.probes.append(Probe(request, reply))
+        elif response.status == 0:
+            self._unusable.add(request.endpoint)
+        return response
+
+
+def _fetch(request: Request) -> Response:
+    import httpx2
+
+    endpoint = request.endpoint
+    try:
+        endpoint.require_key()
+        reply = httpx2.request(
+            "POST" if request.body else "GET",
+            endpoint.address(request.path),
+            json=request.body or None,
+            headers=endpoint.headers,
+            timeout=httpx2.Timeout(_REPLY_SECONDS, connect=_CONNECT_SECONDS),
+            follow_redirects=True,
+            # Loading the certificates takes longer than asking a local server.
+            verify=not endpoint.url.startswith("http://")
+            or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+        )
+    except (SetupError, httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, ImportError):
+        return Response(0, "")
+    return Response(reply.status_code, reply.text, reply.headers)
+
+
+def _day(value: Any) -> str | None:
+    return brief(str(value), 40) if value else None
+
+
+def _has_come(day: str | None) -> bool:
+    try:
+        return bool(day) and date.fromisoformat(str(day)[:10]) <= datetime.now(UTC).date()
+    except ValueError:
+        return False

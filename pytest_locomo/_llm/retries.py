@@ -1,0 +1,99 @@
+"""How long a request keeps trying, and when a server counts as down."""
+
+import asyncio
+from dataclasses import dataclass
+
+from .._errors import SetupError, StepFailed
+from . import faults, headers
+from .pacing import Pacer
+from .protocol import Request, Response
+
+_TRIES_WHILE_OTHERS_SUCCEED = 8
+_FAILURES_OF_AN_OUTAGE = 8
+_TIME_OUTS = 3
+_REFUSALS_OF_AN_OUTAGE = 6
+_LONGEST_RETRY_AFTER = 120  # As in openai's own client.
+_CONNECT_PATIENCE = 3.0
+
+
+@dataclass
+class Health:
+    """How one server has been doing, over all its calls."""
+
+    resume_at: float = 0.0
+    successes: int = 0
+    failures_in_a_row: int = 0
+
+
+class Attempts:
+    """Decides when one request has failed for long enough."""
+
+    def __init__(self, health: Health, request: Request, patience: float) -> None:
+        self._health = health
+        self._request = request
+        self._patience = patience
+        self._now = asyncio.get_running_loop().time
+        self._failures = self._own_failures = self._time_outs = 0
+        self._successes_seen = health.successes
+        self._failing_since: float | None = None
+
+    def wait_after(self, response: Response, seconds: float) -> float:
+        """The pause before the next try, after a fault that is no rate limit."""
+        health, now = self._health, self._now()
+        self._failures += 1
+        health.failures_in_a_row += 1
+        if health.successes > self._successes_seen or self._failing_since is None:
+            self._own_failures += 1  # While others succeed, this is no outage.
+            self._successes_seen, self._failing_since = health.successes, now
+        if response.timed_out:
+            self._note_time_out(response, seconds)
+        else:
+            self._require_hope(response, now - self._failing_since)
+
+        wait = faults.backoff(self._failures)
+        if (asked := self._bearable_pause(response)) is not None:
+            health.resume_at = max(health.resume_at, now + asked)
+        elif health.failures_in_a_row >= _FAILURES_OF_AN_OUTAGE:
+            health.resume_at = max(health.resume_at, now + wait)
+        return wait
+
+    def note_rate_limit(self, response: Response, pacer: Pacer, in_flight: int) -> None:
+        """A limit fails no call. Only one that lets nothing through stops the run."""
+        self._bearable_pause(response)
+        self._failing_since = None if self._failing_since is None else self._now()
+        seconds = self._now() - pacer.refused_since
+        # Twice the patience, which by default is just the minute that a limit may take to pass.
+        lasting = pacer.refusals_in_a_row >= _REFUSALS_OF_AN_OUTAGE and seconds > 2 * self._patience
+        if lasting and not in_flight:
+            raise SetupError(
+                f"Stopped, since nothing gets through: {self._request.model} has refused every "
+                f"call for {seconds:,.0f} s ({faults.describe(response)}). "
+                "Resume later, or raise --locomo-retry-for."
+            )
+
+    def _note_time_out(self, response: Response, seconds: float) -> None:
+        """The server may charge for each try, so there are few."""
+        self._time_outs += 1
+        if self._time_outs >= (2 if seconds >= self._patience else _TIME_OUTS):
+            raise StepFailed(f"{self._request.model} gave {response.text}")
+
+    def _require_hope(self, response: Response, seconds: float) -> None:
+        never_reached = response.status == 0 and not self._health.successes
+        patience = min(self._patience, _CONNECT_PATIENCE) if never_reached else self._patience
+        outlasted = seconds >= patience and self._failures > 2
+        if outlasted and never_reached:
+            raise SetupError(
+                f"Cannot reach {self._request.endpoint} ({faults.describe(response)}). "
+                "Start the server, or check its address."
+            )
+        if outlasted or self._own_failures >= _TRIES_WHILE_OTHERS_SUCCEED:
+            raise StepFailed(f"{self._request.model} kept failing ({faults.describe(response)})")
+
+    def _bearable_pause(self, response: Response) -> float | None:
+        asked = headers.retry_after(response)
+        if asked is not None and asked > max(_LONGEST_RETRY_AFTER, self._patience):
+            raise SetupError(
+                f"{self._request.endpoint} asks for a pause of {asked:,.0f} s "
+                f"({faults.describe(response)}). Resume after that."
+            )
+        return asked
