@@ -1,6 +1,7 @@
 import re
 import unicodedata
 from datetime import datetime
+from functools import lru_cache
 from typing import NamedTuple
 
 import bm25s
@@ -12,6 +13,7 @@ from pytest_locomo import Backend, Conversation, Memory, SetupError, Turn
 from ._support import day, versions
 
 _STOP_WORDS = frozenset(STOPWORDS_EN)
+_CACHED_STEMS = 50_000
 _WORD = re.compile(r"\w\w+")
 # Thai, Lao, Myanmar, Khmer, kana, Chinese characters and Hangul. Spaces do not mark their words.
 _UNSPACED = re.compile(
@@ -40,7 +42,8 @@ class BM25(Backend):
         if window < 0:
             raise SetupError(f"bm25's window is {window}. Make it 0 or more.")
         self._window = window
-        self._stemmer = Stemmer.Stemmer("english")
+        # The stemmer's own cache is too small for a long history, and slow to make room.
+        self._stem = lru_cache(_CACHED_STEMS)(Stemmer.Stemmer("english", 0).stemWord)
         self._indexes: dict[str, tuple[bm25s.BM25, list[_Passage]]] = {}
 
     def start(self) -> dict[str, str]:
@@ -81,4 +84,4 @@ class BM25(Backend):
                 pieces += (*run, *(run[start : start + 2] for start in range(len(run) - 1)))
             text = _UNSPACED.sub(" ", text)
         words = [word for word in _WORD.findall(text.lower()) if word not in _STOP_WORDS]
-        return [*self._stemmer.stemWords(words), *pieces]
+        return [*map(self._stem, words), *pieces]
