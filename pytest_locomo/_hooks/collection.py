@@ -9,8 +9,8 @@ import pytest
 from .._analysis.sampling import stratified_sample
 from .._model import Question
 from .._run.selection import Selection
+from .._workers.config import WorkerConfig
 from . import suite
-from .briefing import Briefing
 
 NAME = "locomo"
 
@@ -74,7 +74,7 @@ class PackagedTests:
 
 class Collection(PackagedTests):
     def __init__(
-        self, config: pytest.Config, briefing: Briefing, plan: Callable[[Selection], None]
+        self, config: pytest.Config, briefing: WorkerConfig, plan: Callable[[Selection], None]
     ) -> None:
         super().__init__(config, suite)
         self._briefing = briefing

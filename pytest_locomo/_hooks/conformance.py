@@ -11,11 +11,11 @@ from .. import _registry
 from .._backend import Backend
 from .._errors import SetupError, StepFailed
 from .._model import Memory
-from .._run.host import Profile
+from .._run.plan import answering_model
 from .._run.settings import Settings
-from .._run.setup import answering_model
 from .._run.standalone import Standalone, bounded
 from .._text import guard_secrets
+from .._workers.host import Profile
 from . import contract
 from .collection import PackagedTests, search_folders
 from .outcomes import usage_error

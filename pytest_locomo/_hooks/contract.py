@@ -19,8 +19,8 @@ from .._errors import StepFailed
 from .._grading.answerers import context
 from .._grading.periods import Period, find_periods
 from .._model import Conversation, Memory, Session, Turn
-from .._run.host import Profile
 from .._run.standalone import Standalone, bounded
+from .._workers.host import Profile
 
 if TYPE_CHECKING:
     from .conformance import Conformance

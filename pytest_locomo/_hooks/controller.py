@@ -12,14 +12,14 @@ from .._render import terminal
 from .._render.folder import write_reports
 from .._render.outline import Block
 from .._run.conclusion import conclude
-from .._run.link import SameProcess
-from .._run.pace import Pace
-from .._run.run import Run
-from .._run.setup import Setup, answering_model
+from .._run.engine import Engine
+from .._run.lookahead import Lookahead
+from .._run.plan import Plan, answering_model
 from .._run.store import BACKEND_FOLDER
 from .._text import counted, printable
+from .._workers.config import WorkerConfig
+from .._workers.link import SameProcess
 from .arguments import finish_command
-from .briefing import Briefing
 from .collection import Collection
 from .outcomes import is_wrong_answer, usage_error
 from .progress import Progress
@@ -29,11 +29,11 @@ _MARKUP = {"title": "bold", "good": "green", "bad": "red", "warn": "yellow"}
 
 
 class Controller:
-    def __init__(self, config: pytest.Config, setup: Setup) -> None:
+    def __init__(self, config: pytest.Config, setup: Plan) -> None:
         self._config = config
         self._setup = setup
         self._briefing = _briefing(setup)
-        self._run: Run | None = None
+        self._run: Engine | None = None
         self._report: Report | None = None
         self._closing: list[Block] = []
         self._wrong = 0
@@ -51,9 +51,9 @@ class Controller:
         distributed = config.pluginmanager.has_plugin("dsession")
         workers = _worker_count(config) if distributed else None
         try:
-            run = self._run = Run(
+            run = self._run = Engine(
                 self._setup,
-                Pace.of(self._setup, workers, stops_early=bool(config.getoption("maxfail"))),
+                Lookahead.of(self._setup, workers, stops_early=bool(config.getoption("maxfail"))),
                 cache_folder=self._cache_folder(),
                 command=finish_command(config, self._setup.run_id),
             )
@@ -101,7 +101,7 @@ class Controller:
         finally:
             self._end(run, session, grace)
 
-    def _end(self, run: Run, session: pytest.Session, grace: float) -> None:
+    def _end(self, run: Engine, session: pytest.Session, grace: float) -> None:
         stopped = run.brake.reason
         run.finish(grace)
         if run.problem and not (run.pipeline and run.store.phases()):
@@ -117,7 +117,7 @@ class Controller:
         else:
             self._grade(run, session)
 
-    def _grade(self, run: Run, session: pytest.Session) -> None:
+    def _grade(self, run: Engine, session: pytest.Session) -> None:
         try:
             report = self._report = conclude(run, only_delivered=bool(session.shouldfail))
             # Adjust rather than reset: other plugins count their failures here too.
@@ -159,11 +159,11 @@ class Controller:
             return None  # pytest warns about its unwritable cache itself.
 
 
-def _briefing(setup: Setup) -> Briefing:
+def _briefing(setup: Plan) -> WorkerConfig:
     questions = setup.dataset.questions
     if setup.expected is not None:
         questions = {key: question for key, question in questions.items() if key in setup.expected}
-    return Briefing(
+    return WorkerConfig(
         backend=setup.backend,
         options=setup.options,
         model=answering_model(setup.settings),
@@ -188,7 +188,7 @@ def _worker_count(config: pytest.Config) -> int:
     return len(parse_tx_spec_config(config))
 
 
-def _ingestion_summary(run: Run) -> list[Block]:
+def _ingestion_summary(run: Engine) -> list[Block]:
     kept = {i.conversation for i in run.store.ingestions() if i.outlives_process} & {*run.shares}
     lines = [f"{len(kept)} of {counted(len(run.shares), 'conversation')} are ingested and kept."]
     if run.problem or run.delivered != {*run.shares}:

@@ -8,13 +8,13 @@ from typing import Any
 import pytest
 from xdist.scheduler import LoadGroupScheduling
 
-from .._run.link import Link
-from .._run.run import Run
-from .briefing import Briefing
+from .._run.engine import Engine
+from .._workers.config import WorkerConfig
+from .._workers.link import Link
 
 
 class _ByConversation(LoadGroupScheduling):  # type: ignore[misc]
-    def __init__(self, config: pytest.Config, log: Any, run: Run) -> None:
+    def __init__(self, config: pytest.Config, log: Any, run: Engine) -> None:
         super().__init__(config, log)
         self._run = run
 
@@ -30,7 +30,7 @@ class _ByConversation(LoadGroupScheduling):  # type: ignore[misc]
 
 
 class Distribution:
-    def __init__(self, run: Run, briefing: Briefing) -> None:
+    def __init__(self, run: Engine, briefing: WorkerConfig) -> None:
         self._run = run
         self._briefing = briefing
 

@@ -12,7 +12,7 @@ from typing import TextIO
 import pytest
 
 from .._model import ADVERSARIAL
-from .._run.run import Run
+from .._run.engine import Engine
 
 _FIRST_LINE_SECONDS = 5.0
 _LONGEST_SILENCE = 60.0
@@ -20,7 +20,7 @@ _REDRAW_SECONDS = 0.5
 
 
 class Progress:
-    def __init__(self, config: pytest.Config, run: Run) -> None:
+    def __init__(self, config: pytest.Config, run: Engine) -> None:
         self._run = run
         self._writer = config.get_terminal_writer()
         self._stream = _uncaptured_stdout()

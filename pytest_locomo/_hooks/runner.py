@@ -13,19 +13,19 @@ import pytest
 from .._backend import Backend
 from .._errors import RunStopped, SetupError, StepFailed, WorkerLost
 from .._model import MEASUREMENTS, Question, Record
-from .._run.host import BackendHost, RunWorkspace, translate
-from .._run.link import Peer
 from .._run.selection import Selection
-from .._run.threads import wait_for
 from .._text import guard_secrets
-from .briefing import Briefing
+from .._workers.config import WorkerConfig
+from .._workers.host import BackendHost, RunWorkspace, translate
+from .._workers.link import Peer
+from .._workers.threads import wait_for
 from .collection import search_folders
 
 STOPPED = "the LoCoMo run was stopped"
 
 
 class Runner:
-    def __init__(self, config: pytest.Config, briefing: Briefing, run: Peer) -> None:
+    def __init__(self, config: pytest.Config, briefing: WorkerConfig, run: Peer) -> None:
         guard_secrets(briefing.options)
         self._config = config
         self._briefing = briefing

@@ -12,7 +12,7 @@ import pytest
 from .._errors import SetupError
 from .._inputs.environment import load_environment
 from .._model import CATEGORY_IDS
-from .._run.link import Link
+from .._workers.link import Link
 from .arguments import read_values
 from .collection import Collection, search_folders
 from .outcomes import Outcomes, usage_error
@@ -59,8 +59,8 @@ def _join_run(config: pytest.Config, invitation: Mapping[str, Any]) -> None:
 
 def _lead_run(config: pytest.Config, values: Mapping[str, Any]) -> None:
     # Imported here, so that eight workers do not each pay for what only the controller uses.
+    from .._run.plan import Plan
     from .._run.settings import Settings
-    from .._run.setup import Setup
     from .controller import Controller
 
     settings = Settings.parse(values)
@@ -71,7 +71,7 @@ def _lead_run(config: pytest.Config, values: Mapping[str, Any]) -> None:
     own_tests = config.args_source is config.ArgsSource.ARGS and any(
         Path(argument.partition("::")[0]).exists() for argument in config.args
     )
-    setup = Setup(settings, search_folders(config), overridden=overridden, own_tests=own_tests)
+    setup = Plan(settings, search_folders(config), overridden=overridden, own_tests=own_tests)
     config.pluginmanager.register(Controller(config, setup), "locomo-controller")
 
 

@@ -12,10 +12,10 @@ from .._analysis.summary import summarise
 from .._model import Record
 from .._provenance import Provenance
 from .._text import counted
-from .run import Run
+from .engine import Engine
 
 
-def conclude(run: Run, *, only_delivered: bool) -> Report:
+def conclude(run: Engine, *, only_delivered: bool) -> Report:
     """``only_delivered`` leaves out what was finished ahead of a test that then never ran."""
     setup, chosen = run.setup, {question.id for question in run.selection.questions}
     usable = run.delivered if only_delivered else run.finished
@@ -44,7 +44,7 @@ def conclude(run: Run, *, only_delivered: bool) -> Report:
     return report
 
 
-def _subset(run: Run) -> str | None:
+def _subset(run: Engine) -> str | None:
     setup, selection = run.setup, run.selection
     size = len(selection.questions)
     whole = len(setup.answer_file.expected if setup.answer_file else setup.dataset.questions)
@@ -57,7 +57,7 @@ def _subset(run: Run) -> str | None:
     return f"slice: {size:,} of {whole:,} questions"
 
 
-def _notes(run: Run, report: Report) -> Iterator[str]:
+def _notes(run: Engine, report: Report) -> Iterator[str]:
     setup = run.setup
     if (
         run.pipeline
@@ -82,7 +82,7 @@ def _notes(run: Run, report: Report) -> Iterator[str]:
             yield f"The judge agrees with {agreement:.1%} of the file's own verdicts."
 
 
-def _apply_gates(run: Run, report: Report) -> None:
+def _apply_gates(run: Engine, report: Report) -> None:
     setup = run.setup
     checks = [threshold.check(report) for threshold in setup.thresholds]
     if setup.baseline:

@@ -10,8 +10,8 @@ from .._llm.brake import Brake
 from .._llm.pool import ModelPool
 from .._model import ADVERSARIAL, Memory, Question, Record
 from .._text import redact
-from .setup import Setup
-from .sites import Place, Sites
+from .plan import Plan
+from .scheduler import BackendScheduler, Placement
 from .slots import RankedSlots
 from .store import Store
 
@@ -21,9 +21,9 @@ _SLOW_FAILURES_OF_AN_OUTAGE = 3
 class Pipeline:
     def __init__(
         self,
-        setup: Setup,
+        setup: Plan,
         store: Store,
-        sites: Sites,
+        sites: BackendScheduler,
         pool: ModelPool,
         brake: Brake,
         slots: RankedSlots,
@@ -55,7 +55,7 @@ class Pipeline:
             except WorkerLost:
                 continue  # Another worker will take the conversation.
 
-    async def _steps(self, question: Question, place: Place | None) -> Record:
+    async def _steps(self, question: Question, place: Placement | None) -> Record:
         fields: dict[str, Any] = {}
         started, phase = time.monotonic(), "searching"
         self.began_at = self.began_at or started
@@ -89,7 +89,7 @@ class Pipeline:
         self.worked_on.add(question.id)
         return value
 
-    async def _search(self, question: Question, place: Place | None) -> dict[str, Any]:
+    async def _search(self, question: Question, place: Placement | None) -> dict[str, Any]:
         if place:
             found = await self._sites.search(place, question.text, self._top_k)
             ids = self._store.memory_ids(found.memories)

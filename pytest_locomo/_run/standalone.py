@@ -9,10 +9,10 @@ from .._backend import Backend
 from .._errors import StepFailed
 from .._llm.brake import Brake
 from .._llm.pool import Limits, ModelPool
-from .host import BackendHost, Profile, RunWorkspace
-from .link import SameProcess
+from .._workers.host import BackendHost, Profile, RunWorkspace
+from .._workers.link import SameProcess
+from .._workers.threads import EventLoop
 from .relay import relay
-from .threads import EventLoop
 
 _CALL_SECONDS = 1800
 

@@ -34,7 +34,7 @@ def answering_model(settings: Settings) -> str:
     return settings.model or os.environ.get("MODEL") or DEFAULT_MODEL
 
 
-class Setup:
+class Plan:
     def __init__(
         self, settings: Settings, folders: Sequence[Path], *, overridden: bool, own_tests: bool
     ) -> None:

@@ -3,20 +3,20 @@
 from dataclasses import dataclass
 from typing import Self
 
-from .setup import Setup
+from .plan import Plan
 
 _WIDE = 16
 
 
 @dataclass(frozen=True)
-class Pace:
+class Lookahead:
     workers: int
     questions_at_once: int
     linger: float
     """A test that had to wait waits up to this much more, so that the next ones need not."""
 
     @classmethod
-    def of(cls, setup: Setup, workers: int | None, *, stops_early: bool) -> Self:
+    def of(cls, setup: Plan, workers: int | None, *, stops_early: bool) -> Self:
         """``workers`` is None without xdist, and ``stops_early`` is for -x."""
         calls = setup.settings.concurrency
         # A wide pool only stays full if questions are queuing for it, already searched.

@@ -7,7 +7,7 @@ from .._model import Question
 
 
 @dataclass(frozen=True)
-class Briefing:
+class WorkerConfig:
     backend: str | None
     options: dict[str, str]
     model: str

@@ -13,8 +13,8 @@ from .._llm.brake import Brake
 from .._llm.faults import backoff
 from .._model import Conversation
 from .._text import slug
-from .host import ConnectionFailed, Found, Profile
-from .link import Peer
+from .._workers.host import ConnectionFailed, Found, Profile
+from .._workers.link import Peer
 from .settings import Settings
 from .store import BACKEND_FOLDER, Ingestion, State, Store
 
@@ -24,7 +24,7 @@ _SEARCH_TRIES = 5
 
 
 @dataclass(eq=False)
-class Site:
+class Worker:
     """A process that holds a backend."""
 
     peer: Peer
@@ -45,22 +45,22 @@ class Site:
 
 
 @dataclass(frozen=True)
-class Place:
-    site: Site
+class Placement:
+    site: Worker
     namespace: str
 
 
-class Sites:
+class BackendScheduler:
     def __init__(self, store: Store, settings: Settings, brake: Brake) -> None:
         self.ingesting: set[str] = set()
         self.ingested: set[str] = set()
         self._store = store
         self._settings = settings
         self._brake = brake
-        self._owners: dict[str, Site] = {}
+        self._owners: dict[str, Worker] = {}
         self._claimed = asyncio.Event()
         self._searches = asyncio.Semaphore(settings.concurrency)
-        self._ingestions: dict[tuple[Site, str], asyncio.Task[str]] = {}
+        self._ingestions: dict[tuple[Worker, str], asyncio.Task[str]] = {}
         self._ingest_slots: dict[asyncio.Semaphore | None, asyncio.Semaphore] = {}
         self._shared_calls: asyncio.Semaphore | None = None
         has_files = (store.folder / BACKEND_FOLDER).is_dir()
@@ -71,7 +71,7 @@ class Sites:
             else:
                 self._earlier[ingestion.conversation].append(ingestion)
 
-    async def start(self, site: Site) -> Profile:
+    async def start(self, site: Worker) -> Profile:
         profile: Profile = await site.call(self._call_seconds, "timeout", "start")
         site.profile = profile
         if profile.concurrency is None:
@@ -84,15 +84,15 @@ class Sites:
         self._ingest_slots.setdefault(site.calls, asyncio.Semaphore(side_by_side))
         return profile
 
-    def claim(self, site: Site, conversations: Iterable[str]) -> None:
+    def claim(self, site: Worker, conversations: Iterable[str]) -> None:
         self._owners.update(dict.fromkeys(conversations, site))
         self._claimed.set()
         self._claimed = asyncio.Event()
 
-    def owner(self, conversation: str) -> Site | None:
+    def owner(self, conversation: str) -> Worker | None:
         return self._owners.get(conversation)
 
-    async def place(self, conversation: Conversation) -> Place:
+    async def place(self, conversation: Conversation) -> Placement:
         """Wait until some worker's backend can be searched for it."""
         while True:
             while (site := self._owners.get(conversation.id)) is None or site.lost:
@@ -101,9 +101,9 @@ class Sites:
             if key not in self._ingestions:
                 self._ingestions[key] = asyncio.create_task(self._namespace(site, conversation))
             with suppress(WorkerLost):
-                return Place(site, await asyncio.shield(self._ingestions[key]))
+                return Placement(site, await asyncio.shield(self._ingestions[key]))
 
-    async def search(self, place: Place, query: str, limit: int) -> Found:
+    async def search(self, place: Placement, query: str, limit: int) -> Found:
         async def search() -> Found:
             async with self._searches:
                 found: Found = await self._call(place.site, "search", place.namespace, query, limit)
@@ -116,7 +116,7 @@ class Sites:
         """A backend may spend the retry time inside one call."""
         return self._settings.timeout + self._settings.retry_for
 
-    async def _call(self, site: Site, method: str, *arguments: Any) -> Any:
+    async def _call(self, site: Worker, method: str, *arguments: Any) -> Any:
         assert site.calls
         async with site.calls:
             self._brake.check()
@@ -125,7 +125,7 @@ class Sites:
                 return await site.call(seconds, "ingest-timeout", method, *arguments)
             return await site.call(self._call_seconds, "timeout", method, *arguments)
 
-    async def _namespace(self, site: Site, conversation: Conversation) -> str:
+    async def _namespace(self, site: Worker, conversation: Conversation) -> str:
         usable = ["lasting", "in folder"] if site.shares_folder else ["lasting"]
         found = next((i for i in self._earlier[conversation.id] if i.state in usable), None)
         if found is None:
@@ -135,7 +135,7 @@ class Sites:
             self.ingested.add(conversation.id)
         return found.namespace
 
-    async def _ingest(self, site: Site, conversation: Conversation) -> Ingestion:
+    async def _ingest(self, site: Worker, conversation: Conversation) -> Ingestion:
         """Always into a new namespace: some systems keep traces of what they forget."""
         assert site.profile
         self._brake.check()

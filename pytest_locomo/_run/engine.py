@@ -21,23 +21,25 @@ from .._llm.cache import ReplyCache
 from .._llm.pool import ModelPool
 from .._model import Question, Record
 from .._text import counted
-from . import reuse
-from .link import Peer
-from .pace import Pace
+from .._workers.link import Peer
+from .._workers.threads import EventLoop, cancel_others, settled, wait_for
+from . import provenance
+from .lookahead import Lookahead
 from .pipeline import Pipeline
+from .plan import Plan
 from .relay import relay
+from .scheduler import BackendScheduler, Worker
 from .selection import Selection, share_out
-from .setup import Setup
-from .sites import Site, Sites
 from .slots import RankedSlots
 from .store import Store
-from .threads import EventLoop, cancel_others, settled, wait_for
 
 T = TypeVar("T")
 
 
-class Run:
-    def __init__(self, setup: Setup, pace: Pace, cache_folder: Path | None, command: str) -> None:
+class Engine:
+    def __init__(
+        self, setup: Plan, pace: Lookahead, cache_folder: Path | None, command: str
+    ) -> None:
         self.setup = setup
         self.selection = Selection([])
         self.shares: dict[str, int] = {}
@@ -52,8 +54,8 @@ class Run:
         self.store = Store(setup.folder, create=True)
         try:
             self.ruler = self._stored_ruler() | setup.ruler
-            reuse.require_compatible(self.store, setup.ruler)
-            self.sites = Sites(self.store, setup.settings, self.brake)
+            provenance.require_compatible(self.store, setup.ruler)
+            self.sites = BackendScheduler(self.store, setup.settings, self.brake)
         except SetupError:
             self.close()
             raise
@@ -65,8 +67,8 @@ class Run:
         self._loop: EventLoop | None = EventLoop()
         threading.Thread(target=self._preload, name="locomo", daemon=True).start()
 
-    def desk(self, peer: Peer, *, shares_folder: bool) -> "Desk":
-        return Desk(self, Site(peer, shares_folder))
+    def desk(self, peer: Peer, *, shares_folder: bool) -> "RunService":
+        return RunService(self, Worker(peer, shares_folder))
 
     def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         if self._loop:
@@ -116,7 +118,7 @@ class Run:
         if setup.baseline and setup.gated and selection.questions and not selection.last_failed:
             setup.baseline.require_overlap(selection.questions)
 
-    async def attach(self, site: Site) -> None:
+    async def attach(self, site: Worker) -> None:
         try:
             profile = await self.sites.start(site)
         except StepFailed as error:
@@ -128,13 +130,13 @@ class Run:
             "selective": profile.selective,
             "backend_source": profile.source,
         }
-        reuse.require_compatible(self.store, facts, profile.ingest_options)
-        self.code_changed |= reuse.code_changed(
+        provenance.require_compatible(self.store, facts, profile.ingest_options)
+        self.code_changed |= provenance.code_changed(
             self.store, profile.source, self.selection.questions
         )
         self.ruler |= facts
 
-    async def outcome(self, site: Site, conversation: str, key: str) -> Any:
+    async def outcome(self, site: Worker, conversation: str, key: str) -> Any:
         """What became of a question, or of a conversation in a run that only ingests."""
         self._beginning = self._beginning or asyncio.create_task(self._begin())
         await asyncio.shield(self._beginning)
@@ -217,7 +219,7 @@ class Run:
         settings = self.setup.settings
         if settings.reuse and settings.start and not self.store.phases():
             with Store(settings.report_dir / settings.reuse) as source:
-                reuse.seed(self.store, source, settings.start, self.setup.ruler["reuses"])
+                provenance.seed(self.store, source, settings.start, self.setup.ruler["reuses"])
         return dict(self.store.fact("ruler") or {})
 
     def _preload(self) -> None:
@@ -228,10 +230,10 @@ class Run:
                 import_module(module)
 
 
-class Desk:
+class RunService:
     """What one test process may ask of the run."""
 
-    def __init__(self, run: Run, site: Site) -> None:
+    def __init__(self, run: Engine, site: Worker) -> None:
         self._run = run
         self._site = site
 

@@ -1,0 +1,1 @@
+"""The processes that hold a backend, and the calls to and from them."""
