@@ -7,11 +7,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ._backend import Backend, Workspace
+    from ._backend import Agent, Backend, Workspace
     from ._errors import SetupError
-    from ._model import Conversation, Memory, Question, Result, Session, Turn
+    from ._model import Answer, Conversation, Memory, Question, Result, Session, Turn
 
 __all__ = [
+    "Agent",
+    "Answer",
     "Backend",
     "Conversation",
     "Memory",
@@ -28,5 +30,6 @@ def __getattr__(name: str) -> object:
     # Lazy, because pytest imports this package in every project that has it installed.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    homes = {"Backend": "._backend", "Workspace": "._backend", "SetupError": "._errors"}
+    homes = dict.fromkeys(("Agent", "Backend", "Workspace"), "._backend")
+    homes["SetupError"] = "._errors"
     return getattr(import_module(homes.get(name, "._model"), __name__), name)

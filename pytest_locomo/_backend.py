@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from ._model import Conversation, Memory
+from ._model import Answer, Conversation, Memory
 
 if TYPE_CHECKING:
     from openai import OpenAI
@@ -25,6 +26,12 @@ class Workspace(Protocol):
 
         With ``cached=False`` the model is asked afresh, and its reply replaces the cached one.
         """
+
+    def warn(self, text: str) -> None:
+        """Put a warning in every report of this run, such as that the memory may have gaps."""
+
+    def _untimed(self) -> AbstractContextManager[None]:
+        """For the built-in backends: a wait that counts against no time-out and no latency."""
 
 
 class Backend(ABC):
@@ -51,6 +58,13 @@ class Backend(ABC):
     workspace: Workspace
     """Set just before ``start``."""
 
+    # For the built-in backends alone.
+    _continues_ingestion: bool = False
+    """Whether an unfinished ingestion is asked for again, in its own namespace."""
+    _is_control: bool = False
+    """A floor or a ceiling, and no memory system. Its ``search`` may name ``evidence``."""
+    _answers_itself: bool = False
+
     @classmethod
     def headline(cls, options: Mapping[str, str]) -> str:
         """A few words for pytest's header, which is printed before any backend is built."""
@@ -68,7 +82,7 @@ class Backend(ABC):
     def search(
         self, namespace: str, query: str, limit: int
     ) -> Awaitable[Sequence[Memory]] | Sequence[Memory]:
-        """Best first."""
+        """Best first. If it also names a parameter ``time``, that is when the question is asked."""
 
     def forget(self, namespace: str) -> Awaitable[None] | None:
         """Remove a namespace, which may be half ingested or already gone."""
@@ -78,5 +92,17 @@ class Backend(ABC):
         return None
 
 
-def can_forget(backend: Backend) -> bool:
-    return type(backend).forget is not Backend.forget
+class Agent(Backend):
+    """A system that answers by itself. Its answers go straight to the judge."""
+
+    _answers_itself = True
+
+    @abstractmethod
+    def answer(self, namespace: str, query: str) -> Awaitable[str | Answer] | str | Answer:
+        """If it also names a parameter ``time``, that is when the question is asked."""
+
+    def search(
+        self, namespace: str, query: str, limit: int
+    ) -> Awaitable[Sequence[Memory]] | Sequence[Memory]:
+        """Optional. Only ``--locomo-diagnose`` calls it."""
+        raise NotImplementedError("the agent has no search")

@@ -15,6 +15,10 @@ class StepFailed(Exception):
     """One ingestion, search, answer or verdict failed. The rest of the run goes on."""
 
 
+class ConnectionFailed(StepFailed):
+    """The backend raised ConnectionError or TimeoutError, so another try may work."""
+
+
 class RunStopped(Exception):
     """Nothing new may be started. What is stored can be resumed."""
 

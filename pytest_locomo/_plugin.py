@@ -5,6 +5,7 @@ PYTEST_DONT_REWRITE
 
 from __future__ import annotations
 
+import argparse
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ import pytest
 
 if TYPE_CHECKING:
     from . import Backend, Question, Result
+    from ._hooks.runner import Runner
 
 # Name, metavar (None for a switch), help. These start or name a run, so have no ini twin.
 STARTING = (
@@ -21,29 +23,36 @@ STARTING = (
     ("reuse", "ID", "Take the earlier phases from this run."),
     ("from", "PHASE", "The first phase not to reuse: search, answer or judge."),
     ("ingest-only", None, "Ingest, and ask nothing."),
+    ("estimate", None, "Print the calls, tokens and cost that the run would take, and stop."),
     ("conformance", None, "Check that the backend keeps its contract."),
 )
 TWINNED = (
     ("option", "KEY=VALUE", "A backend's own setting. Repeatable."),
-    ("dataset", "PATH", "A dataset, or 'sample'. Default: LoCoMo, downloaded once."),
+    ("dataset", "PATH", "A benchmark's name, a file, or 'sample'. Default: LoCoMo."),
+    ("questions", "FILE", "The questions for chat logs."),
     ("offline", None, "No model: an extractive answerer and the lexical judge."),
-    ("model", "MODEL", "The answering model. Default: $MODEL, else gpt-4o-mini."),
+    ("model", "MODEL", "The answering model. Default: $MODEL, else gpt-4o-mini if served."),
+    ("param", "KEY=VALUE", "A further field in each request to that model. Repeatable."),
     ("judge", "JUDGE", "lenient (default), strict or lexical."),
-    ("judge-model", "MODEL", "Default: gpt-4o-mini."),
+    ("judge-model", "MODEL", "Default: gpt-4o-mini if served, else gpt-6-luna."),
+    ("judge-param", "KEY=VALUE", "A further field in each request to the judge. Repeatable."),
     ("judge-repeats", "N", "Take the majority of this odd number of verdicts."),
     ("answer-prompt", "FILE", "A prompt with {question} and {context}."),
     ("judge-prompt", "FILE", "A prompt with {question}, {gold_answer} and {generated_answer}."),
     ("relevance", None, "Have the judge's model rate memories that have no sources."),
+    ("diagnose", None, "Find out whether each missed fact was stored at all."),
     ("top-k", "N", "Memories to ask for. Default: the backend's own."),
     ("limit", "N", "Run a stratified sample of the selected questions."),
     ("seed", "N", "The sample's seed. Default: 0."),
     ("concurrency", "N", "Questions in flight over all workers. Default: 32."),
-    ("timeout", "SECONDS", "The longest wait for one call. Default: 60."),
+    ("timeout", "SECONDS", "The longest wait for one call. Default: 600."),
     ("retry-for", "SECONDS", "The longest outage to sit out. Default: 60."),
     ("ingest-timeout", "SECONDS", "The longest wait for one conversation. Default: 21600."),
     ("token-budget", "N", "Stop, resumably, after this many tokens. Default: 0, no limit."),
     ("no-cache", None, "Neither read nor fill the cache of model replies."),
     ("fail-under", "GATE", "[CATEGORY.][METRIC=]VALUE, as 0.7 or temporal.f1=60%%. Repeatable."),
+    ("fail-over", "CEILING", "MEASURE[.p50|.p95]=VALUE, as context_characters=4000. Repeatable."),
+    ("metric", "NAME", "What the baseline gate tests. Repeatable."),
     ("baseline", "ID|FILE", "Fail on a significant drop from this run."),
     ("max-drop", "VALUE", "Also fail on any drop from the baseline past this, as 0.02."),
     ("errata", "FILE", "Also show the score without these disputed questions."),
@@ -53,8 +62,17 @@ TWINNED = (
     ("answer-field", "NAME", "The answer's field in --locomo-answers."),
     ("verdict-field", "NAME", "The verdict's field in --locomo-answers."),
 )
-REPEATABLE = ("option", "fail-under")
+REPEATABLE = ("option", "param", "judge-param", "fail-under", "fail-over", "metric")
 RUNNER = "locomo-runner"
+
+
+class _StoreBackend(argparse.Action):
+    """The last one wins, as for any flag, but the others are kept for a warning."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
+        namespace.locomo_backend = value
+        given = getattr(namespace, "locomo_backends_given", ())
+        namespace.locomo_backends_given = tuple(dict.fromkeys([*given, value]))
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -63,10 +81,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         if metavar is None:
             group.addoption(f"--locomo-{name}", action="store_true", default=None, help=text)
         else:
-            action = "append" if name in REPEATABLE else "store"
+            action: Any = "append" if name in REPEATABLE else "store"
+            action = _StoreBackend if name == "backend" else action
             group.addoption(f"--locomo-{name}", action=action, metavar=metavar, help=text)
+    # pytest's native TOML table, new in version 9, takes a number only for an option of that type.
+    numbers = {"N": "int", "SECONDS": "float"} if pytest.version_tuple[:1] >= (9,) else {}
     for name, metavar, _ in TWINNED:
-        kind: Any = {None: "bool", "N": "int", "SECONDS": "float"}.get(metavar, "string")
+        kind: Any = numbers.get(metavar, "string") if metavar else "bool"
         kind = "linelist" if name in REPEATABLE else kind
         parser.addini(_attribute(name), f"Default of --locomo-{name}.", kind, default=None)
 
@@ -106,15 +127,13 @@ def locomo_backend(request: pytest.FixtureRequest) -> Iterator[Backend]:
 @pytest.fixture
 def locomo_question(request: pytest.FixtureRequest) -> Question:
     """Each selected question in turn."""
-    question: Question = _runner(request).question(request.param)
-    return question
+    return _runner(request).question(request.param)
 
 
 @pytest.fixture
 def locomo_result(request: pytest.FixtureRequest, locomo_question: Question) -> Result:
     """What became of locomo_question: its memories, answer, verdict and scores."""
-    result: Result = _runner(request).result(request, locomo_question)
-    return result
+    return _runner(request).result(request, locomo_question)
 
 
 def _attribute(name: str) -> str:
@@ -126,6 +145,6 @@ def _flags(config: pytest.Config) -> dict[str, Any]:
     return {name: value for name in names if (value := config.getoption(name)) is not None}
 
 
-def _runner(request: pytest.FixtureRequest) -> Any:
-    runner = request.config.pluginmanager.get_plugin(RUNNER)
+def _runner(request: pytest.FixtureRequest) -> Runner:
+    runner: Runner | None = request.config.pluginmanager.get_plugin(RUNNER)
     return runner or pytest.skip("needs a LoCoMo run: add --locomo-backend")

@@ -34,16 +34,15 @@ class Provenance(BaseModel):
 
     backend_options: Annotated[dict[str, Any] | None, Shapes("ingest")] = None
     backend_details: Annotated[dict[str, str] | None, Shapes("ingest")] = None
-    backend_version: str | None = None
+    backend_version: Annotated[str | None, Shapes("ingest", chosen=False)] = None
     backend_source: Annotated[str | None, Shapes("ingest", chosen=False)] = None
     """A hash of the file that defines the backend, which is all that the first release kept."""
     backend_code: Annotated[dict[str, str] | None, Shapes("ingest", chosen=False)] = None
     """A hash of each of the user's modules that the backend loaded."""
     backend_packages: Annotated[dict[str, str] | None, Shapes("ingest", chosen=False)] = None
     """The version of each package that those modules import."""
-    backend_servers: Annotated[dict[str, str] | None, Shapes("ingest", chosen=False)] = None
-    """Where the backend's own model calls went, by their kind."""
-    backend_params: Annotated[dict[str, Any] | None, Shapes("ingest")] = None
+    backend_calls: Annotated[dict[str, Any] | None, Shapes("ingest", chosen=False)] = None
+    """What the run gave the backend's own model calls: their servers, the model and its params."""
     control: bool = False
     """Whether the backend is a floor or a ceiling, and no memory system."""
 
@@ -80,6 +79,9 @@ class Provenance(BaseModel):
 
     def only(self, names: Collection[str]) -> Self:
         return self.model_validate({n: v for n, v in self.model_dump().items() if n in names})
+
+    def without(self, names: Collection[str]) -> Self:
+        return self.only(self.model_fields_set - set(names))
 
     def differences(self, other: "Provenance", names: Iterable[str] | None = None) -> list[str]:
         """As "top_k (10 against 5)"."""

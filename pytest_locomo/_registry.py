@@ -12,6 +12,8 @@ from ._backend import Backend
 from ._errors import SetupError, unknown
 from ._text import HIDDEN, brief, digest, is_secret, redact
 
+_loaded_with: dict[str, set[str]] = {}
+
 
 def installed() -> dict[str, metadata.EntryPoint]:
     return {point.name: point for point in metadata.entry_points(group="pytest_locomo.backends")}
@@ -22,9 +24,18 @@ def version(name: str) -> str | None:
     return point.dist.version if point and point.dist else None
 
 
+def is_built_in(backend: type[Backend]) -> bool:
+    return backend.__module__.startswith("locomo_backends.")
+
+
+def loaded_with(name: str) -> set[str]:
+    """The modules that came in when ``find`` imported this backend."""
+    return _loaded_with.get(name, set())
+
+
 def source_hash(backend: type[Backend]) -> str | None:
     """Of the file that defines it. A packaged backend has a version instead."""
-    if any(point.module == backend.__module__ for point in installed().values()):
+    if is_built_in(backend) or any(p.module == backend.__module__ for p in installed().values()):
         return None
     try:
         return digest(inspect.getsource(sys.modules[backend.__module__]))[:16]
@@ -45,7 +56,9 @@ def find(name: str, folders: Sequence[Path] = ()) -> type[Backend]:
             "or override the locomo_backend fixture in the root conftest.py."
         )
     try:
+        before = set(sys.modules)
         found = resolve_name(target)
+        _loaded_with.setdefault(name, set()).update(sys.modules.keys() - before)
     except Exception as error:
         raise SetupError(
             f"Cannot load the backend {name!r}: {type(error).__name__}: {brief(str(error))}. "
@@ -98,17 +111,19 @@ def resolve_options(backend: type[Backend], given: Mapping[str, str]) -> dict[st
     return options
 
 
-def reportable_options(backend: type[Backend], given: Mapping[str, str]) -> dict[str, Any]:
-    """Every option in force, as plain values without secrets."""
-    defaults = {
-        name: parameter.default
+def default_options(backend: type[Backend]) -> dict[str, Any]:
+    """Those that are plain values, without secrets."""
+    return {
+        name: _reportable(name, parameter.default)
         for name, parameter in parameters(backend).items()
         if isinstance(parameter.default, str | int | float | None)
     }
-    return {
-        name: _reportable(name, value)
-        for name, value in (defaults | resolve_options(backend, given)).items()
-    }
+
+
+def reportable_options(backend: type[Backend], given: Mapping[str, str]) -> dict[str, Any]:
+    """Every option in force, as plain values without secrets."""
+    chosen = resolve_options(backend, given)
+    return default_options(backend) | {name: _reportable(name, v) for name, v in chosen.items()}
 
 
 def _reportable(name: str, value: object) -> object:

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from .. import _registry
 from .._errors import SetupError
-from .._llm.pool import Limits
 from .._provenance import differences
+from .._run.settings import Settings
 from .._run.standalone import Standalone, bounded
-from .._run.store import BACKEND_FOLDER, FILE_NAME, Ingestion, Store
+from .._run.store import BACKEND_FOLDER, FILE_NAME, Store
+from .._run.stored import Ingestion
 from .._text import counted, guard_secrets, printable
 from .sources import run_folder
 
@@ -18,7 +19,7 @@ from .sources import run_folder
 def run(arguments: Namespace) -> int:
     with Store(run_folder(arguments.run, arguments).resolve()) as store:
         name = store.folder.name
-        own = [ingestion for ingestion in store.ingestions() if ingestion.owner == store.fact("id")]
+        own = [ingestion for ingestion in store.ingestions() if ingestion.owner == store.facts.id]
         reusers = _reusers(store.folder, {ingestion.namespace for ingestion in own})
         for folder in reusers:
             print(
@@ -54,13 +55,14 @@ def _reusers(folder: Path, namespaces: set[str]) -> list[Path]:
 def _forget(
     store: Store, own: Sequence[Ingestion], reusers: Sequence[Path], arguments: Namespace
 ) -> None:
-    stored = store.fact("arguments")
-    options = stored["options"] | _registry.parse_options(arguments.option)
+    stored = store.facts.arguments
+    assert stored  # They are stored before any ingestion is.
+    options = stored.options | _registry.parse_options(arguments.option)
     guard_secrets(options)
-    if not (name := arguments.backend or (stored["named"] and stored["backend"])):
+    if not (name := arguments.backend or (stored.named and stored.backend)):
         raise SetupError("This run's backend came from a fixture. Give --backend module:Class.")
-    with Standalone(store.folder / BACKEND_FOLDER, stored["model"], Limits()) as system:
-        details = store.fact("ruler").get("backend_details") or {}
+    with Standalone(store.folder / BACKEND_FOLDER, Settings(model=stored.model)) as system:
+        details = store.facts.provenance.backend_details or {}
         profile = system.start_named(name, options, [Path.cwd()])
         # MEM0_API_KEY, say, may have been set since.
         if moved := differences(details, profile.details, ("mode", "address")):

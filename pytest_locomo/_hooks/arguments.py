@@ -1,9 +1,6 @@
 """The command line and the ini file."""
 
 import os
-import re
-import shlex
-import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,9 +8,13 @@ from typing import Any
 import pytest
 
 from .._errors import SetupError
-from .._text import HIDDEN, is_secret, redact
 
-_PATHS = ("dataset", "answers", "answer_prompt", "judge_prompt", "errata", "report_dir", "baseline")
+_PATHS = (
+    *("dataset", "questions", "answers", "answer_prompt", "judge_prompt"),
+    *("errata", "report_dir", "baseline"),
+)
+_MERGED = ("option", "param", "judge_param")
+_INI_HINT = "A comment must stand on a line of its own."
 _PATH_FLAGS = {
     f"--locomo-{name.replace('_', '-')}" for name in (*_PATHS, "reuse", "run", "backend")
 }
@@ -28,7 +29,8 @@ def read_values(
         try:
             value = config.getini(twin)
         except (TypeError, ValueError) as error:
-            raise SetupError(f"The ini option {twin} is not valid: {error}") from None
+            hint = _INI_HINT if "#" in str(error) or ";" in str(error) else "Mend it there."
+            raise SetupError(f"The ini option {twin} is not valid: {error}. {hint}") from None
         if value not in (None, "", []):
             name = twin.removeprefix("locomo_")
             values[name] = _anchored(name, value, config.rootpath)
@@ -37,13 +39,15 @@ def read_values(
         if value == "":
             # An unset shell variable must not quietly switch off a gate or a baseline.
             raise SetupError(f"--locomo-{name.replace('_', '-')} is empty. Give it a value.")
-        inherited = values.get(name, []) if name == "option" else None
+        inherited = values.get(name, []) if name in _MERGED else None
         values[name] = inherited + value if inherited else _anchored(name, value, Path.cwd())
     return {"report_dir": str(Path.cwd() / "reports")} | values
 
 
 def _anchored(name: str, value: Any, folder: Path) -> Any:
-    if name not in _PATHS or (name == "dataset" and value.lower() == "sample"):
+    from .._inputs.locate import is_named_dataset  # Late, since workers never get here.
+
+    if name not in _PATHS or (name == "dataset" and is_named_dataset(value)):
         return value
     path = folder / Path(value).expanduser()
     return value if name == "baseline" and not path.exists() else str(path)
@@ -71,21 +75,23 @@ def restart_if_misled(config: pytest.Config) -> int | None:
     return None
 
 
-def finish_command(config: pytest.Config, run_id: str) -> str:
-    """The command as typed, without what stopped it."""
-    typed = "\0".join(map(str, config.invocation_params.args))
-    stoppers = r"--locomo-(?:run|token-budget)[=\0][^\0]*|--locomo-ingest-only|-x|--exitfirst"
-    arguments = [
-        a for a in re.sub(rf"(?<![^\0])(?:{stoppers})(?![^\0])", "", typed).split("\0") if a
-    ]
-    if config.getoption("maxfail") and not {"-x", "--exitfirst"} & {*config.invocation_params.args}:
-        arguments.append("--maxfail=0")
+def ini_overrides(config: pytest.Config) -> list[str]:
+    """The flags that undo what stops a run and is not on the command line."""
+    typed = (str(argument).partition("=")[0] for argument in config.invocation_params.args)
+    overrides = []
+    if config.getoption("maxfail") and not {"-x", "--exitfirst", "--maxfail"}.intersection(typed):
+        overrides.append("--maxfail=0")
     if config.getini("locomo_token_budget"):
-        arguments.append("--locomo-token-budget=0")
-    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    return join(["pytest", *map(_without_secret, arguments), f"--locomo-run={run_id}"])
+        overrides.append("--locomo-token-budget=0")
+    return overrides
 
 
-def _without_secret(argument: str) -> str:
-    name, equals, value = argument.removeprefix("--locomo-option=").partition("=")
-    return argument.removesuffix(value) + HIDDEN if equals and is_secret(name) else redact(argument)
+def ignored_backends(config: pytest.Config) -> list[str]:
+    """A warning, if there are any. The last one wins, so that a flag can replace addopts."""
+    given = getattr(config.option, "locomo_backends_given", ())
+    if len(given) < 2:
+        return []
+    return [
+        f"Warning: {len(given)} backends were given ({', '.join(given)}), and pytest runs only "
+        f"{config.getoption('locomo_backend')}. To run them all, use: locomo sweep NAME FLAGS..."
+    ]

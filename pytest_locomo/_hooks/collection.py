@@ -7,10 +7,12 @@ from types import ModuleType
 import pytest
 
 from .._analysis.sampling import stratified_sample
-from .._model import Question
-from .._run.selection import Selection
+from .._model import Question, marking
+from .._run.selection import Selection, share_out
 from .._workers.config import WorkerConfig
 from . import suite
+from .outcomes import parameter
+from .private_apis import will_be_skipped
 
 NAME = "locomo"
 
@@ -74,22 +76,27 @@ class PackagedTests:
 
 class Collection(PackagedTests):
     def __init__(
-        self, config: pytest.Config, briefing: WorkerConfig, plan: Callable[[Selection], None]
+        self,
+        config: pytest.Config,
+        worker_config: WorkerConfig,
+        select: Callable[[Selection], None],
     ) -> None:
         super().__init__(config, suite)
-        self._briefing = briefing
-        self._plan = plan
+        self._worker_config = worker_config
+        self._select = select
         self._ingestions: dict[str, pytest.Item] = {}
         self._to_ingest: list[Question] = []
         self._sampled = False
         self._unavailable = 0
+        for name, meaning in worker_config.markers.items():
+            config.addinivalue_line("markers", f"{name}: {meaning}")
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makeitem(self, obj: object) -> list[pytest.Item] | None:
-        return [] if obj is suite.test_ingest and not self._briefing.ingest_only else None
+        return [] if obj is suite.test_ingest and not self._worker_config.ingest_only else None
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        questions = self._briefing.questions
+        questions = self._worker_config.questions
         if metafunc.function is suite.test_ingest:
             conversations = dict.fromkeys(question.conversation for question in questions.values())
             metafunc.parametrize("conversation", list(conversations))
@@ -103,30 +110,32 @@ class Collection(PackagedTests):
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         if question := self._question(item):
             item.add_marker(question.category)
+            item.add_marker(self._worker_config.halves[question.conversation])
+            item.extra_keyword_matches.update(filter(None, [marking(question).source_id]))
             item.extra_keyword_matches.update(question.category.replace("_", s) for s in ("-", ""))
         elif getattr(item, "function", None) is suite.test_ingest:
-            self._ingestions[_parameter(item, "conversation")] = item
+            self._ingestions[parameter(item, "conversation")] = item
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> None:
         """After -k and -m, so that a sample is drawn from what they select."""
-        briefing = self._briefing
+        own = self._worker_config
         questions = self._questions(items)
-        if briefing.available is not None:
-            self._unavailable = sum(q.id not in briefing.available for q in questions)
-            questions = [q for q in questions if q.id in briefing.available]
+        if own.available is not None:
+            self._unavailable = sum(q.id not in own.available for q in questions)
+            questions = [q for q in questions if q.id in own.available]
         keep = {question.id for question in questions}
-        if briefing.limit and briefing.limit < len(questions):
+        if own.limit and own.limit < len(questions):
             self._sampled = True
-            keep = stratified_sample(questions, briefing.limit, briefing.seed)
+            keep = stratified_sample(questions, own.limit, own.seed)
         dropped = {item for item in items if (q := self._question(item)) and q.id not in keep}
         if dropped:
             config.hook.pytest_deselected(items=[item for item in items if item in dropped])
             items[:] = [item for item in items if item not in dropped]
-        if briefing.ingest_only:
-            self._to_ingest = self._questions(items)
+        if own.ingest_only:
+            self._to_ingest = self._questions([i for i in items if not will_be_skipped(i)])
             conversations = {question.conversation for question in self._to_ingest}
             items[:] = [item for key, item in self._ingestions.items() if key in conversations]
 
@@ -134,23 +143,33 @@ class Collection(PackagedTests):
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         config = session.config
         graded = [i for i in session.items if "locomo_result" in getattr(i, "fixturenames", ())]
-        questions = self._to_ingest or self._questions(graded)
-        tests = {item.nodeid: q.conversation for item in graded if (q := self._question(item))}
-        tests |= {item.nodeid: key for key, item in self._ingestions.items()}
+        running = [item for item in graded if not will_be_skipped(item)]
+        questions = self._to_ingest or self._questions(running)
+        tests = {item.nodeid: q.conversation for item in running if (q := self._question(item))}
         reruns = config.getoption("lf", False) or config.getoption("stepwise", False)
-        last_failed = bool(reruns) and len(questions) < len(self._briefing.questions)
-        self._plan(Selection(questions, tests, self._sampled, last_failed, self._unavailable))
+        workers = getattr(config, "workerinput", {}).get("workercount", 1)
+        selection = Selection(
+            questions=questions,
+            tests=tests | {item.nodeid: key for key, item in self._ingestions.items()},
+            shares=share_out(questions, workers),
+            sampled=self._sampled,
+            last_failed=bool(reruns) and len(questions) < len(self._worker_config.questions),
+            skipped=len(self._questions(graded)) - len(self._questions(running)),
+            unavailable=self._unavailable,
+            tests_use_backend=any(map(_may_use_backend, running)),
+        )
+        self._select(selection)
 
     def _question(self, item: pytest.Item) -> Question | None:
-        key = _parameter(item, "locomo_question")
-        if key and key not in self._briefing.questions:
+        key = parameter(item, "locomo_question")
+        if key and key not in self._worker_config.questions:
             raise pytest.UsageError(f"{item.nodeid}: the dataset has no question {key!r}.")
-        return self._briefing.questions.get(key)
+        return self._worker_config.questions.get(key)
 
     def _questions(self, items: Sequence[pytest.Item]) -> list[Question]:
         return list({q.id: q for item in items if (q := self._question(item))}.values())
 
 
-def _parameter(item: pytest.Item, name: str) -> str:
-    value = item.callspec.params.get(name) if hasattr(item, "callspec") else None
-    return value if isinstance(value, str) else ""
+def _may_use_backend(item: pytest.Item) -> bool:
+    is_packaged = getattr(item, "function", None) is suite.test_locomo
+    return not is_packaged or "locomo_backend" in getattr(item, "fixturenames", ())

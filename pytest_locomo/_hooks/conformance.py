@@ -10,12 +10,10 @@ import pytest
 from .. import _registry
 from .._backend import Backend
 from .._errors import SetupError, StepFailed
-from .._model import Memory
-from .._run.plan import answering_model
 from .._run.settings import Settings
-from .._run.standalone import Standalone, bounded
+from .._run.standalone import Standalone
 from .._text import guard_secrets
-from .._workers.host import Profile
+from .._workers.messages import Profile
 from . import contract
 from .collection import PackagedTests, search_folders
 from .outcomes import usage_error
@@ -28,6 +26,7 @@ class Conformance(PackagedTests):
         self._settings = settings
         self._options = _registry.parse_options(settings.option)
         self._folders = search_folders(config)
+        self._systems: list[Standalone] = []
         guard_secrets(self._options)
         if named:
             kind = _registry.find(str(settings.backend), self._folders)
@@ -35,7 +34,8 @@ class Conformance(PackagedTests):
 
     def open(self, request: pytest.FixtureRequest, directory: Path) -> tuple[Standalone, Profile]:
         settings = self._settings
-        system = Standalone(directory, answering_model(settings), settings.limits)
+        system = Standalone(directory, settings)
+        self._systems.append(system)
         try:
             if self.named:
                 return system, system.start_named(
@@ -46,23 +46,23 @@ class Conformance(PackagedTests):
             system.close()
             pytest.exit(str(usage_error(error)), pytest.ExitCode.USAGE_ERROR)
 
-    def search_elsewhere(self, directory: Path, namespace: str, query: str) -> tuple[Memory, ...]:
+    def is_stuck(self) -> bool:
+        return any(system.host.is_stuck for system in self._systems)
+
+    def recall_elsewhere(self, directory: Path, namespace: str, query: str) -> str:
         """In a new process, where no module or class can have kept anything."""
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             arguments = (self._settings, self._folders, directory, namespace, query)
-            return pool.submit(_search_afresh, *arguments).result()
+            return pool.submit(_recall_afresh, *arguments).result()
 
     def backend(self, request: pytest.FixtureRequest) -> Iterator[Backend]:
         pytest.skip("--locomo-conformance runs only its own tests")
 
 
-def _search_afresh(
+def _recall_afresh(
     settings: Settings, folders: list[Path], directory: Path, namespace: str, query: str
-) -> tuple[Memory, ...]:
-    with Standalone(directory, answering_model(settings), settings.limits) as system:
+) -> str:
+    with Standalone(directory, settings) as system:
         options = _registry.parse_options(settings.option)
         profile = system.start_named(str(settings.backend), options, folders)
-        memories: tuple[Memory, ...] = bounded(
-            system.host.search(namespace, query, profile.top_k)
-        ).memories
-        return memories
+        return contract.Subject(system, profile).recalls(namespace, query)

@@ -20,7 +20,7 @@ from .._grading.answerers import context
 from .._grading.periods import Period, find_periods
 from .._model import Conversation, Memory, Session, Turn
 from .._run.standalone import Standalone, bounded
-from .._workers.host import Profile
+from .._workers.messages import Completed, Found, Profile, Query
 
 if TYPE_CHECKING:
     from .conformance import Conformance
@@ -79,18 +79,28 @@ class Subject:
         bounded(ingestion)
         return namespace
 
+    def begin_asking(
+        self, namespace: str, text: str, limit: int | None = None
+    ) -> Future[Completed[Found]]:
+        host, query = self.system.host, Query(namespace, text, limit or self.profile.top_k)
+        return host.answer(query) if self.profile.answers_itself else host.search(query)
+
     def search(self, namespace: str, query: str, limit: int | None = None) -> Sequence[Memory]:
-        found = bounded(self.system.host.search(namespace, query, limit or self.profile.top_k))
-        return list(found.memories)
+        return bounded(self.begin_asking(namespace, query, limit)).memories
 
     def recalls(self, namespace: str, query: str, limit: int | None = None) -> str:
-        return context(self.search(namespace, query, limit))
+        return _said(bounded(self.begin_asking(namespace, query, limit)))
 
     def tidy_up(self) -> None:
         with self.system:
             for namespace in self.namespaces:
                 with suppress(StepFailed):  # test_forgets is where that fails.
                     bounded(self.system.host.forget(namespace))
+
+
+def _said(found: Found) -> str:
+    """An agent is held to its answer, since that is what the judge sees."""
+    return context(found.memories) if found.answer is None else found.answer
 
 
 def _checker(request: pytest.FixtureRequest) -> "Conformance":
@@ -117,7 +127,8 @@ def test_finds_what_was_ingested(subject: Subject) -> None:
 
 def test_keeps_namespaces_apart(subject: Subject, first: str) -> None:
     second = subject.ingest(SECOND)
-    query = f"{PARROT} Quillfeather or Marzipan?"
+    # An agent may repeat the question, so it is not told the two names.
+    query = PARROT if subject.profile.answers_itself else f"{PARROT} Quillfeather or Marzipan?"
     for namespace, own, other in (
         (first, "Quillfeather", "Marzipan"),
         (second, "Marzipan", "Quillfeather"),
@@ -129,14 +140,19 @@ def test_keeps_namespaces_apart(subject: Subject, first: str) -> None:
 
 @pytest.mark.parametrize("limit", [1, 3])
 def test_honours_the_limit(subject: Subject, first: str, limit: int) -> None:
+    if subject.profile.answers_itself:
+        pytest.skip("an agent is given no limit")
     query = "What do Odile and Bram keep, collect, drive, teach and work as? Who has a parrot?"
     assert 1 <= len(subject.search(first, query, limit)) <= limit
 
 
 def test_keeps_dates(subject: Subject, first: str) -> None:
-    about_parrot = [m for m in subject.search(first, PARROT) if "Quillfeather" in m.text]
+    if subject.profile.answers_itself:
+        said = subject.recalls(first, "On which date did Odile adopt a parrot?")
+    else:
+        said = context([m for m in subject.search(first, PARROT) if "Quillfeather" in m.text])
     day = date(2022, 8, 23)
-    assert Period(day, day) in find_periods(context(about_parrot))[0], (
+    assert Period(day, day) in find_periods(said)[0], (
         "The session's date must come back, in Memory.time or in the text."
     )
 
@@ -149,7 +165,7 @@ def test_keeps_captions(subject: Subject, first: str) -> None:
 def test_keeps_text_that_is_not_ascii(subject: Subject, first: str) -> None:
     recalled = subject.recalls(first, "What is Bram's favourite café?")
     assert "Żółć" in recalled
-    assert "東京" in recalled
+    assert "東京" in recalled or subject.profile.answers_itself  # A short answer is the name alone.
 
 
 @pytest.mark.parametrize("opening", ["C++", "R&D", "#1"])
@@ -192,9 +208,8 @@ def test_is_as_concurrent_as_it_claims(subject: Subject) -> None:
     begun = [subject.begin_ingest(conversation) for conversation, _ in cases]
     for _, ingestion in begun:
         bounded(ingestion)
-    top_k = subject.profile.top_k
-    searches = [subject.system.host.search(namespace, PARROT, top_k) for namespace, _ in begun]
-    recalled = [context(bounded(search).memories) for search in searches]
+    searches = [subject.begin_asking(namespace, PARROT) for namespace, _ in begun]
+    recalled = [_said(bounded(search)) for search in searches]
     named = [[name for name in ("Quillfeather", "Marzipan") if name in text] for text in recalled]
     assert named == [[name] for _, name in cases]
 
@@ -211,6 +226,6 @@ def test_is_as_persistent_as_it_claims(
     with system:
         namespace = Subject(system, profile).ingest(FIRST)
     try:
-        assert "Quillfeather" in context(checker.search_elsewhere(tmp_path, namespace, PARROT))
+        assert "Quillfeather" in checker.recall_elsewhere(tmp_path, namespace, PARROT)
     finally:
         Subject(*checker.open(request, tmp_path), [namespace]).tidy_up()

@@ -1,5 +1,6 @@
-"""Leads the run from pytest's main process, and turns its end into reports and an exit status."""
+"""Leads the run from pytest's main process, and turns its end into reports and a verdict."""
 
+import os
 from collections.abc import Generator, Iterable
 from pathlib import Path
 from typing import Any
@@ -7,206 +8,210 @@ from typing import Any
 import pytest
 
 from .._analysis.report import Report
+from .._benchmarks.base import HALVES
 from .._errors import SetupError
 from .._render import terminal
 from .._render.folder import write_reports
 from .._render.outline import Block
-from .._run.conclusion import conclude
+from .._run.command import IN_SWEEP
+from .._run.conclusion import conclude, unfinished
 from .._run.engine import Engine
 from .._run.lookahead import Lookahead
-from .._run.plan import Plan, answering_model
+from .._run.plan import Plan
+from .._run.service import RunService
+from .._run.snapshots import Outcome
 from .._run.store import BACKEND_FOLDER
+from .._run.thread import RunThread
 from .._text import counted, printable
 from .._workers.config import WorkerConfig
-from .._workers.link import SameProcess
-from .arguments import finish_command
+from .._workers.link import Peer
+from .._workers.scheduler import Worker
+from .arguments import ignored_backends
 from .collection import Collection
-from .outcomes import is_wrong_answer, usage_error
+from .debugging import Tracebacks
+from .outcomes import usage_error
+from .private_apis import add_junit_property
 from .progress import Progress
-from .runner import Runner
+from .runner import serve_tests
+from .verdict import Verdict
 
 _MARKUP = {"title": "bold", "good": "green", "bad": "red", "warn": "yellow"}
 
 
 class Controller:
-    def __init__(self, config: pytest.Config, setup: Plan) -> None:
+    def __init__(self, config: pytest.Config, plan: Plan) -> None:
         self._config = config
-        self._setup = setup
-        self._briefing = _briefing(setup)
-        self._run: Engine | None = None
+        self._plan = plan
+        self._run: RunThread | None = None
         self._report: Report | None = None
         self._closing: list[Block] = []
-        self._wrong = 0
-        if not _only_lists(config):
-            for endpoint, _ in setup.models:
-                endpoint.require_key(", or use --locomo-offline")
+        self._tracebacks = Tracebacks()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
-        config, register = self._config, self._config.pluginmanager.register
-        self._session = session
-        if _only_lists(config):
-            register(Collection(config, self._briefing, lambda _: None), "locomo-collection")
+        config, plan, plugins = self._config, self._plan, self._config.pluginmanager
+        self._session, worker_config = session, _worker_config(plan)
+        if plan.invocation.only_lists:
+            plugins.register(Collection(config, worker_config, lambda _: None), "locomo-collection")
             return
-        distributed = config.pluginmanager.has_plugin("dsession")
-        workers = _worker_count(config) if distributed else None
+        distributed = plugins.has_plugin("dsession")
+        stops_early = bool(config.getoption("maxfail") or config.getoption("usepdb", False))
+        lookahead = Lookahead.of(plan, distributed=distributed, stops_early=stops_early)
         try:
-            run = self._run = Engine(
-                self._setup,
-                Lookahead.of(self._setup, workers, stops_early=bool(config.getoption("maxfail"))),
-                cache_folder=self._cache_folder(),
-                command=finish_command(config, self._setup.run_id),
-            )
+            engine = Engine(plan, lookahead, self._cache_folder(), self._write_unfinished)
         except SetupError as error:
             raise usage_error(error) from None
+        run = self._run = RunThread(engine, uses_models=bool(plan.graders.models))
         config.add_cleanup(run.close)
-        config.add_cleanup(lambda: run.finish(grace=0))
-        if config.pluginmanager.has_plugin("terminalreporter"):
-            register(Progress(config, run), "locomo-progress")
+        self._verdict = Verdict(session, forgives=plan.gated or IN_SWEEP in os.environ)
+        plugins.register(self._verdict, "locomo-verdict")
+        plugins.register(self._tracebacks, "locomo-tracebacks")
+        if plugins.has_plugin("terminalreporter"):
+            plugins.register(Progress(config, run), "locomo-progress")
         if distributed:
             from .distribution import Distribution
 
-            register(Distribution(run, self._briefing), "locomo-distribution")
+            plugins.register(Distribution(run, worker_config), "locomo-distribution")
         else:
-            host, desk = SameProcess(), SameProcess()
-            runner = Runner(config, self._briefing, desk)
-            host.target, desk.target = runner.host, run.desk(host, shares_folder=True)
-            register(runner, "locomo-runner")
-            register(Collection(config, self._briefing, runner.plan), "locomo-collection")
+            host = serve_tests(config, worker_config, Peer(lambda call: call(service)))
+            service = RunService(run, Worker(Peer(lambda call: call(host)), shares_folder=True))
 
-    def pytest_report_header(self) -> str:
-        setup = self._setup
-        system = setup.backend or setup.ruler.get("answers") or setup.ruler["reuses"]
-        system = f"{system} ({setup.headline})" if setup.headline else system
-        return printable(f"locomo: run {setup.run_id}, {system} on {setup.dataset.name}")
+    def pytest_report_header(self) -> list[str]:
+        plan, known = self._plan, self._plan.provenance
+        system = plan.backend or known.answers or known.reuses
+        system = f"{system} ({plan.headline})" if plan.headline else system
+        lines = [f"run {plan.run_id}, {system} on {plan.dataset.name}"]
+        if models := plan.graders.models:
+            lines.append(", ".join(f"{role}: {model.name}" for role, model in models.items()))
+        lines += [*plan.models.notes, *ignored_backends(self._config)]
+        return [printable(f"locomo: {line}") for line in lines]
 
-    @pytest.hookimpl(trylast=True)
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._wrong += is_wrong_answer(report)
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_logreport(self) -> Generator[None, None, None]:
+        yield
         if self._run and self._session.shouldfail:
             self._run.stop("pytest stopped at a failure, as -x or --maxfail asks.")
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
         if not (run := self._run):
             return (yield)
-        grace = self._setup.settings.timeout
+        interrupted = False
         try:
             return (yield)
         except KeyboardInterrupt:
-            # pytest's own Interrupted is one too, but by then the run has its reason.
-            grace = grace if run.brake.reason else 0
-            run.stop("Interrupted.")
+            interrupted = True
             raise
         finally:
-            self._end(run, session, grace)
+            self._end(run.finish(interrupted=interrupted))
 
-    def _end(self, run: Engine, session: pytest.Session, grace: float) -> None:
-        stopped = run.brake.reason
-        run.finish(grace)
-        if run.problem and not (run.pipeline and run.store.phases()):
-            raise usage_error(run.problem) from None
-        if run.pipeline is None:
-            if stopped:
-                self._closing.append(Block(lines=[f"INCOMPLETE: {stopped}"], tone="bad"))
-            if self._setup.gated:
-                self._closing.append(Block(lines=["Gate FAILED: no question was run."], tone="bad"))
-                session.testsfailed += 1
-        elif self._setup.settings.ingest_only:
-            self._closing = _ingestion_summary(run)
-        else:
-            self._grade(run, session)
-
-    def _grade(self, run: Engine, session: pytest.Session) -> None:
-        try:
-            report = self._report = conclude(run, only_delivered=bool(session.shouldfail))
-            # Adjust rather than reset: other plugins count their failures here too.
-            session.testsfailed += sum(not check.passed for check in report.gates)
-            session.testsfailed += (not report.complete) - (self._wrong if report.gates else 0)
-            _mark_junit(self._config, report)
-            write_reports(report, self._setup.folder)
-            page = str(_shortest(self._setup.folder / "report.html"))
-            self._closing = [Block(lines=["Reports: report.json, summary.md and"], command=page)]
-        except SetupError as error:
-            self._closing = [Block(lines=[str(error)], tone="bad")]
-            session.testsfailed += 1
-
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         def write(title: str, lines: Iterable[terminal.Line]) -> None:
             terminalreporter.write_sep("=", title)
             for text, tone in lines:
                 terminalreporter.write_line(text, **({_MARKUP[tone]: True} if tone else {}))
 
-        report, closing = self._report, list(terminal.render(self._closing))
+        self._tracebacks.write(terminalreporter)
+        ignored = Block(lines=ignored_backends(self._config), tone="warn")
+        report, closing = self._report, list(terminal.render([ignored, *self._closing]))
         if report and any(entry.correct is False for entry in report.questions):
-            if self._setup.settings.show_wrong or self._config.get_verbosity() > 0:
+            if self._plan.settings.show_wrong or self._config.get_verbosity() > 0:
                 write("wrong answers", terminal.failures(report))
             else:
                 closing.append(("--locomo-show-wrong prints the wrong answers.", ""))
         if report or closing:
-            write("LoCoMo", [*(terminal.summary(report) if report else ()), *closing])
+            title = self._plan.dataset.benchmark.title
+            write(title, [*(terminal.summary(report) if report else ()), *closing])
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_json_modifyreport(self, json_report: dict[str, Any]) -> None:
         if self._report:
             json_report["locomo"] = self._report.model_dump(mode="json")
 
+    def _write_unfinished(self, outcome: Outcome) -> None:
+        if not self._plan.settings.ingest_only:
+            write_reports(unfinished(self._plan, outcome), self._plan.folder, job_summary=False)
+
+    def _end(self, outcome: Outcome) -> None:
+        if outcome.problem and not (outcome.began and outcome.has_stored_work):
+            if reporter := self._config.pluginmanager.get_plugin("terminalreporter"):
+                self._tracebacks.write(reporter)
+            raise usage_error(outcome.problem) from None
+        if not outcome.began:
+            if outcome.stopped:
+                self._fail("complete", f"INCOMPLETE: {outcome.stopped}")
+            if self._plan.gated:
+                self._fail("gate", "Gate FAILED: no question was run.")
+        elif self._plan.settings.ingest_only:
+            self._end_ingestion(outcome)
+        else:
+            try:
+                self._grade(outcome)
+            except SetupError as error:
+                self._fail("report", str(error))
+
+    def _end_ingestion(self, outcome: Outcome) -> None:
+        wanted = outcome.selection.shares.keys()
+        kept = {i.conversation for i in outcome.ingestions if i.outlives_process} & wanted
+        lines = [f"{len(kept)} of {counted(len(wanted), 'conversation')} are ingested and kept."]
+        if wanted - kept - outcome.ingested:
+            self._fail("complete", f"INCOMPLETE: {outcome.stopped or 'an ingestion failed.'}")
+        elif not kept:
+            lines.append("The backend is not persistent, so a later run ingests them again.")
+        lines += [*outcome.notes, *outcome.facts.warnings, "To go on to the questions, run:"]
+        self._closing.append(Block(lines=lines, command=outcome.facts.command))
+
+    def _grade(self, outcome: Outcome) -> None:
+        session, verdict = self._session, self._verdict
+        # After -x, what was finished ahead of a test that then never ran is left out.
+        received = verdict.received if session.shouldfail else None
+        skipped = verdict.skipped & {question.id for question in outcome.selection.questions}
+        report = self._report = conclude(self._plan, outcome, skipped, received)
+        failed = [check for check in report.gates if not check.passed]
+        for check in failed:
+            verdict.fail(f"gate[{check.gate}]", check.detail)
+        if not (report.complete or session.testsfailed):
+            verdict.fail("complete", f"{report.graded:,} of {report.selected:,} questions graded")
+        add_junit_property(self._config, "locomo_run", report.run)
+        add_junit_property(self._config, "locomo_complete", str(report.complete).lower())
+        add_junit_property(self._config, "locomo_gates_failed", len(failed))
+        write_reports(report, self._plan.folder)
+        page = str(_shortest(self._plan.folder / "report.html"))
+        self._closing.append(Block(lines=["Reports: report.json, summary.md and"], command=page))
+
+    def _fail(self, name: str, why: str) -> None:
+        self._closing.append(Block(lines=[why], tone="bad"))
+        self._verdict.fail(name, "See the summary below.")
+
     def _cache_folder(self) -> Path | None:
         cache = getattr(self._config, "cache", None)
         try:
-            return cache.mkdir("locomo") if cache and not self._setup.settings.no_cache else None
+            return cache.mkdir("locomo") if cache and not self._plan.settings.no_cache else None
         except OSError:
             return None  # pytest warns about its unwritable cache itself.
 
 
-def _briefing(setup: Plan) -> WorkerConfig:
-    questions = setup.dataset.questions
-    if setup.expected is not None:
-        questions = {key: question for key, question in questions.items() if key in setup.expected}
+def _worker_config(plan: Plan) -> WorkerConfig:
+    dataset, settings = plan.dataset, plan.settings
+    questions = dataset.questions
+    if plan.expected is not None:
+        questions = {key: question for key, question in questions.items() if key in plan.expected}
+    title = dataset.benchmark.title
     return WorkerConfig(
-        backend=setup.backend,
-        options=setup.options,
-        model=answering_model(setup.settings),
-        directory=setup.folder / BACKEND_FOLDER,
+        backend=plan.backend,
+        options=plan.options,
+        start_seconds=settings.call_limits.start_seconds,
+        directory=plan.folder / BACKEND_FOLDER,
         questions=questions,
-        available=setup.available,
-        needs_backend=setup.needs_backend,
-        ingest_only=setup.settings.ingest_only,
-        limit=setup.settings.limit,
-        seed=setup.settings.seed,
+        available=plan.available,
+        markers=dict.fromkeys(dataset.benchmark.categories, f"a {title} question of this category")
+        | dict.fromkeys(HALVES, "a question about one fixed half of the conversations"),
+        halves={key: dataset.half(key) for key in dataset.conversations},
+        needs_backend=settings.needs_backend,
+        ingest_only=settings.ingest_only,
+        limit=settings.limit,
+        seed=settings.seed,
     )
-
-
-def _only_lists(config: pytest.Config) -> bool:
-    listings = ("collectonly", "setupplan", "showfixtures", "show_fixtures_per_test")
-    return any(config.getoption(name, False) for name in listings)
-
-
-def _worker_count(config: pytest.Config) -> int:
-    from xdist.workermanage import parse_tx_spec_config
-
-    return len(parse_tx_spec_config(config))
-
-
-def _ingestion_summary(run: Engine) -> list[Block]:
-    kept = {i.conversation for i in run.store.ingestions() if i.outlives_process} & {*run.shares}
-    lines = [f"{len(kept)} of {counted(len(run.shares), 'conversation')} are ingested and kept."]
-    if run.problem or run.delivered != {*run.shares}:
-        lines.append(f"INCOMPLETE: {run.brake.reason}")
-    elif not kept:
-        lines.append("The backend is not persistent, so a later run ingests them again.")
-    return [
-        Block(lines=[*lines, "To go on to the questions, run:"], command=run.store.fact("command"))
-    ]
-
-
-def _mark_junit(config: pytest.Config, report: Report) -> None:
-    # record_testsuite_property would be the way, but it does nothing under xdist.
-    for plugin in config.pluginmanager.get_plugins():
-        if add := getattr(plugin, "add_global_property", None):
-            add("locomo_run", report.run)
-            add("locomo_complete", str(report.complete).lower())
-            add("locomo_gates_failed", sum(not check.passed for check in report.gates))
 
 
 def _shortest(path: Path) -> Path:

@@ -9,8 +9,16 @@ from .._errors import StepFailed
 from .._model import Result
 from .._render.answer import answer_lines
 from .._text import printable, redact
+from .private_apis import json_report_stages
 
+STOPPED = "the LoCoMo run was stopped"
+RECEIVED = pytest.StashKey[str]()
+"""The id of the question whose result a test was given."""
+
+# Attributes of a report, which is all that xdist carries to the main process.
 _KIND = "locomo_outcome"
+_RECEIVED = "locomo_received"
+_SKIPPED = "locomo_skipped"
 _STATUSES = {
     "wrong": ("wrong", "w", ("WRONG", {"red": True})),
     "ungraded": ("ungraded", "E", ("ERROR", {"red": True})),
@@ -28,8 +36,26 @@ def usage_error(error: Exception) -> pytest.UsageError:
     return pytest.UsageError(printable(redact(str(error))))
 
 
+def parameter(item: pytest.Item, name: str) -> str:
+    """The id that a test is parametrised with, if any."""
+    value = item.callspec.params.get(name) if hasattr(item, "callspec") else None
+    return value if isinstance(value, str) else ""
+
+
 def is_wrong_answer(report: pytest.TestReport) -> bool:
     return getattr(report, _KIND, None) == "wrong"
+
+
+def is_shown_by_pytest(report: pytest.TestReport) -> bool:
+    return report.failed and not hasattr(report, _KIND)
+
+
+def received_question(report: pytest.TestReport) -> str | None:
+    return getattr(report, _RECEIVED, None)
+
+
+def skipped_question(report: pytest.TestReport) -> str | None:
+    return getattr(report, _SKIPPED, None)
 
 
 class Outcomes:
@@ -52,25 +78,26 @@ class Outcomes:
         return report
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        """An SDK's log lines may hold a key, or an object that xdist cannot send."""
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
+        if call.when == "setup" and RECEIVED in item.stash:
+            setattr(report, _RECEIVED, item.stash[RECEIVED])
+        elif call.when == "setup" and report.skipped and not item.session.shouldstop:
+            setattr(report, _SKIPPED, parameter(item, "locomo_question"))
+        # An SDK's log lines may hold a key, or an object that xdist cannot send.
         report.sections = [(title, redact(text)) for title, text in report.sections]
-        for stage in _json_stages(report):
-            if stage:
-                stage.update(json.loads(json.dumps(stage, default=repr), object_hook=_redacted))
+        for stage in filter(None, json_report_stages(report)):
+            stage.update(json.loads(json.dumps(stage, default=repr), object_hook=_redacted))
         return report
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(
         self, report: pytest.TestReport
     ) -> tuple[str, str, tuple[str, dict[str, bool]]] | None:
-        return _STATUSES.get(getattr(report, _KIND, ""))
-
-
-def _json_stages(report: pytest.TestReport) -> list[dict[str, object]]:
-    extra = getattr(report, "_json_report_extra", {})
-    return [extra[when] for when in ("setup", "call", "teardown") if when in extra]
+        # An xfail mark or a rerun has given it another outcome.
+        return _STATUSES.get(getattr(report, _KIND, "")) if report.failed else None
 
 
 def _redacted(record: dict[str, object]) -> dict[str, object]:

@@ -3,24 +3,40 @@
 import os
 import sys
 import threading
-import time
 from collections.abc import Generator, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import TextIO
 
 import pytest
 
-from .._model import ADVERSARIAL
-from .._run.engine import Engine
+from .._errors import RunStopped
+from .._run.snapshots import Status
+from .._run.thread import RunThread
 
 _FIRST_LINE_SECONDS = 5.0
 _LONGEST_SILENCE = 60.0
 _REDRAW_SECONDS = 0.5
 
 
+def describe(status: Status) -> str:
+    parts = ["rate limited"] if status.is_limited else []
+    if status.ingested < status.to_ingest:
+        parts.append(f"ingested {status.ingested}/{status.to_ingest}")
+    if status.selected:
+        parts.append(f"questions {status.finished}/{status.selected}")
+    if status.dollars:
+        parts.append(f"${status.dollars:.{2 if status.dollars >= 0.1 else 4}f} spent")
+    if status.seconds_left is not None:
+        parts.append(f"{timedelta(seconds=round(status.seconds_left))} left")
+    if status.score is not None:
+        parts.append(f"score so far {status.score:.3f}")
+    return f"locomo: {', '.join(parts)}"
+
+
 class Progress:
-    def __init__(self, config: pytest.Config, run: Engine) -> None:
+    def __init__(self, config: pytest.Config, run: RunThread) -> None:
         self._run = run
         self._writer = config.get_terminal_writer()
         self._stream = _uncaptured_stdout()
@@ -71,24 +87,11 @@ class Progress:
                     pause = min(2 * pause, _LONGEST_SILENCE)
 
     def _describe(self) -> str:
-        run = self._run
-        if run.pipeline is None:
-            return ""
-        parts = []
-        if len(run.sites.ingested) < len(run.sites.ingesting):
-            parts.append(f"ingested {len(run.sites.ingested)}/{len(run.sites.ingesting)}")
-        records, total = list(run.finished.values()), len(run.selection.questions)
-        if not run.setup.settings.ingest_only:
-            parts.append(f"questions {len(records)}/{total}")
-        scored = (r.correct for r in records if r.question.category != ADVERSARIAL)
-        if verdicts := [verdict for verdict in scored if verdict is not None]:
-            parts.append(f"score so far {sum(verdicts) / len(verdicts):.3f}")
-        if run.pipeline.began_at and (
-            fresh := len(run.pipeline.worked_on & {r.question.id for r in records})
-        ):
-            left = (time.monotonic() - run.pipeline.began_at) / fresh * (total - len(records))
-            parts.append(f"{timedelta(seconds=round(left))} left")
-        return f"locomo: {', '.join(parts)}"
+        # The run may be ending, or too busy to say.
+        with suppress(RunStopped, TimeoutError, CancelledError):
+            if status := self._run.status().result(_FIRST_LINE_SECONDS):
+                return describe(status)
+        return ""
 
     def _draw(self) -> None:
         """On the line below pytest's, and then back to where pytest writes."""

@@ -3,8 +3,10 @@
 import inspect
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,107 +16,179 @@ from .._backend import Backend
 from .._errors import RunStopped, SetupError, StepFailed, WorkerLost
 from .._model import MEASUREMENTS, Question, Record
 from .._run.selection import Selection
+from .._run.service import RunService
 from .._text import guard_secrets
 from .._workers.config import WorkerConfig
-from .._workers.host import BackendHost, RunWorkspace, translate
+from .._workers.failures import translate
+from .._workers.host import BackendHost
 from .._workers.link import Peer
 from .._workers.threads import wait_for
-from .collection import search_folders
+from .._workers.workspace import RunWorkspace
+from .collection import Collection, search_folders
+from .debugging import TRACES, Debugging
+from .outcomes import RECEIVED, STOPPED
+from .process import ForcedExit
 
-STOPPED = "the LoCoMo run was stopped"
+
+def serve_tests(
+    config: pytest.Config, worker_config: WorkerConfig, run: Peer[RunService]
+) -> BackendHost:
+    """Register what a process needs to run the benchmark's tests, and return its backend's host."""
+    runner, register = Runner(config, worker_config, run), config.pluginmanager.register
+    register(runner, "locomo-runner")
+    register(Collection(config, worker_config, runner.select), "locomo-collection")
+    register(Debugging(config), "locomo-debugging")
+    register(ForcedExit(lambda: runner.host.is_stuck), "locomo-forced-exit")
+    return runner.host
 
 
 class Runner:
-    def __init__(self, config: pytest.Config, briefing: WorkerConfig, run: Peer) -> None:
-        guard_secrets(briefing.options)
+    def __init__(
+        self, config: pytest.Config, worker_config: WorkerConfig, run: Peer[RunService]
+    ) -> None:
+        guard_secrets(worker_config.options)
         self._config = config
-        self._briefing = briefing
+        self._own = worker_config
         self._run = run
-        self._attached = False
-        if (directory := briefing.directory) is None:
+        self._is_attached = False
+        self._is_running_tests = False
+        self._fixture_modules: set[str] = set()
+        self._records: dict[str, Record] = {}
+        self._conversation_of: dict[str, str] = {}
+        self._tests_left: Counter[str] = Counter()
+        if (directory := worker_config.directory) is None:
             scratch = tempfile.TemporaryDirectory(prefix="locomo-", ignore_cleanup_errors=True)
             config.add_cleanup(scratch.cleanup)
             directory = Path(scratch.name)
-        self.host = BackendHost(RunWorkspace(directory, briefing.model, run))
+        workspace = RunWorkspace(
+            directory,
+            lambda: run.call(RunService.model).result(),
+            lambda call: run.call(RunService.relay, call),
+        )
+        self.host = BackendHost(workspace)
         config.add_cleanup(self.host.close)
 
-    def plan(self, selection: Selection) -> None:
+    def select(self, selection: Selection) -> None:
+        if selection.tests_use_backend:
+            self._conversation_of = selection.tests
+            self._tests_left = Counter(selection.tests.values())
         with suppress(RunStopped):  # The first test hears of it.
-            self._ask("plan", selection)
+            wait_for(self._run.call(RunService.select, selection))
 
     def question(self, key: str) -> Question:
-        return self._briefing.questions[key]
+        return self._own.questions[key]
 
     def backend(self, request: pytest.FixtureRequest) -> Iterator[Backend]:
-        briefing = self._briefing
-        with self._stopping(request.session):
-            if not briefing.backend:
+        own = self._own
+        with self._stopping(request):
+            if not own.backend:
                 raise SetupError("This run judges a file, so it has no locomo_backend.")
             folders = search_folders(self._config)
-            backend = self.host.build(briefing.backend, briefing.options, folders)
+            backend = self.host.build(own.backend, own.options, folders, own.start_seconds)
             self._attach(request, backend)
         yield backend
 
     def result(self, request: pytest.FixtureRequest, question: Question) -> Record:
-        record: Record = self._outcome(request, question.conversation, question.id)
-        request.node.user_properties += [
-            ("category", question.category),
-            *((name, getattr(record, name)) for name in MEASUREMENTS),
-        ]
+        item = request.node
+        if question.id not in self._records:
+            with self._stopping(request):
+                self._require_backend(request)
+                ready = wait_for(self._run.call(RunService.results, question.id))
+            self._records |= ready
+        record = self._records[question.id]
+        if RECEIVED not in item.stash:  # It is there already if the test is being rerun.
+            item.stash[RECEIVED] = question.id
+            item.user_properties += [
+                ("category", question.category),
+                *((name, getattr(record, name)) for name in MEASUREMENTS),
+            ]
+        # A question that never got to its search failed in its conversation's ingestion.
+        in_ingestion = record.error and record.namespace is None
+        self._lend_traces(item, question.id, *[question.conversation] * bool(in_ingestion))
         if record.error:
             raise StepFailed(record.error)
         return record
 
     def ingest(self, request: pytest.FixtureRequest, conversation: str) -> None:
-        self._outcome(request, conversation, conversation)
+        try:
+            with self._stopping(request):
+                self._require_backend(request)
+                wait_for(self._run.call(RunService.ingest, conversation))
+        finally:
+            self._lend_traces(request.node, conversation)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
+        try:
+            return (yield)
+        finally:
+            if item.session.shouldstop:  # The backend may have failed to start.
+                self._lend_traces(item, "")
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> None:
-        tears_down = inspect.isgeneratorfunction(fixturedef.func)
-        if fixturedef.argname == "locomo_backend" and tears_down and fixturedef.scope != "session":
-            self._abort("One backend serves a whole run. Give locomo_backend scope='session'.")
+        if fixturedef.argname == "locomo_backend":
+            self._fixture_modules.add(fixturedef.func.__module__)
+            if inspect.isgeneratorfunction(fixturedef.func) and fixturedef.scope != "session":
+                self._abort("One backend serves a whole run. Give locomo_backend scope='session'.")
 
-    def _outcome(self, request: pytest.FixtureRequest, conversation: str, key: str) -> Any:
-        with self._stopping(request.session):
-            if self._briefing.needs_backend and not self._attached:
-                try:
-                    backend = request.getfixturevalue("locomo_backend")
-                except Exception as error:
-                    raise SetupError(f"locomo_backend failed: {translate(error)}") from None
-                self._attach(request, backend)
-            return self._ask("outcome", conversation, key)
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        self._is_running_tests = True
+        try:
+            ran = yield
+        finally:
+            self._is_running_tests = False
+        if conversation := self._conversation_of.get(item.nodeid):
+            self._tests_left[conversation] -= 1
+            if not self._tests_left[conversation]:
+                self._run.call(RunService.tests_done, conversation)
+        return ran
+
+    def _require_backend(self, request: pytest.FixtureRequest) -> None:
+        if self._own.needs_backend and not self._is_attached:
+            try:
+                backend = request.getfixturevalue("locomo_backend")
+            except Exception as error:
+                raise SetupError(f"locomo_backend failed: {translate(error)}") from None
+            self._attach(request, backend)
 
     def _attach(self, request: pytest.FixtureRequest, backend: object) -> None:
-        if self._attached:
+        if self._is_attached:
             return
         if not isinstance(backend, Backend):
             raise SetupError("locomo_backend must give an instance of a pytest_locomo.Backend.")
-        self._attached = True
-        self.host.adopt(backend)
+        self._is_attached = True
+        self.host.adopt(backend, self._fixture_modules)
         # Added last, so that it runs before the fixtures that the backend rests on are torn down.
-        request.session.addfinalizer(self._release)
-        self._ask("attach")
+        request.session.addfinalizer(partial(self._detach, request.session))
+        wait_for(self._run.call(RunService.attach))
 
-    def _release(self) -> None:
+    def _detach(self, session: pytest.Session) -> None:
+        if self._is_running_tests and not (session.shouldstop or session.shouldfail):
+            with suppress(RunStopped, WorkerLost):
+                wait_for(self._run.call(RunService.detach))
         try:
             self.host.close()
         except Exception as error:
             warnings.warn(f"Closing the backend failed: {translate(error)}", stacklevel=1)
 
-    def _ask(self, method: str, *arguments: object) -> Any:
-        return wait_for(self._run.call(method, *arguments))
+    def _lend_traces(self, item: pytest.Item, *keys: str) -> None:
+        if traces := [self.host.traces[key] for key in keys if key in self.host.traces]:
+            item.stash[TRACES] = traces
 
     def _abort(self, message: str) -> None:
         with suppress(RunStopped, WorkerLost):
-            self._ask("abort", message)
+            wait_for(self._run.call(RunService.abort, message))
 
     @contextmanager
-    def _stopping(self, session: pytest.Session) -> Iterator[None]:
+    def _stopping(self, request: pytest.FixtureRequest) -> Iterator[None]:
         """The run gives the reason once, so a test that meets a stop only steps aside."""
         try:
             yield
         except (SetupError, RunStopped, WorkerLost) as error:
             if isinstance(error, SetupError):
                 self._abort(str(error))
+            session = request.session
             session.shouldstop = session.shouldstop or STOPPED
             raise pytest.skip.Exception(STOPPED) from None

@@ -11,18 +11,20 @@ import pytest
 
 from .._errors import SetupError
 from .._inputs.environment import load_environment
-from .._model import CATEGORY_IDS
-from .._workers.link import Link
-from .arguments import read_values
-from .collection import Collection, search_folders
+from .._workers.link import Link, Peer
+from .arguments import ini_overrides, read_values
+from .collection import search_folders
 from .outcomes import Outcomes, usage_error
-from .runner import Runner
+from .private_apis import defines_fixture
+from .process import ForcedExit, interrupt_on_sigterm
+from .runner import serve_tests
+
+_LISTINGS = ("collectonly", "setupplan", "showfixtures", "show_fixtures_per_test")
 
 
 def activate(config: pytest.Config, flags: Mapping[str, Any], twins: Sequence[str]) -> None:
-    for name, number in CATEGORY_IDS.items():
-        config.addinivalue_line("markers", f"{name}: a LoCoMo question of category {number}")
     config.pluginmanager.register(Outcomes(), "locomo-outcomes")
+    interrupt_on_sigterm(config)
     try:
         added = load_environment(search_folders(config))
         config.add_cleanup(lambda: _unset(added))
@@ -47,39 +49,39 @@ def _check_conformance(config: pytest.Config, values: Mapping[str, Any]) -> None
 
     checker = Conformance(config, Settings.parse(values), named=not _overridden(config))
     config.pluginmanager.register(checker, "locomo-runner")
+    config.pluginmanager.register(ForcedExit(checker.is_stuck), "locomo-forced-exit")
 
 
-def _join_run(config: pytest.Config, invitation: Mapping[str, Any]) -> None:
-    briefing, link = pickle.loads(invitation["briefing"]), Link(invitation["channel"])
-    runner = Runner(config, briefing, link)
-    link.serve(runner.host)
-    config.pluginmanager.register(runner, "locomo-runner")
-    config.pluginmanager.register(Collection(config, briefing, runner.plan), "locomo-collection")
+def _join_run(config: pytest.Config, sent: Mapping[str, Any]) -> None:
+    link = Link(sent["channel"])
+    link.serve(serve_tests(config, pickle.loads(sent["config"]), Peer(link.deliver)))
 
 
 def _lead_run(config: pytest.Config, values: Mapping[str, Any]) -> None:
     # Imported here, so that eight workers do not each pay for what only the controller uses.
-    from .._run.plan import Plan
+    from .._run.plan import Invocation, Plan
     from .._run.settings import Settings
     from .controller import Controller
 
     settings = Settings.parse(values)
-    overridden = _overridden(config)
-    if overridden and settings.option:
-        raise SetupError("conftest.py builds the backend itself, so set its options there.")
-    # A test module that is named on the command line may yet override the fixture.
-    own_tests = config.args_source is config.ArgsSource.ARGS and any(
-        Path(argument.partition("::")[0]).exists() for argument in config.args
+    paths = config.args if config.args_source is config.ArgsSource.ARGS else []
+    invocation = Invocation(
+        arguments=list(map(str, config.invocation_params.args)),
+        ini_overrides=ini_overrides(config),
+        folders=search_folders(config),
+        overridden=_overridden(config),
+        own_tests=any(Path(path.partition("::")[0]).exists() for path in paths),
+        only_lists=any(config.getoption(name, False) for name in _LISTINGS),
     )
-    setup = Plan(settings, search_folders(config), overridden=overridden, own_tests=own_tests)
-    config.pluginmanager.register(Controller(config, setup), "locomo-controller")
+    if invocation.overridden and settings.option:
+        raise SetupError("conftest.py builds the backend itself, so set its options there.")
+    plan = Plan(settings, invocation)
+    config.pluginmanager.register(Controller(config, plan), "locomo-controller")
 
 
 def _overridden(config: pytest.Config) -> bool:
-    fixture = type(pytest.fixture(lambda: None))
     return any(
-        type(value) is fixture and value.name == "locomo_backend"
+        defines_fixture(plugin, "locomo_backend")
         for plugin in config.pluginmanager.get_plugins()
         if inspect.ismodule(plugin) and plugin.__name__ != "pytest_locomo._plugin"
-        for value in vars(plugin).values()
     )

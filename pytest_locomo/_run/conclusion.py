@@ -1,99 +1,114 @@
-"""From a finished run to its report, gates included."""
+"""From a run's outcome to its report, gates included."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 from .. import _registry
 from .._analysis import costs
-from .._analysis.comparison import pair
-from .._analysis.gate import void
 from .._analysis.report import Ingestion, Report, Rows
 from .._analysis.statistics import mean
 from .._analysis.summary import summarise
 from .._model import Record
 from .._provenance import Provenance
 from .._text import counted
-from .engine import Engine
+from .plan import Plan
+from .snapshots import Outcome
+
+_UNFINISHED = "This was written as the run began. The run is still going, or it was killed."
 
 
-def conclude(run: Engine, *, only_delivered: bool) -> Report:
-    """``only_delivered`` leaves out what was finished ahead of a test that then never ran."""
-    setup, chosen = run.setup, {question.id for question in run.selection.questions}
-    usable = run.delivered if only_delivered else run.finished
+def unfinished(plan: Plan, outcome: Outcome) -> Report:
+    """It replaces an earlier report, which a kill would otherwise leave standing."""
+    return conclude(plan, replace(outcome, stopped=_UNFINISHED, calls=()))
+
+
+def conclude(
+    plan: Plan,
+    outcome: Outcome,
+    skipped: Collection[str] = (),
+    received: Collection[str] | None = None,
+) -> Report:
+    """``skipped`` questions are left out. If ``received`` is given, only those count as graded."""
+    chosen = {question.id for question in outcome.selection.questions}.difference(skipped)
+    usable = outcome.records.keys() if received is None else outcome.records.keys() & {*received}
     records = [
-        run.finished[key] if key in usable and key in run.finished else Record(question=question)
-        for key, question in setup.dataset.questions.items()
+        outcome.records[key] if key in usable else Record(question=question)
+        for key, question in plan.dataset.questions.items()
         if key in chosen
     ]
-    report = summarise(
-        setup.run_id, setup.dataset, records, Provenance(**run.ruler), setup.disputed
-    )
-    calls = run.store.calls()
-    report.usage = costs.usage_by_phase(calls)
-    report.subset = _subset(run)
-    report.notes += [*costs.refusal_notes(calls), *_notes(run, report)]
-    seconds = {i.conversation: i.seconds for i in run.store.ingestions() if i.seconds is not None}
+    facts, provenance = outcome.facts, outcome.facts.provenance
+    if provenance.answerer == "agent":
+        records, provenance = _as_an_agents(records, provenance)
+    report = summarise(plan.run_id, plan.dataset, records, provenance, plan.disputed)
+    report.date, report.commit, report.command = facts.date, facts.commit, plan.commands.typed
+    report.prompts = plan.graders.prompts
+    if provenance.answerer == "agent":
+        report.prompts.pop("answer", None)
+    report.mixed = facts.mixed
+    report.usage = costs.usage_by_phase(outcome.calls)
+    report.subset = _subset(plan, outcome, len(records), len(skipped))
+    report.whole_command = plan.commands.whole if report.subset else None
+    report.notes += [*costs.notes(outcome.calls), *facts.warnings, *_notes(plan, outcome, report)]
+    seconds = {i.conversation: i.seconds for i in outcome.ingestions if i.seconds is not None}
     if seconds:
         report.ingestion = Ingestion(conversations=len(seconds), seconds=sum(seconds.values()))
-    if setup.answer_file:
-        report.rows = Rows.of(setup.answer_file)
+    if plan.answer_file:
+        report.rows = Rows.of(plan.answer_file)
     if report.graded + report.errors < report.selected:
-        report.stopped = run.brake.reason
+        report.stopped = outcome.stopped or "The tests ended before these questions were graded."
     if not report.complete:
-        report.finish_command = run.store.fact("command")
-    _apply_gates(run, report)
+        report.finish_command = facts.command
+    plan.gates.apply(report, _obstacle(outcome))
     return report
 
 
-def _subset(run: Engine) -> str | None:
-    setup, selection = run.setup, run.selection
-    size = len(selection.questions)
-    whole = len(setup.answer_file.expected if setup.answer_file else setup.dataset.questions)
+def _as_an_agents(
+    records: Sequence[Record], provenance: Provenance
+) -> tuple[list[Record], Provenance]:
+    """Once an agent shows any memories, an answer without them counts as having found nothing."""
+    if most := max((len(record.memories or ()) for record in records), default=0):
+        return list(records), provenance | Provenance(top_k=most)
+    return [replace(record, memories=None) for record in records], provenance
+
+
+def _subset(plan: Plan, outcome: Outcome, size: int, skipped_late: int) -> str | None:
+    selection = outcome.selection
+    whole = len(plan.answer_file.expected if plan.answer_file else plan.dataset.questions)
     if size == whole:
         return None
-    if selection.last_failed:
-        return f"last failed: {size:,} of {whole:,} questions"
-    if selection.sampled:
-        return f"sample: {size:,} of {whole:,} questions, seed {setup.settings.seed}"
-    return f"slice: {size:,} of {whole:,} questions"
+    kind = "last failed" if selection.last_failed else "sample" if selection.sampled else "slice"
+    label = f"{kind}: {size:,} of {whole:,} questions"
+    if kind == "sample":
+        label += f", seed {plan.settings.seed}"
+    return (
+        f"{label}, {skipped:,} skipped" if (skipped := selection.skipped + skipped_late) else label
+    )
 
 
-def _notes(run: Engine, report: Report) -> Iterator[str]:
-    setup = run.setup
-    if (
-        run.pipeline
-        and (resumed := len(run.finished.keys() - run.pipeline.worked_on) - report.errors) > 0
-    ):
+def _notes(plan: Plan, outcome: Outcome, report: Report) -> Iterator[str]:
+    settings = plan.settings
+    yield from outcome.notes
+    if (resumed := len(outcome.records.keys() - outcome.worked_on) - report.errors) > 0:
         yield f"{counted(resumed, 'result')} came from what this run had stored."
-    if setup.settings.start == "search" and run.sites.ingested:
+    if settings.start == "search" and outcome.ingested:
         yield (
-            f"{counted(len(run.sites.ingested), 'conversation')} had to be ingested again: "
-            f"{setup.settings.reuse} kept no memories of them."
+            f"{counted(len(outcome.ingested), 'conversation')} had to be ingested again: "
+            f"{settings.reuse} kept no memories of them."
         )
-    if run.code_changed:
-        yield "Warning: the backend's code changed during this run, so its results are a mix."
-    if setup.overridden and setup.needs_backend and setup.backend in _registry.installed():
-        yield f"Warning: this is conftest.py's backend, and not the built-in {setup.backend}."
-    if run.cache and run.cache.problem:
-        yield run.cache.problem
-    if file := setup.answer_file:
+    is_replaced = plan.invocation.overridden and settings.needs_backend
+    if is_replaced and plan.backend in _registry.installed():
+        yield f"Warning: this is conftest.py's backend, and not the built-in {plan.backend}."
+    if file := plan.answer_file:
         pairs = ((entry.correct, file.answers[entry.id].correct) for entry in report.questions)
         agreement = mean(ours == theirs for ours, theirs in pairs if None not in (ours, theirs))
         if agreement is not None:
             yield f"The judge agrees with {agreement:.1%} of the file's own verdicts."
 
 
-def _apply_gates(run: Engine, report: Report) -> None:
-    setup = run.setup
-    checks = [threshold.check(report) for threshold in setup.thresholds]
-    if setup.baseline:
-        changes = setup.baseline.settings.differences(report.settings)
-        report.notes += [f"The baseline and this run differ in {change}." for change in changes]
-        report.baseline = pair(report, setup.baseline.verdicts())
-        checks.append(setup.baseline.check(report.baseline, setup.max_drop))
-    obstacles = {
-        "the run is incomplete": not report.complete,
-        "last failures are no fair sample": run.selection.last_failed,
-        f"the file lacks {counted(run.selection.unavailable, 'answer')}": run.selection.unavailable,
-    }
-    obstacle = next((reason for reason, stands in obstacles.items() if stands), None)
-    report.gates = [void(check, obstacle) if obstacle else check for check in checks]
+def _obstacle(outcome: Outcome) -> str | None:
+    """Why no gate can pass, beyond what the report itself shows."""
+    if outcome.selection.last_failed:
+        return "last failures are no fair sample"
+    if missing := outcome.selection.unavailable:
+        return f"the file lacks {counted(missing, 'answer')}"
+    return None

@@ -1,267 +1,306 @@
 """A run. It lives in pytest's main process, and works ahead of the tests on its own thread.
 
-Workers hold the backends and run the tests, but only this pays, stores and counts.
+Workers hold the backends and run the tests, but only this pays, stores and counts. After
+``__init__`` only its event loop touches it: see ``RunThread``.
 """
 
 import asyncio
-import shutil
-import threading
 import time
-from collections import Counter
-from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Future
-from contextlib import suppress
-from importlib import import_module
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from .._errors import RunStopped, SetupError, StepFailed
-from .._llm.brake import POLL_SECONDS, Brake
+from .._errors import SetupError, StepFailed
+from .._llm.budget import POLL_SECONDS, TokenBudget
 from .._llm.cache import ReplyCache
 from .._llm.pool import ModelPool
 from .._model import Question, Record
 from .._text import counted
-from .._workers.link import Peer
-from .._workers.threads import EventLoop, cancel_others, settled, wait_for
-from . import provenance
+from .._workers.messages import Completed, ModelCall, ModelReply
+from .._workers.scheduler import BackendScheduler, Worker
+from .._workers.threads import cancel_others
+from .diagnosis import Diagnosis
+from .ingestion import Ingestions
+from .ledger import Ledger
 from .lookahead import Lookahead
 from .pipeline import Pipeline
 from .plan import Plan
-from .relay import relay
-from .scheduler import BackendScheduler, Worker
-from .selection import Selection, share_out
+from .relay import ModelRelay
+from .selection import Selection
 from .slots import RankedSlots
-from .store import Store
+from .snapshots import Outcome, Status
+from .status import measure
 
 T = TypeVar("T")
+_CONVERSATIONS_KEPT_FOR_DIAGNOSIS = 16
 
 
 class Engine:
     def __init__(
-        self, setup: Plan, pace: Lookahead, cache_folder: Path | None, command: str
+        self,
+        plan: Plan,
+        lookahead: Lookahead,
+        cache_folder: Path | None,
+        on_begin: Callable[[Outcome], None],
     ) -> None:
-        self.setup = setup
-        self.selection = Selection([])
-        self.shares: dict[str, int] = {}
-        self.finished: dict[str, Record] = {}
-        self.delivered: set[str] = set()
-        self.code_changed = False
-        self.pipeline: Pipeline | None = None
-        self.problem: SetupError | None = None
-        self.cache = ReplyCache(cache_folder) if cache_folder else None
-        self.brake = Brake(setup.settings.token_budget)
-        self._is_new = not setup.folder.exists()
-        self.store = Store(setup.folder, create=True)
-        try:
-            self.ruler = self._stored_ruler() | setup.ruler
-            provenance.require_compatible(self.store, setup.ruler)
-            self.sites = BackendScheduler(self.store, setup.settings, self.brake)
-        except SetupError:
-            self.close()
-            raise
-        self._pace = pace
-        self._command = command
-        self._pool = ModelPool(setup.settings.limits, self.brake, self.cache, self.store.add_call)
+        settings = plan.settings
+        self._plan = plan
+        self._lookahead = lookahead
+        self._on_begin = on_begin
+        self._ledger = Ledger(plan)
+        self._store, self._provenance = self._ledger.store, self._ledger.provenance
+        self._cache = ReplyCache(cache_folder) if cache_folder else None
+        self._budget = TokenBudget(settings.token_budget)
+        self._pool = ModelPool(settings.limits, self._budget, self._cache, self._ledger.bill)
+        self._relay = ModelRelay(self._pool, plan.models)
+        self._scheduler = BackendScheduler(settings.call_limits, self._budget, self)
+        self._ingestions = Ingestions(plan.dataset, self._store, self._scheduler, self._budget)
+        self._diagnosis = Diagnosis(plan.dataset, self._store, self._scheduler, self._ingestions)
+        self._selection = Selection()
+        self._pipeline: Pipeline | None = None
+        self._problem: SetupError | None = None
         self._beginning: asyncio.Task[None] | None = None
-        self._tasks: dict[str, asyncio.Task[Any]] = {}
-        self._loop: EventLoop | None = EventLoop()
-        threading.Thread(target=self._preload, name="locomo", daemon=True).start()
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._releases: dict[str, asyncio.Task[None]] = {}
+        self._unsearched: dict[str, set[str]] = defaultdict(set)
+        self._finished: dict[str, Record] = {}
+        self._unsent: dict[int, dict[str, Record]] = defaultdict(dict)
+        self._notes: dict[str, None] = {}
 
-    def desk(self, peer: Peer, *, shares_folder: bool) -> "RunService":
-        return RunService(self, Worker(peer, shares_folder))
+    # What workers ask for, through RunService.
 
-    def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
-        if self._loop:
-            return self._loop.submit(self._guarded(work))
-        work.close()
-        return settled(RunStopped(self.brake.reason))
-
-    def stop(self, reason: str) -> None:
-        """Callable from any thread."""
-        self.brake.reason = self.brake.reason or reason
-        if self._loop:
-            self._loop.soon(self.brake.pull, reason)
-
-    def finish(self, grace: float) -> None:
-        """End all work, giving paid calls ``grace`` seconds to arrive."""
-
-        async def wind_down() -> None:
-            try:
-                await self.brake.settle(grace)
-            finally:
-                await cancel_others()
-                await self._pool.close()
-
-        if loop := self._loop:
-            self.stop("The tests ended before these questions were graded.")
-            self._loop = None
-            wait_for(loop.submit(wind_down()))
-            loop.close()
-
-    def close(self) -> None:
-        """A run that never began leaves no folder."""
-        self.store.close()
-        if self._is_new and self.pipeline is None:
-            shutil.rmtree(self.setup.folder, ignore_errors=True)
-
-    def plan(self, selection: Selection) -> None:
-        self.selection = selection
-        self.shares = share_out(selection.questions, self._pace.workers)
-
-    def check_plan(self) -> None:
-        setup, selection = self.setup, self.selection
-        if selection.unavailable and setup.settings.reuse:
+    async def select(self, selection: Selection) -> None:
+        """Every worker sends the same."""
+        self._selection, plan = selection, self._plan
+        if selection.unavailable and plan.settings.reuse:
             raise SetupError(
-                f"The run {setup.settings.reuse!r} did not get far enough with "
+                f"The run {plan.settings.reuse!r} did not get far enough with "
                 f"{counted(selection.unavailable, 'question')}. Finish it first, or deselect them."
             )
-        if setup.baseline and setup.gated and selection.questions and not selection.last_failed:
-            setup.baseline.require_overlap(selection.questions)
+        if plan.gated and selection.questions and not selection.last_failed:
+            plan.gates.require_overlap(selection.questions)
 
-    async def attach(self, site: Worker) -> None:
+    async def attach(self, worker: Worker) -> None:
+        settings, stored = self._plan.settings, self._store.facts.provenance
+        modules = [*(stored.backend_code or ())]
         try:
-            profile = await self.sites.start(site)
+            profile = await self._scheduler.start(worker, modules)
         except StepFailed as error:
             raise SetupError(f"The backend did not start: {error}") from None
-        facts = {
-            "backend_details": profile.details,
-            "backend_options": profile.options,
-            "top_k": self.setup.settings.top_k or profile.top_k,
-            "selective": profile.selective,
-            "backend_source": profile.source,
-        }
-        provenance.require_compatible(self.store, facts, profile.ingest_options)
-        self.code_changed |= provenance.code_changed(
-            self.store, profile.source, self.selection.questions
-        )
-        self.ruler |= facts
+        if profile.answers_itself and settings.answer_prompt:
+            raise SetupError("An agent answers by itself. Drop --locomo-answer-prompt.")
+        if settings.diagnose and not profile.searches:
+            raise SetupError("--locomo-diagnose needs a search. Give the agent one, or drop it.")
+        if profile.has_unused_answer:
+            hint = "The backend's answer method is not used. To have it answer, subclass Agent."
+            self._notes[hint] = None
+        self._provenance.add_backend(profile, settings.top_k or profile.top_k, self._relay.fact)
+        # A diagnosis comes after all scored searches, wherever their conversations fit in memory.
+        few = len(self._selection.shares) <= _CONVERSATIONS_KEPT_FOR_DIAGNOSIS
+        if not (settings.diagnose and few):
+            self._ingestions.keep_few(worker)
 
-    async def outcome(self, site: Worker, conversation: str, key: str) -> Any:
-        """What became of a question, or of a conversation in a run that only ingests."""
+    async def results(self, worker: Worker, key: str) -> dict[str, Record]:
+        conversation = self._plan.dataset.questions[key].conversation
+        if await self._wait_for(worker, conversation, key):
+            await self._linger()
+        return {key: self._finished[key]} | self._unsent.pop(self._share(conversation), {})
+
+    async def ingested(self, worker: Worker, conversation: str) -> None:
+        await self._wait_for(worker, conversation, conversation)
+
+    async def release(self, conversation: str) -> None:
+        self._release_soon(conversation)
+
+    async def detach(self, worker: Worker) -> None:
+        own = [key for key in self._selection.shares if self._scheduler.owner(key) is worker]
+        await asyncio.gather(*(self._releases[key] for key in own if key in self._releases))
+        for conversation in own:
+            await self._diagnose(conversation)
+
+    async def model(self) -> str:
+        return self._plan.models.answering().name
+
+    async def relay(self, call: ModelCall) -> ModelReply:
+        used = self._relay.facts_used_by(call)
+        self._provenance.add_calls({name: self._relay.fact(name) for name in used})
+        return await self._relay.send(call)
+
+    # What the scheduler tells.
+
+    def completed(self, key: str, done: Completed[object]) -> None:
+        self._relay.settle(key, failed=False)
+        for warning in done.warnings:
+            self._provenance.warn(warning)
+        if done.new_code:
+            self._provenance.add_code(done.new_code)
+
+    def failed(self, key: str) -> None:
+        self._relay.settle(key, failed=True)
+
+    # What pytest's main thread asks for, through RunThread.
+
+    async def selection(self) -> Selection:
+        return self._selection
+
+    async def status(self) -> Status | None:
+        if self._pipeline is None:
+            return None
+        records = self._finished.values()
+        return measure(self._pipeline, self._selection, records, self._ledger.meter)
+
+    async def stop(self, reason: str) -> None:
+        self._budget.stop(reason)
+
+    async def finish(self, *, interrupted: bool) -> Outcome:
+        """Calls that are already being paid for get the time to arrive, except after Ctrl-C."""
+        # pytest's own way to stop is a KeyboardInterrupt too, but by then the run has its reason.
+        hurried = interrupted and not self._budget.reason
+        stopped = "Interrupted." if hurried else self._budget.reason
+        self._budget.stop(stopped or "The tests ended.")
+        try:
+            await self._budget.settle(0 if hurried else self._plan.settings.timeout)
+            await cancel_others()
+            await self._pool.close()
+            return self._outcome(stopped)
+        finally:
+            self._ledger.close()
+
+    @contextmanager
+    def stopping_on_problems(self) -> Iterator[None]:
+        """Whatever the user must put right stops the run, once."""
+        try:
+            yield
+        except SetupError as error:
+            if not self._budget.reason:
+                self._problem = error
+            raise self._budget.stop(str(error)) from None
+
+    async def _wait_for(self, worker: Worker, conversation: str, key: str) -> bool:
+        """Return whether it had to wait."""
         self._beginning = self._beginning or asyncio.create_task(self._begin())
         await asyncio.shield(self._beginning)
-        if self.sites.owner(conversation) is not site:
-            share = self.shares[conversation]
-            self.sites.claim(site, (key for key, other in self.shares.items() if other == share))
-        task = self._tasks[key]
-        if not task.done():
-            stopped = asyncio.create_task(self.brake.pulled.wait())
+        if (owner := self._scheduler.owner(conversation)) is not worker:
+            if owner:
+                self._ingestions.abandon(owner)
+            shares, share = self._selection.shares, self._share(conversation)
+            self._scheduler.claim(worker, (key for key in shares if shares[key] == share))
+        if waits := not (task := self._tasks[key]).done():
+            if self._selection.tests_use_backend:
+                self._ingestions.hurry(worker, conversation)
+            stopped = asyncio.create_task(self._budget.stopped.wait())
             await asyncio.wait([task, stopped], return_when=asyncio.FIRST_COMPLETED)
             stopped.cancel()
-            await self._linger_on()
         if not task.done():
-            raise RunStopped(self.brake.reason)
-        self.delivered.add(key)
-        return task.result()
+            self._budget.check()
+        task.result()
+        return waits
 
-    async def relay(self, *request: Any) -> tuple[dict[str, Any], bool]:
-        return await relay(self._pool, *request)
-
-    async def _linger_on(self) -> None:
-        deadline = time.monotonic() + self._pace.linger
-        while len(self.finished) < len(self._tasks) and time.monotonic() < deadline:
-            if self.brake.reason or self.setup.settings.ingest_only:
+    async def _linger(self) -> None:
+        deadline = time.monotonic() + self._lookahead.linger
+        while len(self._finished) < len(self._tasks) and not self._budget.reason:
+            if time.monotonic() > deadline:
                 return
             await asyncio.sleep(POLL_SECONDS)
 
     async def _begin(self) -> None:
-        self.brake.check()
-        setup, questions = self.setup, self.selection.questions
-        stored_votes = (self.store.step(question.id, "judge") or () for question in questions)
-        if setup.relevance or any(len(votes) < setup.judge.repeats for votes in stored_votes):
-            await asyncio.gather(*(self._pool.check(*model) for model in setup.models))
-        for name, value in {
-            "ruler": self.ruler,
-            "arguments": setup.arguments,
-            "selected": [question.id for question in questions],
-            "command": self._command,
-        }.items():
-            self.store.set_fact(name, value)
-        top_k, slots = self.ruler.get("top_k", 0), RankedSlots(self._pace.questions_at_once)
-        self.pipeline = Pipeline(
-            setup, self.store, self.sites, self._pool, self.brake, slots, top_k
+        self._budget.check()
+        plan, questions, graders = self._plan, self._selection.questions, self._plan.graders
+        self._provenance.refuse_drift_if_finished(questions, plan.dataset.questions)
+        known = self._provenance.current
+        by_agent = known.answerer == "agent"
+        has_work = any(len(self._store.votes(q.id)) < graders.judge.repeats for q in questions)
+        self._pool.adopt(plan.models.catalogue.probes)
+        if has_work or graders.relevance:
+            models = {r: m for r, m in graders.models.items() if not (by_agent and r == "answer")}
+            await asyncio.gather(*(model.check(self._pool, role) for role, model in models.items()))
+        self._ledger.begin(questions, has_work=has_work)
+        self._pipeline = pipeline = Pipeline(
+            plan,
+            self._store,
+            self._scheduler,
+            self._ingestions,
+            self._pool,
+            self._budget,
+            RankedSlots(self._lookahead.questions_at_once),
+            top_k=known.top_k or 0,
+            by_agent=by_agent,
+            done_with_backend=self._note_searched,
         )
+        self._on_begin(self._outcome(None))
+        if plan.settings.ingest_only:
+            for conversation in dict.fromkeys(question.conversation for question in questions):
+                self._tasks[conversation] = self._spawn(partial(self._ingest, conversation))
+            return
         # Ranks count within a share, so that every worker's tests get results from the start.
         ranks: Counter[int] = Counter()
         for question in questions:
-            ranks[share := self.shares[question.conversation]] += 1
-            if not setup.settings.ingest_only:
-                self._spawn(question.id, self._evaluate, question, ranks[share])
-            elif question.conversation not in self._tasks:
-                self._spawn(question.conversation, self._ingest, question.conversation)
+            ranks[share := self._share(question.conversation)] += 1
+            self._unsearched[question.conversation].add(question.id)
+            work = partial(self._evaluate, pipeline, question, ranks[share])
+            self._tasks[question.id] = self._spawn(work)
 
-    def _spawn(self, key: str, work: Callable[..., Awaitable[Any]], *arguments: Any) -> None:
-        async def guarded() -> Any:
-            return await self._guarded(work(*arguments))
+    def _spawn(self, work: Callable[[], Awaitable[T]]) -> asyncio.Task[T]:
+        async def guarded() -> T:
+            with self.stopping_on_problems():
+                return await work()
 
-        task = self._tasks[key] = asyncio.create_task(guarded())
+        task = asyncio.create_task(guarded())
         # After a stop no test collects it, and asyncio would log each one.
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        return task
 
-    async def _evaluate(self, question: Question, rank: int) -> Record:
-        assert self.pipeline
-        record = self.finished[question.id] = await self.pipeline.evaluate(question, rank)
-        return record
+    async def _evaluate(self, pipeline: Pipeline, question: Question, rank: int) -> None:
+        record = self._finished[question.id] = await pipeline.evaluate(question, rank)
+        self._unsent[self._share(question.conversation)][question.id] = record
 
     async def _ingest(self, conversation: str) -> None:
-        await self.sites.place(self.setup.dataset.conversations[conversation])
-
-    async def _guarded(self, work: Awaitable[T]) -> T:
-        """Whatever the user must put right stops the run, once."""
         try:
-            return await work
-        except SetupError as error:
-            if not self.brake.reason:
-                self.problem = error
-            raise self.brake.pull(str(error)) from None
+            await self._ingestions.place(conversation)
+        finally:
+            self._release_soon(conversation)
 
-    def _stored_ruler(self) -> dict[str, Any]:
-        settings = self.setup.settings
-        if settings.reuse and settings.start and not self.store.phases():
-            with Store(settings.report_dir / settings.reuse) as source:
-                provenance.seed(self.store, source, settings.start, self.setup.ruler["reuses"])
-        return dict(self.store.fact("ruler") or {})
+    def _note_searched(self, question: Question) -> None:
+        (left := self._unsearched[question.conversation]).discard(question.id)
+        if not (left or self._selection.tests_use_backend):
+            self._release_soon(question.conversation)
 
-    def _preload(self) -> None:
-        """Slow imports, while pytest collects or xdist's workers start."""
-        paid = ["pytest_locomo._llm.sdk"] if self.setup.models else []
-        for module in (*paid, "pytest_locomo._grading.overlap"):
-            with suppress(ImportError):  # It is raised again where the module is needed.
-                import_module(module)
+    def _release_soon(self, conversation: str) -> None:
+        async def release() -> None:
+            if self._ingestions.keeps_few(await self._scheduler.wait_for_owner(conversation)):
+                await self._diagnose(conversation)
+                await self._ingestions.release(conversation)
 
+        if self._plan.settings.needs_backend and conversation not in self._releases:
+            self._releases[conversation] = self._spawn(release)
 
-class RunService:
-    """What one test process may ask of the run."""
+    async def _diagnose(self, conversation: str) -> None:
+        if self._plan.settings.diagnose and self._pipeline:
+            questions = [q for q in self._selection.questions if q.conversation == conversation]
+            try:
+                await self._diagnosis.run(conversation, questions, self._pipeline.top_k)
+            except StepFailed as error:
+                self._notes[f"Warning: some evidence was not diagnosed: {error}"] = None
 
-    def __init__(self, run: Engine, site: Worker) -> None:
-        self._run = run
-        self._site = site
+    def _share(self, conversation: str) -> int:
+        return self._selection.shares[conversation]
 
-    def plan(self, selection: Selection) -> Future[None]:
-        async def check() -> None:
-            self._run.check_plan()
-
-        # At once, because xdist schedules on the worker's next message. All workers send the same.
-        if not self._run.selection.tests:
-            self._run.plan(selection)
-        return self._run.submit(check())
-
-    def attach(self) -> Future[None]:
-        return self._run.submit(self._run.attach(self._site))
-
-    def outcome(self, conversation: str, key: str) -> Future[Any]:
-        run = self._run
-        # Most results are ready, and waking the run's thread for each costs a second a run.
-        if key in run.finished and run.sites.owner(conversation) is self._site:
-            run.delivered.add(key)
-            return settled(run.finished[key])
-        return run.submit(run.outcome(self._site, conversation, key))
-
-    def relay(self, *request: Any) -> Future[tuple[dict[str, Any], bool]]:
-        return self._run.submit(self._run.relay(*request))
-
-    def abort(self, message: str) -> Future[None]:
-        async def fail() -> None:
-            raise SetupError(message)
-
-        return self._run.submit(fail())
+    def _outcome(self, stopped: str | None) -> Outcome:
+        store, problem = self._store, self._cache.problem if self._cache else None
+        return Outcome(
+            began=self._pipeline is not None,
+            stopped=stopped,
+            problem=self._problem,
+            has_stored_work=bool(store.phases()),
+            selection=self._selection,
+            facts=store.facts,
+            records={key: self._diagnosis.add_to(r) for key, r in self._finished.items()},
+            calls=store.calls(),
+            ingestions=store.ingestions(),
+            ingested=frozenset(self._ingestions.ended),
+            worked_on=frozenset(self._pipeline.worked_on if self._pipeline else ()),
+            notes=[*self._plan.models.notes, *self._notes, *filter(None, [problem])],
+        )

@@ -1,147 +1,162 @@
 """The way of one question: search, answer, judge. Each step is stored, and never repeated."""
 
 import time
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 from .._errors import StepFailed, WorkerLost
-from .._grading.judges import Vote, majority
-from .._llm.brake import Brake
+from .._grading.judges import majority
+from .._llm.budget import TokenBudget
 from .._llm.pool import ModelPool
-from .._model import ADVERSARIAL, Memory, Question, Record
+from .._model import Question, Record, unanswerable
 from .._text import redact
+from .._workers.messages import Query
+from .._workers.scheduler import BackendScheduler
+from .ingestion import Ingestions, Placement
 from .plan import Plan
-from .scheduler import BackendScheduler, Placement
 from .slots import RankedSlots
 from .store import Store
+from .stored import Answered, Searched
 
 _SLOW_FAILURES_OF_AN_OUTAGE = 3
 
 
+@dataclass
 class Pipeline:
-    def __init__(
-        self,
-        setup: Plan,
-        store: Store,
-        sites: BackendScheduler,
-        pool: ModelPool,
-        brake: Brake,
-        slots: RankedSlots,
-        top_k: int,
-    ) -> None:
-        self.worked_on: set[str] = set()
-        self.began_at: float | None = None
-        self._setup = setup
-        self._store = store
-        self._sites = sites
-        self._pool = pool
-        self._brake = brake
-        self._top_k = top_k
-        self._slots = slots
-        self._slow_failures = 0
+    plan: Plan
+    store: Store
+    scheduler: BackendScheduler
+    ingestions: Ingestions
+    pool: ModelPool
+    budget: TokenBudget
+    slots: RankedSlots
+    top_k: int
+    by_agent: bool
+    done_with_backend: Callable[[Question], None]
+    worked_on: set[str] = field(default_factory=set, init=False)
+    began_at: float | None = field(default=None, init=False)
+    _slow_failures: int = field(default=0, init=False)
+
+    def needs_backend(self, question: Question) -> bool:
+        last_phase = "answer" if self.by_agent else "search"
+        return self.plan.settings.needs_backend and not self.store.has(question.id, last_phase)
 
     async def evaluate(self, question: Question, rank: int) -> Record:
-        conversation = self._setup.dataset.conversations[question.conversation]
         while True:
             place = None
-            if self._setup.needs_backend and self._store.step(question.id, "search") is None:
-                try:
-                    place = await self._sites.place(conversation)
-                except StepFailed as error:
-                    return Record(question=question, error=f"ingesting {conversation.id}: {error}")
             try:
-                async with self._slots.take(rank):
+                if self.needs_backend(question):
+                    place = await self.ingestions.place(question.conversation)
+            except StepFailed as error:
+                self.done_with_backend(question)
+                failure = f"ingesting {question.conversation}: {error}"
+                return Record(question=question, error=failure)
+            try:
+                async with self.slots.take(rank):
                     return await self._steps(question, place)
             except WorkerLost:
                 continue  # Another worker will take the conversation.
 
     async def _steps(self, question: Question, place: Placement | None) -> Record:
-        fields: dict[str, Any] = {}
-        started, phase = time.monotonic(), "searching"
+        record, started = Record(question=question), time.monotonic()
         self.began_at = self.began_at or started
+        phase = "answering" if self.by_agent else "searching"
         try:
-            fields |= await self._search(question, place)
+            record = await self._search(record, place)
             phase = "judging relevance"
-            fields |= await self._relevance(question, fields.get("memories"))
+            record = await self._rate_relevance(record)
             phase = "answering"
-            fields |= await self._answer(question, fields.get("memories", ()))
+            answer = self.store.answered(question.id) or await self._answer(record)
+            record = replace(record, answer=answer.text, answer_seconds=answer.seconds)
             phase = "judging"
-            fields |= await self._judge(question, fields["answer"])
+            record = await self._judge(record, answer.text)
         except StepFailed as error:
             failure = redact(f"{phase}: {error}")
             self._note_failure(failure, time.monotonic() - started)
-            return Record(question=question, error=failure, **fields)
+            return replace(record, error=failure)
         self._slow_failures = 0
-
-        from .._grading import overlap
-
-        return Record(question=question, **fields, **overlap.scores(question, fields["answer"]))
+        return record
 
     def _note_failure(self, failure: str, seconds: float) -> None:
         """In a lasting outage, every question would otherwise wait out its own retries."""
-        settings = self._setup.settings
+        settings = self.plan.settings
         self._slow_failures += seconds >= min(settings.timeout, settings.retry_for)
         if self._slow_failures >= _SLOW_FAILURES_OF_AN_OUTAGE:
-            raise self._brake.pull(f"Stopped, since nothing gets through. Last, in {failure}")
+            raise self.budget.stop(f"Stopped, since nothing gets through. Last, in {failure}")
 
-    def _keep(self, question: Question, phase: str, value: object) -> Any:
-        self._store.set_step(question.id, phase, value)
+    async def _search(self, record: Record, place: Placement | None) -> Record:
+        question = record.question
+        try:
+            found = await self._ask(question, place) if place else self.store.searched(question.id)
+        except StepFailed:
+            self.done_with_backend(question)
+            raise
+        self.done_with_backend(question)
+        if found is None:
+            return record
+        return replace(
+            record, namespace=found.namespace, memories=found.memories, search_seconds=found.seconds
+        )
+
+    async def _ask(self, question: Question, place: Placement) -> Searched:
+        evidence = question.evidence if place.worker.profile.is_control else ()
+        query = Query(
+            place.namespace, question.text, self.top_k, question.time, question.id, evidence
+        )
+        call = self.scheduler.answer if self.by_agent else self.scheduler.search
+        done = await call(place.worker, query)
+        seconds = None if done.used_cache else done.seconds
+        found = Searched(place.namespace, done.value.memories, None if self.by_agent else seconds)
+        self.store.set_searched(question.id, found)
+        if done.value.answer is not None:
+            self.store.set_answered(question.id, Answered(done.value.answer, seconds))
         self.worked_on.add(question.id)
-        return value
+        return found
 
-    async def _search(self, question: Question, place: Placement | None) -> dict[str, Any]:
-        if place:
-            found = await self._sites.search(place, question.text, self._top_k)
-            ids = self._store.memory_ids(found.memories)
-            step = {"namespace": place.namespace, "memories": ids, "seconds": found.seconds}
-            self._keep(question, "search", step)
-        elif (step := self._store.step(question.id, "search")) is None:
-            return {}
-        return _searched(self._store, step)
-
-    async def _relevance(
-        self, question: Question, memories: tuple[Memory, ...] | None
-    ) -> dict[str, Any]:
-        step = self._store.step(question.id, "relevance")
-        judge = self._setup.relevance
-        if step is None and judge and memories is not None and question.category != ADVERSARIAL:
+    async def _rate_relevance(self, record: Record) -> Record:
+        question, memories, judge = record.question, record.memories, self.plan.graders.relevance
+        picked = self.store.relevant(question.id)
+        if picked is None and judge and memories is not None and not unanswerable(question):
             if any(memory.sources for memory in memories):
-                return {}  # The dataset's own evidence says it for free.
-            picked = (await judge.pick(self._pool, question, memories)).value if memories else ()
-            step = self._keep(question, "relevance", picked)
-        return {} if step is None else {"relevant": tuple(step)}
+                return record  # The dataset's own evidence says it for free.
+            picked = (await judge.pick(self.pool, question, memories)).value if memories else ()
+            self.store.set_relevant(question.id, picked)
+            self.worked_on.add(question.id)
+        return record if picked is None else replace(record, relevant=picked)
 
-    async def _answer(self, question: Question, memories: tuple[Memory, ...]) -> dict[str, Any]:
-        step = self._store.step(question.id, "answer")
-        if step is None and (file := self._setup.answer_file):
-            text = file.answers[question.id].text
-            step = self._keep(question, "answer", {"text": text, "seconds": None})
-        elif step is None and (answerer := self._setup.answerer):
-            self._brake.check()
-            reply = await answerer.answer(self._pool, question.text, question.time, memories)
-            step = self._keep(question, "answer", {"text": reply.value, "seconds": reply.seconds})
-        return {"answer": step["text"], "answer_seconds": step["seconds"]}
+    async def _answer(self, record: Record) -> Answered:
+        question = record.question
+        if file := self.plan.answer_file:
+            answer = Answered(file.answers[question.id].text, None)
+        else:
+            assert self.plan.graders.answerer
+            self.budget.check()
+            reply = await self.plan.graders.answerer.answer(
+                self.pool, question.text, question.time, record.memories or ()
+            )
+            answer = Answered(reply.value, reply.seconds)
+        self.store.set_answered(question.id, answer)
+        self.worked_on.add(question.id)
+        return answer
 
-    async def _judge(self, question: Question, answer: str) -> dict[str, Any]:
-        judge = self._setup.judge
-        votes = [Vote(**vote) for vote in self._store.step(question.id, "judge") or ()]
+    async def _judge(self, record: Record, answer: str) -> Record:
+        question, judge = record.question, self.plan.graders.judge
+        votes = self.store.votes(question.id)
         while len(votes) < judge.repeats:
-            self._brake.check()
-            votes.append(await judge.vote(self._pool, question, answer, len(votes)))
-            self._keep(question, "judge", list(map(asdict, votes)))
+            self.budget.check()
+            votes.append(await judge.vote(self.pool, question, answer, len(votes)))
+            self.store.set_votes(question.id, votes)
+            self.worked_on.add(question.id)
         verdict = majority(votes)
-        return {
-            "correct": verdict.correct,
-            "score": verdict.score,
-            "reason": verdict.reason,
-            "judge_seconds": verdict.seconds,
-            "votes": tuple(vote.correct for vote in votes),
-        }
 
+        from .._grading import overlap  # Late, since nltk is still loading on another thread.
 
-def _searched(store: Store, step: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "namespace": step["namespace"],
-        "memories": store.memories(step["memories"]),
-        "search_seconds": step["seconds"],
-    }
+        return replace(
+            record,
+            correct=verdict.correct,
+            score=verdict.score,
+            reason=verdict.reason,
+            judge_seconds=verdict.seconds,
+            votes=tuple(vote.correct for vote in votes),
+            **overlap.scores(question, answer),
+        )

@@ -1,140 +1,170 @@
 """Everything that can be read and checked before anything is paid for."""
 
-import os
 import re
 import secrets
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from .. import _registry
 from .._analysis.baseline import Baseline
-from .._analysis.gate import Threshold, parse_fraction
+from .._analysis.gate import Gates
 from .._analysis.report import FILE_NAME as REPORT
 from .._errors import SetupError
-from .._grading.answerers import Answerer, ExtractiveAnswerer, ModelAnswerer
-from .._grading.judges import ModelJudge, RelevanceJudge, make_judge
 from .._inputs.answers import AnswerFile, Fields, read_answers
 from .._inputs.errata import read_errata
-from .._inputs.locate import SAMPLE, load_dataset
-from .._llm.model import DEFAULT_MODEL, Model
-from .._llm.protocol import Endpoint
-from .._prompt import ANSWER_PLACEHOLDERS, JUDGE_PLACEHOLDERS, Prompt
+from .._inputs.locate import is_named_dataset, load_dataset
 from .._provenance import Provenance
 from .._text import digest, guard_secrets, is_secret, redact, slug
+from .command import Commands
+from .graders import Graders
+from .models import ModelChoice
 from .settings import Settings
+from .store import FILE_NAME as STORE
 from .store import Store
+from .stored import Arguments
 
 _RUN_NAME = re.compile(r"\w[\w.+-]{0,99}")
 
 
-def answering_model(settings: Settings) -> str:
-    return settings.model or os.environ.get("MODEL") or DEFAULT_MODEL
+@dataclass(frozen=True)
+class Invocation:
+    """How pytest was started."""
+
+    arguments: Sequence[str]
+    ini_overrides: Sequence[str]
+    """Further arguments that undo what the ini file sets to stop a run."""
+    folders: Sequence[Path]
+    """The current one, and the rootdir."""
+    overridden: bool
+    """Whether conftest.py builds the backend."""
+    own_tests: bool
+    """Whether it names test modules, which may build the backend too."""
+    only_lists: bool
+    """Whether no test will run, so that no server is asked and no key is needed."""
 
 
 class Plan:
-    def __init__(
-        self, settings: Settings, folders: Sequence[Path], *, overridden: bool, own_tests: bool
-    ) -> None:
-        """``overridden`` is for a backend from conftest.py, which ``own_tests`` may also bring."""
-        self.overridden = overridden
+    def __init__(self, settings: Settings, invocation: Invocation) -> None:
         self.settings = settings
+        self.invocation = invocation
         self.backend = settings.backend
         self.options = _registry.parse_options(settings.option)
-        self.needs_backend = not settings.answers and settings.start in (None, "search")
         self.expected: set[str] | None = None
         """The questions to run, where a file or an earlier run limits them."""
         self.available: set[str] | None = None
         """Those of them that it has the work for."""
-        self.headline = "from conftest.py" if overridden else ""
-        self._dataset_choice = settings.dataset
+        self._dataset_choice, self._questions_file = settings.dataset, settings.questions
         guard_secrets(self.options)
-
-        self.thresholds = [Threshold.parse(text) for text in settings.fail_under]
-        self.max_drop = parse_fraction(settings.max_drop) if settings.max_drop else None
         if settings.reuse:
             self._inherit(settings.reuse)
-        findable = (
-            not own_tests or ":" in str(self.backend) or self.backend in _registry.installed()
-        )
-        if self.backend and self.needs_backend and findable and not overridden:
-            kind = _registry.find(self.backend, folders)
-            _registry.resolve_options(kind, self.options)
-            self.headline = kind.headline(self.options)
+        self.headline = self._check_backend()
         self.run_id = self._name()
         self.folder = settings.report_dir / self.run_id
-        self.dataset = load_dataset(self._dataset_choice, folders)
-        self.answerer = self._answerer()
-        judge_model = Model(Endpoint.of("JUDGE"), settings.judge_model or DEFAULT_MODEL)
-        if settings.judge_model and (settings.judge == "lexical" or settings.offline):
-            raise SetupError("The lexical judge takes no model. Leave it out.")
-        self.judge = make_judge(
-            settings.judge or ("lexical" if settings.offline else "lenient"),
-            self.dataset.benchmark,
-            judge_model,
-            _prompt(settings.judge_prompt, JUDGE_PLACEHOLDERS),
-            settings.judge_repeats,
-        )
-        self.relevance = None
-        if settings.relevance:
-            self.relevance = RelevanceJudge(judge_model)
-
+        self.commands = Commands.of(invocation.arguments, self.run_id, invocation.ini_overrides)
+        self.dataset = load_dataset(self._dataset_choice, invocation.folders, self._questions_file)
         self.answer_file = self._answer_file()
         self.disputed = read_errata(settings.errata, self.dataset) if settings.errata else None
-        self.ruler = self._ruler()
-        self.baseline = self._baseline()
+        baseline = self._baseline()
+        self.gates = Gates.parse(
+            self.dataset.benchmark,
+            settings.fail_under,
+            settings.fail_over,
+            baseline,
+            settings.max_drop,
+            settings.metric,
+            offline=settings.judge_name == "lexical",
+        )
+        # Twice, so that all that can be refused is refused before any server is asked.
+        self.models = ModelChoice(settings)
+        self.graders = Graders.of(settings, self.dataset.benchmark, self.models)
+        if baseline:
+            judge = Provenance(judge_model=settings.judge_model or baseline.settings.judge_model)
+            baseline.require_same_scale(self.provenance | judge)
+        if not invocation.only_lists:
+            self._choose_models(baseline)
 
     @property
     def gated(self) -> bool:
-        return bool(self.thresholds or self.baseline) and not self.settings.ingest_only
+        return bool(self.gates) and not self.settings.ingest_only
 
     @property
-    def models(self) -> set[tuple[Endpoint, str]]:
-        users = () if self.settings.ingest_only else (self.answerer, self.judge, self.relevance)
-        kinds = ModelAnswerer | ModelJudge | RelevanceJudge
-        return {(user.model.endpoint, user.model.name) for user in users if isinstance(user, kinds)}
+    def arguments(self) -> Arguments:
+        dataset, questions = self._dataset_choice, self._questions_file
+        if dataset and not is_named_dataset(dataset):
+            dataset = str(Path(dataset).absolute())
+        return Arguments(
+            backend=self.backend,
+            named=not self.invocation.overridden,
+            options={n: v for n, v in self.options.items() if not is_secret(n) and redact(v) == v},
+            dataset=dataset,
+            questions=str(questions.absolute()) if questions else None,
+            model=self.models.answering_name,
+        )
 
     @property
-    def arguments(self) -> dict[str, Any]:
-        """What ``locomo clean`` and a reusing run need. Secrets must be given again."""
-        dataset = self._dataset_choice
-        return {
-            "backend": self.backend,
-            "named": not self.overridden,
-            "options": {
-                name: value
-                for name, value in self.options.items()
-                if not is_secret(name) and redact(value) == value
-            },
-            "dataset": str(Path(dataset).absolute()) if dataset and dataset != SAMPLE else dataset,
-            "model": answering_model(self.settings),
-        }
+    def provenance(self) -> Provenance:
+        """What is known so far. A started backend and a reused run each add their part."""
+        settings = self.settings
+        known = Provenance(backend=self.backend) | self.dataset.provenance | self.graders.provenance
+        if self.backend and settings.needs_backend and not self.invocation.overridden:
+            known |= Provenance(backend_version=_registry.version(self.backend))
+        if file := self.answer_file:
+            texts = digest({key: answer.text for key, answer in file.answers.items()})
+            known |= Provenance(answerer="file", answers=file.name, answers_hash=texts[:16])
+        elif settings.top_k:
+            known |= Provenance(top_k=settings.top_k)
+        if settings.start == "judge" and settings.model:
+            known |= Provenance(model=settings.model)
+        return known | Provenance(
+            reuses=settings.reuse and f"{settings.reuse}, from {settings.start}",
+            pytest_locomo=version("pytest-locomo"),
+        )
 
     def _inherit(self, name: str) -> None:
-        with Store(self.settings.report_dir / name) as source:
-            if not (arguments := source.fact("arguments")):
-                raise SetupError(f"The run {name!r} stored nothing. Run it again first.")
-            if not self.needs_backend:
-                self.expected = set(source.fact("selected"))
-                phase = "search" if self.settings.start == "answer" else "answer"
+        settings = self.settings
+        with Store(settings.report_dir / name) as source:
+            facts = source.facts
+            if not settings.needs_backend:
+                self.expected = set(facts.selected)
+                phase = "search" if settings.start == "answer" else "answer"
                 self.available = source.questions_with(phase)
+        if not (arguments := facts.arguments):
+            raise SetupError(f"The run {name!r} stored nothing. Run it again first.")
+        if settings.start == "answer" and facts.provenance.answerer == "agent":
+            raise SetupError(f"In {name!r} an agent answered. Use --locomo-from=search or judge.")
         changed = [
             key
             for key, value in self.options.items()
-            if not is_secret(key) and arguments["options"].get(key) != value
+            if not is_secret(key) and arguments.options.get(key) != value
         ]
-        if changed and not self.needs_backend:
+        if changed and not settings.needs_backend:
             raise SetupError(
                 f"The option {changed[0]} differs from the run {name!r}, whose searches would be "
                 "kept. Drop it, or use --locomo-from=search."
             )
-        self.backend = self.backend or arguments["backend"]
-        self.options = arguments["options"] | self.options
-        self._dataset_choice = self._dataset_choice or arguments["dataset"]
-        if self.needs_backend and not self.backend:
+        self.backend = self.backend or arguments.backend
+        self.options = arguments.options | self.options
+        self._dataset_choice = self._dataset_choice or arguments.dataset
+        if arguments.questions and not self._questions_file:
+            self._questions_file = Path(arguments.questions)
+        if settings.needs_backend and not self.backend:
             raise SetupError(f"The run {name!r} judged a file. Use --locomo-from=judge.")
+
+    def _check_backend(self) -> str:
+        """Return what it has to say in pytest's header."""
+        name, invocation = self.backend, self.invocation
+        if invocation.overridden:
+            return "from conftest.py"
+        if not (name and self.settings.needs_backend):
+            return ""
+        if invocation.own_tests and ":" not in name and name not in _registry.installed():
+            return ""
+        kind = _registry.find(name, invocation.folders)
+        _registry.resolve_options(kind, self.options)
+        return kind.headline(self.options)
 
     def _name(self) -> str:
         if (name := self.settings.run) is None:
@@ -145,21 +175,9 @@ class Plan:
                 f"--locomo-run={name!r} becomes a folder's name. "
                 "Use up to 100 letters, digits and . _ + -, starting with a letter or digit."
             )
+        if (self.settings.report_dir / name / "sweep.json").exists():
+            raise SetupError(f"{name!r} is the name of a sweep. Give --locomo-run another.")
         return name
-
-    def _answerer(self) -> Answerer | None:
-        settings = self.settings
-        if settings.answers or settings.start == "judge":
-            if settings.answer_prompt or (settings.answers and settings.model):
-                raise SetupError("This run makes no answers. Drop the answering model or prompt.")
-            return None
-        if settings.offline:
-            return ExtractiveAnswerer()
-        prompt = (
-            _prompt(settings.answer_prompt, ANSWER_PLACEHOLDERS)
-            or self.dataset.benchmark.answer_prompt
-        )
-        return ModelAnswerer(Model(Endpoint.default(), answering_model(settings)), prompt)
 
     def _answer_file(self) -> AnswerFile | None:
         settings = self.settings
@@ -170,30 +188,6 @@ class Plan:
         self.expected = {question.id for question in file.expected}
         self.available = set(file.answers)
         return file
-
-    def _ruler(self) -> dict[str, Any]:
-        """What is known so far. A started backend and a reused run each add their part."""
-        settings = self.settings
-        ruler: dict[str, Any] = {"backend": self.backend, **self.dataset.provenance.model_dump()}
-        if self.backend and self.needs_backend and not self.overridden:
-            ruler["backend_version"] = _registry.version(self.backend)
-        if settings.top_k and not self.answer_file:
-            ruler["top_k"] = settings.top_k
-        if self.answerer:
-            ruler |= self.answerer.provenance.model_dump()
-        elif file := self.answer_file:
-            texts = {key: answer.text for key, answer in file.answers.items()}
-            ruler |= {"answerer": "file", "answers": file.name, "answers_hash": digest(texts)[:16]}
-        elif settings.model:
-            ruler["model"] = settings.model
-        ruler |= self.judge.provenance.model_dump()
-        if self.relevance:
-            ruler["relevance_model"] = self.relevance.model.name
-        return ruler | {
-            "servers": sorted({str(endpoint) for endpoint, _ in self.models}),
-            "reuses": settings.reuse and f"{settings.reuse}, from {settings.start}",
-            "pytest_locomo": version("pytest-locomo"),
-        }
 
     def _baseline(self) -> Baseline | None:
         if not (name := self.settings.baseline):
@@ -206,10 +200,23 @@ class Plan:
             )
         if path.resolve() == (self.folder / REPORT).resolve():
             raise SetupError("A run cannot be its own baseline. Give --locomo-run a new name.")
-        baseline = Baseline.read(path)
-        baseline.require_same_scale(Provenance(**self.ruler))
-        return baseline
+        return Baseline.read(path)
 
-
-def _prompt(path: Path | None, placeholders: tuple[str, ...]) -> Prompt | None:
-    return Prompt.read(path, placeholders) if path else None
+    def _choose_models(self, baseline: Baseline | None) -> None:
+        self.graders.require_keys()
+        stored = None
+        if (self.folder / STORE).exists():
+            with Store(self.folder, create=True) as store:
+                stored = store.facts.provenance if store.phases() else None
+        if baseline and (judge := baseline.settings.judge_model):
+            is_resumed = stored and stored.judge_model == judge
+            if not is_resumed and self.models.judge_is_gone(judge):
+                raise SetupError(
+                    f"The baseline {baseline.run} was judged by {judge}, which the server no "
+                    "longer serves, and another judge's scores cannot be compared with it. On the "
+                    f"code that it should stand for, make a new one: {self.commands.new_baseline}"
+                )
+        self.models.allow_looking_up(stored)
+        self.graders = Graders.of(self.settings, self.dataset.benchmark, self.models)
+        if baseline:
+            baseline.require_same_scale(self.provenance)

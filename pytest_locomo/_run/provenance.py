@@ -1,61 +1,167 @@
-"""Which stored work a run may build on: its own, or that of the run it reuses."""
+"""Keeps a run's provenance true, across resumes and the reuse of another run's work."""
 
 import shutil
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 from .._errors import SetupError
 from .._files import unwritable
 from .._model import Question
-from .._provenance import differences
+from .._provenance import SHAPING, Provenance, differences
+from .._workers.messages import Code, Profile
+from .settings import Start
 from .store import BACKEND_FOLDER, Store
 
-# Once a phase has stored work, these parts of the ruler cannot change.
-_FIXED_BY = {
-    "ingest": ("dataset_fingerprint", "reuses", "backend", "backend_details", "backend_options"),
-    "search": ("top_k", "selective"),
-    "relevance": ("relevance_model",),
-    "answer": ("answerer", "model", "answer_prompt", "answers", "answers_hash"),
-    "judge": ("judge", "judge_model", "judge_prompt", "judge_repeats"),
-}
+_ANSWERING = [name for name, mark in SHAPING.items() if mark.phase == "answer"]
+_BY_AGENT = Provenance.model_validate(dict.fromkeys(_ANSWERING) | {"answerer": "agent"})
 _TAKEN_OVER = {
     "search": ("ingest",),
-    "answer": ("search", "relevance"),
-    "judge": ("search", "relevance", "answer"),
+    "answer": ("search", "relevance", "diagnose"),
+    "judge": ("search", "relevance", "diagnose", "answer"),
 }
 
 
-def require_compatible(
-    store: Store, proposed: Mapping[str, Any], ingest_options: Collection[str] = ()
-) -> None:
-    stored: dict[str, Any] = store.fact("ruler") or {}
-    phases = store.phases()
-    keys = [key for phase in phases for key in _FIXED_BY[phase] if key in proposed]
-    if stored.get("reuses") and "search" not in phases and "backend_options" in keys:
-        # This is what reuse is for: options that only searches read may differ.
-        stored, proposed = (_narrowed(ruler, ingest_options) for ruler in (stored, proposed))
-    if found := differences(stored, proposed, sorted(keys)):
-        origin = stored.get("reuses") or f"the run {store.folder.name!r}"
-        raise SetupError(
-            f"The work stored for {origin} and these settings differ in {'; '.join(found)}. "
-            "Use the stored settings, or start a new run, which --locomo-reuse can build on it."
+class ProvenanceKeeper:
+    """A setting that stored work depends on cannot change, so the user is told to set it back.
+
+    Code, versions and servers can change under the same command. Such a drift is refused once the
+    run is finished. Before that the run may go on, but it is marked as mixed for good.
+    """
+
+    def __init__(self, store: Store, planned: Provenance) -> None:
+        self._store = store
+        self._stored = store.facts.provenance
+        self._phases = store.phases()
+        # Only memories are stored, and the user asked for exactly those.
+        self._is_fresh_reuse = bool(self._stored.reuses) and self._phases == {"ingest"}
+        self._drift: dict[str, None] = {}
+        self._warnings = dict.fromkeys(store.facts.warnings)
+        self._has_begun = False
+        self._answering = planned.only(_ANSWERING)
+        self.current = self._stored
+        # An agent's run stores its own kind of answerer, which only a started backend shows.
+        self.add(planned.without(_ANSWERING) if self._stored.answerer == "agent" else planned)
+
+    def add(self, proposed: Provenance) -> None:
+        """Raises if the stored work rules it out."""
+        self._check(self._stored, proposed)
+        self.current |= proposed
+
+    def add_backend(self, profile: Profile, top_k: int, fact: Callable[[str], Any]) -> None:
+        """``fact`` tells what the backend's own model calls would be given now."""
+        stored = self._stored
+        proposed = Provenance(
+            backend_details=profile.details,
+            backend_options=profile.options,
+            backend_source=profile.source,
+            backend_code=profile.code.modules or None,
+            backend_packages=profile.code.packages or None,
+            backend_calls={name: fact(name) for name in stored.backend_calls or ()} or None,
+            control=profile.is_control,
+            top_k=top_k,
+            selective=profile.selective,
+        )
+        proposed |= _BY_AGENT if profile.answers_itself else self._answering
+        if profile.is_built_in and stored.pytest_locomo != self.current.pytest_locomo:
+            stored = _as_after_an_upgrade(stored, profile)
+        if self._is_fresh_reuse:
+            stored = self._with_search_options(stored, profile)
+        self._check(stored, proposed)
+        declared = profile.ingest_options
+        self._store.record(ingest_options=declared and list(declared))
+        # Another worker may have found further code by now.
+        self.current |= proposed.without(("backend_code", "backend_packages", "backend_calls"))
+        self.add_code(profile.code)
+        self.add_calls(proposed.backend_calls or {})
+
+    def add_code(self, code: Code) -> None:
+        self._extend(backend_code=code.modules, backend_packages=code.packages)
+
+    def add_calls(self, calls: Mapping[str, Any]) -> None:
+        self._extend(backend_calls=calls)
+
+    def warn(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings[text] = None
+            self._save()
+
+    def begin(self) -> None:
+        """Work starts here. Until then nothing is stored, so a refusal changes nothing."""
+        self._has_begun = True
+        self._save()
+
+    def _check(self, stored: Provenance, proposed: Provenance) -> None:
+        names = [
+            name
+            for name, mark in SHAPING.items()
+            if mark.phase in self._phases and name in proposed.model_fields_set
+        ]
+        if found := stored.differences(proposed, (n for n in names if SHAPING[n].chosen)):
+            origin = stored.reuses or f"the run {self._store.folder.name!r}"
+            raise SetupError(
+                f"The work stored for {origin} and these settings differ in {'; '.join(found)}. "
+                "Use the stored settings, or start a new run, which --locomo-reuse can build on it."
+            )
+        for name in names:
+            if not SHAPING[name].chosen:
+                self._drift |= dict.fromkeys(_drift(name, stored, proposed))
+        self._save()
+
+    def _with_search_options(self, stored: Provenance, profile: Profile) -> Provenance:
+        """This is what reuse is for: options that only searches read may differ."""
+        old, declared = stored.backend_options or {}, profile.ingest_options
+        if declared is None and (changes := differences(old, profile.options)):
+            self.warn(
+                f"Warning: the memories come from {stored.reuses}, which differs in the option "
+                f"{'; '.join(changes)}. An option that shapes what is stored has had no effect. "
+                "List such options in the backend's ingest_options."
+            )
+        fixed = {name: old[name] for name in declared or () if name in old}
+        return stored | Provenance(backend_options=profile.options | fixed)
+
+    def refuse_drift_if_finished(
+        self, selected: Collection[Question], questions: Mapping[str, Question]
+    ) -> None:
+        if not self._drift or self._is_fresh_reuse:
+            return
+        store, name = self._store, self._store.folder.name
+        graded, earlier = store.questions_with("judge"), set(store.facts.selected)
+        kept = {i.conversation for i in store.ingestions() if i.outlives_process}
+        changes = "; ".join(self._drift)
+        if graded and (graded >= earlier or graded >= {q.id for q in selected}):
+            raise SetupError(
+                f"The run {name!r} is finished, and since then {changes}. Its scores are not those "
+                "of what would run now. Give --locomo-run a new name."
+            )
+        if self._phases == {"ingest"} and kept >= {questions[key].conversation for key in earlier}:
+            raise SetupError(
+                f"The run {name!r} has ingested everything, and since then {changes}. Give "
+                f"--locomo-run a new name. To keep its memories, add --locomo-reuse={name} "
+                "--locomo-from=search."
+            )
+
+    def _extend(self, **fields: Mapping[str, Any]) -> None:
+        for name, added in fields.items():
+            known = getattr(self.current, name) or {}
+            if (merged := known | dict(added)) != known:
+                self.current |= Provenance.model_validate({name: merged})
+                self._save()
+
+    def _save(self) -> None:
+        if not self._has_begun:
+            return
+        drift = list(self._drift)
+        if self._is_fresh_reuse and drift:
+            made = f"Warning: since the reused memories were made, {'; '.join(drift)}."
+            self._warnings[made], drift = None, []
+        self._store.record(
+            mixed=list(dict.fromkeys([*self._store.facts.mixed, *drift])),
+            warnings=list(self._warnings),
+            provenance=self.current,
         )
 
 
-def code_changed(store: Store, source: str | None, selected: Sequence[Question]) -> bool:
-    """Mending a backend to finish a run is allowed. Passing off old results as its own is not."""
-    stored = (store.fact("ruler") or {}).get("backend_source")
-    if stored in (None, source) or "search" not in store.phases():
-        return False
-    if selected and {question.id for question in selected} <= store.questions_with("judge"):
-        raise SetupError(
-            f"The backend's code has changed since the run {store.folder.name!r} graded these "
-            "questions, and resuming would not call it. Give --locomo-run a new name."
-        )
-    return True
-
-
-def seed(store: Store, source: Store, start: str, label: str) -> None:
+def seed(store: Store, source: Store, start: Start, label: str) -> None:
     """Fill a new run's store. The source is only read."""
     phases = _TAKEN_OVER[start]
     files = source.folder / BACKEND_FOLDER
@@ -65,11 +171,46 @@ def seed(store: Store, source: Store, start: str, label: str) -> None:
             shutil.copytree(files, store.folder / BACKEND_FOLDER, dirs_exist_ok=True)
         except OSError as error:
             raise unwritable(store.folder / BACKEND_FOLDER, error) from None
-    kept = {key for phase in ("ingest", *phases) for key in _FIXED_BY[phase]}
-    ruler = {key: value for key, value in source.fact("ruler").items() if key in kept}
-    store.take_over(source, phases, {"ruler": ruler | {"reuses": label}})
+    shaping = [name for name, mark in SHAPING.items() if mark.phase in ("ingest", *phases)]
+    kept = source.facts.provenance.only([*shaping, "control", "pytest_locomo"])
+    keeps_work = start != "search" or any(i.outlives_process for i in source.ingestions())
+    store.take_over(
+        source,
+        phases,
+        provenance=(kept if keeps_work else Provenance()) | Provenance(reuses=label),
+        warnings=source.facts.warnings if keeps_work else [],
+        mixed=source.facts.mixed if keeps_work else [],
+    )
 
 
-def _narrowed(ruler: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
-    options = ruler.get("backend_options") or {}
-    return {**ruler, "backend_options": {name: options.get(name) for name in names}}
+def _as_after_an_upgrade(stored: Provenance, profile: Profile) -> Provenance:
+    """A newer release may give a built-in backend further options and facts."""
+    options = stored.backend_options or {}
+    details = stored.backend_details or {}
+    return stored | Provenance(
+        backend_options=profile.defaults | options,
+        backend_details={key: details.get(key, value) for key, value in profile.details.items()},
+    )
+
+
+def _drift(name: str, stored: Provenance, proposed: Provenance) -> Iterator[str]:
+    old, new = getattr(stored, name), getattr(proposed, name)
+    if name == "backend_version" and old == stored.pytest_locomo and new == proposed.pytest_locomo:
+        return  # A built-in backend has the plugin's own version.
+    if name == "backend_code":
+        if changed := sorted(key for key in old or () if old[key] != (new or {}).get(key)):
+            yield f"the backend's code has changed in {', '.join(changed)}"
+    elif name == "backend_source":
+        if old and old != new and not stored.backend_code:
+            yield "the backend's code has changed"
+    elif isinstance(old, dict):
+        yield from (
+            f"{key} has changed from {value} to {(new or {}).get(key)}"
+            for key, value in old.items()
+            if value != (new or {}).get(key)
+        )
+    elif old and old != new:
+        yield f"the {name.replace('_', ' ')} has changed from {old} to {new}"
+    # The first release kept one list of servers, without their roles.
+    elif name.endswith("_server") and not old and stored.servers and new not in stored.servers:
+        yield f"the {name.replace('_', ' ')} has changed from {stored.servers[0]} to {new}"

@@ -8,8 +8,11 @@ from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
 from .._errors import SetupError
 from .._llm.pool import Limits
+from .._workers.scheduler import CallLimits
 
 Seconds = Annotated[float, Field(gt=0, le=1e7)]
+Start = Literal["search", "answer", "judge"]
+_START_SECONDS = 60
 
 
 class Settings(BaseModel):
@@ -22,9 +25,12 @@ class Settings(BaseModel):
     verdict_field: str | None = None
     option: list[str] = []
     dataset: str | None = None
+    questions: Path | None = None
     offline: bool = False
     model: str | None = None
     judge_model: str | None = None
+    param: list[str] = []
+    judge_param: list[str] = []
     judge: str | None = None
     judge_repeats: PositiveInt = 1
     answer_prompt: Path | None = None
@@ -41,10 +47,14 @@ class Settings(BaseModel):
     no_cache: bool = False
     run: str | None = None
     reuse: str | None = None
-    start: Literal["search", "answer", "judge"] | None = Field(None, alias="from")
+    start: Start | None = Field(default=None, alias="from")
     ingest_only: bool = False
     conformance: bool = False
+    estimate: bool = False
+    diagnose: bool = False
     fail_under: list[str] = []
+    fail_over: list[str] = []
+    metric: list[str] = []
     baseline: str | None = None
     max_drop: str | None = None
     errata: Path | None = None
@@ -67,6 +77,26 @@ class Settings(BaseModel):
     @property
     def limits(self) -> Limits:
         return Limits(self.concurrency, self.timeout, self.retry_for)
+
+    @property
+    def call_limits(self) -> CallLimits:
+        """A backend may spend the retry time inside one call."""
+        # The default time-out is long for the sake of reasoning models, which starting needs not.
+        starting = self.timeout if "timeout" in self.model_fields_set else _START_SECONDS
+        return CallLimits(
+            concurrency=self.concurrency,
+            start_seconds=starting + self.retry_for,
+            call_seconds=self.timeout + self.retry_for,
+            ingest_seconds=self.ingest_timeout,
+        )
+
+    @property
+    def judge_name(self) -> str:
+        return self.judge or ("lexical" if self.offline else "lenient")
+
+    @property
+    def needs_backend(self) -> bool:
+        return not self.answers and self.start in (None, "search")
 
     def _rules(self) -> list[tuple[object, str]]:
         wants_model = self.model or self.answer_prompt or self.relevance
@@ -93,6 +123,15 @@ class Settings(BaseModel):
                 self.offline and (wants_model or self.judge not in (None, "lexical")),
                 "--locomo-offline uses no model. Drop it, or drop the model, prompt or judge.",
             ),
+            (
+                self.judge_name == "lexical" and (self.judge_model or self.judge_param),
+                "The lexical judge takes no model or parameter. Leave it out.",
+            ),
+            (
+                self.diagnose and (self.ingest_only or not self.needs_backend),
+                "--locomo-diagnose needs a run that searches. Drop it.",
+            ),
+            (self.metric and not self.baseline, "--locomo-metric needs --locomo-baseline."),
             (self.max_drop and not self.baseline, "--locomo-max-drop needs --locomo-baseline."),
             (
                 self.ingest_only and self.start in ("answer", "judge"),

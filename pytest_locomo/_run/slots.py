@@ -1,4 +1,4 @@
-"""A semaphore that serves the lowest rank first."""
+"""Two semaphores that do not serve in order of arrival."""
 
 import asyncio
 import heapq
@@ -34,3 +34,31 @@ class RankedSlots:
                 turn.set_result(None)
                 return
         self._free += 1
+
+
+class Residents:
+    """Room for a few conversations. One that cannot wait may be let in past the limit."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._inside: set[str] = set()
+        self._waiting: dict[str, asyncio.Event] = {}
+
+    async def enter(self, name: str) -> None:
+        if name not in self._inside and len(self._inside) >= self._size:
+            await self._waiting.setdefault(name, asyncio.Event()).wait()
+        self._inside.add(name)
+
+    def admit_now(self, name: str) -> None:
+        self._inside.add(name)
+        if turn := self._waiting.pop(name, None):
+            turn.set()
+
+    def admit_all(self) -> None:
+        for name in list(self._waiting):
+            self.admit_now(name)
+
+    def leave(self, name: str) -> None:
+        self._inside.discard(name)
+        if self._waiting and len(self._inside) < self._size:
+            self.admit_now(next(iter(self._waiting)))

@@ -1,29 +1,40 @@
 """A backend outside a run: for the conformance suite, and for cleaning up."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, Self
+from typing import Self, TypeVar
 
 from .._backend import Backend
 from .._errors import StepFailed
-from .._llm.brake import Brake
-from .._llm.pool import Limits, ModelPool
-from .._workers.host import BackendHost, Profile, RunWorkspace
-from .._workers.link import SameProcess
-from .._workers.threads import EventLoop
-from .relay import relay
+from .._llm.budget import TokenBudget
+from .._llm.pool import ModelPool
+from .._workers.host import BackendHost
+from .._workers.messages import Completed, Profile
+from .._workers.threads import EventLoop, wait_for
+from .._workers.workspace import RunWorkspace
+from .models import ModelChoice
+from .relay import ModelRelay
+from .settings import Settings
 
+T = TypeVar("T")
 _CALL_SECONDS = 1800
 
 
 class Standalone:
-    def __init__(self, directory: Path, model: str, limits: Limits) -> None:
+    def __init__(self, directory: Path, settings: Settings) -> None:
         self._loop = EventLoop()
-        self._pool = ModelPool(limits, Brake())
-        peer = SameProcess()
-        peer.target = self
-        self.host = BackendHost(RunWorkspace(directory, model, peer))
+        self._pool = ModelPool(settings.limits, TokenBudget())
+        self._start_seconds = settings.call_limits.start_seconds
+        models = ModelChoice(settings)
+        models.allow_looking_up()
+        relay = ModelRelay(self._pool, models)
+        workspace = RunWorkspace(
+            directory,
+            lambda: models.answering().name,
+            lambda call: self._loop.submit(relay.send(call)),
+        )
+        self.host = BackendHost(workspace)
 
     def __enter__(self) -> Self:
         return self
@@ -40,18 +51,16 @@ class Standalone:
 
     def start(self, backend: Backend) -> Profile:
         self.host.adopt(backend)
-        profile: Profile = bounded(self.host.start())
-        return profile
+        return bounded(self.host.start(), self._start_seconds)
 
-    def start_named(self, name: str, options: Mapping[str, str], folders: list[Path]) -> Profile:
-        return self.start(self.host.build(name, options, folders))
-
-    def relay(self, *request: Any) -> Future[tuple[dict[str, Any], bool]]:
-        return self._loop.submit(relay(self._pool, *request))
+    def start_named(
+        self, name: str, options: Mapping[str, str], folders: Sequence[Path]
+    ) -> Profile:
+        return self.start(self.host.build(name, options, folders, self._start_seconds))
 
 
-def bounded(call: Future[Any]) -> Any:
+def bounded(call: Future[Completed[T]], seconds: float = _CALL_SECONDS) -> T:
     try:
-        return call.result(_CALL_SECONDS)
+        return wait_for(call, seconds).value
     except TimeoutError:
-        raise StepFailed(f"the backend took over {_CALL_SECONDS} s") from None
+        raise StepFailed(f"the backend took over {seconds:g} s") from None

@@ -5,15 +5,17 @@ import sqlite3
 import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import astuple, dataclass
+from dataclasses import asdict, astuple, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from .._errors import SetupError
 from .._files import check_format, unwritable
+from .._grading.judges import Vote
 from .._llm.protocol import Call
 from .._model import Memory
+from .stored import Answered, Facts, Ingestion, Searched
 
 FORMAT = 1
 FILE_NAME = "run.sqlite"
@@ -39,22 +41,7 @@ PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 
-State = Literal["started", "in process", "in folder", "lasting", "dropped"]
-"""Where an ingestion's memories are: "in folder" and "lasting" outlive the process."""
-
-
-@dataclass(frozen=True)
-class Ingestion:
-    namespace: str
-    conversation: str
-    owner: str
-    """The id of the run that made it. Only that run may remove it."""
-    state: State = "started"
-    seconds: float | None = None
-
-    @property
-    def outlives_process(self) -> bool:
-        return self.state in ("in folder", "lasting")
+_ROW_NAMES = {"provenance": "ruler"}  # As the first release wrote it.
 
 
 class RunIsLive(SetupError):
@@ -84,12 +71,13 @@ class Store:
             raise unwritable(self._path, error) from None
         try:
             self._prepare()
+            self.facts = self._read_facts()
         except SetupError:
             self.close()
             raise
         self._memories = {key: _decode(value) for key, value in self._run("SELECT * FROM memories")}
         self._steps = set(self._run("SELECT question, phase FROM steps"))
-        self._memory_ids = {memory: key for key, memory in self._memories.items()}
+        self._ids = {memory: key for key, memory in self._memories.items()}
 
     def __enter__(self) -> Self:
         return self
@@ -106,19 +94,51 @@ class Store:
     def fact(self, name: str) -> Any:
         return self._value("SELECT value FROM facts WHERE name = ?", name)
 
-    def set_fact(self, name: str, value: object) -> None:
-        self._run("REPLACE INTO facts VALUES (?, ?)", name, json.dumps(value))
+    def record(self, **changes: object) -> None:
+        """Change some of the ``facts``."""
+        facts = Facts.model_validate(dict(self.facts) | changes)
+        for name, value in facts.model_dump(mode="json", include=set(changes)).items():
+            row = _ROW_NAMES.get(name, name)
+            self._run("REPLACE INTO facts VALUES (?, ?)", row, json.dumps(value))
+        self.facts = facts
 
-    def step(self, question: str, phase: str) -> Any:
-        if (question, phase) not in self._steps:
+    def searched(self, question: str) -> Searched | None:
+        if (step := self._step(question, "search")) is None:
             return None
-        return self._value(
-            "SELECT value FROM steps WHERE question = ? AND phase = ?", question, phase
-        )
+        memories = tuple(self._memories[key] for key in step["memories"])
+        return Searched(step["namespace"], memories, step["seconds"])
 
-    def set_step(self, question: str, phase: str, value: object) -> None:
-        self._run("REPLACE INTO steps VALUES (?, ?, ?)", question, phase, json.dumps(value))
-        self._steps.add((question, phase))
+    def set_searched(self, question: str, search: Searched) -> None:
+        ids = self._ids_of(search.memories)
+        step = {"namespace": search.namespace, "memories": ids, "seconds": search.seconds}
+        self._set_step(question, "search", step)
+
+    def relevant(self, question: str) -> tuple[int, ...] | None:
+        return None if (step := self._step(question, "relevance")) is None else tuple(step)
+
+    def set_relevant(self, question: str, places: Sequence[int]) -> None:
+        self._set_step(question, "relevance", places)
+
+    def answered(self, question: str) -> Answered | None:
+        return Answered(**step) if (step := self._step(question, "answer")) else None
+
+    def set_answered(self, question: str, answer: Answered) -> None:
+        self._set_step(question, "answer", asdict(answer))
+
+    def votes(self, question: str) -> list[Vote]:
+        return [Vote(**vote) for vote in self._step(question, "judge") or ()]
+
+    def set_votes(self, question: str, votes: Sequence[Vote]) -> None:
+        self._set_step(question, "judge", list(map(asdict, votes)))
+
+    def not_stored(self, question: str) -> tuple[str, ...] | None:
+        return None if (step := self._step(question, "diagnose")) is None else tuple(step)
+
+    def set_not_stored(self, question: str, turns: Sequence[str]) -> None:
+        self._set_step(question, "diagnose", turns)
+
+    def has(self, question: str, phase: str) -> bool:
+        return (question, phase) in self._steps
 
     def questions_with(self, phase: str) -> set[str]:
         return {question for question, stored in self._steps if stored == phase}
@@ -129,19 +149,16 @@ class Store:
         ingested = any(ingestion.outlives_process for ingestion in self.ingestions())
         return phases | {"ingest"} if phases or ingested else phases
 
-    def memory_ids(self, memories: Sequence[Memory]) -> list[int]:
+    def _ids_of(self, memories: Sequence[Memory]) -> list[int]:
         """Each is kept once: full-context returns the same transcript 200 times."""
-        new = [memory for memory in dict.fromkeys(memories) if memory not in self._memory_ids]
+        new = [memory for memory in dict.fromkeys(memories) if memory not in self._ids]
         for start in range(0, len(new), _ROWS_A_STATEMENT):
             keyed = dict(enumerate(new[start : start + _ROWS_A_STATEMENT], len(self._memories)))
             values = (value for key, memory in keyed.items() for value in (key, _encode(memory)))
             self._run(f"INSERT INTO memories VALUES {', '.join(['(?, ?)'] * len(keyed))}", *values)
             self._memories |= keyed
-            self._memory_ids |= {memory: key for key, memory in keyed.items()}
-        return [self._memory_ids[memory] for memory in memories]
-
-    def memories(self, ids: Sequence[int]) -> tuple[Memory, ...]:
-        return tuple(self._memories[key] for key in ids)
+            self._ids |= {memory: key for key, memory in keyed.items()}
+        return [self._ids[memory] for memory in memories]
 
     def ingestions(self) -> list[Ingestion]:
         return [Ingestion(*row) for row in self._run("SELECT * FROM ingestions ORDER BY rowid")]
@@ -166,20 +183,37 @@ class Store:
         self._run("INSERT INTO calls VALUES (?)", json.dumps(list(map(vars, self._unbilled))))
         self._unbilled, self._billed_at = [], time.monotonic()
 
-    def take_over(self, source: "Store", phases: Collection[str], facts: dict[str, Any]) -> None:
+    def take_over(self, source: "Store", phases: Collection[str], **facts: object) -> None:
         """Copy another run's work in these phases. All of it arrives, or none."""
         self._run("BEGIN")
         if "search" in phases:
-            self.memory_ids(list(source._memories.values()))
+            self._ids_of(list(source._memories.values()))
         for question, phase, value in source._run("SELECT * FROM steps"):
             if phase in phases:
-                self.set_step(question, phase, json.loads(value))
-        for ingestion in source.ingestions():
-            if "ingest" in phases and ingestion.outlives_process:
-                self.set_ingestion(ingestion)
-        for name, value in facts.items():
-            self.set_fact(name, value)
+                self._set_step(question, phase, json.loads(value))
+        kept = [i for i in source.ingestions() if "ingest" in phases and i.outlives_process]
+        for ingestion in kept:
+            self.set_ingestion(ingestion)
+        # This run pays nothing for them, but they are part of what its result cost to make.
+        inherited = {*phases, "ingest"} if kept or "search" in phases else set()
+        self._unbilled += [replace(c, cached=True) for c in source.calls() if c.phase in inherited]
+        self._bill()
+        self.record(**facts)
         self._run("COMMIT")
+
+    def _read_facts(self) -> Facts:
+        rows = self._run("SELECT * FROM facts")
+        return Facts.model_validate({name: json.loads(value) for name, value in rows})
+
+    def _step(self, question: str, phase: str) -> Any:
+        if not self.has(question, phase):
+            return None
+        statement = "SELECT value FROM steps WHERE question = ? AND phase = ?"
+        return self._value(statement, question, phase)
+
+    def _set_step(self, question: str, phase: str, value: object) -> None:
+        self._run("REPLACE INTO steps VALUES (?, ?, ?)", question, phase, json.dumps(value))
+        self._steps.add((question, phase))
 
     def _prepare(self) -> None:
         for setting in _PRAGMAS:

@@ -6,15 +6,19 @@ from pathlib import Path
 from .._model import Question
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class WorkerConfig:
     backend: str | None
     options: dict[str, str]
-    model: str
+    start_seconds: float
     directory: Path | None
     """For the backend's files. None on a worker that shares no folder with the run."""
     questions: dict[str, Question]
     available: set[str] | None
+    markers: dict[str, str]
+    """The meaning of each."""
+    halves: dict[str, str]
+    """The marker of each conversation."""
     needs_backend: bool
     ingest_only: bool
     limit: int | None

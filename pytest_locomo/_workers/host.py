@@ -1,233 +1,214 @@
-"""Holds a backend in the process that runs tests, and makes its calls on request."""
+"""Holds a backend in a process that runs tests, and makes its calls on request."""
 
 import concurrent.futures
 import inspect
-import time
-import traceback
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from contextvars import ContextVar
-from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from .. import _registry
-from .._backend import Backend, can_forget
-from .._errors import RunStopped, SetupError, StepFailed, WorkerLost
-from .._model import Conversation, Memory
-from .._text import brief, digest, redact, well_formed
-from .link import Peer
+from .._backend import Agent, Backend
+from .._errors import SetupError, StepFailed, WorkerLost
+from .._model import Answer, Conversation, Memory
+from .._text import redact, well_formed
+from .code import CodeWatcher
+from .failures import translate
+from .messages import Completed, Found, Profile, Query
 from .threads import EventLoop, Threads, cancel_others, settled, wait_for
-
-if TYPE_CHECKING:
-    from openai import OpenAI
+from .workspace import BackendCall, RunWorkspace
 
 T = TypeVar("T")
 _CLOSING_SECONDS = 30
-
-
-class ConnectionFailed(StepFailed):
-    """The backend raised ConnectionError or TimeoutError, so another try may work."""
-
-
-@dataclass(frozen=True)
-class Profile:
-    """What a started backend says of itself."""
-
-    persistent: bool
-    concurrency: int | None
-    top_k: int
-    selective: bool
-    forgets: bool
-    ingest_options: tuple[str, ...]
-    options: dict[str, Any]
-    details: dict[str, str]
-    source: str | None
-
-
-@dataclass(frozen=True, slots=True)
-class Found:
-    memories: tuple[Memory, ...]
-    seconds: float | None
-    """None if the reply cache served part of it."""
-
-
-@dataclass(eq=False)
-class _Call:
-    phase: str
-    paid: set[str] = field(default_factory=set)
-    cached: set[str] = field(default_factory=set)
-
-    @property
-    def used_cache(self) -> bool:
-        """Not for a request that it also paid for, as when both speakers' stores embed a query."""
-        return bool(self.cached - self.paid)
-
-
-_current: ContextVar[_Call] = ContextVar("call")
-
-
-class RunWorkspace:
-    def __init__(self, directory: Path, model: str, run: Peer) -> None:
-        self.model = model
-        self.used_directory = False
-        self.calls: list[_Call] = []
-        self._directory = directory
-        self._run = run
-        self._clients: dict[bool, OpenAI] = {}
-
-    @property
-    def directory(self) -> Path:
-        self.used_directory = True
-        self._directory.mkdir(parents=True, exist_ok=True)
-        return self._directory
-
-    def openai(self, *, cached: bool = True) -> "OpenAI":
-        if cached not in self._clients:
-            from .._llm.sdk import relay_client
-
-            self._clients[cached] = relay_client(partial(self._forward, cached))
-        return self._clients[cached]
-
-    def _forward(self, cached: bool, path: str, body: dict[str, Any]) -> Any:
-        # An SDK's own threads lose the context. Their calls go to the oldest that is under way.
-        call = _current.get(None) or next(iter(self.calls), _Call("search"))
-        reply, was_cached = self._run.call("relay", call.phase, path, body, cached).result()
-        (call.cached if was_cached else call.paid).add(digest(body))
-        return reply
 
 
 class BackendHost:
     _backend: Backend
 
     def __init__(self, workspace: RunWorkspace) -> None:
+        self.traces: dict[str, BackendCall] = {}
+        """Calls that logged, raised or are under way, by their question or conversation."""
         self._workspace = workspace
         self._threads = Threads()
         self._loop = EventLoop()
         self._options: dict[str, Any] = {}
+        self._code: CodeWatcher | None = None
+        self._extras: dict[str, set[str]] = {}
         self._under_way: set[Future[Any]] = set()
-        self._closed = False
+        self._closed = self._was_busy = False
 
-    def build(self, name: str, options: Mapping[str, str], folders: list[Path]) -> Backend:
+    @property
+    def is_stuck(self) -> bool:
+        """Whether a call is still under way, or was when the host was closed."""
+        return self._was_busy or bool(self._under_way)
+
+    def build(
+        self, name: str, options: Mapping[str, str], folders: Sequence[Path], seconds: float
+    ) -> Backend:
         """On the thread that will call it, which SQLite connections insist on."""
         kind = _registry.find(name, folders)
         arguments = _registry.resolve_options(kind, options)
         self._options = _registry.reportable_options(kind, options)
+        self._code = CodeWatcher(kind, _registry.loaded_with(name))
+        building = self._submit("check", "", lambda: kind(**arguments), watch=False)
         try:
-            return wait_for(self._submit("check", lambda _: kind(**arguments)))
+            return wait_for(building, seconds).value
+        except TimeoutError:
+            problem = f"it took over {seconds:g} s; see --locomo-timeout"
         except StepFailed as error:
-            raise SetupError(f"Cannot create the backend {name!r}: {error}") from None
+            problem = str(error)
+        raise SetupError(f"Cannot create the backend {name!r}: {problem}")
 
-    def adopt(self, backend: Backend) -> None:
+    def adopt(self, backend: Backend, made_in: Collection[str] = ()) -> None:
+        """``made_in`` names the module of a fixture that built it."""
         self._backend = backend
+        self._code = self._code or CodeWatcher(type(backend), made_in)
         # A frozen dataclass refuses plain assignment, and a backend may have its own use for it.
         vars(backend).setdefault("workspace", self._workspace)
 
-    def start(self) -> Future[Profile]:
-        def start(_: _Call) -> Profile:
-            backend = self._backend
+    def start(self, stored_modules: Collection[str] = ()) -> Future[Completed[Profile]]:
+        def start() -> Profile:
+            assert self._code
+            backend, kind = self._backend, type(self._backend)
             details = self._finish(backend.start()) or {}
             if backend.concurrency is not None and backend.concurrency < 1:
                 raise SetupError("A backend's concurrency must be 1 or more, or None.")
+            declares = _overrides(backend, "ingest_options", Backend)
             return Profile(
                 persistent=bool(backend.persistent),
                 concurrency=backend.concurrency,
                 top_k=int(backend.top_k),
                 selective=bool(backend.selective),
-                forgets=can_forget(backend),
-                ingest_options=tuple(backend.ingest_options),
+                forgets=_overrides(backend, "forget", Backend),
+                searches=_overrides(backend, "search", Agent),
+                answers_itself=backend._answers_itself,
+                has_unused_answer=hasattr(kind, "answer") and not isinstance(backend, Agent),
+                continues_ingestion=backend._continues_ingestion,
+                is_control=backend._is_control,
+                is_built_in=_registry.is_built_in(kind),
+                ingest_options=tuple(backend.ingest_options) if declares else None,
                 options=self._options,
-                source=_registry.source_hash(type(backend)),
+                defaults=_registry.default_options(kind) if self._options else {},
                 details={str(key): redact(str(value)) for key, value in details.items()},
+                source=_registry.source_hash(kind),
+                code=self._code.fingerprint(stored_modules),
             )
 
-        return self._submit("check", start)
+        return self._submit("check", "", start, watch=False)
 
-    def ingest(self, namespace: str, conversation: Conversation) -> Future[tuple[float, bool]]:
-        """The seconds it took, and whether the backend keeps files in the run's folder."""
-
-        def ingest(_: _Call) -> tuple[float, bool]:
-            started = time.perf_counter()
+    def ingest(self, namespace: str, conversation: Conversation) -> Future[Completed[None]]:
+        def ingest() -> None:
             self._finish(self._backend.ingest(namespace, conversation))
-            return time.perf_counter() - started, self._workspace.used_directory
 
-        return self._submit("ingest", ingest)
+        return self._submit("ingest", conversation.id, ingest)
 
-    def search(self, namespace: str, query: str, limit: int) -> Future[Found]:
-        def search(call: _Call) -> Found:
-            started = time.perf_counter()
-            memories = _checked(self._finish(self._backend.search(namespace, query, limit)))
-            return Found(memories, None if call.used_cache else time.perf_counter() - started)
+    def search(self, query: Query) -> Future[Completed[Found]]:
+        def search() -> Found:
+            method = self._backend.search
+            extras = self._named_extras(method, query)
+            found = self._finish(method(query.namespace, query.text, query.limit, **extras))
+            return Found(_checked(found, "search must return"))
 
-        return self._submit("search", search)
+        return self._submit("search", query.key, search)
 
-    def forget(self, namespace: str) -> Future[None]:
-        return self._submit("ingest", lambda _: self._finish(self._backend.forget(namespace)))
+    def answer(self, query: Query) -> Future[Completed[Found]]:
+        def answer() -> Found:
+            method = cast("Agent", self._backend).answer
+            extras = self._named_extras(method, query)
+            said = self._finish(method(query.namespace, query.text, **extras))
+            said = said if isinstance(said, Answer) else Answer(said)
+            if not isinstance(said.text, str):
+                gave = type(said.text).__name__
+                raise StepFailed(f"answer must return text or an Answer, and gave {gave}")
+            memories = _checked(said.memories, "an Answer's memories must be")
+            return Found(memories, well_formed(said.text))
+
+        return self._submit("answer", query.key, answer)
+
+    def forget(self, namespace: str) -> Future[Completed[None]]:
+        def forget() -> None:
+            self._finish(self._backend.forget(namespace))
+
+        return self._submit("ingest", namespace, forget)
+
+    def seconds_in(self, key: str) -> Future[float | None]:
+        """How long the call for this key has been at work. None if it is not under way."""
+        calls = (call for call in self._workspace.calls.copy() if call.key == key)
+        return settled(max((call.seconds() for call in calls), default=None))
 
     def close(self) -> None:
         if self._closed:
             return
         self._closed = True
-        busy = concurrent.futures.wait(self._under_way.copy(), timeout=1).not_done
+        self._was_busy = bool(concurrent.futures.wait(self._under_way.copy(), timeout=1).not_done)
         try:
             # A backend is never closed under a call. The process is about to end anyway.
-            if hasattr(self, "_backend") and not busy:
-                closing = self._threads.submit(lambda: self._finish(self._backend.close()))
-                closing.result(_CLOSING_SECONDS)
+            if hasattr(self, "_backend") and not self._was_busy:
+                self._track(lambda: self._finish(self._backend.close())).result(_CLOSING_SECONDS)
         finally:
             self._threads.close()
             concurrent.futures.wait([self._loop.submit(cancel_others())], timeout=1)
             self._loop.close()
 
+    def _named_extras(self, method: Callable[..., object], query: Query) -> dict[str, Any]:
+        offered: dict[str, Any] = {"time": query.time}
+        if self._backend._is_control:
+            offered["evidence"] = query.evidence
+        name = getattr(method, "__name__", "")
+        if name not in self._extras:
+            self._extras[name] = offered.keys() & inspect.signature(method).parameters.keys()
+        return {key: offered[key] for key in self._extras[name]}
+
     def _finish(self, returned: Any) -> Any:
         return self._loop.submit(returned).result() if inspect.isawaitable(returned) else returned
 
-    def _submit(self, phase: str, work: Callable[[_Call], T]) -> Future[T]:
+    def _submit(
+        self, phase: str, key: str, work: Callable[[], T], *, watch: bool = True
+    ) -> Future[Completed[T]]:
         if self._closed:
             return settled(WorkerLost())
 
-        def guarded() -> T:
-            _current.set(call := _Call(phase))
-            self._workspace.calls.append(call)
+        def guarded() -> Completed[T]:
+            call, workspace = BackendCall(phase, key), self._workspace
+            self.traces[key] = call
             try:
-                return work(call)
+                with workspace.during(call):
+                    value = work()
             except BaseException as error:
+                call.error = error
                 raise translate(error) from None
-            finally:
-                self._workspace.calls.remove(call)
+            if not call.logs:
+                self.traces.pop(key, None)
+            return Completed(
+                value,
+                seconds=call.seconds(),
+                used_cache=call.used_cache,
+                used_directory=workspace.used_directory,
+                warnings=workspace.warnings,
+                new_code=self._code.new_code() if self._code and watch else None,
+            )
 
-        future = self._threads.submit(guarded)
+        return self._track(guarded)
+
+    def _track(self, work: Callable[[], T]) -> Future[T]:
+        future = self._threads.submit(work)
         self._under_way.add(future)
         future.add_done_callback(self._under_way.discard)
         return future
 
 
-def translate(error: BaseException) -> Exception:
-    """One line that can travel between processes, and names the place in the user's code."""
-    for kind in (SetupError, RunStopped, WorkerLost, StepFailed):
-        if isinstance(error, kind):
-            return kind(brief(str(error), 1000))
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [f for f in frames if "site-packages" not in f.filename and not _is_ours(f.filename)]
-    trail = " > ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in own[-4:])
-    place = f" ({trail})" if trail else ""
-    failure = ConnectionFailed if isinstance(error, ConnectionError | TimeoutError) else StepFailed
-    return failure(f"{type(error).__name__}: {brief(str(error))}{place}")
+def _overrides(backend: Backend, name: str, base: type) -> bool:
+    owners = (backend, *type(backend).__mro__)
+    return next(owner for owner in owners if name in vars(owner)) is not base
 
 
-def _is_ours(filename: str) -> bool:
-    libraries = (Path(__file__).parents[1], Path(inspect.__file__).parent)
-    return any(Path(filename).is_relative_to(folder) for folder in libraries)
-
-
-def _checked(returned: object) -> tuple[Memory, ...]:
+def _checked(returned: object, rule: str) -> tuple[Memory, ...]:
     items: list[Any] = list(returned) if isinstance(returned, Iterable) else [returned]
     for item in items:
         if not (isinstance(item, Memory) and isinstance(item.text, str)):
             found = type(item.text if isinstance(item, Memory) else item).__name__
-            raise StepFailed(f"search must return a list of Memory(text), and gave {found}")
+            raise StepFailed(f"{rule} a list of Memory(text), and gave {found}")
     return tuple(Memory(well_formed(item.text), _time(item.time), item.sources) for item in items)
 
 

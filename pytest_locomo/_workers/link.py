@@ -1,28 +1,44 @@
-"""Calls between the process that runs the run and those that run its tests."""
+"""Typed calls between the process that leads the run and those that run its tests.
+
+A call names the other side's method itself, as in ``host.call(BackendHost.search, query)``. So mypy
+checks its arguments, and go-to-definition follows it.
+"""
 
 import pickle
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from itertools import count
 from queue import SimpleQueue
-from typing import Any, Protocol
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from .._errors import WorkerLost
+from .._private_apis import lock_sending
+
+Target = TypeVar("Target")
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
-class Peer(Protocol):
-    def call(self, method: str, *arguments: Any) -> Future[Any]: ...
+class Peer(Generic[Target]):
+    """An object whose methods return futures, in this process or in another."""
+
+    def __init__(self, deliver: Callable[[Callable[[Target], Future[Any]]], Future[Any]]) -> None:
+        self._deliver = deliver
+
+    def call(
+        self,
+        method: Callable[Concatenate[Target, P], Future[R]],
+        /,
+        *arguments: P.args,
+        **keywords: P.kwargs,
+    ) -> Future[R]:
+        return self._deliver(partial(_invoke, method, arguments, keywords))
 
 
-class SameProcess:
-    """Like a link, for a target that is right here. Its methods return futures."""
-
-    target: object = None
-
-    def call(self, method: str, *arguments: Any) -> Future[Any]:
-        future: Future[Any] = getattr(self.target, method)(*arguments)
-        return future
+def _invoke(method: Callable[..., R], arguments: Any, keywords: Any, target: object) -> R:
+    return method(target, *arguments, **keywords)
 
 
 class Link:
@@ -38,20 +54,21 @@ class Link:
 
     def serve(self, target: object) -> None:
         self._target = target
-        _take_turns_sending(self._channel.gateway)
+        lock_sending(self._channel.gateway)
         # Sending from execnet's receiving thread could block both ends on full pipes.
         threading.Thread(target=self._send_all, name="locomo", daemon=True).start()
         self._channel.setcallback(self._receive, endmarker=None)
 
-    def call(self, method: str, *arguments: Any) -> Future[Any]:
-        future: Future[Any] = Future()
+    def deliver(self, call: Callable[[Any], Future[R]]) -> Future[R]:
+        """Have the other end make this call on the object that it serves."""
+        future: Future[R] = Future()
         future.set_running_or_notify_cancel()
         with self._lock:
             if self._pending is None:
                 future.set_exception(WorkerLost())
             else:
                 self._pending[number := next(self._numbers)] = future
-                self._outbox.put(pickle.dumps(("call", number, (method, arguments))))
+                self._outbox.put(pickle.dumps(("call", number, call)))
         return future
 
     def _receive(self, data: bytes | None) -> None:
@@ -59,9 +76,8 @@ class Link:
             self._hang_up()
             return
         match pickle.loads(data):
-            case "call", number, (method, arguments):
-                future = getattr(self._target, method)(*arguments)
-                future.add_done_callback(partial(self._reply, number))
+            case "call", number, call:
+                call(self._target).add_done_callback(partial(self._reply, number))
             case "value", number, value if self._pending:
                 self._pending.pop(number).set_result(value)
             case "error", number, error if self._pending:
@@ -87,14 +103,3 @@ class Link:
         self._outbox.put(None)
         for future in pending.values():
             future.set_exception(WorkerLost())
-
-
-def _take_turns_sending(gateway: Any) -> None:
-    """execnet has no lock of its own, and two threads' writes to a socket can interleave."""
-    lock, send = threading.RLock(), gateway._send
-
-    def send_in_turn(*arguments: Any, **keywords: Any) -> None:
-        with lock:
-            send(*arguments, **keywords)
-
-    gateway._send = send_in_turn

@@ -2,9 +2,12 @@
 
 import asyncio
 import concurrent.futures
+import math
 import threading
+import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -15,7 +18,7 @@ _Inbox = SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None]
 class EventLoop:
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="locomo", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="locomo", daemon=True)
         self._thread.start()
 
     def submit(self, awaitable: Awaitable[T]) -> Future[T]:
@@ -32,6 +35,13 @@ class EventLoop:
         self._thread.join(timeout=2)
         if not self._thread.is_alive():
             self._loop.close()
+
+    def _run(self) -> None:
+        # asyncio lets sys.exit in a task end the whole loop. The task has that exception by then,
+        # so running on hands it to whoever waits for the task.
+        while True:
+            with suppress(SystemExit, KeyboardInterrupt):
+                return self._loop.run_forever()
 
 
 class Threads:
@@ -80,11 +90,12 @@ def settled(outcome: object) -> Future[Any]:
     return future
 
 
-def wait_for(future: Future[T]) -> T:
+def wait_for(future: Future[T], seconds: float = math.inf) -> T:
     """In short waits, because Windows cannot interrupt a long one with Ctrl-C."""
-    while not future.done():
+    deadline = time.monotonic() + seconds
+    while not future.done() and time.monotonic() < deadline:
         concurrent.futures.wait([future], timeout=0.25)
-    return future.result()
+    return future.result(0)
 
 
 async def cancel_others() -> None:

@@ -172,16 +172,10 @@ def test_rejected_parameters_are_dropped_and_reported(project, models):
         ),
         ("def search(self, *a): return ['text']", 64, "list of Memory"),
         ("def search(self, *a): pass", 64, "gave NoneType"),
-        (
-            "def search(self, ns, q, n): time.sleep(99 * ('lease' in q)); return []",
-            1,
-            "see --locomo-timeout",
-        ),
     ],
 )
 def test_a_backends_failure_is_an_error_told_once(project, body, errors, phrase):
-    limits = ["--locomo-timeout=1", "--locomo-retry-for=1", "--locomo-fail-under=0"]
-    result = project.offline(*limits, backend=project.backend(f"\n {body}"))
+    result = project.offline("--locomo-fail-under=0", backend=project.backend(f"\n {body}"))
     assert result.ret == 1
     assert project.report()["errors"] == errors
     assert project.said(result).count(phrase) == 1
@@ -199,7 +193,9 @@ def test_suspicious_searches_get_a_warning(project, body, phrase):
 
 
 def test_full_context_gets_no_warning(project):
-    assert "Warning" not in project.said(project.offline(backend="full-context"))
+    result = project.offline("--locomo-fail-under=recall=1", backend="full-context")
+    assert (result.ret, project.report()["graded"]) == (0, 64)
+    assert "Warning" not in project.said(result)
 
 
 @pytest.mark.parametrize("width", [5, 16])

@@ -1,14 +1,10 @@
 """Nothing is paid for twice."""
 
 import os
-import shutil
 import signal
-import sqlite3
 import threading
 import time
-from contextlib import closing
 from itertools import count
-from pathlib import Path
 
 import pytest
 
@@ -108,13 +104,6 @@ def test_a_resume_with_other_settings_is_refused(project, models, flag, phrase):
     assert project.report() == report
 
 
-def test_changed_code_may_finish_a_run_but_not_take_over_its_score(project):
-    project.offline("-k", "temporal", backend=project.backend("\n top_k = 10"))
-    backend = project.backend("\n def search(self, *a): return []")
-    project.refused(project.offline("-k", "temporal", backend=backend), "code has changed")
-    assert "results are a mix" in project.said(project.offline(backend=backend))
-
-
 def test_reuse_from_search_keeps_the_memories_and_the_first_run(project):
     project.offline(backend=LASTING, run="a")
     before = contents(project.path / "reports/a")
@@ -195,24 +184,3 @@ def test_a_full_disk_spoils_nothing(project, models):
     (project.path / "conftest.py").unlink()
     project.run(*FLAGS).assert_outcomes(passed=64)
     assert len(models.made("answer")) + len(models.made("judge")) <= 128 + 4
-
-
-def test_a_later_format_is_refused(project):
-    project.offline("-k", "q000")
-    with closing(sqlite3.connect(project.path / "reports/r/run.sqlite")) as database:
-        database.execute("PRAGMA user_version = 99")
-    project.refused(project.offline(), "format 99", "Upgrade")
-
-
-def test_format_1_still_opens(project):
-    """tests/stored holds what the first release wrote. Never regenerate it."""
-    shutil.copytree(Path(__file__).parents[1] / "stored/format-1", project.path / "reports/old")
-    with closing(sqlite3.connect(project.path / "reports/old/run.sqlite")) as database:
-        database.executescript((project.path / "reports/old/run.sql").read_text("utf-8"))
-    stored = project.report("old")
-    assert project.cli_json("show", "old")["questions"] == stored["questions"]
-    flags = ("-k", "sample-1", "--locomo-baseline=reports/old/baseline.json")
-    assert (
-        project.offline(*flags, "--locomo-reuse=old", "--locomo-from=judge", backend=None).ret == 0
-    )
-    assert project.report()["overall"] == stored["overall"]

@@ -1,0 +1,67 @@
+"""The command that started a run, and those that follow from it. None holds a secret."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from .._text import HIDDEN, is_secret, redact
+
+IN_SWEEP = "_LOCOMO_IN_SWEEP"
+"""Set in the environment of a sweep's runs, where a wrong answer is no failure."""
+_STOPPING = ("--locomo-token-budget", "--locomo-ingest-only", "-x", "--exitfirst", "--maxfail")
+_NARROWING = ("--locomo-limit", "--locomo-seed", "-k", "-m", "--deselect", "--lf", "--last-failed")
+_BASELINE = ("--locomo-baseline", "--locomo-max-drop", "--locomo-metric", "--locomo-judge-model")
+_SWITCHES = ("--locomo-ingest-only", "-x", "--exitfirst", "--lf", "--last-failed")
+
+
+@dataclass(frozen=True)
+class Commands:
+    typed: str
+    finish: str
+    """Without what stopped the run."""
+    whole: str
+    """Also without what made it a sample or a slice."""
+    new_baseline: str
+
+    @classmethod
+    def of(cls, arguments: Sequence[str], run: str, overrides: Sequence[str] = ()) -> Self:
+        """``overrides`` undo what an ini file sets to stop the run."""
+        going_on = list(_without(arguments, ("--locomo-run", *_STOPPING)))
+        whole = (a for a in _without(going_on, _NARROWING) if not a.startswith("locomo::"))
+        ending = [*overrides, f"--locomo-run={run}"]
+        return cls(
+            typed=spell(["pytest", *arguments]),
+            finish=spell(["pytest", *going_on, *ending]),
+            whole=spell(["pytest", *whole, *ending]),
+            new_baseline=(
+                f"{spell(['pytest', *_without(going_on, _BASELINE)])} --locomo-run=new-baseline "
+                "--locomo-fail-under=0 && locomo export new-baseline --format baseline "
+                "-o locomo-baseline.json"
+            ),
+        )
+
+
+def spell(words: Iterable[str]) -> str:
+    """As this machine's shell wants it."""
+    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    return join([_without_secret(word) for word in words])
+
+
+def _without(arguments: Iterable[str], flags: Collection[str]) -> Iterator[str]:
+    remaining = iter(arguments)
+    for argument in remaining:
+        flag = argument.partition("=")[0] if argument.startswith("--") else argument[:2]
+        # In "-xq" the letters are flags of their own, where in "-ktemporal" they are a value.
+        if flag not in flags or (flag in _SWITCHES and argument != flag):
+            yield argument
+        elif argument == flag and flag not in _SWITCHES:
+            next(remaining, None)
+
+
+def _without_secret(argument: str) -> str:
+    pair = argument.partition("=")[2] if argument.startswith("--") else argument
+    name, equals, value = pair.partition("=")
+    return argument.removesuffix(value) + HIDDEN if equals and is_secret(name) else redact(argument)

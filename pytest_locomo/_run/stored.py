@@ -1,0 +1,73 @@
+"""What a run's store holds."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from .._model import Memory
+from .._provenance import Provenance
+
+State = Literal["started", "in process", "in folder", "lasting", "dropped"]
+"""Where an ingestion's memories are: "in folder" and "lasting" outlive the process."""
+
+
+class Arguments(BaseModel):
+    """What ``locomo clean`` and a reusing run need. Secrets must be given again."""
+
+    backend: str | None
+    named: bool
+    """False if a fixture built the backend."""
+    options: dict[str, str]
+    dataset: str | None
+    questions: str | None = None
+    model: str
+
+
+class Facts(BaseModel):
+    """What holds for the run as a whole. Each field is a row of the store."""
+
+    model_config = ConfigDict(frozen=True, populate_by_name=True)
+
+    id: str
+    provenance: Provenance = Field(default=Provenance(), validation_alias="ruler")
+    arguments: Arguments | None = None
+    selected: list[str] = []
+    command: str | None = None
+    """The one that finishes the run."""
+    date: datetime | None = None
+    """When it last did any work."""
+    commit: str | None = None
+    """That of the user's project at the time."""
+    ingest_options: list[str] | None = None
+    warnings: list[str] = []
+    mixed: list[str] = []
+    """What changed between one part of its results and another."""
+
+
+@dataclass(frozen=True)
+class Ingestion:
+    namespace: str
+    conversation: str
+    owner: str
+    """The id of the run that made it. Only that run may remove it."""
+    state: State = "started"
+    seconds: float | None = None
+
+    @property
+    def outlives_process(self) -> bool:
+        return self.state in ("in folder", "lasting")
+
+
+@dataclass(frozen=True, slots=True)
+class Searched:
+    namespace: str
+    memories: tuple[Memory, ...]
+    seconds: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Answered:
+    text: str
+    seconds: float | None

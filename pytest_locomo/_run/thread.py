@@ -1,0 +1,63 @@
+"""The thread that owns a run's state. All others reach that state through this class."""
+
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from importlib import import_module
+from typing import TypeVar
+
+from .._errors import RunStopped
+from .._workers.threads import EventLoop, settled, wait_for
+from .engine import Engine
+from .selection import Selection
+from .snapshots import Outcome, Status
+
+T = TypeVar("T")
+
+
+class RunThread:
+    def __init__(self, engine: Engine, *, uses_models: bool) -> None:
+        self._engine = engine
+        self._loop = EventLoop()
+        self._is_open = True
+        self._lock = threading.Lock()
+        threading.Thread(target=_preload, args=[uses_models], name="locomo", daemon=True).start()
+
+    def submit(self, work: Callable[[Engine], Awaitable[T]]) -> Future[T]:
+        async def run() -> T:
+            with self._engine.stopping_on_problems():
+                return await work(self._engine)
+
+        with self._lock:
+            return self._loop.submit(run()) if self._is_open else settled(RunStopped())
+
+    def selection(self) -> Selection:
+        return wait_for(self.submit(Engine.selection))
+
+    def status(self) -> Future[Status | None]:
+        return self.submit(Engine.status)
+
+    def stop(self, reason: str) -> None:
+        self.submit(lambda engine: engine.stop(reason))
+
+    def finish(self, *, interrupted: bool) -> Outcome:
+        """End all work. Call it once."""
+        with self._lock:
+            self._is_open = False
+        try:
+            return wait_for(self._loop.submit(self._engine.finish(interrupted=interrupted)))
+        finally:
+            self._loop.close()
+
+    def close(self) -> None:
+        if self._is_open:
+            self.finish(interrupted=True)
+
+
+def _preload(uses_models: bool) -> None:
+    """Slow imports, while pytest collects or xdist's workers start."""
+    paid = ["pytest_locomo._llm.sdk"] if uses_models else []
+    for module in (*paid, "pytest_locomo._grading.overlap"):
+        with suppress(ImportError):  # It is raised again where the module is needed.
+            import_module(module)

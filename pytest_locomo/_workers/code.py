@@ -1,0 +1,133 @@
+"""A fingerprint of the code behind a backend: the user's modules, and the packages they import.
+
+Imports are read from the source, so one inside a method counts before that method has ever run.
+"""
+
+import ast
+import hashlib
+import sys
+import sysconfig
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import find_spec, resolve_name
+from pathlib import Path
+
+from .messages import Code
+
+# Upgrading this plugin or pytest is no change to the system that is measured.
+_HARNESS = {"pytest_locomo", "locomo_backends", "pytest", "_pytest", "__main__"}
+_INSTALL_FOLDERS = {"site-packages", "dist-packages"}
+
+
+class CodeWatcher:
+    def __init__(self, backend: type, loaded: Iterable[str] = ()) -> None:
+        """``loaded`` names further modules that belong to the backend."""
+        defining = {kind.__module__ for kind in backend.__mro__}
+        # These are the backend's own code even when installed, since a version can be reused.
+        self._own_packages = {_top(name) for name in defining}
+        self._pending = defining | set(loaded)
+        self._known = set(sys.modules)
+        self._module_count = len(self._known)
+        self._visited: set[str] = set()
+        self._lock = threading.Lock()
+
+    def fingerprint(self, also: Iterable[str] = ()) -> Code:
+        """Of the backend so far, and of the modules in ``also``, which it need not have loaded."""
+        with self._lock:
+            return self._follow({*self._pending, *also, *self._newly_loaded()})
+
+    def new_code(self) -> Code | None:
+        """What it has loaded since by a name that no import statement shows."""
+        if len(sys.modules) == self._module_count:
+            return None
+        with self._lock:
+            code = self._follow(set(self._newly_loaded()))
+        return code if code.modules else None
+
+    def _newly_loaded(self) -> Iterator[str]:
+        if self._own_packages - _HARNESS <= sys.stdlib_module_names:
+            return  # A built-in loads no code of the user's.
+        modules = sys.modules.copy()
+        self._module_count = len(modules)
+        for name in modules.keys() - self._known:
+            self._known.add(name)
+            if self._is_users(name):
+                yield name
+
+    def _follow(self, names: set[str]) -> Code:
+        code = Code()
+        while names:
+            self._visited.add(name := names.pop())
+            if self._is_users(name) and (spec := _locate(name)) and spec.origin:
+                source = Path(spec.origin).read_bytes().replace(b"\r\n", b"\n")
+                code.modules[name] = hashlib.sha256(source).hexdigest()[:16]
+                names |= {*_imports(source, spec.parent or ""), *_parents(name)} - self._visited
+            if _top(name) not in {*_HARNESS, *sys.stdlib_module_names} and _is_installed(name):
+                owners = _distributions().get(_top(name), ())
+                code.packages.update({owner: metadata.version(owner) for owner in owners})
+        return code
+
+    def _is_users(self, name: str) -> bool:
+        if _top(name) in _HARNESS or not (path := _file(name)):
+            return False
+        if _is_installed(name):
+            return _top(name) in self._own_packages
+        return not path.is_relative_to(_standard_library())
+
+
+def _top(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def _parents(name: str) -> Iterator[str]:
+    while name := name.rpartition(".")[0]:
+        yield name
+
+
+def _locate(name: str) -> ModuleSpec | None:
+    """Without importing it or its parents, which could be slow or fail."""
+    if spec := getattr(sys.modules.get(name), "__dict__", {}).get("__spec__"):
+        return spec if isinstance(spec, ModuleSpec) else None
+    if not (parent := name.rpartition(".")[0]):
+        return None if name in sys.modules else find_spec(name)
+    folders = (above := _locate(parent)) and above.submodule_search_locations
+    with suppress(KeyError):  # A namespace package wants its parent imported.
+        return PathFinder.find_spec(name, list(folders)) if folders else None
+    return None
+
+
+def _file(name: str) -> Path | None:
+    spec = _locate(name)
+    path = Path(spec.origin) if spec and spec.has_location and spec.origin else None
+    return path if path and path.is_file() else None
+
+
+def _is_installed(name: str) -> bool:
+    path = _file(name) or _file(_top(name))
+    return bool(path and _INSTALL_FOLDERS.intersection(path.parts))
+
+
+def _imports(source: bytes, package: str) -> Iterator[str]:
+    # A compiled module, or a relative import that leads nowhere, adds no names.
+    with suppress(SyntaxError, ValueError, ImportError):
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                module = resolve_name("." * node.level + (node.module or ""), package)
+                yield module
+                yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+@cache
+def _standard_library() -> str:
+    return sysconfig.get_path("stdlib")
+
+
+@cache
+def _distributions() -> dict[str, list[str]]:
+    return dict(metadata.packages_distributions())

@@ -1,0 +1,94 @@
+"""What passes between the run and a process that holds a backend."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Generic, TypeVar
+
+from .._model import Memory
+
+T = TypeVar("T", covariant=True)
+
+
+@dataclass(frozen=True)
+class Code:
+    """The code that a backend has loaded."""
+
+    modules: dict[str, str] = field(default_factory=dict)
+    """A hash of each of the user's own."""
+    packages: dict[str, str] = field(default_factory=dict)
+    """The version of each package that those import."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    """What a started backend says of itself."""
+
+    persistent: bool
+    concurrency: int | None
+    top_k: int
+    selective: bool
+    forgets: bool
+    searches: bool
+    answers_itself: bool
+    has_unused_answer: bool
+    continues_ingestion: bool
+    is_control: bool
+    is_built_in: bool
+    ingest_options: tuple[str, ...] | None
+    """None if the backend does not say."""
+    options: dict[str, Any]
+    defaults: dict[str, Any]
+    details: dict[str, str]
+    source: str | None
+    code: Code
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    namespace: str
+    text: str
+    limit: int
+    time: datetime | None = None
+    key: str = ""
+    """The question's id, under which the call's logs are kept. The backend never sees it."""
+    evidence: tuple[str, ...] = ()
+    """Only a control gets it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    memories: tuple[Memory, ...]
+    answer: str | None = None
+    """An agent's."""
+
+
+@dataclass(frozen=True, slots=True)
+class Completed(Generic[T]):
+    """A call's value, and what the worker noticed meanwhile."""
+
+    value: T
+    seconds: float
+    """Without its waits for a rate limit."""
+    used_cache: bool
+    used_directory: bool
+    warnings: tuple[str, ...]
+    new_code: Code | None
+
+
+@dataclass(frozen=True, slots=True)
+class ModelCall:
+    """A backend's own request to a model, which the run makes for it."""
+
+    phase: str
+    key: str
+    """The question or conversation that the backend is working on."""
+    path: str
+    body: dict[str, Any]
+    cached: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ModelReply:
+    body: dict[str, Any]
+    seconds: float | None
+    """Of the request that succeeded. None if the reply came from the cache."""
