@@ -2,11 +2,12 @@ import json
 import os
 from dataclasses import asdict, dataclass
 from datetime import datetime
+from functools import partial
 from typing import Annotated
 
-from pydantic import BaseModel, Field
+from pydantic import AliasChoices, BaseModel, Field
 
-from pytest_locomo import Backend, Conversation, Memory
+from pytest_locomo import Agent, Answer, Conversation, Memory
 
 from ._service import JsonClient, Service, is_not_found
 from ._support import parse_time, required
@@ -19,6 +20,7 @@ class _Info(BaseModel):
     concurrency: int = Field(default=1, gt=0)
     top_k: int = Field(default=10, gt=0)
     selective: bool = True
+    agent: bool = False
 
 
 class _Memory(BaseModel):
@@ -26,43 +28,54 @@ class _Memory(BaseModel):
     time: str | None = None
     sources: list[str] | None = None
 
+    def parsed(self) -> Memory:
+        return Memory(self.text, parse_time(self.time) or self.time, self.sources or ())
+
 
 class _Found(BaseModel):
     memories: list[_Memory]
 
 
+class _Answer(BaseModel):
+    text: str = Field(validation_alias=AliasChoices("text", "answer"))
+    memories: list[_Memory] | None = None
+
+
 @dataclass
-class Http(Backend):
-    """Any system, through four JSON routes. Needs LOCOMO_HTTP_URL; sends LOCOMO_HTTP_TOKEN."""
+class Http(Agent):
+    """Any system, through a few JSON routes. Needs LOCOMO_HTTP_URL; sends LOCOMO_HTTP_TOKEN."""
 
     url: Annotated[str | None, Field(description="In place of LOCOMO_HTTP_URL")] = None
 
     def start(self) -> dict[str, str]:
         url = self.url or required("LOCOMO_HTTP_URL", "your server's address (or give url=)")
         self._client = JsonClient(url, os.environ.get("LOCOMO_HTTP_TOKEN"))
-        self._service = Service(url, "LOCOMO_HTTP_TOKEN")
+        self._service = Service(url, "LOCOMO_HTTP_TOKEN", self.workspace)
         info = self._service.reach(
             lambda: _Info.model_validate(self._client.send("GET", "/info")),
             "Start the server, and have GET /info give its name and version.",
         )
         self.persistent, self.concurrency = info.persistent, info.concurrency
         self.top_k, self.selective = info.top_k, info.selective
+        self._answers_itself = info.agent
         return {"address": url, "system": info.name, "version": info.version}
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
-        body = json.loads(json.dumps(asdict(conversation), default=datetime.isoformat))
+        fields = asdict(conversation, dict_factory=_without_unset_role)
+        body = json.loads(json.dumps(fields, default=datetime.isoformat))
         # A PUT replaces the namespace, so it can be repeated. --locomo-ingest-timeout bounds it.
         path = f"/namespaces/{namespace}"
         self._service.read(lambda: self._client.send("PUT", path, body, timeout=None))
 
-    def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
-        path, body = f"/namespaces/{namespace}/search", {"query": query, "limit": limit}
-        found = _Found.model_validate(
-            self._service.read(lambda: self._client.send("POST", path, body))
-        )
-        return [
-            Memory(m.text, parse_time(m.time) or m.time, m.sources or ()) for m in found.memories
-        ]
+    def search(
+        self, namespace: str, query: str, limit: int, time: datetime | None = None
+    ) -> list[Memory]:
+        found = self._ask(f"{namespace}/search", {"query": query, "limit": limit}, time)
+        return [memory.parsed() for memory in _Found.model_validate(found).memories]
+
+    def answer(self, namespace: str, query: str, time: datetime | None = None) -> Answer:
+        said = _Answer.model_validate(self._ask(f"{namespace}/answer", {"query": query}, time))
+        return Answer(said.text, [memory.parsed() for memory in said.memories or ()])
 
     def forget(self, namespace: str) -> None:
         try:
@@ -74,3 +87,14 @@ class Http(Backend):
     def close(self) -> None:
         if hasattr(self, "_client"):
             self._client.close()
+
+    def _ask(self, route: str, body: dict[str, object], time: datetime | None) -> object:
+        dated = body | ({"time": time.isoformat()} if time else {})
+        # The run's own time-out bounds it, and an agent may need all of that.
+        send = partial(self._client.send, "POST", f"/namespaces/{route}", dated, timeout=None)
+        return self._service.read(send)
+
+
+def _without_unset_role(fields: list[tuple[str, object]]) -> dict[str, object]:
+    """A server that refuses unknown fields keeps working where turns have no role."""
+    return {name: value for name, value in fields if name != "role" or value}
