@@ -5,10 +5,6 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-# Published tables disagree on these names. The ids are the dataset's own.
-CATEGORY_IDS = {"multi_hop": 1, "temporal": 2, "open_domain": 3, "single_hop": 4, "adversarial": 5}
-ADVERSARIAL = "adversarial"
-
 
 @dataclass(frozen=True, slots=True)
 class Turn:

@@ -8,35 +8,28 @@ from datetime import datetime
 from itertools import groupby
 
 from .._inputs.nodes import Node
-from .._model import (
-    ADVERSARIAL,
-    CATEGORY_IDS,
-    Conversation,
-    Marking,
-    Question,
-    Session,
-    Turn,
-    question_id,
-)
+from .._model import Conversation, Marking, Question, Session, Turn, question_id
 from .._text import brief, digest
 from . import prompts
 from .base import Benchmark, Category, Dataset
 
+# Published tables disagree on these names. The ids are the dataset's own.
+_IDS = {"multi_hop": 1, "temporal": 2, "open_domain": 3, "single_hop": 4, "adversarial": 5}
+_ADVERSARIAL = "adversarial"
 LOCOMO = Benchmark(
     name="locomo",
     title="LoCoMo",
     categories={
-        name: Category(name, number, counts=name != ADVERSARIAL)
-        for name, number in CATEGORY_IDS.items()
+        name: Category(name, number, counts=name != _ADVERSARIAL) for name, number in _IDS.items()
     },
     answer_prompt=prompts.ANSWER,
     decline_rubric=prompts.ADVERSARIAL,
 )
-_CATEGORY_NAMES = {str(number): name for name, number in CATEGORY_IDS.items()}
+_CATEGORY_NAMES = {str(number): name for name, number in _IDS.items()}
 _MARKINGS = {
     "multi_hop": Marking("list"),
     "open_domain": Marking("reasoned"),
-    ADVERSARIAL: Marking("decline"),
+    _ADVERSARIAL: Marking("decline"),
 }
 _TURN_ID = re.compile(r"D:?(\d{1,9}):(\d{1,9})", re.I)
 
@@ -157,7 +150,7 @@ def _questions(conversation: Conversation, entries: Node) -> Iterator[Question]:
         category = _category(node.field(fields, "category"))
         # Never "adversarial_answer": that is the trap.
         gold = ", ".join(fields["answer"].texts()) if "answer" in fields else ""
-        if not gold and category != ADVERSARIAL:
+        if not gold and category != _ADVERSARIAL:
             raise node.fail("add the missing 'answer'. Only category 5 may go without")
         cited = fields["evidence"].texts() if "evidence" in fields else []
         yield Question(
@@ -174,8 +167,8 @@ def _questions(conversation: Conversation, entries: Node) -> Iterator[Question]:
 def _category(node: Node) -> str:
     spelt = re.sub(r"[\s-]", "_", node.text().lower()).removesuffix(".0")
     name = _CATEGORY_NAMES.get(spelt, spelt)
-    if name not in CATEGORY_IDS:
-        choices = ", ".join(f"{number} ({name})" for name, number in CATEGORY_IDS.items())
+    if name not in _IDS:
+        choices = ", ".join(f"{number} ({name})" for name, number in _IDS.items())
         raise node.fail(f"unknown category {brief(node.text())!r}. Use one of {choices}")
     return name
 
