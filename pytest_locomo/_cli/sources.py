@@ -37,11 +37,11 @@ def load_report(source: str, arguments: Namespace) -> Report:
     if folder == path and not (folder / STORE_FILE).exists():
         return score_files([path], arguments)
     with Store(folder) as store:
-        selected = counted(len(store.fact("selected") or ()), "question")
+        selected = counted(len(store.facts.selected), "question")
         graded = len(store.questions_with("judge"))
         raise Unreported(
             f"INCOMPLETE: the run {folder.name} has no report yet, with {graded:,} "
-            f"of {selected} graded. To finish it, run: {store.fact('command')}"
+            f"of {selected} graded. To finish it, run: {store.facts.command}"
         )
 
 
