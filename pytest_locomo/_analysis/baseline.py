@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
@@ -13,7 +13,6 @@ from .._grading.retrieval import Level
 from .._model import question_id, question_number
 from .._provenance import SCALE, Provenance
 from .pairing import DECIMALS
-from .regression import NoDrop
 from .report import Report, damaged
 from .scores import METRICS, Entry
 
@@ -122,19 +121,6 @@ class Baseline(BaseModel):
             for category, group in categories.items()
             for number, value in group.values(metric).items()
         }
-
-    def verdicts(self) -> Self:
-        return self
-
-    def require_overlap(self, selected: Sequence[Any]) -> None:
-        NoDrop(self, ["judge"]).require_overlap(
-            [q for q in selected if q.category != "adversarial"]
-        )
-
-    def check(self, change: Any, max_drop: float | None) -> Any:
-        return NoDrop(self, ["judge"], max_drop).check(self._report)
-
-    _report: Any = None
 
     def require_same_scale(self, provenance: Provenance) -> None:
         if found := self.settings.differences(provenance, SCALE):

@@ -4,10 +4,7 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from .._errors import SetupError
-from . import pairing as pairings_
-from .baseline import Baseline
-from .pairing import BaselineChange, Paired, Pairing
-from .regression import NoDrop
+from .pairing import Paired, Pairing, pair
 from .report import Report
 from .scores import LEVELLED_METRICS, Entry, metric_name
 from .statistics import SIGNIFICANCE, holm, margin_of_chance
@@ -122,9 +119,4 @@ def _pairing(a: Report, b: Report, metric: str) -> Pairing:
             f"{metric} is by {a.retrieval_level} in {a.run}, and by {b.retrieval_level} in "
             f"{b.run}. Use --metric coverage or --metric session_recall."
         )
-    return pairings_.pair(metric, pairs)
-
-
-def pair(report: Report, baseline: Baseline) -> BaselineChange | None:
-    baseline._report = report
-    return NoDrop(baseline, ["judge"]).change(report)
+    return pair(metric, pairs)

@@ -12,12 +12,6 @@ from .limits import Ceiling, Threshold, parse_fraction
 from .regression import NoDrop
 from .report import Check, Report
 
-__all__ = ["Gates", "Threshold", "parse_fraction", "void"]
-
-
-def void(check: Check, reason: str) -> Check:
-    return Check(gate=check.gate, passed=False, detail=reason)
-
 
 @dataclass(frozen=True)
 class Gates:

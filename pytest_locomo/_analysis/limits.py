@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Self
 
 from .._benchmarks.base import Benchmark
-from .._benchmarks.locomo import LOCOMO
 from .._errors import SetupError, unknown
 from .report import ABSTENTION, MEASURES, Check, Report
 from .scores import LEVELLED_METRICS, METRICS, SOURCED_METRICS, metric_name
@@ -45,7 +44,7 @@ class Threshold:
     minimum: float
 
     @classmethod
-    def parse(cls, text: str, benchmark: Benchmark = LOCOMO) -> Self:
+    def parse(cls, text: str, benchmark: Benchmark) -> Self:
         """``[CATEGORY.][METRIC=]VALUE``"""
         target, _, value = text.replace(">=", "=").rpartition("=")
         scope, _, metric = map(_name, target.rpartition("."))

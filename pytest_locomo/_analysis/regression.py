@@ -3,18 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from .._errors import SetupError
 from .._model import Question
+from .baseline import Baseline
 from .limits import ROUNDING, doubt_about, level_of
 from .pairing import BaselineChange, Change, Paired, Pairing, pair
 from .report import Check, Report
 from .scores import FREE_METRICS, LEVELLED_METRICS, metric_name
 from .statistics import SIGNIFICANCE, drop_p_value, holm
-
-if TYPE_CHECKING:
-    from .baseline import Baseline
 
 _FEWEST_PAIRS = 20
 _MAKE_ANEW = "Run it again, and use: locomo export RUN --format baseline"
@@ -22,7 +20,7 @@ _MAKE_ANEW = "Run it again, and use: locomo export RUN --format baseline"
 
 @dataclass(frozen=True)
 class NoDrop:
-    baseline: "Baseline"
+    baseline: Baseline
     metrics: Sequence[str]
     max_drop: float | None = None
     untested: Sequence[str] = ()
@@ -30,7 +28,7 @@ class NoDrop:
 
     @classmethod
     def parse(
-        cls, baseline: "Baseline", metrics: Sequence[str], max_drop: float | None, offline: bool
+        cls, baseline: Baseline, metrics: Sequence[str], max_drop: float | None, offline: bool
     ) -> Self:
         if names := list(dict.fromkeys(map(metric_name, metrics))):
             if lacking := [name for name in names if not baseline.values(name)]:

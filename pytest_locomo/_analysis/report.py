@@ -19,8 +19,6 @@ from .pairing import BaselineChange
 from .scores import FREE_METRICS, Entry, Metrics, Scores, Spread
 from .statistics import mean
 
-__all__ = ["Entry", "Metrics", "Scores", "Spread"]
-
 FORMAT = 1
 FILE_NAME = "report.json"
 ABSTENTION = "abstention"

@@ -10,7 +10,7 @@ from .._analysis.sampling import stratified_sample
 from .._analysis.statistics import Agreement
 from .._errors import SetupError, StepFailed
 from .._grading.judges import Judge, ModelJudge, Vote, majority, make_judge
-from .._llm.brake import Brake
+from .._llm.budget import TokenBudget
 from .._llm.cache import ReplyCache
 from .._llm.model import DEFAULT_MODEL, Model
 from .._llm.pool import Limits, ModelPool
@@ -20,8 +20,8 @@ from .._prompt import JUDGE_PLACEHOLDERS, Prompt
 from .._render import terminal
 from .._render.answer import answer_lines
 from .._render.outline import Block, number
-from .._run.threads import cancel_others
 from .._text import counted
+from .._workers.threads import cancel_others
 from .output import print_json, print_lines
 from .sources import load_answers
 
@@ -109,7 +109,7 @@ async def _judge_all(judge: Judge, cases: Sequence[_Case], limits: Limits) -> li
         except StepFailed as error:
             return error
 
-    pool = ModelPool(limits, Brake(), ReplyCache(_PYTEST_CACHE))
+    pool = ModelPool(limits, TokenBudget(), ReplyCache(_PYTEST_CACHE))
     try:
         if isinstance(judge, ModelJudge):
             await pool.check(judge.model.endpoint, judge.model.name)
