@@ -8,18 +8,19 @@ from pathlib import Path
 
 from .._analysis.sampling import stratified_sample
 from .._analysis.statistics import Agreement
+from .._benchmarks.base import Benchmark
 from .._errors import SetupError, StepFailed
 from .._grading.judges import Judge, ModelJudge, Vote, majority, make_judge
 from .._llm.budget import TokenBudget
 from .._llm.cache import ReplyCache
-from .._llm.model import DEFAULT_MODEL, Model
 from .._llm.pool import Limits, ModelPool
-from .._llm.protocol import Endpoint
 from .._model import Question
 from .._prompt import JUDGE_PLACEHOLDERS, Prompt
 from .._render import terminal
 from .._render.answer import answer_lines
 from .._render.outline import Block, number
+from .._run.models import ModelChoice
+from .._run.settings import Settings
 from .._text import counted
 from .._workers.threads import cancel_others
 from .output import print_json, print_lines
@@ -44,7 +45,6 @@ class _Case:
 def run(arguments: Namespace) -> int:
     if arguments.concurrency < 1 or (arguments.limit is not None and arguments.limit < 1):
         raise SetupError("--limit and --concurrency must be 1 or more.")
-    prompt = arguments.judge_prompt and Prompt.read(arguments.judge_prompt, JUDGE_PLACEHOLDERS)
     file, dataset = load_answers(arguments.source, arguments, verdicts_alone=True)
     rows = [
         *((dataset.questions[key], given) for key, given in file.answers.items()),
@@ -66,8 +66,7 @@ def run(arguments: Namespace) -> int:
         "unmatched": len(file.unmatched),
     }
 
-    model = Model(Endpoint.of("JUDGE"), arguments.judge_model or DEFAULT_MODEL)
-    judge = make_judge(arguments.judge, dataset.benchmark, model, prompt, arguments.judge_repeats)
+    judge, notes = _judge(arguments, dataset.benchmark)
     cases = _sample(labelled, arguments.limit) if arguments.limit else labelled
     votes = asyncio.run(_judge_all(judge, cases, Limits(concurrency=arguments.concurrency)))
     judged = list(zip(cases, votes, strict=True))
@@ -80,12 +79,23 @@ def run(arguments: Namespace) -> int:
         print_json({"format": 1, **judge.provenance.model_dump(), **counts, **listed})
         return 0
     shown = disagreements if arguments.all else disagreements[:_LISTED]
-    remarks = [*file.notes, *_remarks(left_out, len(disagreements), len(shown))]
+    remarks = [*notes, *file.notes, *_remarks(left_out, len(disagreements), len(shown))]
     name = " ".join(filter(None, [judge.provenance.judge, judge.provenance.judge_model]))
     summary = Block(f"The {name} judge on {file.name}", remarks, _table(found, len(labelled)))
     blocks = [_disagreement(case, vote, whole=arguments.all) for case, vote in shown]
     print_lines(terminal.render([*blocks, summary]))
     return 0
+
+
+def _judge(arguments: Namespace, benchmark: Benchmark) -> tuple[Judge, list[str]]:
+    """The judge that a run would use, and what to say of its model."""
+    prompt = arguments.judge_prompt and Prompt.read(arguments.judge_prompt, JUDGE_PLACEHOLDERS)
+    chosen = Settings(judge_model=arguments.judge_model, judge_param=arguments.judge_param)
+    models = ModelChoice(chosen)
+    if arguments.judge != "lexical":
+        models.allow_looking_up()
+    name, repeats = arguments.judge, arguments.judge_repeats
+    return make_judge(name, benchmark, models.judging(), prompt, repeats), list(models.notes)
 
 
 def _sample(cases: Sequence[_Case], size: int) -> list[_Case]:
@@ -112,7 +122,7 @@ async def _judge_all(judge: Judge, cases: Sequence[_Case], limits: Limits) -> li
     pool = ModelPool(limits, TokenBudget(), ReplyCache(_PYTEST_CACHE))
     try:
         if isinstance(judge, ModelJudge):
-            await pool.check(judge.model.endpoint, judge.model.name)
+            await judge.model.check(pool, "judge")
         verdicts = await asyncio.gather(*map(verdict, cases))
     finally:
         await cancel_others()

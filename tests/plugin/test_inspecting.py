@@ -2,6 +2,7 @@
 
 import pytest
 
+from fakes.models import error
 from reports import evidence, make_report
 
 
@@ -81,3 +82,11 @@ def test_an_audit_lists_a_few_disagreements_unless_all_are_asked_for(project):
     audit = ("audit", "right.json", "--judge=lexical", "--all-wrong")
     assert "Shown: 5 of 8 disagreements" in project.said(project.cli(*audit))
     assert len(listed(project.cli(*audit, "--all"))) == 8
+
+
+def test_an_audit_chooses_its_model_as_a_run_does(project, models):
+    gone = error(404, "The model does not exist", "model_not_found")
+    models.fault = lambda call: gone if (call.body or {}).get("model") == "gpt-4o-mini" else None
+    result = project.cli("audit", project.write("labels.csv", LABELS), "--judge-param=seed=7")
+    assert "The lenient gpt-6-luna judge" in project.said(result)
+    assert {(c.body["model"], c.body["seed"]) for c in models.made("judge")} == {("gpt-6-luna", 7)}
