@@ -1,12 +1,10 @@
 """A ranking for the terminal, and to publish as Markdown, LaTeX or CSV."""
 
-import csv
-import io
 from collections.abc import Callable, Iterator, Sequence
 
 from .._analysis.ranking import Figure, Ranking, System
 from .._text import printable
-from . import caveats, columns, comparison, latex, markdown, spreadsheet, terminal
+from . import caveats, columns, comparison, latex, markdown, terminal
 from .columns import TABLE_METRICS, Column
 from .outline import Block
 from .plot import elide
@@ -62,12 +60,9 @@ def to_latex(ranking: Ranking) -> str:
 
 def to_csv(ranking: Ranking) -> str:
     """A row for each system, with numbers unrounded and what was not measured empty."""
-    text = io.StringIO()
-    text.write("\N{BYTE ORDER MARK}")  # Without it, Excel misreads UTF-8.
-    lists = [[name, *cells] for name, cells in _csv_columns(ranking)]
-    rows = (map(spreadsheet.cell, row) for row in zip(*lists, strict=True))
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue()
+    from .spreadsheet import columns_to_csv  # Late, since pandas is slow to import.
+
+    return columns_to_csv(dict(_csv_columns(ranking)))
 
 
 FORMATS: dict[str, Callable[[Ranking], str]] = {
