@@ -53,6 +53,10 @@ class System:
             report.add_up()
         return report
 
+    @property
+    def complete(self) -> bool:
+        return all(run.complete for run in self.runs)
+
     def score(self, metric: str, category: str | None = None) -> Figure | None:
         rows = (run.categories.get(category) if category else run.overall for run in self.runs)
         return Figure.of(getattr(row, metric) for row in rows if row)
@@ -90,7 +94,7 @@ class System:
 class Standing:
     system: System
     rank: int | None
-    """Shared by neighbours that are all tied. None for a control, which is no contender."""
+    """Shared by neighbours that are all tied. None for a control or an incomplete run."""
     groups: str
     """Two systems are tied exactly if they have a letter in common."""
 
@@ -127,11 +131,13 @@ def rank(
             ties[comparison.b].add(comparison.a)
 
     def order(system: System) -> list[float]:
-        return [-figure.mean if (figure := system.score(name)) else 1 for name in names]
+        # A system that crashes on the hard questions scores well on the rest.
+        scores = [-figure.mean if (figure := system.score(name)) else 1 for name in names]
+        return [not system.complete, *scores]
 
     ordered = sorted(systems, key=order)
-    contenders = [s.name for s in ordered if not s.averaged.settings.control]
-    ranks = shared_ranks(contenders or [s.name for s in ordered], ties)
+    entrants = [s for s in ordered if not s.averaged.settings.control] or ordered
+    ranks = shared_ranks([s.name for s in entrants if s.complete], ties)
     letters = tie_letters([system.name for system in ordered], ties)
     standings = [Standing(s, ranks.get(s.name), letters[s.name]) for s in ordered]
     return Ranking(names, standings, comparisons, absent or {})

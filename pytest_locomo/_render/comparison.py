@@ -40,6 +40,8 @@ def notes(ranking: Ranking) -> list[str]:
     found = []
     if len(ranking.systems) > 1:
         found.append("Systems that share a letter are tied, by paired tests at 5% over all pairs.")
+    if not all(standing.rank for standing in ranking.standings):
+        found.append("Controls and incomplete runs take no rank.")
     if any(map(caveats.own_caveats, ranking.systems)):
         found.append("* The verdict has a caveat about this system.")
     if len(runs) > len(ranking.systems):
@@ -109,11 +111,13 @@ def pairs(ranking: Ranking) -> Block:
 
 
 def _leader(ranking: Ranking) -> System:
-    return next(standing.system for standing in ranking.standings if standing.rank)
+    """If none has a rank, the first that is no control."""
+    standings = ranking.standings
+    return min(standings, key=lambda s: (not s.rank, s.system.averaged.settings.control)).system
 
 
 def _rival(ranking: Ranking) -> System | None:
-    """The next after the leader. A control, if there is no other."""
+    """The next after the leader. One without a rank, if there is no other."""
     others = [s for s in ranking.standings if s.system is not _leader(ranking)]
     return next((s.system for s in sorted(others, key=lambda s: s.rank is None)), None)
 

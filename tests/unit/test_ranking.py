@@ -81,6 +81,20 @@ def fail_some(number, entry):
         entry.correct, entry.error = None, "boom"
 
 
+def test_crashing_on_the_hard_questions_earns_no_rank():
+    def crash(number, entry):
+        if number >= 60:
+            entry.correct, entry.error = None, "boom"
+
+    crashing = report("crashing", range(60), change=crash)
+    ranked = ranking(crashing, report("whole", range(70)))
+    assert [(s.system.name, s.rank) for s in ranked.standings] == [("whole", 1), ("crashing", None)]
+    assert verdict(ranked).startswith("A tie on judge: whole has no sure lead over crashing")
+    alone = ranking(report("floor", (), settings={"control": True}), crashing)
+    assert [standing.rank for standing in alone.standings] == [None, None]
+    assert "crashing scores higher than floor, but mind" in verdict(alone)
+
+
 def find_nothing(number, entry):
     entry.memories = [] if number % 4 == 0 else [0]
 
