@@ -61,7 +61,7 @@ def differences(systems: Sequence[System]) -> list[str]:
     """The settings that were chosen differently, as "top k: 5 (a) against 10 (b, c)"."""
     readers: dict[str, Callable[[Provenance], object]] = {
         "backend": lambda settings: settings.backend,
-        "top k": lambda settings: settings.top_k,
+        "top k": top_k,
         "answers": answerer,
         "answer prompt": lambda settings: settings.answer_prompt,
     }
@@ -84,6 +84,11 @@ def differences(systems: Sequence[System]) -> list[str]:
 def incompleteness(report: Report) -> str:
     errors = f" and {counted(report.errors, 'error')}" if report.errors else ""
     return f"INCOMPLETE, with {report.graded:,} of {report.selected:,} graded{errors}"
+
+
+def top_k(settings: Provenance) -> int | None:
+    """None where no limit applied."""
+    return None if settings.selective is False or settings.answerer == "agent" else settings.top_k
 
 
 def answerer(settings: Provenance) -> str:

@@ -12,7 +12,12 @@ from .outline import interval
 
 TABLE_METRICS = ("judge", "f1", "bleu")
 STEPS = ("search", "answer")
-_LABELS = {"f1": "F1", "bleu": "BLEU", "random_coverage": "random"}
+_LABELS = {
+    "f1": "F1",
+    "bleu": "BLEU",
+    "random_coverage": "random",
+    "task_averaged": "task-averaged",
+}
 
 
 @dataclass(frozen=True)
@@ -45,9 +50,11 @@ def measured(columns: Sequence[Column]) -> list[Column]:
 
 
 def ranked_metrics(ranking: Ranking) -> list[str]:
-    """Coverage never stands without that of random text."""
-    floors = {"coverage": ["random_coverage"]}
-    return [name for metric in ranking.metrics for name in (metric, *floors.get(metric, ()))]
+    """Each with the figure that must stand beside it."""
+    beside = {"coverage": ["random_coverage"]}
+    if any(system.averaged.benchmark.task_averaged for system in ranking.systems):
+        beside["judge"] = ["task_averaged"]
+    return [name for metric in ranking.metrics for name in (metric, *beside.get(metric, ()))]
 
 
 def names(ranking: Ranking) -> Column:
@@ -115,7 +122,7 @@ def origins(ranking: Ranking) -> list[Column]:
     readers: dict[str, Callable[[Report], object]] = {
         "backend": lambda run: run.settings.backend or run.settings.answers,
         "options": lambda run: spell(run.settings.backend_options or {}).removesuffix("none"),
-        "top k": lambda run: run.settings.top_k,
+        "top k": lambda run: caveats.top_k(run.settings),
         "answers": lambda run: caveats.answerer(run.settings),
         "judged by": lambda run: caveats.judge(run.settings),
         "dataset": lambda run: run.settings.dataset,

@@ -50,6 +50,7 @@ def notes(ranking: Ranking) -> list[str]:
         found.append(f"The overall scores leave out {', '.join(left_out)}.")
     if any(run.usage for run in runs):
         found.append("Cost is that of one run's model calls, uncached. Paid is what they did cost.")
+        found.append("Neither has a service's fees, or the calls that it makes by itself.")
     if "coverage" in ranking.metrics:
         found.append("Coverage rewards length, as random text shows. It does not rank vendors.")
     if any(run.settings.judge == "lexical" for run in runs):
@@ -61,11 +62,13 @@ def notes(ranking: Ranking) -> list[str]:
 
 def standings(ranking: Ranking) -> list[Column]:
     lead, *rest = dict.fromkeys([*columns.ranked_metrics(ranking), *TABLE_METRICS])
+    costs = [system.cost for system in ranking.systems]
     return [
         *columns.places(ranking),
         columns.overall(ranking, lead),
         columns.lead_interval(ranking),
         *columns.measured([columns.overall(ranking, metric) for metric in rest]),
+        *[Column("cost (USD)", costs)] * any(cost and cost.mean for cost in costs),
     ]
 
 

@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 
 from invented import ranking, report
 from pytest_locomo._analysis.ranking import System, rank, shared_ranks, tie_letters
-from pytest_locomo._analysis.report import Usage
+from pytest_locomo._analysis.report import BenchmarkFacts, Usage
 from pytest_locomo._render import comparison, latex, table, terminal
 from pytest_locomo._render.plot import Plot, Point
 
@@ -161,6 +161,18 @@ def test_csv_has_each_score_by_category_as_a_number():
     expected = {"judge": 0.5, "billing.judge": 1, "shipping.judge": 0, "shipping.f1": 0.5}
     expected |= {"billing.bleu": 0.25, "search_p95_ms": 94.05, "context_characters": 20}
     assert {name: float(row[name]) for name in expected} == pytest.approx(expected)
+
+
+def test_the_mean_of_the_categories_is_shown_where_it_is_official():
+    facts = BenchmarkFacts(name="longmemeval", title="LongMemEval", task_averaged=True)
+    ranked = ranking(report("a", [0, 2], count=3, benchmark=facts))
+    assert float(rows(ranked)[0]["task_averaged"]) == 0.5
+    assert re.search(r"task-averaged\n.*0.6667.*0.5000", "\n".join(lines(ranked)))
+
+
+def test_a_top_k_that_limits_nothing_is_not_shown():
+    everything = report("all", range(9), settings={"selective": False, "top_k": 1})
+    assert [row["top_k"] for row in rows(ranking(everything, report("b", ())))] == ["", "10"]
 
 
 def test_eight_systems_fit_a_screen_and_stay_apart_however_long_their_names():
