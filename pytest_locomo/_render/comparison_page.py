@@ -57,7 +57,9 @@ def _charts(ranking: Ranking) -> list[_Chart]:
         _chart(ranking, "search latency (p50)", median("search_seconds", 1000), "{:,.1f} ms"),
         _chart(ranking, "answer latency (p50)", median("answer_seconds", 1000), "{:,.1f} ms"),
     ]
-    return [cost, *(chart for chart in others if chart.plot)]
+    drawn = [chart for chart in others if chart.plot]
+    is_free = not any(system.cost and system.cost.mean for system in ranking.systems)
+    return [*drawn, cost] if is_free else [cost, *drawn]
 
 
 def _chart(

@@ -95,6 +95,60 @@ def test_a_failed_baseline_leads_to_each_flip_and_the_answer_before(project, mod
     assert page.locator("img").count() == 0
 
 
+def test_a_sampled_runs_gate_says_so_and_gives_the_whole_command(project, visit):
+    project.offline("--locomo-limit=10", "--locomo-fail-under=0.1")
+    page = visit((project.path / "reports/r/report.html").read_text("utf-8"), **PHONE)
+    assert "sample: 10 of 64" in page.locator(".finding.warn", has_text="Gate passed").inner_text()
+    assert page.locator(".finding.good").count() == 0
+    command = page.inner_text(".finding code")
+    assert command.startswith("pytest --locomo-backend=bm25")
+    assert "--locomo-limit" not in command
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def leave_ungraded(number, entry):
+    entry.correct = None if number > 90 else entry.correct
+
+
+@pytest.mark.parametrize(
+    ("oddity", "label"),
+    [
+        ({"change": leave_ungraded}, "INCOMPLETE"),
+        ({"mixed": ["its code changed"]}, "MIXED"),
+        ({"mismatches": ["overall.judge says 0.92"]}, "EDITED"),
+        ({"settings": {"control": True}}, "a control"),
+        ({"settings": {"answerer": "agent"}}, "answered by itself"),
+    ],
+)
+def test_both_pages_say_what_is_odd_about_a_run(visit, oddity, label):
+    odd = report("odd", range(50), **oddity)
+    assert label in visit(run_page(odd)).inner_text("h2")
+    page = visit(comparison_page(ranking(odd, report("plain", range(9)))))
+    assert label in page.inner_text("#verdict p")
+
+
+def test_a_run_can_be_checked_from_its_page(visit):
+    facts = {"command": "pytest -k x", "commit": "abc123", "prompts": {"judge": "Be <b>fair\n{x}"}}
+    page = visit(run_page(report("r", (), date="2025-03-04T05:06:00Z", **facts)))
+    page.get_by_text("How this run was made").click()
+    for fact in ("2025-03-04 05:06 UTC", "pytest -k x", "abc123", "Be <b>fair\n{x}"):
+        assert fact in page.inner_text("dl")
+
+
+def test_part_marks_are_shown_and_count_as_disagreement(visit):
+    def marked(name, mark):
+        def change(number, entry):
+            entry.score = mark if number == 0 else 1
+
+        return report(name, range(100), change=change)
+
+    assert "mark 0.75" in visit(run_page(marked("a", 0.75))).inner_text("#questions summary")
+    html = comparison_page(ranking(marked("a", 0.75), marked("b", 1)))
+    page = visit(html, "#answers=disagree")
+    assert shown(page) == 1
+    assert page.inner_text(".signs") == "✓◐"
+
+
 def test_the_address_gives_the_same_view_after_a_reload_or_back(visit):
     page = visit(run_page(report("r", range(50))))
     page.select_option("#outcome", "wrong")

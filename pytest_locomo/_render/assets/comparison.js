@@ -21,8 +21,9 @@ function comparedDetail(question) {
 function comparedRow(question) {
   const signs = { correct: "✓", wrong: "✗", error: "!" };
   const marks = question.replies.map((reply, place) => {
-    const title = `${data.runs[place]}: ${reply?.outcome ?? "not asked"}`;
-    const mark = element("span", `sign ${reply?.outcome ?? ""}`, signs[reply?.outcome] ?? "–");
+    const part = reply?.figures.score;
+    const title = `${data.runs[place]}: ${part ?? reply?.outcome ?? "not asked"}`;
+    const mark = element("span", `sign ${reply?.outcome ?? ""}`, part ? "◐" : (signs[reply?.outcome] ?? "–"));
     return Object.assign(mark, { title, role: "img", ariaLabel: title });
   });
   return questionRow(question, [element("span", "signs", ...marks)], "", () => comparedDetail(question));
@@ -37,8 +38,9 @@ function chosenPairs(question, { first, second }) {
 const somePair = (test) => (pairs) => pairs.some(([a, b]) => test(a, b));
 const allAre = (outcome) => (pairs) => pairs.length > 0 && pairs.flat().every((reply) => reply.outcome === outcome);
 const differIn = (name) => somePair((a, b) => name in a.figures && name in b.figures && a.figures[name] !== b.figures[name]);
+const markOf = (reply) => reply.figures.score ?? { correct: 1, wrong: 0 }[reply.outcome];
 const comparisons = new Map([
-  ["disagree", somePair((a, b) => [a.outcome, b.outcome].sort().join() === "correct,wrong")],
+  ["disagree", somePair((a, b) => Math.abs(markOf(a) - markOf(b)) > 0)],
   ["only the first is correct", somePair((a, b) => a.outcome === "correct" && b.outcome === "wrong")],
   ...data.metrics.map((name) => [`differ in ${name}`, differIn(name)]),
   ["all correct", allAre("correct")],

@@ -21,7 +21,8 @@ function runDetail(question, reply) {
 function runRow(question) {
   const [reply] = question.replies;
   const tags = [tag(reply.outcome), ...question.flips.map((flip) => tag(flip.split(" ")[0], flip))];
-  return questionRow(question, tags, reply.cause, () => runDetail(question, reply));
+  const remark = [reply.figures.score && `mark ${reply.figures.score}`, reply.cause].filter(Boolean).join(" · ");
+  return questionRow(question, tags, remark, () => runDetail(question, reply));
 }
 
 showQuestions(runRow, [
