@@ -167,6 +167,12 @@ def test_the_address_gives_the_same_view_after_a_reload_or_back(visit):
     page.wait_for_selector("#shown:has-text('100 of 100')")
 
 
+def test_a_link_to_the_last_question_brings_its_answer_into_view(visit):
+    page = visit(run_page(report("r", range(50))), "#open=c9-shipping-q099", **PHONE)
+    page.evaluate("async () => { for (let n = 4; n--;) await new Promise(requestAnimationFrame) }")
+    assert 0 < opened(page).get_by_text("r says 99").bounding_box()["y"] < 780
+
+
 def test_search_finds_turns_causes_and_test_ids(visit):
     page = visit(run_page(with_memories(("A memory", ["D7:7"]))))
     for typed, count in {

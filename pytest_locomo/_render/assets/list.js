@@ -35,7 +35,9 @@ function showQuestions(makeRow, filters) {
     for (const { question, node } of rows) node.open = open.has(question.key);
     applyFilters();
     const first = rows.find(({ node }) => node.open && !node.hidden);
-    if (location.hash) (first?.node ?? document.getElementById("list")).scrollIntoView();
+    // The browser sends this event later, and until then the page may be too short to scroll.
+    first?.node.dispatchEvent(new Event("toggle"));
+    if (location.hash) scrollToTop(first?.node ?? document.getElementById("list"));
   }
 
   const list = document.getElementById("questions");
@@ -54,6 +56,12 @@ function showQuestions(makeRow, filters) {
   });
   addEventListener("hashchange", readAddress);
   readAddress();
+}
+
+// Twice, since rows get their true heights only once they have been in view.
+function scrollToTop(node) {
+  node.scrollIntoView();
+  requestAnimationFrame(() => requestAnimationFrame(() => node.scrollIntoView()));
 }
 
 function addSelect({ id, label, choices, any = "all" }) {
