@@ -144,5 +144,5 @@ def _unequal(values: Iterable[tuple[str, object]]) -> str | None:
 
 def _named(some: Sequence[System], everyone: Sequence[System]) -> str:
     if len(some) == len(everyone) > 1:
-        return "both" if len(some) == 2 else "all"
+        return "both systems" if len(some) == 2 else "all systems"
     return ", ".join(system.name for system in some)

@@ -60,6 +60,15 @@ def notes(ranking: Ranking) -> list[str]:
     return found
 
 
+def category_ids(ranking: Ranking) -> list[str]:
+    """Published tables give the same categories other names, so readers must match them by id."""
+    rows = ranking.systems[0].averaged.categories
+    known = [f"{name} is {row.id} ({row.count:,})" for name, row in rows.items() if row.id]
+    if not known:
+        return []
+    return [f"The dataset's own ids of the categories, and their questions: {', '.join(known)}."]
+
+
 def standings(ranking: Ranking) -> list[Column]:
     lead, *rest = dict.fromkeys([*columns.ranked_metrics(ranking), *TABLE_METRICS])
     costs = [system.cost for system in ranking.systems]
@@ -167,9 +176,10 @@ def _tests(comparison: Comparison, leader: str) -> Iterator[str]:
         if found.interval:
             low, high = sorted(sign * end + 0.0 for end in found.interval)
             spread = f"95% interval {interval((low, high), '+.4f')}"
+        adjusted = "adjusted " * (found.adjusted_p_value != found.p_value)
         yield (
             f"{leader} against {rival}, {label(metric)}: {sign * found.difference + 0.0:+.4f} on "
             f"{counted(found.count, 'shared question')} ({spread}), {wins:,} won, {losses:,} "
-            f"lost, p = {found.adjusted_p_value:.2g}: "
+            f"lost, {adjusted}p = {found.adjusted_p_value:.2g}: "
             f"{'a tie, as ' if found.tie else ''}{found.explanation}."
         )

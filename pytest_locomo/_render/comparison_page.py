@@ -23,6 +23,7 @@ def comparison_page(ranking: Ranking) -> str:
     firsts = [system.runs[0].model_copy(update={"run": system.name}) for system in systems]
     standings, *tables = comparison.tables(ranking)
     scores = [figure.mean if (figure := s.score(lead)) else None for s in systems]
+    notes = [*comparison.notes(ranking), *comparison.category_ids(ranking)]
     return html.render(
         "comparison",
         PageData(firsts, ranking.metrics),
@@ -31,7 +32,7 @@ def comparison_page(ranking: Ranking) -> str:
         verdict=comparison.verdict(ranking),
         evidence=comparison.evidence(ranking),
         warnings=Block(lines=caveats.warnings(systems), tone="warn"),
-        standings=Block(standings.title, comparison.notes(ranking), standings.table),
+        standings=Block(standings.title, notes, standings.table),
         bars=[(score, s.interval(lead)) for score, s in zip(scores, systems, strict=True)],
         charts=_charts(ranking),
         tables=tables,

@@ -29,7 +29,8 @@ def escape(text: str) -> str:
 
 def table(caption: str, parts: Sequence[Sequence[Sequence[str]]], notes: Sequence[str]) -> str:
     """One float. ``parts`` stand above each other, each with its header as its first row."""
-    lines = [r"\begin{table}[htbp]", r"\centering\footnotesize", rf"\caption{{{escape(caption)}}}"]
+    lines = [r"\begin{table}[htbp]", r"\centering\footnotesize\setlength{\tabcolsep}{4pt}"]
+    lines.append(rf"\caption{{{escape(caption)}}}\smallskip")
     for rows in parts:
         lines += _tabular(rows)
     lines += [rf"\parbox{{\linewidth}}{{\raggedright {escape(note)}}}\par" for note in notes]

@@ -10,8 +10,8 @@ from .outline import Block
 from .plot import elide
 
 _Rows = Sequence[Sequence[str]]
-_LEAST_NAME_WIDTH = 18
-_LATEX_WIDTH = 76  # About the characters that fit across an article's page in a small font.
+_LEAST_NAME_WIDTH, _MOST_NAME_WIDTH = 18, 32
+_LATEX_WIDTH = 82  # About the characters that fit across an article's page in a small font.
 
 
 def to_terminal(ranking: Ranking) -> list[Block]:
@@ -73,8 +73,8 @@ FORMATS: dict[str, Callable[[Ranking], str]] = {
 
 
 def _footnotes(ranking: Ranking) -> list[str]:
-    found = [*comparison.notes(ranking), *comparison.evidence(ranking)]
-    return [*found, *caveats.warnings(ranking.systems)]
+    found = [*comparison.notes(ranking), *comparison.category_ids(ranking)]
+    return [*found, *comparison.evidence(ranking), *caveats.warnings(ranking.systems)]
 
 
 def _essentials(ranking: Ranking) -> list[Column]:
@@ -124,14 +124,15 @@ def _together(ranking: Ranking, metrics: Sequence[str]) -> list[Column]:
 
 
 def _short_names(rows: _Rows) -> _Rows:
-    """Cut to the room that the figures leave, and numbered if two would then look alike."""
+    """Cut to the room that the figures leave, or as far as they still differ, or else numbered."""
     _, *rest = zip(*rows, strict=True)
     room = terminal.WIDTH - sum(2 + max(map(len, column)) for column in rest)
     header, *body = rows
-    width = max(room, _LEAST_NAME_WIDTH)
-    names = [elide(printable(row[0]), width) for row in body]
-    if len(set(names)) < len(names):
-        names = [elide(f"{n}. {printable(row[0])}", width) for n, row in enumerate(body, 1)]
+    whole, least = [printable(row[0]) for row in body], max(room, _LEAST_NAME_WIDTH)
+    widths = range(least, max(least, _MOST_NAME_WIDTH) + 1)
+    attempts = ([elide(name, width) for name in whole] for width in widths)
+    numbered = [elide(f"{place}. {name}", least) for place, name in enumerate(whole, 1)]
+    names = next((cut for cut in attempts if len(set(cut)) == len(cut)), numbered)
     return [header, *([name, *row[1:]] for name, row in zip(names, body, strict=True))]
 
 

@@ -170,6 +170,19 @@ def test_the_mean_of_the_categories_is_shown_where_it_is_official():
     assert re.search(r"task-averaged\n.*0.6667.*0.5000", "\n".join(lines(ranked)))
 
 
+def test_a_published_table_gives_each_categorys_id_and_size():
+    made = report("a", ())
+    made.categories["shipping"].id = 2
+    for render in (table.to_markdown, table.to_latex):
+        assert "shipping is 2 (50)" in render(ranking(made))
+
+
+def test_names_are_not_cut_so_short_that_they_look_alike():
+    names = [f"results_of_the_{month}_harness.json" for month in ("may", "june")]
+    printed = lines(ranking(*(report(name, range(9)) for name in names)))
+    assert not any(line.startswith("1. ") for line in printed)
+
+
 def test_a_top_k_that_limits_nothing_is_not_shown():
     everything = report("all", range(9), settings={"selective": False, "top_k": 1})
     assert [row["top_k"] for row in rows(ranking(everything, report("b", ())))] == ["", "10"]
