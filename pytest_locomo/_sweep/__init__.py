@@ -1,0 +1,1 @@
+"""Many ordinary runs from one command."""

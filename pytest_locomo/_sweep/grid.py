@@ -1,0 +1,212 @@
+"""From a sweep's flags to its cells, each of which is one run."""
+
+import re
+from argparse import ArgumentError, ArgumentParser
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice, product
+from pathlib import Path
+from typing import Self
+
+from .. import _registry
+from .._backend import Backend
+from .._errors import SetupError, unknown
+from .._run.settings import Settings
+from .._text import digest, guard_secrets, is_secret, redact, slug
+
+MOST_CELLS = 500
+_NAME = re.compile(r"\w[\w.+-]{0,39}")
+_PLAIN_PART = re.compile(r"[a-z0-9][a-z0-9_.-]{0,29}")
+_LONGEST_RUN_NAME = 95  # Of the 100 that a run may have, to leave room for the repeat's number.
+_REFUSED = {
+    "--locomo-run": "The sweep names its runs",
+    "--locomo-answers": "A sweep runs backends, and locomo compare ranks result files",
+    "--locomo-ingest-only": "A sweep ends with scores",
+    "--locomo-conformance": "A sweep ends with scores",
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    backend: str
+    options: Mapping[str, str]
+    model: str | None
+    top_k: str | None
+    repeat: int = 1
+    system: str = ""
+    """Its name in the table, which its repeats share."""
+
+    @property
+    def flags(self) -> list[str]:
+        given = [("backend", self.backend), ("model", self.model), ("top-k", self.top_k)]
+        given += [("option", f"{key}={value}") for key, value in self.options.items()]
+        return [f"--locomo-{flag}={value}" for flag, value in given if value is not None]
+
+    def ingests_as(self, other: Self, options: Collection[str] | None, uses_model: bool) -> bool:
+        """``options`` are those that shape what is stored. If they are not declared, any may."""
+        keys = self.options if options is None else options
+        return (
+            (self.backend, self.repeat) == (other.backend, other.repeat)
+            and (self.model == other.model or not uses_model)
+            and all(self.options.get(key) == other.options.get(key) for key in keys)
+        )
+
+    def run_name(self, sweep: str) -> str:
+        """Made of its own settings alone, so that it stays the same when the grid grows."""
+        options = [f"{k}-{redact(v)}" for k, v in sorted(self.options.items()) if not is_secret(k)]
+        parts = filter(None, [self.backend, self.model, self.top_k and f"k{self.top_k}", *options])
+        name = ".".join([sweep, *map(_name_part, parts)])
+        if len(name) > _LONGEST_RUN_NAME:
+            name = f"{name[: _LONGEST_RUN_NAME - 9]}-{digest(name)[:8]}"
+        return name if self.repeat == 1 else f"{name}.r{self.repeat}"
+
+
+@dataclass(frozen=True)
+class Grid:
+    name: str
+    words: list[str]
+    """The command that gives this grid."""
+    cells: list[Cell]
+    repeats: int
+    report_dir: Path
+    shared_flags: list[str]
+    """Those that every cell is given."""
+    backends: Mapping[str, type[Backend] | None]
+    """None for one that only pytest can load, or that nothing can."""
+
+    @classmethod
+    def parse(cls, name: str, flags: Sequence[str], repeats: int, report_dir: Path) -> Self:
+        if not _NAME.fullmatch(name):
+            raise SetupError(
+                f"The sweep's name {name!r} becomes a folder's. "
+                "Use up to 40 letters, digits and . _ + -, starting with a letter or digit."
+            )
+        try:
+            given, shared = _parser(repeats, report_dir).parse_known_args(flags)
+        except ArgumentError as error:
+            raise SetupError(f"{error}.") from None
+        if not given.backend:
+            raise SetupError("A sweep needs --locomo-backend=NAME, once for each system.")
+        if given.repeats < 1:
+            raise SetupError(f"--repeats={given.repeats} runs nothing. Give 1 or more.")
+        shared = [argument for argument in shared if argument != "--"]
+        _check_shared(shared)
+        backends = {backend: _load(backend) for backend in given.backend}
+        options = _options_by_backend(_option_values(given.option), backends)
+        systems = list(islice(_systems(options, given.model, given.top_k), MOST_CELLS + 1))
+        if len(systems) * given.repeats > MOST_CELLS:
+            raise SetupError(f"A sweep has at most {MOST_CELLS} runs. Split this one.")
+        # Each system once before any again, so that a sweep that is stopped still has a table.
+        cells = [replace(cell, repeat=n + 1) for n in range(given.repeats) for cell in systems]
+        early = [f"--repeats={repeats}"] * (repeats != 1)
+        early += [f"--report-dir={report_dir}"] * (report_dir != Path("reports"))
+        words = ["locomo", "sweep", name, *early, *flags]
+        return cls(
+            name, words, cells, given.repeats, given.report_dir.expanduser(), shared, backends
+        )
+
+    @property
+    def folder(self) -> Path:
+        return self.report_dir / self.name
+
+    def run_folder(self, cell: Cell) -> Path:
+        return self.report_dir / cell.run_name(self.name)
+
+    def has(self, flag: str) -> bool:
+        return any(given.partition("=")[0] == flag for given in self.shared_flags)
+
+    def arguments(self, cell: Cell) -> list[str]:
+        """pytest's, but for what the cell takes from another."""
+        own = [f"--locomo-run={cell.run_name(self.name)}", f"--locomo-report-dir={self.report_dir}"]
+        # Each repeat has a cache of its own, or it would replay the first. With no cache at all,
+        # an interrupted ingestion would be paid for twice. This comes last, so that it holds.
+        cache = f"--override-ini=cache_dir={self.folder.absolute() / f'cache-{cell.repeat}'}"
+        return [*cell.flags, *own, *self.shared_flags, *[cache] * (self.repeats > 1)]
+
+
+def _parser(repeats: int, report_dir: Path) -> ArgumentParser:
+    parser = ArgumentParser("locomo sweep NAME", allow_abbrev=False, exit_on_error=False)
+    for axis in ("backend", "model", "top-k", "option"):
+        parser.add_argument(f"--locomo-{axis}", dest=axis.replace("-", "_"), action="append")
+    parser.add_argument("--repeats", type=int, default=repeats)
+    parser.add_argument("--report-dir", "--locomo-report-dir", type=Path, default=report_dir)
+    return parser
+
+
+def _check_shared(arguments: Sequence[str]) -> None:
+    flags = Counter(argument.partition("=")[0] for argument in arguments)
+    for flag, reason in _REFUSED.items():
+        if flag in flags:
+            raise SetupError(f"{reason}. Leave out {flag}.")
+    for name, field in Settings.model_fields.items():
+        flag = f"--locomo-{(field.alias or name).replace('_', '-')}"
+        if flags[flag] > 1 and not isinstance(field.default, list | bool):
+            raise SetupError(
+                f"{flag} is given twice, and only the last would count. A sweep varies the "
+                "backend, the model, the top k and options. Give it once."
+            )
+
+
+def _load(name: str) -> type[Backend] | None:
+    try:
+        return _registry.find(name, [Path.cwd()])
+    except (SetupError, SystemExit):
+        return None  # Its cells fail with the reason, unless conftest.py supplies it.
+
+
+def _option_values(pairs: Sequence[str] | None) -> dict[str, list[str]]:
+    values: dict[str, list[str]] = {}
+    for pair in pairs or ():
+        guard_secrets(option := _registry.parse_options([pair]))
+        [(key, value)] = option.items()
+        if value not in values.setdefault(key, []):
+            values[key].append(value)
+    for key, choices in values.items():
+        if len({None if is_secret(key) else redact(value) for value in choices}) < len(choices):
+            raise SetupError(f"The values of {key} differ only in a secret. Give one of them.")
+    return values
+
+
+def _options_by_backend(
+    values: Mapping[str, list[str]], backends: Mapping[str, type[Backend] | None]
+) -> dict[str, dict[str, list[str]]]:
+    """An option goes to the backends that name it or, if none does, to those that may take any."""
+    named: dict[str, set[str]] = {}
+    open_ended = []
+    for name, backend in backends.items():
+        parameters = _registry.parameters(backend).values() if backend else ()
+        named[name] = {
+            p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
+        }
+        if not backend or any(p.kind is p.VAR_KEYWORD for p in parameters):
+            open_ended.append(name)
+    options: dict[str, dict[str, list[str]]] = {name: {} for name in backends}
+    for key, choices in values.items():
+        if not (takers := [name for name in backends if key in named[name]] or open_ended):
+            raise unknown("option", key, set().union(*named.values()))
+        for name in takers:
+            options[name][key] = choices
+    return options
+
+
+def _systems(
+    options: Mapping[str, Mapping[str, list[str]]],
+    given_models: Sequence[str] | None,
+    given_top_ks: Sequence[str] | None,
+) -> Iterator[Cell]:
+    models: list[str | None] = list(dict.fromkeys(given_models or ())) or [None]
+    top_ks: list[str | None] = list(dict.fromkeys(given_top_ks or ())) or [None]
+    for backend, own in options.items():
+        for values in product(*own.values()):
+            chosen = dict(zip(own, values, strict=True))
+            varied = [f"{key}={redact(chosen[key])}" for key in own if len(own[key]) > 1]
+            for model, top_k in product(models, top_ks):
+                words = [backend, *varied, model if len(models) > 1 else None]
+                words.append(f"k={top_k}" if len(top_ks) > 1 else None)
+                yield Cell(backend, chosen, model, top_k, system=" ".join(filter(None, words)))
+
+
+def _name_part(text: str) -> str:
+    """Two texts never get the same part, even on a disk that ignores letter case."""
+    return text if _PLAIN_PART.fullmatch(text) else f"{slug(text)[:24]}-{digest(text)[:6]}"
