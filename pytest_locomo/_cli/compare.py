@@ -11,9 +11,10 @@ from .._files import write_text
 from .._render import caveats, comparison, table, terminal
 from .._render.comparison_page import comparison_page
 from .._render.outline import Block
+from .._sweep.record import FILE_NAME, SweepRecord, load_systems
 from .._text import digest, slug
 from .output import print_json, print_lines
-from .sources import load_report
+from .sources import load_report, run_folder
 
 _SUMMARY = {"run", "complete", "subset", "settings", "overall", "categories", "measures"}
 _IDS: dict[str, Any] = {"won": True, "lost": True}
@@ -23,13 +24,13 @@ _LONGEST_NAME = 100
 def run(arguments: Namespace) -> int:
     if arguments.json and arguments.format:
         raise SetupError("--json and --format each choose what is printed. Drop one.")
-    if len(arguments.sources) < 2:
-        raise SetupError("A comparison needs two or more runs or files.")
-    reports = [load_report(source, arguments) for source in arguments.sources]
-    systems = [System(report.run, [report]) for report in reports]
-    path = arguments.html or arguments.report_dir / _page_name([s.name for s in systems])
+    systems, absent = _load(arguments)
+    name = _page_name(
+        arguments.sources if len(arguments.sources) == 1 else [s.name for s in systems]
+    )
+    path = arguments.html or arguments.report_dir / name
     systems = _named_apart(systems)
-    ranking = rank(systems, arguments.metric)
+    ranking = rank(systems, arguments.metric, absent)
     write_text(path, comparison_page(ranking))
     if arguments.json:
         print_json(_document(ranking, systems, path))
@@ -39,6 +40,30 @@ def run(arguments: Namespace) -> int:
         where = Block(lines=["The page:"], command=str(path))
         print_lines(terminal.render([*table.to_terminal(ranking), where]))
     return 0
+
+
+def _load(arguments: Namespace) -> tuple[list[System], dict[str, str]]:
+    """The systems, and what became of those in a sweep that have no score."""
+    systems: list[System] = []
+    absent: dict[str, str] = {}
+    for source in arguments.sources:
+        path = Path(source)
+        folder = path.parent if path.name == FILE_NAME else run_folder(source, arguments)
+        if sweep := SweepRecord.read(folder):
+            found, missing = load_systems(sweep, folder.absolute().parent)
+            systems += found
+            absent |= missing
+        elif len(arguments.sources) < 2:
+            raise SetupError("A comparison needs a sweep, or two or more runs or files.")
+        else:
+            report = load_report(source, arguments)
+            systems.append(System(report.run, [report]))
+    if not systems:
+        name, why = next(iter(absent.items()))
+        raise SetupError(
+            f"Nothing has a score yet. For {name}: {why.rstrip('.')}. Resume the sweep."
+        )
+    return systems, absent
 
 
 def _page_name(names: list[str]) -> str:
