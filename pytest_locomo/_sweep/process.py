@@ -1,0 +1,71 @@
+"""One pytest process for one cell."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from tempfile import TemporaryFile
+
+from .._run.command import IN_SWEEP
+from .._text import brief
+
+USAGE_ERROR = 4
+_SECONDS_TO_END = 3
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: int
+    error: str | None
+    """pytest's usage error, if it had one."""
+
+    @property
+    def is_refusal(self) -> bool:
+        return self.status == USAGE_ERROR
+
+    def __str__(self) -> str:
+        return self.error or f"pytest ended with status {self.status}"
+
+
+def run_pytest(arguments: Sequence[str], *, quiet: bool = False) -> Ending:
+    """It prints for itself, so that its progress shows. Stopping the sweep stops it too."""
+    # -P keeps the working folder off sys.path, as the pytest command does.
+    command = [sys.executable, "-P", "-m", "pytest", *arguments]
+    sys.stdout.flush()
+    # A pipe would not do: a server that the backend left running would hold it open.
+    with _sigterm_as_ctrl_c(), TemporaryFile("w+", errors="replace") as errors:
+        output = subprocess.DEVNULL if quiet else None
+        environment = os.environ | {IN_SWEEP: "1"}
+        status = _wait(subprocess.Popen(command, stdout=output, stderr=errors, env=environment))
+        errors.seek(0)
+        lines = errors.readlines()
+    if not quiet:
+        sys.stderr.writelines(lines)
+    said = [line for line in lines if line.startswith("ERROR: ") or ": error: " in line]
+    return Ending(status, brief(said[-1].removeprefix("ERROR: ")) if said else None)
+
+
+def _wait(process: "subprocess.Popen[bytes]") -> int:
+    try:
+        return process.wait()
+    except KeyboardInterrupt:
+        # Ctrl-C at a terminal reaches pytest too, and a second signal would cut its reports short.
+        try:
+            process.wait(_SECONDS_TO_END)
+        except subprocess.TimeoutExpired:
+            process.terminate()
+            process.wait()
+        raise
+
+
+@contextmanager
+def _sigterm_as_ctrl_c() -> Iterator[None]:
+    """Or pytest would go on spending after CI had ended the sweep."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,139 @@
+"""``locomo sweep`` and ``locomo list``. Each cell is a pytest process, so grids here are small."""
+
+import csv
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from fakes.models import GOLD
+
+FEW = ("-q", "--locomo-limit=10")
+OFFLINE = (*FEW, "--locomo-offline")
+
+
+def table(project):
+    with (project.path / "reports/s/table.csv").open(encoding="utf-8-sig") as file:
+        return {row["system"]: row for row in csv.DictReader(file)}
+
+
+def test_cells_share_an_ingestion_where_its_options_allow(project):
+    options = [f"--locomo-option={o}" for o in ("flavour=a", "flavour=b", "reverse=0", "reverse=1")]
+    result = project.cli("sweep", "s", "--locomo-backend=spies:Lasting", *options, *OFFLINE)
+    assert result.ret == 0
+    assert len(project.events("ingest")) == 2 * 2
+    assert len(project.events("search")) == 4 * 10
+    assert "spies:Lasting flavour=b reverse=1" in table(project)
+    assert "Ranking by recall" in project.said(result)
+    assert len(project.cli_json("compare", "s")["pairs"]) == 6
+
+    listed = project.cli_json("list")["runs"]
+    assert [row["kind"] for row in listed] == ["run"] * 4 + ["sweep"]
+    assert listed[0]["judge"] == project.report(listed[0]["name"])["overall"]["judge"]
+    assert "s (a sweep of 4 runs" in project.said(project.cli("list"))
+
+
+def test_repeats_ask_afresh_and_a_resume_pays_for_nothing(project, models):
+    secret = "a-secret-of-the-backend"
+    backend = project.backend("\n def __init__(self, token=''): super().__init__()")
+    command = ("sweep", "s", "--repeats=2", f"--locomo-backend={backend}", *FEW)
+    command += ("--locomo-option", f"token={secret}")
+    models.answer = lambda question: GOLD[question] if len(models.made("answer")) <= 10 else "No"
+    assert project.cli(*command).ret == 0
+    assert len(models.made("answer")) == 20
+    row = table(project)[backend]
+    assert (row["repeats"], float(row["judge"])) == ("2", 0.5)
+    assert float(row["judge_sd"]) == pytest.approx(0.5**0.5)
+    assert float(row["cost_usd"]) > 0
+
+    assert project.cli(*command).ret == 0
+    assert (len(models.made("answer")), len(models.made("judge"))) == (20, 20)
+    assert json.loads((project.path / "reports/s/sweep.json").read_bytes())["format"] == 1
+    for path in (project.path / "reports").glob("*/*.*"):
+        assert secret.encode() not in path.read_bytes()
+
+
+def test_a_cell_whose_code_changed_is_red_and_its_old_score_is_not_ranked(project):
+    backend = project.backend(" pass")
+    command = ("sweep", "s", f"--locomo-backend={backend}", "--locomo-backend=spies:Spy", *OFFLINE)
+    assert project.cli(*command).ret == 0
+    project.backend("\n def search(self, *a): return []")
+    result = project.cli(*command)
+    assert result.ret == 1
+    assert "FAILED: 1 of 2 runs" in project.said(result)
+    assert list(table(project)) == ["spies:Spy"]
+    assert "mine:Mine is missing" in project.cli_json("compare", "s")["verdict"]
+
+
+def test_a_failing_cell_spoils_no_other_and_is_finished_by_the_same_command(project):
+    backend = project.backend(
+        "\n def search(self, namespace, query, limit):"
+        "\n  if limit == 9 and Path('down').exists(): raise ValueError('down')"
+        "\n  return super().search(namespace, query, limit)",
+        base="Lasting",
+    )
+    down = project.write("down", "")
+    command = ("sweep", "s", f"--locomo-backend={backend}", "--locomo-top-k=9", "--locomo-top-k=1")
+    result = project.cli(*command, *OFFLINE)
+    assert result.ret == 1
+    assert "mine:Mine k=9 is missing: INCOMPLETE" in project.said(result)
+    assert list(table(project)) == ["mine:Mine k=1"]
+    down.unlink()
+    assert project.cli(*command, *OFFLINE).ret == 0
+    assert len(table(project)) == 2
+    assert (len(project.events("ingest")), len(project.events("search"))) == (2, 20)
+
+
+def test_a_backend_that_exits_as_it_is_imported_is_not_green(project):
+    project.write("mine.py", "raise SystemExit(0)")
+    result = project.cli("sweep", "s", "--locomo-backend=mine:Mine", *OFFLINE)
+    assert result.ret != 0
+    assert "No system has a score" in project.said(result)
+
+
+def test_a_flag_that_pytest_refuses_in_every_cell_is_a_usage_error(project):
+    result = project.cli("sweep", "s", "--locomo-backend=bm25", "--locomo-ofline")
+    project.refused(result, "unrecognized arguments: --locomo-ofline")
+
+
+@pytest.mark.parametrize(
+    ("source", "flag", "problem"),
+    [
+        ("\n def search(self, *a): raise OSError", "-q", "INCOMPLETE"),
+        ("\n def search(self, *a): os._exit(0)", "-q", "INCOMPLETE"),
+        (" pass", "--locomo-fail-under=1", "the gate overall.judge >= 1 failed"),
+        (" pass", "test_own.py", "pytest ended with status 1"),
+        (" pass", "--collect-only", "pytest ran no question"),
+    ],
+)
+def test_no_broken_cell_is_green(project, source, flag, problem):
+    project.write("test_own.py", "def test_own(locomo_result): assert False")
+    backend = f"--locomo-backend={project.backend(source)}"
+    result = project.cli("sweep", "s", backend, flag, *OFFLINE)
+    assert result.ret == 1
+    assert problem in project.said(result)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_ending_the_sweep_ends_its_cell(project):
+    backend = project.backend("\n def search(self, *a): note('pid', os.getpid()); time.sleep(60)")
+    script = "from pytest_locomo._cli.main import main; raise SystemExit(main())"
+    command = [sys.executable, "-c", script, "sweep", "s", f"--locomo-backend={backend}", *OFFLINE]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as sweep:
+        project.wait(lambda: project.events("pid"))
+        sweep.send_signal(signal.SIGTERM)
+        assert "the sweep was interrupted" in sweep.communicate(timeout=40)[0]
+    assert sweep.returncode == 2
+    assert "FAILED or unfinished" in project.said(project.cli("list"))
+
+
+def test_a_run_is_not_overwritten_and_a_damaged_one_hides_no_other(project):
+    assert "no runs" in project.said(project.cli("list"))
+    project.offline("--locomo-limit=10")
+    project.refused(project.cli("sweep", "r", "--locomo-backend=bm25"), "r is a run already")
+    project.write("reports/torn/report.json", "{")
+    said = project.said(project.cli("list"))
+    assert "r (sample: 10 of 64" in said
+    assert "torn (unreadable" in said
