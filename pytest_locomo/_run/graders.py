@@ -12,7 +12,7 @@ from .._llm.model import DEFAULT_MODEL, Model
 from .._llm.protocol import Endpoint
 from .._prompt import ANSWER_PLACEHOLDERS, JUDGE_PLACEHOLDERS, Prompt
 from .._provenance import Provenance
-from .models import ModelChoice
+from .models import ModelChoice, without_secrets
 from .settings import Settings
 
 
@@ -62,6 +62,7 @@ class Graders:
         known = (
             self.answerer.provenance if self.answerer else Provenance()
         ) | self.judge.provenance
+        known = Provenance.model_validate(without_secrets(known.model_dump()))
         if self.relevance:
             known |= Provenance(relevance_model=self.relevance.model.name)
         return known | Provenance(servers=sorted({str(m.endpoint) for m in self.models.values()}))

@@ -55,10 +55,6 @@ class ModelChoice:
         """Without looking it up."""
         return self._chosen.get("answer") or self._named["answer"] or DEFAULT_MODEL
 
-    @property
-    def recorded_params(self) -> Any:
-        return json.loads(redact(json.dumps(self.params)))
-
     def _choose(self, role: str, default: Model) -> Model:
         named, endpoint = self._named[role], default.endpoint
         if self._may_look_up and role not in self._chosen:
@@ -76,9 +72,25 @@ def _parse_params(pairs: Iterable[str], flag: str) -> dict[str, Any]:
             raise SetupError(f"--locomo-{flag} reads KEY=VALUE, not {brief(pair)!r}.")
         if key in _RESERVED_PARAMS:
             raise SetupError(f"--locomo-{flag} cannot set {key}, which the run sets. Drop it.")
-        guard_secrets({key: value})
         try:
             params[key] = json.loads(value, parse_constant=str)
         except ValueError:
             params[key] = value
+    _guard(params)
     return params
+
+
+def _guard(params: dict[str, Any]) -> None:
+    guard_secrets({key: str(value) for key, value in params.items()})
+    for value in params.values():
+        if isinstance(value, dict):
+            _guard(value)
+
+
+def without_secrets(value: Any) -> Any:
+    """Parameters as a report may show them."""
+    if isinstance(value, dict):
+        return {key: without_secrets(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [without_secrets(inner) for inner in value]
+    return redact(value) if isinstance(value, str) else value

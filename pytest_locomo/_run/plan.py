@@ -58,6 +58,7 @@ class Plan:
         """Those of them that it has the work for."""
         self._dataset_choice, self._questions_file = settings.dataset, settings.questions
         guard_secrets(self.options)
+        self.models = ModelChoice(settings)  # It guards the keys among the parameters.
         if settings.reuse:
             self._inherit(settings.reuse)
         self.headline = self._check_backend()
@@ -78,7 +79,6 @@ class Plan:
             offline=settings.judge_name == "lexical",
         )
         # Twice, so that all that can be refused is refused before any server is asked.
-        self.models = ModelChoice(settings)
         self.graders = Graders.of(settings, self.dataset.benchmark, self.models)
         if baseline:
             judge = Provenance(judge_model=settings.judge_model or baseline.settings.judge_model)

@@ -7,7 +7,7 @@ from typing import Any
 from .._llm.pool import ModelPool
 from .._llm.protocol import CHAT, Endpoint
 from .._workers.messages import ModelCall, ModelReply
-from .models import ModelChoice
+from .models import ModelChoice, without_secrets
 
 _SUSPECTS = 4  # The last reply of each of a backend's threads.
 
@@ -46,7 +46,7 @@ class ModelRelay:
                 return str(Endpoint.default())
             case "model":
                 return self.models.answering().name
-        return self.models.recorded_params
+        return without_secrets(self.models.params)
 
     def _is_on_runs_model(self, call: ModelCall) -> bool:
         return call.path == CHAT and call.body.get("model") == self.models.answering_name
