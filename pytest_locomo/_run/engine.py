@@ -122,7 +122,9 @@ class Engine:
             await self._diagnose(conversation)
 
     async def model(self) -> str:
-        return self._plan.models.answering().name
+        # The backend may hand the name to a client of its own, whose calls never come here.
+        self._provenance.add_calls({"model": (name := self._plan.models.answering().name)})
+        return name
 
     async def relay(self, call: ModelCall) -> ModelReply:
         used = self._relay.facts_used_by(call)

@@ -212,5 +212,7 @@ def _drift(name: str, stored: Provenance, proposed: Provenance) -> Iterator[str]
     elif old and old != new:
         yield f"the {name.replace('_', ' ')} has changed from {old} to {new}"
     # The first release kept one list of servers, without their roles.
-    elif name.endswith("_server") and not old and stored.servers and new not in stored.servers:
+    elif name.endswith("_server") and not old and stored.servers:
+        if new in (None, *stored.servers):
+            return
         yield f"the {name.replace('_', ' ')} has changed from {stored.servers[0]} to {new}"

@@ -8,9 +8,9 @@ import hashlib
 import sys
 import sysconfig
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from importlib import metadata
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, resolve_name
@@ -67,9 +67,13 @@ class CodeWatcher:
                 code.modules[name] = hashlib.sha256(source).hexdigest()[:16]
                 names |= {*_imports(source, spec.parent or ""), *_parents(name)} - self._visited
             if _top(name) not in {*_HARNESS, *sys.stdlib_module_names} and _is_installed(name):
-                owners = _distributions().get(_top(name), ())
+                owners = self._distributions.get(_top(name), ())
                 code.packages.update({owner: metadata.version(owner) for owner in owners})
         return code
+
+    @cached_property
+    def _distributions(self) -> Mapping[str, list[str]]:
+        return metadata.packages_distributions()
 
     def _is_users(self, name: str) -> bool:
         if _top(name) in _HARNESS or not (path := _file(name)):
@@ -126,8 +130,3 @@ def _imports(source: bytes, package: str) -> Iterator[str]:
 @cache
 def _standard_library() -> str:
     return sysconfig.get_path("stdlib")
-
-
-@cache
-def _distributions() -> dict[str, list[str]]:
-    return dict(metadata.packages_distributions())

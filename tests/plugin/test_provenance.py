@@ -1,0 +1,176 @@
+"""A score describes what really produced it."""
+
+import subprocess
+
+import pytest
+
+from fakes.models import Models, error
+
+GATE = "--locomo-fail-under=0"
+FEW = ("-k", "q000 or q001")
+BROKEN = "def rank(memories): return []"
+WITH_HELPER = """
+ def search(self, *a):
+  {}
+  return helper.rank(super().search(*a))"""
+
+
+@pytest.fixture
+def install(project, monkeypatch):
+    """Put a distribution where pip would."""
+    site = project.path / "site-packages"
+    site.mkdir()
+    monkeypatch.syspath_prepend(site)
+    monkeypatch.setenv("PYTHONPATH", str(site))
+
+    def install(name, version, source, entry_point=""):
+        project.write(f"site-packages/{name}.py", source)
+        info = f"site-packages/{name}.dist-info"
+        project.write(f"{info}/METADATA", f"Name: {name}\nVersion: {version}\n")
+        project.write(f"{info}/top_level.txt", name)
+        project.write(f"{info}/entry_points.txt", f"[pytest_locomo.backends]\n{entry_point}")
+
+    return install
+
+
+@pytest.mark.parametrize(
+    "loading", ["import helper", "helper = __import__('importlib').import_module('hel' + 'per')"]
+)
+def test_a_changed_helper_module_is_refused_by_name(project, loading):
+    backend = project.backend(WITH_HELPER.format(loading))
+    project.write("helper.py", "def rank(memories): return memories")
+    project.write("unrelated.py", "")
+    assert project.offline(*FEW, GATE, backend=backend).ret == 0
+    report = project.report()
+    project.write("unrelated.py", "changed = True")
+    assert project.offline(*FEW, GATE, backend=backend).ret == 0
+
+    project.write("helper.py", BROKEN)
+    for selection in (FEW, ()):
+        result = project.offline(*selection, GATE, backend=backend)
+        project.refused(result, "code has changed in helper", "a new name")
+    assert project.report()["overall"] == report["overall"]
+
+
+@pytest.mark.parametrize(("version", "change"), [("2.0", ""), ("1.0", "\n def search(*a): ...")])
+def test_a_packaged_backend_that_changed_is_refused(project, install, version, change):
+    source = (project.path / "keywords.py").read_text() + "\nclass Memo(Keywords):\n top_k = 10"
+    install("memo", "1.0", source, "memo = memo:Memo")
+    assert project.offline(*FEW, GATE, backend="memo").ret == 0
+    install("memo", version, source + change, "memo = memo:Memo")
+    phrase = "code has changed in memo" if change else "from 1.0 to 2.0"
+    project.refused(project.offline(*FEW, GATE, backend="memo"), phrase)
+    assert project.report()["settings"]["backend_version"] == "1.0"
+
+
+def test_an_upgraded_dependency_is_refused(project, install):
+    backend = project.backend(WITH_HELPER.format("import ranker as helper"))
+    install("ranker", "1.0", "def rank(memories): return memories")
+    project.offline(*FEW, backend=backend)
+    install("ranker", "1.1", BROKEN)
+    project.refused(project.offline(*FEW, backend=backend), "ranker has changed from 1.0 to 1.1")
+
+
+def test_a_changed_fixture_is_refused(project):
+    fixture = (
+        "import pytest, spies\n@pytest.fixture\ndef locomo_backend(): return spies.Lasting({})"
+    )
+    project.write("conftest.py", fixture.format(""))
+    project.offline(*FEW, backend="mine")
+    project.write("conftest.py", fixture.format("reverse=True"))
+    project.refused(project.offline(*FEW, backend="mine"), "code has changed in conftest")
+
+
+def test_a_change_after_ingesting_is_refused_and_reuse_warns(project):
+    project.offline("--locomo-ingest-only", backend=project.backend(" pass", base="Lasting"))
+    backend = project.backend("\n def ingest(*a): pass", base="Lasting")
+    project.refused(project.offline(backend=backend), "has changed in mine", "--locomo-reuse=r")
+    project.offline("--locomo-reuse=r", "--locomo-from=search", backend=None, run="b")
+    assert "since the reused memories were made" in " ".join(project.report("b")["notes"])
+
+
+def test_a_mended_run_is_mixed_for_good_and_passes_no_gate(project):
+    failing = "\n def search(self, ns, q, n): return super().search(ns, q, n // ('lease' not in q))"
+    assert project.offline(*FEW, GATE, backend=project.backend(failing)).ret == 1
+    backend = project.backend(" pass")
+    for _ in range(2):
+        assert project.offline(*FEW, GATE, backend=backend).ret == 1
+        report = project.report()
+        assert report["complete"]
+        assert report["mixed"] == ["the backend's code has changed in mine"]
+    reuse = ("--locomo-reuse=r", "--locomo-from=judge")
+    assert project.offline(*reuse, GATE, backend=None, run="b").ret == 1
+    assert project.cli("export", "r", "--format=baseline").ret == 4
+
+
+def test_another_model_server_gets_no_old_scores(project, models, monkeypatch):
+    project.run(*FEW, run="finished")
+    models.when("judge", error(400, "no"), about="lease")
+    project.run(*FEW, "--locomo-no-cache", run="unfinished")
+    with Models() as other:
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{other.url}/v1")
+        project.refused(project.run(*FEW, run="finished"), "model server has changed", other.url)
+        assert project.run(*FEW, GATE, run="unfinished").ret == 1
+    assert project.report("unfinished")["mixed"]
+
+
+def test_the_server_behind_a_backends_own_calls_counts_too(project, models, monkeypatch):
+    project.offline(*FEW, backend="rag")
+    with Models() as other:
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{other.url}/v1")
+        project.refused(project.offline(*FEW, backend="rag"), "embedding server has changed")
+
+
+@pytest.mark.parametrize(("declaration", "warns"), [("", True), ("ingest_options = ()", False)])
+def test_reuse_warns_of_an_option_that_may_shape_the_memories(project, declaration, warns):
+    backend = project.backend(
+        f"\n persistent = True\n stores = {{}}\n {declaration}"
+        "\n def __init__(self, chunk=1): pass\n def search(self, *a): return []"
+    )
+    project.offline(*FEW, backend=backend, run="a")
+    flags = (*FEW, "--locomo-reuse=a", "--locomo-from=search", "--locomo-option=chunk=4")
+    for _ in range(2):
+        result = project.offline(*flags, backend=None)
+        files = [project.path / "reports/r" / name for name in ("report.html", "summary.md")]
+        for text in (project.said(result), *(path.read_text("utf-8") for path in files)):
+            assert ("chunk (1 against 4)" in text) == warns
+
+
+def test_memories_that_another_model_wrote_are_not_reused_in_silence(project, models):
+    backend = project.backend(
+        "\n def ingest(self, *a): self.workspace.model; super().ingest(*a)", base="Lasting"
+    )
+    project.run(*FEW, "--locomo-model=gpt-4o-mini", backend=backend)
+    reuse = ("--locomo-reuse=r", "--locomo-from=search", "--locomo-model=gpt-4o")
+    result = project.run(*FEW, *reuse, backend=None, run="b")
+    assert "model has changed from gpt-4o-mini to gpt-4o" in project.said(result)
+
+
+def test_a_backends_warning_lasts_through_resume_and_reuse(project):
+    backend = project.backend(
+        "\n def ingest(self, *a): self.workspace.warn('gaps'); super().ingest(*a)", base="Lasting"
+    )
+    project.offline(*FEW, backend=backend)
+    project.offline(*FEW, backend=backend)
+    project.offline(*FEW, "--locomo-reuse=r", "--locomo-from=search", backend=None, run="b")
+    assert [project.report(run)["notes"].count("Warning: gaps") for run in "rb"] == [1, 1]
+
+
+def test_a_report_has_its_date_command_commit_and_prompts(project, models):
+    git = ["git", "-c", "user.name=A", "-c", "user.email=a@example.test"]
+    for arguments in (["init", "-q"], ["commit", "-q", "--allow-empty", "-m", "First"]):
+        subprocess.run([*git, *arguments], check=True)
+    commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+    secrets = (
+        "--locomo-param=auth=hunter2-hunter2",
+        '--locomo-judge-param=extra={"api_key": "hunter2-hunter3"}',
+    )
+    project.run("--locomo-limit", "3", *secrets)
+    report = project.report()
+    assert report["commit"] == commit
+    assert report["date"].startswith("20")
+    assert "--locomo-limit 3" in report["command"]
+    assert "--locomo-limit" not in report["whole_command"]
+    assert "Question: {question}" in report["prompts"]["answer"]
+    for path in (project.path / "reports/r").iterdir():
+        assert b"hunter2" not in path.read_bytes()
