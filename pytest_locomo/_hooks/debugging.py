@@ -36,11 +36,6 @@ class Debugging:
         root.addHandler(handler)
         config.add_cleanup(lambda: root.removeHandler(handler))
         self._formatter = logging.Formatter("%(levelname)-8s %(name)s:%(lineno)d %(message)s")
-        # pytest applies --log-level only during a test, and the backend also works between tests.
-        logs = config.pluginmanager.get_plugin("logging-plugin")
-        if (level := getattr(logs, "log_level", None)) is not None:
-            config.add_cleanup(lambda before=root.level: root.setLevel(before))  # type: ignore[misc]
-            root.setLevel(level)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -101,6 +96,7 @@ class Tracebacks:
             if logs and terminal.config.getoption("showcapture") in ("all", "log"):
                 terminal.write_sep("-", _LOG_TITLE)
                 terminal.write_line(logs)
+        self._reports.clear()
 
 
 def _harmless(text: str) -> str:
