@@ -28,7 +28,7 @@ def read_values(
     for twin in twins:
         try:
             value = config.getini(twin)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, pytest.UsageError) as error:  # It varies by release.
             hint = _INI_HINT if "#" in str(error) or ";" in str(error) else "Mend it there."
             raise SetupError(f"The ini option {twin} is not valid: {error}. {hint}") from None
         if value not in (None, "", []):

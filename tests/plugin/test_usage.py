@@ -31,6 +31,9 @@ from pytest_locomo._inputs import locate
         ("--locomo-dataset=gone.json", "Cannot read"),
         ("--locomo-answer-prompt=prompt.txt", "unknown {gold_answer} and lacks {context}"),
         ("--locomo-run=../up", "folder's name"),
+        ("--locomo-param=seed", "KEY=VALUE"),
+        ("--locomo-judge-param=model=other", "cannot set model"),
+        ("--locomo-metric=recall", "needs --locomo-baseline"),
         ("--locomo-reuse=r0", "--locomo-from"),
         ("--locomo-offline --locomo-judge=strict", "uses no model"),
         ("--locomo-report-dir=prompt.txt/reports", "Cannot write"),
@@ -39,12 +42,23 @@ from pytest_locomo._inputs import locate
 def test_a_bad_flag(project, models, flags, phrase):
     project.write("prompt.txt", "{question} {gold_answer}")
     project.refused(project.run(*flags.split()), phrase)
-    assert models.calls == []
+    assert models.made("answer") == models.made("judge") == []
     assert not (project.path / "reports/r").exists()
 
 
 def test_a_flag_without_a_run(project):
     project.refused(project.offline(backend=None, run=None), "--locomo-backend")
+
+
+def test_a_comment_after_an_ini_value(project):
+    project.write("pytest.ini", "[pytest]\nlocomo_offline = true  # note")
+    project.refused(project.run(), "locomo_offline", "line of its own")
+
+
+def test_two_backends_run_the_last_with_a_warning(project):
+    said = project.said(project.offline("-q", "-k", "q000", "--locomo-backend=none"))
+    assert "2 backends were given (bm25, none), and pytest runs only none" in said
+    assert "locomo sweep" in said
 
 
 def test_a_missing_key(project):
