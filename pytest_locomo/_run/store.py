@@ -91,9 +91,6 @@ class Store:
                 self._bill()
         self._db.close()
 
-    def fact(self, name: str) -> Any:
-        return self._value("SELECT value FROM facts WHERE name = ?", name)
-
     def record(self, **changes: object) -> None:
         """Change some of the ``facts``."""
         facts = Facts.model_validate(dict(self.facts) | changes)
