@@ -111,7 +111,9 @@ class Collection(PackagedTests):
         if question := self._question(item):
             item.add_marker(question.category)
             item.add_marker(self._worker_config.halves[question.conversation])
-            item.extra_keyword_matches.update(filter(None, [marking(question).source_id]))
+            # pytest escapes what is not ASCII in a test's id, so -k would miss a Chinese name.
+            ids = (question.id, marking(question).source_id)
+            item.extra_keyword_matches.update(filter(None, ids))
             item.extra_keyword_matches.update(question.category.replace("_", s) for s in ("-", ""))
         elif getattr(item, "function", None) is suite.test_ingest:
             self._ingestions[parameter(item, "conversation")] = item
