@@ -1,5 +1,5 @@
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +10,7 @@ from pydantic import Field
 from pytest_locomo import Backend, Conversation, Memory
 
 from ._models import EmbeddingModel, choose_embedding_model, embed, load_memories, save_memories
+from ._stores import OpenStores
 from ._support import batches, dated
 
 _CHARACTERS_A_TOKEN = 4  # No tokenizer fits every server, and tiktoken's needs a download.
@@ -25,7 +26,6 @@ class Rag(Backend):
     num_chunks: Annotated[int, Field(gt=0, description="The default of --locomo-top-k")] = 1
     batch_size: Annotated[int, Field(gt=0, le=2048, description="Chunks in one request")] = 64
     embedding_model: EmbeddingModel = None
-    _indexes: dict[str, tuple[Vectors, list[Memory]]] = field(default_factory=dict, init=False)
 
     persistent = True
     concurrency = 64
@@ -34,6 +34,7 @@ class Rag(Backend):
 
     def start(self) -> dict[str, str]:
         self.top_k = self.num_chunks
+        self._indexes = OpenStores(self._load)
         self._model = choose_embedding_model(self.embedding_model)
         self._embed(["probe"])
         return {"embedding_model": self._model}
@@ -46,20 +47,17 @@ class Rag(Backend):
         save_memories(self._path(namespace, "json"), chunks)
 
     def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
-        if namespace not in self._indexes:
-            saved = (
-                np.load(self._path(namespace, "npy")),
-                load_memories(self._path(namespace, "json")),
-            )
-            self._indexes[namespace] = saved
-        vectors, chunks = self._indexes[namespace]
-        nearest = np.argsort(-(vectors @ self._embed([query])[0]), kind="stable")
+        with self._indexes.use(namespace) as (vectors, chunks):
+            nearest = np.argsort(-(vectors @ self._embed([query])[0]), kind="stable")
         return [chunks[place] for place in nearest[:limit]]
 
     def forget(self, namespace: str) -> None:
-        self._indexes.pop(namespace, None)
+        self._indexes.close(namespace)
         for suffix in ("npy", "json"):
             self._path(namespace, suffix).unlink(missing_ok=True)
+
+    def _load(self, namespace: str) -> tuple[Vectors, list[Memory]]:
+        return np.load(self._path(namespace, "npy")), load_memories(self._path(namespace, "json"))
 
     def _path(self, namespace: str, suffix: str) -> Path:
         return self.workspace.directory / f"{namespace}.{suffix}"

@@ -3,10 +3,12 @@
 from datetime import datetime
 from types import SimpleNamespace
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from locomo_backends import _support as support
+from locomo_backends._stores import OpenStores
 from pytest_locomo import Conversation, Session, Turn
 
 NOON = datetime(2024, 5, 8, 12)
@@ -60,3 +62,25 @@ def test_blank_turns_are_left_out_and_long_ones_split_between_words():
         Turn("3", "Ines", "first second "),
         Turn("3", "Ines", "third", "a dog"),
     ]
+
+
+def test_only_the_latest_unused_stores_stay_open():
+    closed = []
+    stores = OpenStores(str, closed.append)
+    with stores.use("in use"):
+        for number in range(500):
+            stores.load("often")
+            stores.load(str(number))
+        assert closed == list(map(str, range(481)))
+    stores.close_all()
+    assert len(closed) == len(set(closed)) == 502
+
+
+def test_a_store_that_failed_to_open_is_tried_again():
+    files = {}
+    stores = OpenStores(files.__getitem__)
+    with pytest.raises(KeyError):
+        stores.load("late")
+    files["late"] = "here"
+    with stores.use("late") as store:
+        assert store == "here"
