@@ -1,8 +1,11 @@
 """Asking a model to extract memories, without taking garbled output for an empty result."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
+
+from pytest_locomo import Workspace
 
 T = TypeVar("T")
 _ASKS = 3
@@ -12,11 +15,37 @@ class Garbled(Exception):
     pass
 
 
-def insist(ask: Callable[[bool], T]) -> T:
+class Failures:
+    """Libraries log many failures and carry on, which would leave a quiet gap in memory."""
+
+    def __init__(self) -> None:
+        self._noted: list[Exception] = []
+
+    @contextmanager
+    def noted(self) -> Iterator[None]:
+        """Goes around what the library calls."""
+        try:
+            yield
+        except Exception as error:
+            self._noted.append(error)
+            raise
+
+    @contextmanager
+    def raised(self) -> Iterator[None]:
+        """Goes around a call to the library."""
+        try:
+            yield
+        finally:
+            noted, self._noted = self._noted, []
+            if noted:
+                raise noted[0]
+
+
+def insist(ask: Callable[[bool], T], cached: bool = True) -> T:
     """``ask`` is told whether it may use the cache, where a garbled reply may lie."""
     for attempt in range(_ASKS - 1):
         try:
-            return ask(attempt == 0)
+            return ask(cached and attempt == 0)
         except Garbled:
             continue
     return ask(False)
@@ -34,3 +63,15 @@ def json_object(text: object) -> dict[str, Any]:
 def require_some(stored: int, system: str) -> None:
     if not stored:
         raise RuntimeError(f"{system} kept nothing of the whole conversation; check its model")
+
+
+def check_kept(workspace: Workspace, system: str, stores: Sequence[Sequence[bool]]) -> None:
+    """``stores`` says, for each store of a conversation, which of its sessions left a memory."""
+    require_some(sum(map(sum, stores)), system)
+    # A model may rightly find nothing in a session, so this is no error.
+    if any(2 * sum(sessions) < len(sessions) for sessions in stores):
+        workspace.warn(
+            f"{system} kept nothing of most sessions, for at least one speaker or conversation. "
+            "Unless they hold nothing worth keeping, its model is failing: try another with "
+            "--locomo-option model=NAME."
+        )

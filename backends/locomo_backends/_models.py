@@ -10,7 +10,7 @@ from pydantic import Field
 
 from pytest_locomo import Memory, Workspace
 
-from ._support import parse_time
+from ._support import parse_time, split_text
 
 ExtractingModel = Annotated[
     str | None, Field(description="Extracts the memories. Default: the answering model")
@@ -19,16 +19,23 @@ EmbeddingModel = Annotated[
     str | None, Field(description="Default: $EMBEDDING_MODEL, else text-embedding-3-small")
 ]
 _FORMAT = 1
+_EMBEDDED_BYTES = 8000  # OpenAI embeds 8,192 tokens at most, and a token is a byte at least.
 
 
 def choose_embedding_model(option: str | None) -> str:
     return option or os.environ.get("EMBEDDING_MODEL") or "text-embedding-3-small"
 
 
+def embeddable(text: str) -> str:
+    """As much of its beginning as an embedder takes."""
+    return next(split_text(text, _EMBEDDED_BYTES), text)
+
+
 def embed(workspace: Workspace, model: str, texts: Sequence[str]) -> list[list[float]]:
+    """The run's client has checked that there is one for each text."""
+    if not texts:
+        return []
     data = workspace.openai().embeddings.create(model=model, input=list(texts)).data
-    if len(data) != len(texts):
-        raise RuntimeError(f"{model} gave {len(data)} embeddings for {len(texts)} texts")
     return [item.embedding for item in sorted(data, key=lambda item: item.index or 0)]
 
 
