@@ -21,6 +21,7 @@ class ChatGPT(Backend):
 
     top_k = 1
     selective = False
+    ingest_options = ("folder",)
 
     def start(self) -> dict[str, str]:
         if not (files := self._files()):

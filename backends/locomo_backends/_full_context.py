@@ -8,6 +8,7 @@ class FullContext(Backend):
 
     top_k = 1
     selective = False
+    ingest_options = ()
 
     def __init__(self) -> None:
         self._transcripts: dict[str, list[Memory]] = {}
