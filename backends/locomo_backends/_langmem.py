@@ -1,24 +1,40 @@
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from threading import Lock
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from pytest_locomo import Backend, Conversation, Memory
+from pytest_locomo import Backend, Conversation, Memory, Session, Turn
 
-from ._extraction import Garbled, insist, require_some
+from ._extraction import Garbled, check_kept, insist
 from ._models import (
     EmbeddingModel,
     ExtractingModel,
     choose_embedding_model,
     embed,
+    embeddable,
     load_memories,
     save_memories,
 )
-from ._support import SIDES, batches, dated, each_side, interleave, role, sdk, share, versions
+from ._stores import OpenStores
+from ._support import (
+    SIDES,
+    batches,
+    choose_sides,
+    dated,
+    each_side,
+    forget_sides,
+    interleave,
+    is_chat,
+    role,
+    sdk,
+    share,
+    short_turns,
+    stored_sides,
+    versions,
+)
 
 _SHELF = ("memories",)
 _EMBEDDED_AT_ONCE = 64
@@ -31,9 +47,6 @@ class LangMem(Backend):
     model: ExtractingModel = None
     embedding_model: EmbeddingModel = None
     batch_size: Annotated[int, Field(gt=0, description="A speaker's messages in one call")] = 1
-    _stores: dict[tuple[str, str], tuple[Any, list[Memory]]] = field(
-        default_factory=dict, init=False
-    )
 
     persistent = True
     concurrency = 16
@@ -43,7 +56,7 @@ class LangMem(Backend):
     def start(self) -> dict[str, str]:
         for module in ("langmem", "langchain_openai"):
             sdk(module, "langmem")
-        self._lock = Lock()
+        self._stores = OpenStores(self._load)
         self._model = self.model or self.workspace.model
         self._embedding_model = choose_embedding_model(self.embedding_model)
         self._dimensions = len(self._embed(["probe"])[0])
@@ -51,42 +64,55 @@ class LangMem(Backend):
         return versions("langmem", "langgraph") | models
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
-        require_some(sum(each_side(partial(self._ingest_side, namespace, conversation))), "LangMem")
-        for side in SIDES:
-            self._store(namespace, side)  # Now, so that no search's latency includes it.
+        def ingest_side(side: str) -> list[bool]:
+            # LangMem puts a random id in every prompt, so the cache never serves an old reply.
+            memories = self._extract(conversation, side)
+            save_memories(self._path(f"{namespace}-{side}"), memories)
+            self._stores.load(f"{namespace}-{side}")
+            cited = {source for memory in memories for source in memory.sources}
+            heard = (_heard(conversation, session, side) for session in conversation.sessions)
+            return [any(turn.id in cited for turn in turns) for turns in heard if turns]
+
+        sides = choose_sides(self.workspace, namespace, conversation)
+        check_kept(self.workspace, "LangMem", each_side(ingest_side, sides))
 
     def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
+        sides = stored_sides(self.workspace, namespace)
+
         def search_side(side: str) -> list[Memory]:
-            store, memories = self._store(namespace, side)
-            found = store.search(_SHELF, query=query, limit=share(limit))
+            with self._stores.use(f"{namespace}-{side}") as (store, memories):
+                found = store.search(_SHELF, query=query, limit=share(limit, sides))
             return [memories[int(item.key)] for item in found]
 
-        return interleave(each_side(search_side), limit)
+        return interleave(each_side(search_side, sides), limit)
 
     def forget(self, namespace: str) -> None:
         for side in SIDES:
-            self._stores.pop((namespace, side), None)
-            self._path(namespace, side).unlink(missing_ok=True)
+            self._stores.close(f"{namespace}-{side}")
+            self._path(f"{namespace}-{side}").unlink(missing_ok=True)
+        forget_sides(self.workspace, namespace)
 
-    def _ingest_side(self, namespace: str, conversation: Conversation, side: str) -> int:
-        store = self._new_store()
+    def _extract(self, conversation: Conversation, side: str) -> list[Memory]:
+        store, chat = self._new_store(), is_chat(conversation)
         managers = {cached: self._manager(store, cached) for cached in (True, False)}
         memories: dict[str, Memory] = {}
         for session in conversation.sessions:
-            own = [turn for turn in session.turns if role(conversation, turn, side) == "user"]
-            for turns in batches(own, self.batch_size):
-                messages = [{"role": "user", "content": dated(session, turn)} for turn in turns]
+            heard = _heard(conversation, session, side)
+            # In a chat, each of the user's messages goes with the assistant's reply.
+            for turns in batches(heard, self.batch_size * (2 if chat else 1)):
+                messages = [
+                    {"role": role(conversation, turn, side), "content": dated(session, turn)}
+                    for turn in turns
+                ]
                 for put in insist(partial(_invoke, managers, messages)):
                     key, value = put["key"], put["value"]
                     # The manager writes in threads whose errors it never looks at.
                     if getattr(store.get(_SHELF, key), "value", None) != value:
                         raise RuntimeError("LangMem failed to store a memory")
                     earlier = memories[key].sources if key in memories else ()
-                    sources = [*earlier, *(turn.id for turn in turns)]
+                    sources = list(dict.fromkeys([*earlier, *(turn.id for turn in turns)]))
                     memories[key] = Memory(value["content"]["content"], session.time, sources)
-        kept = [memory for key, memory in memories.items() if store.get(_SHELF, key)]
-        save_memories(self._path(namespace, side), kept)
-        return len(kept)
+        return [memory for key, memory in memories.items() if store.get(_SHELF, key)]
 
     def _manager(self, store: Any, cached: bool) -> Any:
         from langchain_openai import ChatOpenAI
@@ -105,21 +131,18 @@ class LangMem(Backend):
         )
         return create_memory_store_manager(model, namespace=_SHELF, store=store)
 
-    def _store(self, namespace: str, side: str) -> tuple[Any, list[Memory]]:
+    def _load(self, name: str) -> tuple[Any, list[Memory]]:
         """LangGraph's SQLite store needs extensions that many Pythons lack, so this is rebuilt."""
         from langgraph.store.base import PutOp
 
-        with self._lock:
-            if (namespace, side) not in self._stores:
-                store, memories = self._new_store(), load_memories(self._path(namespace, side))
-                puts = [
-                    PutOp(_SHELF, str(place), {"content": {"content": memory.text}})
-                    for place, memory in enumerate(memories)
-                ]
-                for batch in _distinct_batches(puts):
-                    store.batch(batch)
-                self._stores[namespace, side] = store, memories
-            return self._stores[namespace, side]
+        store, memories = self._new_store(), load_memories(self._path(name))
+        puts = [
+            PutOp(_SHELF, str(place), {"content": {"content": memory.text}})
+            for place, memory in enumerate(memories)
+        ]
+        for batch in _distinct_batches(puts):
+            store.batch(batch)
+        return store, memories
 
     def _new_store(self) -> Any:
         from langgraph.store.memory import InMemoryStore
@@ -130,10 +153,15 @@ class LangMem(Backend):
         )
 
     def _embed(self, texts: Sequence[str]) -> list[list[float]]:
-        return embed(self.workspace, self._embedding_model, texts)
+        return embed(self.workspace, self._embedding_model, list(map(embeddable, texts)))
 
-    def _path(self, namespace: str, side: str) -> Path:
-        return self.workspace.directory / f"{namespace}-{side}.json"
+    def _path(self, name: str) -> Path:
+        return self.workspace.directory / f"{name}.json"
+
+
+def _heard(conversation: Conversation, session: Session, side: str) -> list[Turn]:
+    """All of a chat. Between people, a store hears only its own speaker."""
+    return [t for t in short_turns(session) if t.role or role(conversation, t, side) == "user"]
 
 
 def _distinct_batches(puts: Sequence[Any]) -> list[Sequence[Any]]:
