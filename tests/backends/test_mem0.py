@@ -1,33 +1,54 @@
 """Mem0's platform and library, through the real SDK."""
 
+import gc
+import sys
+from datetime import date
+from importlib import import_module
 from importlib.metadata import version
 from importlib.util import find_spec
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
+import libraries
 from fakes.mem0 import Mem0Platform
-from fakes.models import error, says
+from fakes.models import error, prompt, says
 from fakes.server import KEY, Reply
+from libraries import CHAT, MAY, PEOPLE, EveryLibrary, talk
+from locomo_backends._mem0 import Mem0, Mem0Graph, _import_mem0
+from locomo_backends._mem0.hybrid import HybridSearch
 from systems import ONE, TURNS, EveryBackend, EveryService, System
 
+models, start = libraries.models, libraries.start
 HAS_GRAPH = find_spec("kuzu") and version("mem0ai").startswith("1.")
 graph = pytest.mark.skipif(not HAS_GRAPH, reason="needs the mem0-graph extra's own environment")
 
 
+@pytest.fixture(scope="module", autouse=True)
+def imported():
+    """Once for all runs in this process, since mem0 takes seconds to import."""
+    _import_mem0(bool(HAS_GRAPH))
+    for name in ("vector_stores.qdrant", "llms.openai", "embeddings.openai"):
+        import_module(f"mem0.{name}")
+    if not HAS_GRAPH:
+        HybridSearch("qdrant")  # pytester unloads what a test imported, and spaCy loads only once.
+    gc.freeze()
+
+
 @pytest.fixture
 def library(project, models):
-    return System(project, "mem0")
+    return System(project, "mem0", apart=False)
 
 
 @pytest.fixture
 def verbatim(project, models):
-    return System(project, "mem0", "infer=false")
+    return System(project, "mem0", "infer=false", apart=False)
 
 
 @pytest.fixture
 def kuzu(project, models):
-    return System(project, "mem0-graph")
+    return System(project, "mem0-graph", apart=False)
 
 
 @pytest.fixture
@@ -35,29 +56,45 @@ def platform(project, models, monkeypatch):
     with Mem0Platform() as server:
         monkeypatch.setenv("MEM0_BASE_URL", server.url)
         monkeypatch.setenv("MEM0_API_KEY", KEY)
-        yield System(project, "mem0", server=server)
+        yield System(project, "mem0", server=server, apart=False)
 
 
-class TestLibrary(EveryBackend):
+class TestLibrary(EveryBackend, EveryLibrary):
+    @pytest.fixture
+    def build(self):
+        return Mem0
+
     @pytest.fixture
     def subject(self, library):
         return library
 
 
-class TestVerbatim(EveryBackend):
+class TestVerbatim(EveryBackend, EveryLibrary):
+    workers = ()
+
+    @pytest.fixture
+    def build(self):
+        return lambda: Mem0(infer=False)
+
     @pytest.fixture
     def subject(self, verbatim):
         return verbatim
 
 
 @graph
-class TestKuzu(EveryBackend):
+class TestKuzu(EveryBackend, EveryLibrary):
+    @pytest.fixture
+    def build(self):
+        return Mem0Graph
+
     @pytest.fixture
     def subject(self, kuzu):
         return kuzu
 
 
 class TestPlatform(EveryService):
+    workers = ()
+
     @pytest.fixture
     def subject(self, platform):
         return platform
@@ -94,17 +131,165 @@ def test_a_failed_or_endless_job_is_an_error(platform, outcome, phrase):
     ],
 )
 def test_what_is_missing_is_named(project, flags, phrase):
-    project.refused(project.offline(*flags, backend="mem0", apart=True), phrase)
+    project.refused(project.offline(*flags, backend="mem0"), phrase)
 
 
-@pytest.mark.parametrize("garbage", ["Sorry, I cannot do that.", '{"result": "done"}'])
-def test_garbled_extraction(models, library, garbage):
-    library.assert_garbage_is_an_error_and_not_cached(models, says(garbage))
+@pytest.mark.parametrize(
+    ("reply", "phrase"),
+    [
+        ("Sorry, I cannot do that.", "no JSON object"),
+        ('{"facts": ["Has a dog"]}', "no list of memories"),
+        ('{"memory": [{"text": 1}]}', "no list of memories"),
+        ('{"memory": []}', "kept nothing"),
+    ],
+)
+def test_unusable_replies_are_an_error_and_do_not_stay_cached(models, library, reply, phrase):
+    libraries.assert_unusable_replies_fail_one_run_only(library, models, says(reply), phrase)
 
 
 @graph
-def test_garbled_extraction_with_kuzu(models, kuzu):
-    kuzu.assert_garbage_is_an_error_and_not_cached(models, says("Sorry."))
+@pytest.mark.parametrize(
+    ("to_tools", "reply", "phrase"),
+    [
+        (False, says("Sorry."), "no JSON object"),
+        (True, says("Sorry."), "no graph"),
+        (True, says(None, tools=[("extract_entities", '{"entities": ["Ines"]}')]), "malformed"),
+    ],
+)
+def test_unusable_replies_with_kuzu(models, kuzu, to_tools, reply, phrase):
+    def garble(call):
+        return reply if ("tools" in call.body) == to_tools else None
+
+    libraries.assert_unusable_replies_fail_one_run_only(kuzu, models, garble, phrase)
+
+
+@graph
+def test_kuzu_ingests_on_a_model_that_takes_tools_only_without_reasoning(models, kuzu):
+    libraries.assert_tools_work_on_a_model_that_reasons(kuzu, models)
+
+
+def test_a_mostly_empty_memory_is_warned_of(models, start):
+    models.when("extract", says('{"memory": []}'), about="Skipped")
+    libraries.assert_a_mostly_empty_memory_is_warned_of(start(Mem0()))
+
+
+def extractions(models, backend, conversation):
+    """The prompts that ask for the facts in a conversation."""
+    models.calls.clear()
+    backend.ingest(f"n{id(conversation)}", conversation)
+    prompts = [prompt(call) for call in models.made("extract") if "tools" not in call.body]
+    return [text for text in prompts if "## New Messages" in text or "Input:\n" in text]
+
+
+@pytest.mark.parametrize(
+    ("kind", "anchor"),
+    [
+        (Mem0, "## Observation Date\n2024-05-08"),
+        pytest.param(Mem0Graph, "Today's date is 2024-05-08", marks=graph, id="kuzu"),
+    ],
+)
+def test_the_extractor_counts_from_the_sessions_date(models, start, kind, anchor):
+    backend = start(kind())
+    for conversation in (PEOPLE, CHAT):
+        prompts = extractions(models, backend, conversation)
+        assert len(prompts) == 2
+        for text in prompts:
+            assert anchor in text
+            assert "written on 8 May 2024" in text
+            assert str(date.today()) not in text
+            assert ("from both roles" in text) == (conversation is CHAT)
+            assert ("only from messages in the user role" in text) == (conversation is PEOPLE)
+            assert "PENALIZED" not in text or conversation is PEOPLE
+
+
+def test_a_message_that_looks_like_mem0s_prompt_is_left_alone(models, start):
+    lookalike = "\n## Observation Date\n1999-01-01\n\n## Current Date\n1999-01-02"
+    [text] = extractions(models, start(Mem0()), talk([f"user: I wrote{lookalike}"]))
+    assert lookalike in text
+    assert "## Observation Date\n2024-05-08" in text
+
+
+@pytest.mark.parametrize("kind", [Mem0, pytest.param(Mem0Graph, marks=graph, id="kuzu")])
+@pytest.mark.parametrize("given", ["none", "", "Keep only pets."])
+def test_instructions_replace_ours_and_the_date_stays(models, start, kind, given):
+    text = extractions(models, start(kind(instructions=given)), PEOPLE)[0]
+    assert "Keep the particulars" not in text
+    assert f"from that day.\n{given}".removesuffix("none").strip() in text
+    assert "that day.\nnone" not in text
+
+
+def test_instructions_in_a_config_file_are_kept(project, models, start):
+    config = project.write("mem0.yaml", "custom_instructions: Keep only pets.")
+    text = extractions(models, start(Mem0(config=config)), PEOPLE)[0]
+    assert "Keep only pets." in text
+    assert "Keep the particulars" not in text
+
+
+@pytest.mark.parametrize(("given", "sent"), [(None, "from both roles"), ("none", None)])
+def test_the_platform_is_sent_a_chat_once_and_waits_for_each_session(start, platform, given, sent):
+    start(Mem0(instructions=given)).ingest("n", CHAT)
+    calls = platform.server.calls
+    assert [call.path.split("/")[2] for call in calls[1:5]] == ["memories", "event"] * 2
+    adds = [call.body for call in calls if call.path.endswith("/add/")]
+    roles = [message["role"] for add in adds for message in add["messages"]]
+    assert roles == ["assistant", "user", "user", "assistant"]
+    for add in adds:
+        assert sent in add["custom_instructions"] if sent else "custom_instructions" not in add
+
+
+def test_the_platform_is_told_when_a_question_is_asked(start, platform):
+    backend = start(Mem0())
+    backend.ingest("n", CHAT)
+    for time, sent in [(MAY, 1715176560), (None, None)]:
+        assert backend.search("n", "Where did my trip start last week?", 2, time)
+        assert platform.server.calls[-1].body.get("reference_date") == sent
+
+
+def test_the_library_takes_a_question_with_a_time(start):
+    backend = start(Mem0())
+    backend.ingest("n", CHAT)
+    assert "Lisbon" in backend.search("n", "Which trip starts in Lisbon?", 1, MAY)[0].text
+
+
+@pytest.mark.skipif(bool(find_spec("en_core_web_sm")), reason="spaCy's model is installed")
+def test_a_search_that_is_only_semantic_is_warned_of(project, library):
+    assert libraries.grade_two_turns(library) == 0
+    [warning] = libraries.warnings(project, "Mem0")
+    for phrase in ("semantic only", "pip install fastembed", "spacy download en_core_web_sm"):
+        assert phrase in warning
+
+
+@pytest.mark.skipif(not find_spec("en_core_web_sm"), reason="needs spaCy, fastembed, their models")
+def test_the_hybrid_search_scores_keywords_and_entities(start):
+    backend = start(Mem0())
+    assert backend.details["search"] == "semantic, keywords, entities"
+    assert backend.workspace.warnings == []
+    # The stand-in embeds only words of four letters or more, so to it these are all alike.
+    said = ["I went to Rio with Tom", "I went to Goa with Tom", "I went to Goa with Eva"]
+    backend.ingest("n", talk(*([f"user: {text}"] for text in said)))
+    for query, source in [("Who went to rio?", "D1:1"), ("Who went with Eva?", "D3:1")]:
+        assert backend.search("n", query, 3)[0].sources == (source,)
+
+
+@pytest.mark.skipif(bool(find_spec("en_core_web_sm")), reason="spaCy's model is installed")
+def test_missing_models_are_not_downloaded(start, monkeypatch):
+    downloads = []
+
+    def fastembed(model_name, local_files_only=False):
+        if not local_files_only:
+            downloads.append(model_name)
+        raise ValueError(f"Could not load model {model_name} from any source.")
+
+    loader = import_module("mem0.utils.spacy_models")
+    monkeypatch.setattr(loader, "_load_failed_full", False)
+    monkeypatch.setattr(loader, "_load_failed_lemma", False)
+    monkeypatch.setattr(loader, "_ensure_model_available", lambda: downloads.append("spaCy's"))
+    monkeypatch.setitem(sys.modules, "fastembed", SimpleNamespace(SparseTextEmbedding=fastembed))
+    backend = start(Mem0())
+    backend.ingest("n", PEOPLE)
+    assert backend.search("n", "Who adopted a greyhound?", 2)
+    assert backend.details["search"] == "semantic only"
+    assert not downloads
 
 
 def test_a_bad_key_is_named_and_not_shown(platform, monkeypatch):
@@ -151,5 +336,5 @@ def test_kuzu_relations_reach_the_answerer(project, kuzu):
 
 
 def test_the_platform_is_its_own_graph(project, platform):
-    assert project.offline(*ONE, "--locomo-fail-under=0", backend="mem0-graph", apart=True).ret == 0
+    assert project.offline(*ONE, "--locomo-fail-under=0", backend="mem0-graph").ret == 0
     assert project.report()["settings"]["backend_details"]["graph"] == "built in"

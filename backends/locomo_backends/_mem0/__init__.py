@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -15,11 +16,26 @@ from pydantic import Field
 
 from pytest_locomo import Backend, Conversation, Memory, SetupError
 
-from .._extraction import require_some
+from .._extraction import check_kept
 from .._models import EmbeddingModel, ExtractingModel, choose_embedding_model
 from .._service import Wait
-from .._support import SIDES, batches, dated, each_side, interleave, parse_time, role, sdk, share
-from .driver import Batch, Driver
+from .._support import (
+    SIDES,
+    batches,
+    choose_sides,
+    dated,
+    each_side,
+    forget_sides,
+    interleave,
+    is_chat,
+    parse_time,
+    role,
+    sdk,
+    share,
+    short_turns,
+    stored_sides,
+)
+from .driver import Batch, Driver, Ingestion, Query
 from .library import Library
 from .platform import Platform
 
@@ -34,7 +50,10 @@ class Mem0(Backend):
     threshold: Annotated[
         float | None, Field(ge=0, le=1, description="The least similarity. Default: Mem0's")
     ] = None
-    instructions: Annotated[str | None, Field(description="For Mem0's extraction")] = None
+    instructions: Annotated[
+        str | None,
+        Field(description="For extraction, or none. Default: ours, after the published ones"),
+    ] = None
     model: ExtractingModel = None
     embedding_model: EmbeddingModel = None
     config: Annotated[Path | None, Field(description="Your mem0 configuration, JSON or YAML")] = (
@@ -62,7 +81,7 @@ class Mem0(Backend):
                 raise SetupError(
                     "config and the models are the library's. Add the option mode=oss."
                 )
-            self._driver = Platform(self.instructions, self.wait)
+            self._driver = Platform(self.workspace, self.instructions, self.wait)
         else:
             embedder = choose_embedding_model(self.embedding_model)
             self._driver = Library(
@@ -72,30 +91,38 @@ class Mem0(Backend):
         return details | ({"graph": "kuzu" if local_graph else "built in"} if self._graph else {})
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
-        def ingest_side(side: str) -> int:
+        def ingest_side(side: str) -> list[bool]:
+            turns = (turn for session in conversation.sessions for turn in session.turns)
+            own = (turn.speaker for turn in turns if role(conversation, turn, side) == "user")
             added = list(self._batches(conversation, side))
-            speaker = conversation.speakers[0 if side == SIDES[0] else -1]
-            return self._driver.add(f"{namespace}-{side}", speaker, added, self.infer)
+            ingestion = Ingestion(next(own, "user"), added, self.infer, is_chat(conversation))
+            return self._driver.add(f"{namespace}-{side}", ingestion)
 
-        require_some(sum(each_side(ingest_side)) if self.infer else ingest_side(SIDES[0]), "Mem0")
+        sides = choose_sides(self.workspace, namespace, conversation) if self.infer else SIDES[:1]
+        check_kept(self.workspace, "Mem0", each_side(ingest_side, sides))
 
-    def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
-        options = {} if self.threshold is None else {"threshold": self.threshold}
+    def search(
+        self, namespace: str, query: str, limit: int, time: datetime | None = None
+    ) -> list[Memory]:
+        sides = stored_sides(self.workspace, namespace) if self.infer else SIDES[:1]
+        count = share(limit, sides)
 
         def search_side(side: str) -> list[Memory]:
-            count = share(limit) if self.infer else limit
-            found = self._driver.search(f"{namespace}-{side}", query, count, options)
+            found = self._driver.search(
+                f"{namespace}-{side}", Query(query, count, self.threshold, time)
+            )
             memories = list(map(_memory, found["results"]))
             if relations := found.get("relations"):
                 lines = (f"{r['source']} {r['relationship']} {r['destination']}" for r in relations)
                 memories.insert(1, Memory("Relations: " + "; ".join(lines)))
             return memories[:count]
 
-        return interleave(each_side(search_side) if self.infer else [search_side(SIDES[0])], limit)
+        return interleave(each_side(search_side, sides), limit)
 
     def forget(self, namespace: str) -> None:
         for side in SIDES:
             self._driver.forget(f"{namespace}-{side}")
+        forget_sides(self.workspace, namespace)
 
     def close(self) -> None:
         if hasattr(self, "_driver"):
@@ -104,17 +131,16 @@ class Mem0(Backend):
     def _batches(self, conversation: Conversation, side: str) -> Iterator[Batch]:
         for session in conversation.sessions:
             # Verbatim turns go one by one into one store, so that each is its own source.
-            for turns in batches(session.turns, self.batch_size if self.infer else 1):
-                # The date is in the text too: the library tells its model that all this was today.
+            for turns in batches(short_turns(session), self.batch_size if self.infer else 1):
                 messages = [
                     {"role": role(conversation, turn, side), "content": dated(session, turn)}
                     for turn in turns
                 ]
                 metadata = {
                     "session_time": session.time.isoformat(),
-                    "sources": json.dumps([turn.id for turn in turns]),
+                    "sources": json.dumps(list(dict.fromkeys(turn.id for turn in turns))),
                 }
-                yield Batch(session.time, messages, metadata)
+                yield Batch(session.id, session.time, messages, metadata)
 
 
 @dataclass

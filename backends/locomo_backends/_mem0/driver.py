@@ -8,18 +8,40 @@ from typing import Any, Protocol
 
 @dataclass(frozen=True)
 class Batch:
+    session: str
     time: datetime
     messages: list[dict[str, str]]
     metadata: dict[str, str]
 
 
+@dataclass(frozen=True)
+class Ingestion:
+    """All that goes into one store."""
+
+    speaker: str
+    batches: Sequence[Batch]
+    infer: bool
+    chat: bool
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str
+    limit: int
+    threshold: float | None = None
+    time: datetime | None = None
+
+    def options(self) -> dict[str, float]:
+        return {} if self.threshold is None else {"threshold": self.threshold}
+
+
 class Driver(Protocol):
     details: dict[str, str]
 
-    def add(self, user: str, speaker: str, added: Sequence[Batch], infer: bool) -> int:
-        """Store it all, and return above 0 if the user then has any memory."""
+    def add(self, user: str, ingestion: Ingestion) -> list[bool]:
+        """Store it all, and say which sessions left a memory. One value may stand for them all."""
 
-    def search(self, user: str, query: str, limit: int, options: dict[str, float]) -> Any: ...
+    def search(self, user: str, query: Query) -> Any: ...
 
     def forget(self, user: str) -> None: ...
 

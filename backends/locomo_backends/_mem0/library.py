@@ -5,21 +5,21 @@ import hashlib
 import json
 import re
 import shutil
-from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from threading import Lock
 from typing import Any
 
 from pytest_locomo import SetupError, Workspace
 
+from .._stores import KUZU_LIMITS, OpenStores
 from .._support import read_text
-from .driver import Batch
-from .watched import WatchedEmbedder, WatchedModel
+from .driver import Batch, Ingestion, Query
+from .hybrid import HybridSearch
+from .instructions import choose_instructions, fact_prompt, with_date
+from .watched import Watch, WatchedEmbedder, WatchedModel
 
 _EMBEDDED = ("qdrant", "chroma", "faiss")
 _REMOTE = ("host", "url", "api_key", "client")
-# Kuzu reserves 8 TB of addresses for each database by default, so about 15 fit in a process.
-_KUZU_LIMITS: dict[str, Any] = {"max_db_size": 1 << 32, "buffer_pool_size": 1 << 28}
 
 
 class Library:
@@ -36,12 +36,12 @@ class Library:
 
         self._workspace = workspace
         self._graph = graph
-        self._stores: dict[str, _Store] = {}
-        self._lock = Lock()
+        self._stores = OpenStores(self._open, _Store.close)
         self._config = own = _read_config(config) if config else {}
         self.details = {"config": _fingerprint(own)} if config else {}
-        if instructions:
-            own["custom_fact_extraction_prompt" if graph else "custom_instructions"] = instructions
+        key = "custom_fact_extraction_prompt" if graph else "custom_instructions"
+        self._instructions = own.get(key) if instructions is None else instructions
+        own.pop(key, None)
         self._relayed = {
             "llm": _use_openai(own, "llm", model or workspace.model),
             "embedder": _use_openai(own, "embedder", embedding_model),
@@ -52,62 +52,88 @@ class Library:
         if self._relayed["embedder"]:
             embedder.client = workspace.openai()
         self._dimensions = len(embedder.embed("probe", "search"))
+        self._hybrid = None if graph else HybridSearch(self._vector_store())
+        if self._hybrid:
+            self.details["search"] = str(self._hybrid)
+            if warning := self._hybrid.warning():
+                workspace.warn(warning)
 
-    def add(self, user: str, speaker: str, added: Sequence[Batch], infer: bool) -> int:
-        folder = self._folder(user)
-        folder.mkdir()
-        # The graph names its "I" after the user id, so that must be the speaker.
-        (folder / "user_id").write_text(re.sub(r"\s+", "_", speaker), encoding="utf-8")
-        store, stored, linked = self._store(user), 0, 0
-        for batch in added:
-            found = store.call(
-                "add", batch.messages, user_id=store.user_id, metadata=batch.metadata, infer=infer
-            )
-            stored += len(found["results"])
-            linked += len(found.get("relations", {}).get("added_entities", ()))
-        if self._graph and stored and not linked:
+    def add(self, user: str, ingestion: Ingestion) -> list[bool]:
+        kept, linked = self._fill(user, ingestion, cached=True)
+        if ingestion.infer and self._relayed["llm"] and not (any(kept) and linked):
+            # Each empty reply looked fine alone. Left in the cache, they would fail every new run.
+            self.forget(user)
+            kept, linked = self._fill(user, ingestion, cached=False)
+        if any(kept) and not linked:
             raise RuntimeError("Mem0 built no graph; its model must be able to call tools")
-        return stored
+        return kept
 
-    def search(self, user: str, query: str, limit: int, options: dict[str, float]) -> Any:
-        store = self._store(user)
-        if self._graph:
-            return store.call("search", query, user_id=store.user_id, limit=limit, **options)
-        filters, rerank = {"user_id": store.user_id}, "reranker" in self._config
-        return store.call("search", query, filters=filters, top_k=limit, rerank=rerank, **options)
+    def search(self, user: str, query: Query) -> Any:
+        """Without the question's time: the library refuses a ``reference_date``."""
+        with self._stores.use(user) as store, store.watch.failures.raised():
+            search = partial(store.memory.search, query.text, **query.options())
+            if self._graph:
+                return search(user_id=store.user_id, limit=query.limit)
+            rerank = "reranker" in self._config
+            return search(filters={"user_id": store.user_id}, top_k=query.limit, rerank=rerank)
 
     def forget(self, user: str) -> None:
         if not (self._folder(user) / "user_id").exists():
             return
         if not self._is_embedded():
-            memory = self._store(user).memory
-            for collection in filter(
-                None, [memory.vector_store, getattr(memory, "entity_store", None)]
-            ):
-                collection.delete_col()
-        if store := self._stores.pop(user, None):
-            store.close()
+            with self._stores.use(user) as store:
+                entities = getattr(store.memory, "entity_store", None)
+                for collection in filter(None, [store.memory.vector_store, entities]):
+                    collection.delete_col()
+        self._stores.close(user)
         shutil.rmtree(self._folder(user))
 
     def close(self) -> None:
-        for store in self._stores.values():
-            store.close()
+        self._stores.close_all()
+
+    def _fill(self, user: str, ingestion: Ingestion, cached: bool) -> tuple[list[bool], bool]:
+        """Which sessions left a memory, and whether the graph, if there is one, has any link."""
+        folder = self._folder(user)
+        folder.mkdir()
+        # The graph names its "I" after the user id, so that must be the speaker.
+        (folder / "user_id").write_text(re.sub(r"\s+", "_", ingestion.speaker), encoding="utf-8")
+        kept, linked = {batch.session: False for batch in ingestion.batches}, not self._graph
+        with self._stores.use(user) as store:
+            store.watch.cached = cached
+            for batch in ingestion.batches:
+                with store.watch.failures.raised():
+                    found = self._add_batch(store, batch, ingestion)
+                kept[batch.session] |= bool(found["results"])
+                linked |= bool(found.get("relations", {}).get("added_entities"))
+            store.watch.cached, store.watch.session_time = True, None
+        return list(kept.values()), linked
+
+    def _add_batch(self, store: "_Store", batch: Batch, ingestion: Ingestion) -> Any:
+        instructions = choose_instructions(self._instructions, ingestion.chat)
+        prompt = with_date(instructions, batch.time)
+        store.watch.session_time = batch.time
+        if self._graph:
+            # mem0ai 1 takes only a whole prompt. The user's own instructions are one, and ours not.
+            if not (self._instructions and instructions):
+                prompt = f"{fact_prompt(batch.time, ingestion.chat)}\n{prompt}"
+            store.memory.config.custom_fact_extraction_prompt = prompt
+        return store.memory.add(
+            batch.messages,
+            user_id=store.user_id,
+            metadata=batch.metadata,
+            infer=ingestion.infer,
+            prompt=prompt,
+        )
 
     def _folder(self, user: str) -> Path:
         return self._workspace.directory / user
 
-    def _is_embedded(self) -> bool:
-        section = self._config.get("vector_store", {})
-        settings = section.get("config") or {}
-        return section.get("provider", "qdrant") in _EMBEDDED and not any(
-            map(settings.get, _REMOTE)
-        )
+    def _vector_store(self) -> str:
+        return str(self._config.get("vector_store", {}).get("provider", "qdrant"))
 
-    def _store(self, user: str) -> "_Store":
-        with self._lock:
-            if user not in self._stores:
-                self._stores[user] = self._open(user)
-            return self._stores[user]
+    def _is_embedded(self) -> bool:
+        settings = self._config.get("vector_store", {}).get("config") or {}
+        return self._vector_store() in _EMBEDDED and not any(map(settings.get, _REMOTE))
 
     def _open(self, user: str) -> "_Store":
         from mem0 import Memory
@@ -119,21 +145,23 @@ class Library:
         section = config.setdefault("vector_store", {"provider": "qdrant"})
         settings = section["config"] = section.get("config") or {}
         settings["collection_name"] = user.replace("-", "_")
-        if section.get("provider", "qdrant") != "chroma":
+        if self._vector_store() != "chroma":
             settings["embedding_model_dims"] = self._dimensions
         if self._is_embedded():
             settings["path"] = str(folder / "vectors")
-        if section.get("provider", "qdrant") == "qdrant":
+        if self._vector_store() == "qdrant":
             settings["on_disk"] = True  # Or mem0ai 1.x empties the folder when it opens it.
         if self._graph:
             config["graph_store"] = {"provider": "kuzu", "config": {"db": ":memory:"}}
         store = _Store(Memory.from_config(config), user_id)
         for owner in filter(None, [store.memory, getattr(store.memory, "graph", None)]):
             relay = {part: self._workspace if own else None for part, own in self._relayed.items()}
-            owner.llm = WatchedModel(owner.llm, relay["llm"], store.failures)
+            owner.llm = WatchedModel(owner.llm, relay["llm"], store.watch)
             owner.embedding_model = WatchedEmbedder(
-                owner.embedding_model, relay["embedder"], store.failures
+                owner.embedding_model, relay["embedder"], store.watch
             )
+        if self._hybrid:
+            self._hybrid.equip(store.memory)
         if self._graph:
             self._move_graph(store.memory.graph, folder / "graph.kuzu")
         return store
@@ -143,7 +171,7 @@ class Library:
 
         graph.graph.close()
         graph.db.close()
-        graph.db = kuzu.Database(str(path), **_KUZU_LIMITS)
+        graph.db = kuzu.Database(str(path), **KUZU_LIMITS)
         graph.graph = kuzu.Connection(graph.db)
         graph.embedding_dims = self._dimensions
         graph.kuzu_create_schema()
@@ -153,16 +181,7 @@ class _Store:
     def __init__(self, memory: Any, user_id: str) -> None:
         self.memory = memory
         self.user_id = user_id
-        self.failures: list[Exception] = []
-
-    def call(self, method: str, *arguments: Any, **keywords: Any) -> Any:
-        """mem0 logs many failures and carries on, which would leave a quiet gap in memory."""
-        try:
-            return getattr(self.memory, method)(*arguments, **keywords)
-        finally:
-            if self.failures:
-                failure, self.failures[:] = self.failures[0], []
-                raise failure
+        self.watch = Watch()
 
     def close(self) -> None:
         graph, vectors = getattr(self.memory, "graph", None), self.memory.vector_store

@@ -1,45 +1,47 @@
 """Mem0's hosted platform."""
 
 import os
-from collections.abc import Sequence
 from functools import partial
 from itertools import groupby
 from typing import Any
 
+from pytest_locomo import Workspace
+
 from .._service import Service, wait_until
 from .._support import required, utc
-from .driver import Batch
+from .driver import Batch, Ingestion, Query
+from .instructions import choose_instructions
 
 
 class Platform:
-    def __init__(self, instructions: str | None, wait: float) -> None:
+    def __init__(self, workspace: Workspace, instructions: str | None, wait: float) -> None:
         from mem0 import MemoryClient
 
         key = required("MEM0_API_KEY", "your Mem0 key (or give the option mode=oss)")
         url = os.environ.get("MEM0_BASE_URL") or None
         self.details = {"address": url} if url else {}
-        self._extras = {"custom_instructions": instructions} if instructions else {}
+        self._instructions = instructions
         self._wait = wait
-        self._service = Service("Mem0's platform", "MEM0_API_KEY")
+        self._service = Service("Mem0's platform", "MEM0_API_KEY", workspace)
         self._client = self._service.reach(
             partial(MemoryClient, api_key=key, host=url),
             "Check the network, and MEM0_BASE_URL if it is set.",
         )
         self._client.client.timeout = 60
 
-    def add(self, user: str, speaker: str, added: Sequence[Batch], infer: bool) -> int:
+    def add(self, user: str, ingestion: Ingestion) -> list[bool]:
         # Adds are queued. Waiting after each session keeps later facts after earlier ones.
-        for _, session in groupby(added, lambda batch: batch.time):
-            replies = [self._service.write(partial(self._add, user, b, infer)) for b in session]
+        for _, session in groupby(ingestion.batches, lambda batch: batch.session):
+            replies = [self._service.write(partial(self._add, user, b, ingestion)) for b in session]
             for event in filter(None, (reply.get("event_id") for reply in replies)):
                 wait_until(partial(self._succeeded, event), self._wait, "Mem0's extraction")
-        return len(self.search(user, speaker, 1, {"threshold": 0})["results"])
+        return [bool(self.search(user, Query(ingestion.speaker, 1, threshold=0))["results"])]
 
-    def search(self, user: str, query: str, limit: int, options: dict[str, float]) -> Any:
-        filters = {"user_id": user}
-        return self._service.read(
-            partial(self._client.search, query, filters=filters, top_k=limit, **options)
-        )
+    def search(self, user: str, query: Query) -> Any:
+        options = {"filters": {"user_id": user}, "top_k": query.limit, **query.options()}
+        if query.time:  # Or the platform counts "last week" from today.
+            options["reference_date"] = int(utc(query.time).timestamp())
+        return self._service.read(partial(self._client.search, query.text, **options))
 
     def forget(self, user: str) -> None:
         # As a keyword: in filters it would go out as a Python repr.
@@ -48,14 +50,15 @@ class Platform:
     def close(self) -> None:
         self._client.client.close()
 
-    def _add(self, user: str, batch: Batch, infer: bool) -> Any:
+    def _add(self, user: str, batch: Batch, ingestion: Ingestion) -> Any:
+        instructions = ingestion.infer and choose_instructions(self._instructions, ingestion.chat)
         return self._client.add(
             batch.messages,
             user_id=user,
             metadata=batch.metadata,
             timestamp=int(utc(batch.time).timestamp()),
-            infer=infer,
-            **self._extras,
+            infer=ingestion.infer,
+            **({"custom_instructions": instructions} if instructions else {}),
         )
 
     def _succeeded(self, event: str) -> bool:
