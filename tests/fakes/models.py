@@ -1,12 +1,20 @@
-"""An OpenAI-compatible server that answers, judges, embeds and extracts by rule."""
+"""An OpenAI-compatible server that answers, judges, embeds and extracts by rule.
+
+It refuses what OpenAI refuses, counts the prompts that it reads, and can have a rate limit.
+"""
 
 import ast
+import base64
 import json
 import re
+import sys
 import zlib
+from array import array
+from dataclasses import replace
 
 from pytest_locomo._inputs.locate import load_dataset
 
+from .provider_rules import check_chat, check_embedding, error, texts
 from .server import KEY, Reply, Server, route, words
 
 SAMPLE = load_dataset("sample", [])
@@ -45,7 +53,7 @@ def completion(content, finish="stop", tools=()):
         "object": "chat.completion",
         "model": "fake",
         "choices": [{"index": 0, "finish_reason": finish, "message": message}],
-        "usage": {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110},
+        "usage": {"prompt_tokens": None, "completion_tokens": 10},  # Models.respond counts it.
     }
 
 
@@ -53,16 +61,26 @@ def says(content, finish="stop", tools=()):
     return Reply(200, completion(content, finish, tools))
 
 
-def error(status, message, code=None, **headers):
-    named = {name.replace("_", "-"): value for name, value in headers.items()}
-    return Reply(status, {"error": {"message": message, "code": code}}, named)
-
-
 class Models(Server):
     def __init__(self):
         super().__init__()
         self.answer = GOLD.get
         self.verdict = lambda question, gold, answer: gold == answer
+        self.served = None
+        """The shutdown date of each chat model, or None. Unless set, any name is taken."""
+        self.own_fields = ()
+        """What it takes in a request, beyond OpenAI's fields."""
+        self.context = None
+        """The tokens to which it cuts a prompt without a word, as Ollama does."""
+        self.limits = {}
+        """A TokenBucket for each model that has a rate limit."""
+
+    def count(self, text):
+        return -(-len(text.encode(errors="replace")) // 4)
+
+    def read(self, call):
+        """The tokens of its prompt."""
+        return sum(map(self.count, texts(call.body)))
 
     def made(self, name):
         return [call for call in list(self.calls) if kind(call) == name]
@@ -82,9 +100,38 @@ class Models(Server):
         if (given := call.headers["Authorization"]) != f"Bearer {KEY}":
             raise error(401, f"Incorrect API key provided: {given}", "invalid_api_key")
 
+    def respond(self, call):
+        reply = super().respond(call)
+        match reply:
+            case Reply(body={"usage": {"prompt_tokens": None} as usage}):
+                read = min(self.read(call), self.context or sys.maxsize)
+                total = read + usage.get("completion_tokens", 0)
+                counted = usage | {"prompt_tokens": read, "total_tokens": total}
+                return replace(reply, body=reply.body | {"usage": counted})
+        return reply
+
+    def _dispatch(self, call):
+        self.authorise(call)
+        model = call.body.get("model")
+        if kind(call) == "embed":
+            call.body["input"] = texts(call.body)
+            check_embedding(list(map(self.count, call.body["input"])))
+        elif call.path.endswith("/chat/completions"):
+            if self.served is not None and model not in self.served:
+                raise error(404, f"The model `{model}` does not exist.", "model_not_found")
+            check_chat(call.body, self.read(call), self.own_fields)
+        with self.lock:
+            headers = self.limits[model].take(self.read(call)) if model in self.limits else {}
+        reply = super()._dispatch(call)
+        if reply.status == 200 and call.body.get("encoding_format") == "base64":
+            for item in reply.body["data"]:
+                item["embedding"] = base64.b64encode(array("f", item["embedding"])).decode()
+        return replace(reply, headers=headers)
+
     @route("GET", "/v1/models")
     def listing(self, call):
-        return {"object": "list", "data": []}
+        served = (self.served or dict.fromkeys(["gpt-4o-mini", "gpt-6-luna"])).items()
+        return {"object": "list", "data": [{"id": n, "shutdown_date": day} for n, day in served]}
 
     @route("POST", "/v1/embeddings")
     def embeddings(self, call):
@@ -94,7 +141,7 @@ class Models(Server):
             for word in words(text):
                 vector[zlib.crc32(word.encode()) % 256] += 1
             data.append({"object": "embedding", "index": index, "embedding": vector})
-        return {"object": "list", "data": data, "usage": {"prompt_tokens": 5, "total_tokens": 5}}
+        return {"object": "list", "data": data, "usage": {"prompt_tokens": None}}
 
     @route("POST", "/v1/chat/completions")
     def chat(self, call):

@@ -137,8 +137,9 @@ def test_reuse_of_searches_or_answers_needs_no_backend(project, models, phase, a
 def test_the_cache_makes_a_repeat_free(project, models):
     project.run(run="a")
     usage = project.report("a")["usage"]["answer"]
-    assert (usage["calls"], usage["input_tokens"], usage["output_tokens"]) == (64, 6400, 640)
-    assert usage["cost"] == pytest.approx((6400 * 0.15 + 640 * 0.6) / 1e6)
+    read = sum(map(models.read, models.made("answer")))
+    assert (usage["calls"], usage["input_tokens"], usage["output_tokens"]) == (64, read, 640)
+    assert usage["cost"] == pytest.approx((read * 0.15 + 640 * 0.6) / 1e6)
     models.calls.clear()
     project.run()
     assert [call.method for call in models.calls] == ["GET"]
@@ -157,7 +158,7 @@ def test_a_token_budget_stops_the_run_resumably(project, models, workers):
     result = project.run("--locomo-token-budget", "3000", "--locomo-no-cache", *workers)
     assert result.ret != 0
     assert "token budget of 3,000 is used up" in project.said(result)
-    assert 3000 <= 110 * len(models.calls) <= 3500
+    assert 3000 <= sum(models.read(call) + 10 for call in models.calls) <= 4000
     assert "token-budget" not in project.report()["finish_command"]
     project.run("--locomo-no-cache").assert_outcomes(passed=64)
     assert len(models.made("answer")) == len(models.made("judge")) == 64
