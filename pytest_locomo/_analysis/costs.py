@@ -11,7 +11,7 @@ from .._llm.protocol import Call
 from .._text import counted
 from .report import Usage
 
-_PHASES = ("check", "ingest", "search", "relevance", "answer", "judge")
+PHASES = ("check", "ingest", "search", "relevance", "answer", "judge")
 
 
 @dataclass
@@ -87,7 +87,7 @@ def usage_by_phase(calls: Iterable[Call]) -> dict[str, Usage]:
     meters: dict[str, Meter] = defaultdict(Meter)
     for call in calls:
         meters[call.phase].add(call)
-    phases = dict.fromkeys([*_PHASES, *meters])
+    phases = dict.fromkeys([*PHASES, *meters])
     return {phase: meters[phase].usage for phase in phases if phase in meters}
 
 

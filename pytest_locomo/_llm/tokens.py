@@ -30,9 +30,12 @@ def counted(reply: dict[str, Any]) -> tuple[int | None, int | None]:
 
 def in_prompt(body: dict[str, Any]) -> int:
     others = (str(body[name]) for name in ("input", "tools") if name in body)
-    # In bytes, since other scripts than Latin take more tokens a character.
-    size = sum(len(text.encode(errors="replace")) for text in (*_messages(body), *others))
-    return size // CHARACTERS_A_TOKEN + 1
+    return sum(map(in_text, (*_messages(body), *others))) + 1
+
+
+def in_text(text: str) -> int:
+    """By its bytes, since other scripts than Latin take more tokens a character."""
+    return len(text.encode(errors="replace")) // CHARACTERS_A_TOKEN
 
 
 def most_written(body: dict[str, Any]) -> int:

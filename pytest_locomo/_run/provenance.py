@@ -14,7 +14,7 @@ from .store import BACKEND_FOLDER, Store
 
 _ANSWERING = [name for name, mark in SHAPING.items() if mark.phase == "answer"]
 _BY_AGENT = Provenance.model_validate(dict.fromkeys(_ANSWERING) | {"answerer": "agent"})
-_TAKEN_OVER = {
+TAKEN_OVER = {
     "search": ("ingest",),
     "answer": ("search", "relevance", "diagnose"),
     "judge": ("search", "relevance", "diagnose", "answer"),
@@ -163,7 +163,7 @@ class ProvenanceKeeper:
 
 def seed(store: Store, source: Store, start: Start, label: str) -> None:
     """Fill a new run's store. The source is only read."""
-    phases = _TAKEN_OVER[start]
+    phases = TAKEN_OVER[start]
     files = source.folder / BACKEND_FOLDER
     if "ingest" in phases and files.is_dir():
         try:
