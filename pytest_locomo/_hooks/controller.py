@@ -50,7 +50,7 @@ class Controller:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         config, plan, plugins = self._config, self._plan, self._config.pluginmanager
-        self._session, worker_config = session, _worker_config(plan)
+        self._session, worker_config = session, configure_workers(plan)
         if plan.invocation.only_lists:
             plugins.register(Collection(config, worker_config, lambda _: None), "locomo-collection")
             return
@@ -191,7 +191,7 @@ class Controller:
             return None  # pytest warns about its unwritable cache itself.
 
 
-def _worker_config(plan: Plan) -> WorkerConfig:
+def configure_workers(plan: Plan) -> WorkerConfig:
     dataset, settings = plan.dataset, plan.settings
     questions = dataset.questions
     if plan.expected is not None:

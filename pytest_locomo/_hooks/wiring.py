@@ -71,12 +71,17 @@ def _lead_run(config: pytest.Config, values: Mapping[str, Any]) -> None:
         folders=search_folders(config),
         overridden=_overridden(config),
         own_tests=any(Path(path.partition("::")[0]).exists() for path in paths),
-        only_lists=any(config.getoption(name, False) for name in _LISTINGS),
+        only_lists=settings.estimate or any(config.getoption(name, False) for name in _LISTINGS),
     )
     if invocation.overridden and settings.option:
         raise SetupError("conftest.py builds the backend itself, so set its options there.")
     plan = Plan(settings, invocation)
-    config.pluginmanager.register(Controller(config, plan), "locomo-controller")
+    if settings.estimate:
+        from .estimate import Estimator
+
+        config.pluginmanager.register(Estimator(config, plan), "locomo-estimator")
+    else:
+        config.pluginmanager.register(Controller(config, plan), "locomo-controller")
 
 
 def _overridden(config: pytest.Config) -> bool:

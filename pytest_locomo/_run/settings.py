@@ -137,5 +137,6 @@ class Settings(BaseModel):
                 self.ingest_only and self.start in ("answer", "judge"),
                 f"--locomo-from={self.start} ingests nothing. Drop --locomo-ingest-only.",
             ),
+            (self.estimate and self.conformance, "--locomo-conformance has no estimate. Drop one."),
             (self.conformance and not self.backend, "--locomo-conformance needs --locomo-backend."),
         ]

@@ -1,0 +1,34 @@
+"""What --locomo-estimate prints."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from .._text import counted
+from .outline import Block
+
+if TYPE_CHECKING:
+    from .._run.estimate import Estimate, Phase
+
+
+def blocks(estimate: "Estimate") -> list[Block]:
+    questions = counted(estimate.questions, "question")
+    about = f"{questions} about {counted(estimate.conversations, 'conversation')}."
+    if not estimate.phases:
+        return [Block(lines=[f"{about} The run would call no model.", *estimate.notes])]
+    return [
+        Block(lines=[f"{about} Nothing was run, and no model was called."]),
+        table("phase", estimate.phases | {"total": estimate.total}),
+        Block(lines=estimate.notes),
+    ]
+
+
+def table(heading: str, rows: Mapping[str, "Phase"]) -> Block:
+    def cell(figure: float | None, form: str = ",") -> str:
+        return "unknown" if figure is None else format(figure, form)
+
+    body = [
+        [name, *map(cell, (row.calls, row.input_tokens, row.output_tokens)), cell(row.cost, ",.4f")]
+        for name, row in rows.items()
+    ]
+    header = [heading, "calls", "tokens in", "tokens out", "USD"]
+    return Block("Estimated tokens and cost", table=[header, *body])
