@@ -68,6 +68,7 @@ def test_a_baseline_whose_judge_is_gone_is_refused_with_commands_that_work(proje
 
 
 def test_params_are_sent_recorded_and_part_of_the_score(project, models):
+    models.own_fields = ("enable_thinking", "effort")
     flags = ("--locomo-param=enable_thinking=false", "--locomo-judge-param", "effort=very low")
     project.run(*FEW, *flags)
     assert {

@@ -157,6 +157,7 @@ def test_a_backends_warning_lasts_through_resume_and_reuse(project):
 
 
 def test_a_report_has_its_date_command_commit_and_prompts(project, models):
+    models.own_fields = ("auth", "extra")
     git = ["git", "-c", "user.name=A", "-c", "user.email=a@example.test"]
     for arguments in (["init", "-q"], ["commit", "-q", "--allow-empty", "-m", "First"]):
         subprocess.run([*git, *arguments], check=True)
