@@ -42,6 +42,11 @@ def common_caveats(ranking: Ranking) -> list[str]:
         found.append(f"the judge's prompts differ: {values}")
     if len({s.dataset_fingerprint for _, s in settings}) > 1:
         found.append(f"the datasets differ: {_unequal(datasets)}")
+    if (
+        ranking.metrics[0] == "coverage"
+        and len({s.backend for _, s in settings if not s.control}) > 1
+    ):
+        found.append("coverage suits one system before and after a change, and not different ones")
     first, *others = (system.averaged for system in systems)
     if any(not len(shared(first, r)) == first.selected == r.selected for r in others):
         found.append("their questions differ, and each two are tested on those that they share")
@@ -68,7 +73,7 @@ def differences(systems: Sequence[System]) -> list[str]:
     lines = [
         f"{name}: {values}"
         for name, read in readers.items()
-        if (values := _unequal((s.name, read(s.runs[0].settings)) for s in systems))
+        if (values := _untold([(s.name, read(s.runs[0].settings)) for s in systems]))
     ]
     by_backend = defaultdict(list)
     for system in systems:
@@ -76,7 +81,7 @@ def differences(systems: Sequence[System]) -> list[str]:
         by_backend[settings.backend].append((system.name, settings.backend_options or {}))
     for members in by_backend.values():
         for key in dict.fromkeys(key for _, options in members for key in options):
-            if values := _unequal((name, spell(options.get(key))) for name, options in members):
+            if values := _untold([(name, spell(options.get(key))) for name, options in members]):
                 lines.append(f"{key}: {values}")
     return lines
 
@@ -88,7 +93,8 @@ def incompleteness(report: Report) -> str:
 
 def top_k(settings: Provenance) -> int | None:
     """None where no limit applied."""
-    return None if settings.selective is False or settings.answerer == "agent" else settings.top_k
+    is_unlimited = settings.selective is False or settings.answerer == "agent" or settings.control
+    return None if is_unlimited else settings.top_k
 
 
 def answerer(settings: Provenance) -> str:
@@ -122,7 +128,8 @@ def _run_caveats(report: Report) -> Iterator[str]:
     if report.settings.judge == "file":
         yield "verdicts from the file's own judge"
     searches = [entry.memories for entry in report.questions if entry.memories is not None]
-    if (empty := searches.count([])) > _MANY_EMPTY * len(searches):
+    empty = searches.count([])
+    if empty > _MANY_EMPTY * len(searches) and not report.settings.control:
         yield f"{empty:,} of {len(searches):,} searches came back empty"
     for note in report.notes:
         if note.startswith("Warning") and not (report.mismatches and "edited" in note):
@@ -140,6 +147,13 @@ def _unequal(values: Iterable[tuple[str, object]]) -> str | None:
             names[str(value)].append(name)
     parts = [f"{value} ({', '.join(holders)})" for value, holders in names.items()]
     return " against ".join(parts) if len(parts) > 1 else None
+
+
+def _untold(values: Sequence[tuple[str, object]]) -> str | None:
+    """Unless the systems' names say it already, as those of a sweep do."""
+    known = [(name, value) for name, value in values if value is not None]
+    is_told = all(str(value) in re.split("[ =]", name) for name, value in known)
+    return None if is_told else _unequal(known)
 
 
 def _named(some: Sequence[System], everyone: Sequence[System]) -> str:

@@ -159,7 +159,8 @@ def _claim(ranking: Ranking, beats: str) -> str:
         rest = _listed(relations["ties with"])
         return f"A tie on {metric}: {leader.name} has no sure lead over {rest}"
     parts = [f"{relation} {_listed(names)}" for relation, names in relations.items() if names]
-    return f"On {metric}, {leader.name} {', and '.join(parts)}"
+    *most, last = parts
+    return f"On {metric}, {leader.name} {', '.join([*most, f'and {last}']) if most else last}"
 
 
 def _listed(names: Sequence[str]) -> str:

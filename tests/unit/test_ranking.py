@@ -145,6 +145,26 @@ def test_recall_that_is_bought_with_text_is_named():
     assert "all returns 10 times the text of lean" in verdict(ranked)
 
 
+def test_coverage_crowns_no_vendor():
+    def made(backend, coverage):
+        def cover(_, entry):
+            entry.coverage = coverage
+
+        return report(f"{backend}{coverage}", (), change=cover, settings={"backend": backend})
+
+    assert "is better" in verdict(ranking(made("a", 0.9), made("a", 0.1), metrics=["coverage"]))
+    assert "suits one" in verdict(ranking(made("a", 0.9), made("b", 0.1), metrics=["coverage"]))
+
+
+def test_only_differences_that_the_names_do_not_tell_are_listed():
+    def printed(*names):
+        made = (report(n, (), settings={"top_k": k}) for n, k in zip(names, (1, 10), strict=True))
+        return "\n".join(lines(ranking(*made)))
+
+    assert "top k: 1 (k=10) against 10 (b)" in printed("k=10", "b")
+    assert "They differ" not in printed("mine k=1", "mine k=10")
+
+
 def test_cost_is_uncached_and_unknown_is_never_zero():
     old = Usage(calls=1, cached_calls=5, input_tokens=9, output_tokens=1, cost=0.1)
     ranked = ranking(
