@@ -28,9 +28,7 @@ def to_terminal(ranking: Ranking) -> list[Block]:
     blocks = [
         Block(heading, table=part)
         for heading, shown in tables.items()
-        for part in _split(
-            _short_names(comparison.table(heading, ranking, shown).table), terminal.WIDTH
-        )
+        for part in _fitted(comparison.table(heading, ranking, shown).table, heading)
     ]
     differences = [f"They differ in {line}." for line in caveats.differences(ranking.systems)]
     tests = comparison.evidence(ranking)[: None if len(ranking.systems) == 2 else 1]
@@ -80,6 +78,7 @@ def _footnotes(ranking: Ranking) -> list[str]:
 def _essentials(ranking: Ranking) -> list[Column]:
     """The lead metric in full, and the means of the others that it was ranked on."""
     lead, *others = columns.ranked_metrics(ranking)
+    others = [metric for metric in others if metric != "task_averaged" or lead == "judge"]
     rest = _without_spread([columns.overall(ranking, metric) for metric in others])
     return [
         *columns.places(ranking),
@@ -121,6 +120,16 @@ def _together(ranking: Ranking, metrics: Sequence[str]) -> list[Column]:
             if category is None or ranking.systems[0].averaged.counts(category)
         ]
     )
+
+
+def _fitted(rows: _Rows, heading: str) -> list[_Rows]:
+    """With many categories and few systems, it is the categories that go down the side."""
+    header, *body = rows = _short_names(rows)
+    parts = list(_split(rows, terminal.WIDTH))
+    if parts[1:] and heading.endswith("by category"):
+        turned = list(zip(["category", *header[1:]], *body, strict=True))
+        return min(parts, list(_split(turned, terminal.WIDTH)), key=len)
+    return parts
 
 
 def _short_names(rows: _Rows) -> _Rows:

@@ -203,6 +203,15 @@ def test_names_are_not_cut_so_short_that_they_look_alike():
     assert not any(line.startswith("1. ") for line in printed)
 
 
+def test_many_categories_go_down_the_side_of_a_terminal():
+    def spread_out(number, entry):
+        entry.category = f"a_long_name_of_a_category_{number % 10}"
+
+    printed = lines(ranking(*(report(name, range(50), change=spread_out) for name in "ab")))
+    assert printed.count("Judge by category") == 1
+    assert "a_long_name_of_a_category_9  0.5000  0.5000" in printed
+
+
 def test_a_top_k_that_limits_nothing_is_not_shown():
     everything = report("all", range(9), settings={"selective": False, "top_k": 1})
     assert [row["top_k"] for row in rows(ranking(everything, report("b", ())))] == ["", "10"]
