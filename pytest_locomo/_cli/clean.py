@@ -6,34 +6,55 @@ from dataclasses import replace
 from pathlib import Path
 
 from .. import _registry
-from .._errors import SetupError
+from .._errors import SetupError, StepFailed
 from .._provenance import differences
 from .._run.settings import Settings
 from .._run.standalone import Standalone, bounded
 from .._run.store import BACKEND_FOLDER, FILE_NAME, Store
 from .._run.stored import Ingestion
-from .._text import counted, guard_secrets, printable
+from .._sweep.record import SweepRecord
+from .._text import brief, counted, guard_secrets, printable
 from .sources import run_folder
 
 
 def run(arguments: Namespace) -> int:
-    with Store(run_folder(arguments.run, arguments).resolve()) as store:
-        name = store.folder.name
+    folder = run_folder(arguments.run, arguments).resolve()
+    if not (sweep := SweepRecord.read(folder)):
+        return _clean(folder, arguments)
+    cells = [folder.parent / cell.run for cell in sweep.cells]
+    status = 0
+    for cell in (cell for cell in cells if (cell / FILE_NAME).is_file()):
+        try:
+            status |= _clean(cell, arguments, sweep=cells)
+        except (SetupError, StepFailed) as error:
+            status = 1
+            print(f"FAILED: {printable(cell.name)}: {brief(str(error))}")
+    return status
+
+
+def _clean(folder: Path, arguments: Namespace, sweep: Sequence[Path] = ()) -> int:
+    """``sweep`` holds the runs that are cleaned along with this one."""
+    with Store(folder) as store:
+        name, options = folder.name, _registry.parse_options(arguments.option)
+        if sweep:
+            taken = store.facts.provenance.backend_options or {}
+            options = {key: value for key, value in options.items() if key in taken}
         own = [ingestion for ingestion in store.ingestions() if ingestion.owner == store.facts.id]
-        reusers = _reusers(store.folder, {ingestion.namespace for ingestion in own})
-        for folder in reusers:
+        reusers = _reusers(folder, {ingestion.namespace for ingestion in own})
+        losers = [other for other in reusers if other not in sweep]
+        for other in losers:
             print(
-                f"Warning: the run {printable(folder.name)} reuses these memories. "
+                f"Warning: the run {printable(other.name)} reuses these memories. "
                 "If it searches again, it will have to ingest them again."
             )
         if (
-            reusers
+            losers
             and sys.stdin.isatty()
             and input("Remove them? [y/N] ").lower() not in ("y", "yes")
         ):
             return 1
         if own:
-            _forget(store, own, reusers, arguments)
+            _forget(store, own, reusers, arguments.backend, options)
         shutil.rmtree(store.folder / BACKEND_FOLDER, ignore_errors=True)
     print(f"Removed {counted(len(own), 'namespace')} of {printable(name)}. Its reports stay.")
     return 0
@@ -53,13 +74,17 @@ def _reusers(folder: Path, namespaces: set[str]) -> list[Path]:
 
 
 def _forget(
-    store: Store, own: Sequence[Ingestion], reusers: Sequence[Path], arguments: Namespace
+    store: Store,
+    own: Sequence[Ingestion],
+    reusers: Sequence[Path],
+    backend: str | None,
+    given_options: dict[str, str],
 ) -> None:
     stored = store.facts.arguments
     assert stored  # They are stored before any ingestion is.
-    options = stored.options | _registry.parse_options(arguments.option)
+    options = stored.options | given_options
     guard_secrets(options)
-    if not (name := arguments.backend or (stored.named and stored.backend)):
+    if not (name := backend or (stored.named and stored.backend)):
         raise SetupError("This run's backend came from a fixture. Give --backend module:Class.")
     with Standalone(store.folder / BACKEND_FOLDER, Settings(model=stored.model)) as system:
         details = store.facts.provenance.backend_details or {}

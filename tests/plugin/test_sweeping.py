@@ -34,6 +34,10 @@ def test_cells_share_an_ingestion_where_its_options_allow(project):
     assert listed[0]["judge"] == project.report(listed[0]["name"])["overall"]["judge"]
     assert "s (a sweep of 4 runs" in project.said(project.cli("list"))
 
+    cleaned = project.cli("clean", "s", "--option=api_key=of-another-backend")
+    assert (cleaned.ret, "Warning" in project.said(cleaned)) == (0, False)
+    assert sorted(project.events("forget")) == sorted(e[1:] for e in project.events("ingest"))
+
 
 def test_repeats_ask_afresh_and_a_resume_pays_for_nothing(project, models):
     secret = "a-secret-of-the-backend"
@@ -84,6 +88,16 @@ def test_a_failing_cell_spoils_no_other_and_is_finished_by_the_same_command(proj
     assert project.cli(*command, *OFFLINE).ret == 0
     assert len(table(project)) == 2
     assert (len(project.events("ingest")), len(project.events("search"))) == (2, 20)
+
+
+def test_memories_that_a_model_wrote_are_not_shared_with_another_model(project, models):
+    backend = project.backend(
+        "\n def ingest(self, *a): note('model', self.workspace.model); super().ingest(*a)",
+        base="Lasting",
+    )
+    flags = (f"--locomo-backend={backend}", "--locomo-model=a", "--locomo-model=b", *FEW)
+    assert project.cli("sweep", "s", *flags).ret == 0
+    assert sorted(project.events("model")) == [["a"], ["a"], ["b"], ["b"]]
 
 
 def test_a_backend_that_exits_as_it_is_imported_is_not_green(project):
