@@ -1,0 +1,164 @@
+"""Graphiti, the library behind Zep's graphs."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from pytest_locomo import Backend, Conversation, Memory, SetupError, Turn
+
+from .._extraction import Failures, check_kept
+from .._models import EmbeddingModel, ExtractingModel, choose_embedding_model
+from .._support import interleave, sdk, share, short_turns, utc, versions
+from .databases import choose_database
+
+
+@dataclass
+class Graphiti(Backend):
+    """Graphiti, one graph a conversation. Needs the graphiti extra and OPENAI_API_KEY."""
+
+    url: Annotated[
+        str | None,
+        Field(description="FalkorDB's or Neo4j's. Default: $GRAPHITI_URL, else embedded"),
+    ] = None
+    model: ExtractingModel = None
+    embedding_model: EmbeddingModel = None
+    edge_reranker: Annotated[
+        Literal["cross_encoder", "rrf"] | None,
+        Field(description="For facts. Default: cross_encoder, if the model gives logprobs"),
+    ] = None
+    nodes: Annotated[bool, Field(description="Give half of the top k to entities")] = True
+    wait: Annotated[float, Field(gt=0, description="Seconds to wait for a database query")] = 120
+
+    persistent = True
+    concurrency = 10
+    top_k = 40
+    ingest_options = ("url", "model", "embedding_model")
+
+    async def start(self) -> dict[str, str]:
+        os.environ["GRAPHITI_TELEMETRY_ENABLED"] = "false"
+        sdk("graphiti_core", "graphiti")
+        from .clients import Embedder, Reranker
+
+        url = self.url or os.environ.get("GRAPHITI_URL", "").strip()
+        self._database = choose_database(url, self.workspace, self.wait)
+        await self._database.connect()
+        self._model = self.model or self.workspace.model
+        embedding_model = choose_embedding_model(self.embedding_model)
+        self._embedder = Embedder(self.workspace, embedding_model)
+        await self._embedder.create("probe")
+        self._reranker = Reranker(self.workspace, self._model)
+        self._reranks = await self._choose_reranking()
+        models = {"model": self._model, "embedding_model": embedding_model}
+        return versions("graphiti-core") | self._database.details | models
+
+    async def ingest(self, namespace: str, conversation: Conversation) -> None:
+        group = _group(namespace)
+        if not any(kept := await self._fill(group, conversation, cached=True)):
+            # Each empty reply looked fine alone. Left in the cache, they would fail every new run.
+            await self._database.drop(group)
+            kept = await self._fill(group, conversation, cached=False)
+        check_kept(self.workspace, "Graphiti", [kept])
+
+    async def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
+        from graphiti_core.nodes import EpisodicNode
+
+        group = _group(namespace)
+        async with self._database.open(group) as driver:
+            found = await self._library(driver, Failures()).search_(
+                query, self._recipe(share(limit) if self.nodes else limit), [group]
+            )
+            if not found.edges and not await EpisodicNode.get_by_group_ids(driver, [group], 1):
+                raise LookupError(f"Graphiti's database holds nothing of {namespace}")
+            cited = list({uuid for edge in found.edges for uuid in edge.episodes})
+            episodes = await EpisodicNode.get_by_uuids(driver, cited) if cited else []
+        by_uuid = {episode.uuid: episode for episode in episodes}
+        facts = [_fact(edge, by_uuid) for edge in found.edges]
+        # An entity's episodes are all that mention it, which is no claim about its summary.
+        return interleave([facts, [Memory(f"{n.name}: {n.summary}") for n in found.nodes]], limit)
+
+    async def forget(self, namespace: str) -> None:
+        await self._database.drop(_group(namespace))
+
+    async def close(self) -> None:
+        if hasattr(self, "_database"):
+            await self._database.close()
+
+    async def _choose_reranking(self) -> bool:
+        if self.edge_reranker == "rrf":
+            return False
+        if not (problem := await self._reranker.problem()):
+            return True
+        cannot = f"Graphiti's cross_encoder cannot use {self._model} ({problem})"
+        remedy = "Give the option model=NAME for a model that gives logprobs, or edge_reranker=rrf."
+        if self.edge_reranker:
+            raise SetupError(f"{cannot}. {remedy}")
+        self.workspace.warn(f"{cannot}, so facts were ranked by rrf. {remedy}")
+        return False
+
+    async def _fill(self, group: str, conversation: Conversation, cached: bool) -> list[bool]:
+        """Which sessions gave a fact."""
+        failures = Failures()
+        kept: dict[str, bool] = defaultdict(bool)
+        await self._database.create(group)
+        async with self._database.open(group) as driver:
+            library = self._library(driver, failures, cached)
+            for session, turn, time in _episodes(conversation):
+                with failures.raised():
+                    added = await library.add_episode(
+                        turn.id, str(turn), "a message", time, group_id=group
+                    )
+                kept[session] |= bool(added.edges)
+        return list(kept.values())
+
+    def _library(self, driver: Any, failures: Failures, cached: bool = True) -> Any:
+        import graphiti_core
+
+        from .clients import Extractor
+
+        return graphiti_core.Graphiti(
+            graph_driver=driver,
+            llm_client=Extractor(self.workspace, self._model, failures, cached),
+            embedder=self._embedder,
+            cross_encoder=self._reranker,
+        )
+
+    def _recipe(self, count: int) -> Any:
+        """Zep's search: by keywords and by embedding, with no walk along the graph."""
+        from graphiti_core.search.search_config import EdgeReranker
+        from graphiti_core.search.search_config_recipes import COMBINED_HYBRID_SEARCH_RRF
+
+        recipe = COMBINED_HYBRID_SEARCH_RRF.model_copy(deep=True)
+        recipe.limit, recipe.episode_config, recipe.community_config = count, None, None
+        if self._reranks and recipe.edge_config:
+            recipe.edge_config.reranker = EdgeReranker.cross_encoder
+        if not self.nodes:
+            recipe.node_config = None
+        return recipe
+
+
+def _group(namespace: str) -> str:
+    """On FalkorDB, a hyphen in a group's id loses every keyword match without an error."""
+    return "".join(c if c.isascii() and c.isalnum() else "_" for c in namespace)
+
+
+def _episodes(conversation: Conversation) -> Iterator[tuple[str, Turn, datetime]]:
+    """Graphiti reads a turn beside the ten latest before it, so no two may have the same time."""
+    turns = ((session, turn) for session in conversation.sessions for turn in short_turns(session))
+    for place, (session, turn) in enumerate(turns):
+        yield session.id, turn, utc(session.time) + timedelta(milliseconds=place)
+
+
+def _fact(edge: Any, episodes: Mapping[str, Any]) -> Memory:
+    own = [episodes[uuid] for uuid in edge.episodes if uuid in episodes]
+    until = f" (until {edge.invalid_at:%Y-%m-%d})" if edge.invalid_at else ""
+    time = edge.valid_at or (own[0].valid_at if own else None)
+    return Memory(
+        f"{edge.fact}{until}",
+        time and time.replace(tzinfo=None, microsecond=0),
+        list(dict.fromkeys(episode.name for episode in own)),
+    )
