@@ -12,10 +12,10 @@ from pydantic import BaseModel, Field, ValidationError
 
 from pytest_locomo import Backend, Conversation, Memory, Session, SetupError
 
-from ._extraction import Garbled, insist, json_object, require_some
-from ._models import load_memories, save_memories
-from ._service import JsonClient, Service, Wait, wait_until
-from ._support import dated, day, required, utc
+from .._extraction import Garbled, insist, json_object, require_some
+from .._models import load_memories, save_memories
+from .._service import JsonClient, Service, Wait, wait_until
+from .._support import dated, day, required, utc
 
 _MOST_RECALLED = 50
 _MOST_FORGOTTEN = 200
