@@ -1,7 +1,8 @@
 """Calling a memory service: retries that never store twice, and bounded waits."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from contextlib import nullcontext
 from functools import partial
 from typing import Annotated, Any, TypeVar
 
@@ -30,7 +31,7 @@ class Service:
     def __init__(self, name: str, credential: str, workspace: Workspace | None = None) -> None:
         self._name = name
         self._credential = credential
-        self._workspace = workspace
+        self._untimed = workspace._untimed if workspace else nullcontext
         self._last_success = time.monotonic()
 
     def reach(self, action: Callable[[], T], remedy: str) -> T:
@@ -42,9 +43,13 @@ class Service:
         except Exception as error:
             raise SetupError(f"Cannot use {self._name}: {error}. {remedy}") from None
 
-    def read(self, action: Callable[[], T]) -> T:
-        """For a call that can safely be made twice."""
-        return self._attempt(action, errors.may_pass, _PATIENCE)
+    def read(self, action: Callable[[], T], also_retry: Collection[int] = ()) -> T:
+        """For a call that can safely be made twice. ``also_retry`` holds further statuses."""
+
+        def may_pass(error: BaseException) -> bool:
+            return errors.may_pass(error) or errors.status(error) in also_retry
+
+        return self._attempt(action, may_pass, _PATIENCE)
 
     def write(self, action: Callable[[], T]) -> T:
         """For a call that would store twice. It is repeated only if it was surely turned away."""
@@ -75,6 +80,7 @@ class Service:
         limits = tenacity.Retrying(
             retry=tenacity.retry_if_exception(errors.is_rate_limit),
             wait=_pause,
+            sleep=self._wait_for_limit,
             stop=self._nothing_gets_through,
             reraise=True,
         )
@@ -86,6 +92,10 @@ class Service:
             raise
         self._last_success = time.monotonic()
         return result
+
+    def _wait_for_limit(self, seconds: float) -> None:
+        with self._untimed():
+            time.sleep(seconds)
 
     def _nothing_gets_through(self, state: tenacity.RetryCallState) -> bool:
         waited = time.monotonic() - max(self._last_success, state.start_time)

@@ -1,7 +1,7 @@
 """How calls to a memory service meet its limits and faults, on a clock that only sleeping moves."""
 
 import time
-from contextlib import nullcontext
+from contextlib import contextmanager
 from itertools import chain, repeat
 from types import SimpleNamespace
 
@@ -19,7 +19,7 @@ class Vendor:
     """Gives its replies in order, and the last one from then on."""
 
     def __init__(self, monkeypatch):
-        self.now = self.calls = 0
+        self.now = self.calls = self.untimed = 0
         self.on_call = lambda: None
         monkeypatch.setattr(time, "monotonic", lambda: self.now)
         monkeypatch.setattr(time, "sleep", self._sleep)
@@ -28,12 +28,18 @@ class Vendor:
         )
         monkeypatch.setattr(httpx2, "Client", lambda **_: client)
         self._client = JsonClient("http://vendor", None)
-        self.service = Service("Vendor", "VENDOR_KEY", SimpleNamespace(_untimed=nullcontext))
+        self.service = Service("Vendor", "VENDOR_KEY", SimpleNamespace(_untimed=self._untimed))
 
     def call(self, method, *replies):
         self._replies = chain(replies, repeat(replies[-1]))
         remedy = ["Start it."] if method == "reach" else []
         return getattr(self.service, method)(lambda: self._client.send("POST", "/"), *remedy)
+
+    @contextmanager
+    def _untimed(self):
+        began = self.now
+        yield
+        self.untimed += self.now - began
 
     def _sleep(self, seconds):
         self.now += seconds
@@ -88,9 +94,9 @@ def test_a_passing_limit_is_waited_out(vendor, method, reply):
     assert vendor.call(method, *[reply] * 40, OK) == OK[1]
 
 
-def test_a_long_retry_after_is_honoured(vendor):
+def test_a_long_retry_after_is_honoured_and_counts_against_no_time_out(vendor):
     assert vendor.call("read", (*LIMITED, 400), (*LIMITED, 400), OK) == OK[1]
-    assert vendor.now == 800
+    assert vendor.now == vendor.untimed == 800
 
 
 def test_a_limit_never_fails_a_call_while_others_succeed(vendor):
