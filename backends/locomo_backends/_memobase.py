@@ -1,18 +1,50 @@
 import hashlib
 import json
+import re
 import uuid
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from pytest_locomo import Backend, Conversation, Memory
+from pytest_locomo import Backend, Conversation, Memory, Turn
 
-from ._service import Service, Wait, wait_until
-from ._support import SIDES, batches, each_side, read_text, required, role, sdk, versions
+from ._extraction import require_some
+from ._service import Service, Wait, is_not_found, wait_until
+from ._service_errors import ReportedError, status
+from ._support import (
+    SIDES,
+    TURN_BYTES,
+    choose_sides,
+    each_side,
+    forget_sides,
+    read_text,
+    required,
+    role,
+    sdk,
+    short_turns,
+    stored_sides,
+    versions,
+)
+
+# The server silently drops what a flush holds beyond 16,384 tokens, and 1,024 may be waiting.
+_INSERT_BYTES = 2 * TURN_BYTES
+_ALL = 1_000_000
+_ALL_DAYS = 36_500  # By default the server searches only what it stored in the last 180 days.
+_NAMED_IN_WARNINGS = 10
+# What surrounds a context in any language: a title with its instruction, headings and dashes.
+_TEMPLATE = re.compile(r"^# .*\n.*|^## .*|[-\s]", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class _Kept:
+    """Of the sessions in which one user spoke, how many added to that user's memory."""
+
+    sessions: int
+    remembered: int
 
 
 @dataclass
@@ -27,6 +59,7 @@ class Memobase(Backend):
         Path | None, Field(description="A YAML file. It replaces the whole project's")
     ] = None
     wait: Wait = 600
+    _warned: int = field(default=0, init=False)
 
     persistent = True
     concurrency = 10
@@ -38,13 +71,14 @@ class Memobase(Backend):
         key = required("MEMOBASE_API_KEY", "your project's token")
         url = required("MEMOBASE_PROJECT_URL", "your server's address").rstrip("/")
         self._profile = read_text(self.profile_config) if self.profile_config else None
-        self._service = Service(f"Memobase at {url}", "MEMOBASE_API_KEY")
+        self._service = Service(f"Memobase at {url}", "MEMOBASE_API_KEY", self.workspace)
 
         def connect() -> None:
             self._client = self._sdk.MemoBaseClient(project_url=f"{url}/", api_key=key)
             self._client.client.timeout = self.wait  # A flush waits for the server's model.
+            self._client.client.event_hooks["response"].append(_raise_reported_error)
             # Not the health check, which takes any key.
-            self._exists(partial(self._client.get_user, str(uuid.uuid4())))
+            _exists(partial(self._client.get_user, str(uuid.uuid4())))
 
         self._service.reach(connect, "Start it, or check MEMOBASE_PROJECT_URL.")
         details = versions("memobase") | {"address": url}
@@ -55,76 +89,168 @@ class Memobase(Backend):
     def ingest(self, namespace: str, conversation: Conversation) -> None:
         if self._profile:
             self._service.read(partial(self._client.update_config, self._profile))
-        each_side(partial(self._ingest_side, namespace, conversation))
+        sides = choose_sides(self.workspace, namespace, conversation)
+        users = each_side(partial(self._ingest_side, namespace, conversation), sides)
+        self._report_gaps(conversation, users)
 
     def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
-        contexts = each_side(lambda side: self._context(_user_id(namespace, side), query))
-        contexts = [context for context in contexts if context.strip()]
+        sides = stored_sides(self.workspace, namespace)
+        found = each_side(lambda side: self._context(_user_id(namespace, side), query), sides)
+        contexts = [context for context in found if context]
         return list(map(Memory, contexts if limit >= len(contexts) else ["\n".join(contexts)]))
 
     def forget(self, namespace: str) -> None:
         for side in SIDES:
             delete = partial(self._client.delete_user, _user_id(namespace, side))
-            self._service.read(partial(self._exists, delete))
+            self._service.read(partial(_exists, delete))
+        forget_sides(self.workspace, namespace)
 
     def close(self) -> None:
         if hasattr(self, "_client"):
             self._client.client.close()
 
-    def _ingest_side(self, namespace: str, conversation: Conversation, side: str) -> None:
+    def _ingest_side(self, namespace: str, conversation: Conversation, side: str) -> _Kept:
         user = self._client.get_user(_user_id(namespace, side), no_get=True)
 
         def create() -> None:
-            if not self._exists(partial(self._client.get_user, user.user_id)):
+            if not _exists(partial(self._client.get_user, user.user_id)):
                 self._client.add_user({"namespace": namespace}, id=user.user_id)
 
-        def buffers(status: str) -> Any:
-            return self._service.read(partial(user.buffer, "chat", status))
-
         self._service.read(create)
+        sessions = remembered = events = 0
         for session in conversation.sessions:
-            for turns in batches(session.turns, self.batch_size):
+            turns = short_turns(session)
+            for batch in _inserts(turns, self.batch_size):
                 messages = [
                     {
                         "role": role(conversation, turn, side),
-                        "content": str(turn),
+                        # The server puts the alias before the content.
+                        "content": str(turn).removeprefix(f"{turn.speaker}: "),
                         "alias": turn.speaker,
                         "created_at": f"{session.time:%Y-%m-%d %H:%M}",
                     }
-                    for turn in turns
+                    for turn in batch
                 ]
-                self._service.write(
-                    partial(user.insert, self._sdk.ChatBlob(messages=messages), sync=True)
-                )
-            self._service.read(partial(user.flush, sync=True))
+                blob = self._sdk.ChatBlob(messages=messages)
+                self._service.write(partial(user.insert, blob, sync=True))
+            self._flush(user)
+            before, events = events, self._count_events(user.user_id)
+            if any(role(conversation, turn, side) == "user" for turn in turns) or events > before:
+                sessions += 1
+                remembered += events > before
+        return _Kept(sessions, remembered)
+
+    def _flush(self, user: Any) -> None:
+        def buffers(state: str) -> Any:
+            return self._service.read(partial(user.buffer, "chat", state))
+
+        # A write, because the server never flushes a failed buffer again: a retry would succeed
+        # with nothing to do.
+        self._service.write(partial(user.flush, sync=True))
         wait_until(lambda: not buffers("processing"), self.wait, "Memobase's processing")
         if failed := buffers("failed"):
-            raise RuntimeError(f"Memobase failed to process {len(failed)} inserts")
+            raise ConnectionError(f"Memobase failed to process {len(failed)} inserts")
 
-    def _context(self, user_id: str, query: str) -> str:
-        # Not user.context(), which puts the question in the URL unescaped: "#" would cut it short.
-        parameters = {
-            "max_token_size": self.max_tokens,
-            "chats_str": json.dumps([{"role": "user", "content": query}]),
-            "event_similarity_threshold": self.event_similarity,
-            "fill_window_with_events": self.fill_window,
-        }
+    def _count_events(self, user_id: str) -> int:
+        """The events that hold something. A model's empty or garbled reply fails no buffer."""
+        listed = self._get(f"/users/event/{user_id}", topk=_ALL)["events"]
+        events = [event["event_data"] or {} for event in listed]
+        if facts := sum(map(_count_facts, events)):
+            self._require_searchable(user_id, facts)
+        return sum(bool(_count_facts(event) or event.get("profile_delta")) for event in events)
 
-        def get() -> str:
-            response = self._client.client.get(f"/users/context/{user_id}", params=parameters)
-            return str(self._sdk.network.unpack_response(response).data["context"])
-
-        return self._service.read(get)
-
-    def _exists(self, call: Callable[[], object]) -> bool:
+    def _require_searchable(self, user_id: str, facts: int) -> None:
+        """The server stores a fact whose embedding failed, and no search ever finds it."""
+        route = f"/users/event_gist/search/{user_id}"
         try:
-            call()
-        except Exception as error:
-            # The server reports a missing user inside an HTTP 200, and the SDK keeps only the text.
-            if isinstance(error, self._sdk.error.ServerError) and "not found" in str(error).lower():
-                return False
-            raise
-        return True
+            found = self._get(route, query="anything", topk=_ALL, similarity_threshold=-1)["gists"]
+        except ReportedError as error:
+            if status(error) != 501:
+                raise
+            self.workspace.warn(
+                "Memobase's event embedding is off, so each context holds the latest events, "
+                "whatever the question. Set enable_event_embedding on the server."
+            )
+            return
+        if len(found) < facts:
+            # On ConnectionError the run starts the conversation again, in a new namespace.
+            raise ConnectionError(
+                f"Memobase cannot search {facts - len(found)} of its {facts} facts; "
+                "check its embedding model"
+            )
+
+    def _report_gaps(self, conversation: Conversation, users: Sequence[_Kept]) -> None:
+        """A model may rightly skip a session, but not all that a speaker said in several."""
+        remembered = sum(user.remembered for user in users)
+        require_some(remembered, "Memobase")
+        if any(user.sessions > 1 and not user.remembered for user in users):
+            raise RuntimeError("Memobase kept nothing of one speaker; check its model")
+        sessions = sum(user.sessions for user in users)
+        if remembered < sessions:
+            self._warned += 1
+            gap = f"{sessions - remembered} of the {sessions} sessions sent for {conversation.id}"
+            if self._warned > _NAMED_IN_WARNINGS:
+                gap = "sessions of further conversations"
+            self.workspace.warn(
+                f"Memobase kept nothing of {gap}. Its model either skipped them, or gave empty "
+                "or garbled replies: see the server's log."
+            )
+
+    def _context(self, user_id: str, query: str) -> str | None:
+        context: str = self._get(
+            f"/users/context/{user_id}",
+            max_token_size=self.max_tokens,
+            chats_str=json.dumps([{"role": "user", "content": query}]),
+            event_similarity_threshold=self.event_similarity,
+            fill_window_with_events=self.fill_window,
+            time_range_in_days=_ALL_DAYS,
+        )["context"]
+        if _TEMPLATE.sub("", context):
+            return context
+        # A deleted user gets the same empty template as one with nothing relevant.
+        if not self._service.read(partial(_exists, partial(self._client.get_user, user_id))):
+            raise LookupError(f"Memobase no longer has the user {user_id}; start a new run")
+        return None
+
+    def _get(self, route: str, **parameters: object) -> Any:
+        """The SDK's own methods put a question in the URL unescaped: "#" would cut it short."""
+        get = partial(self._client.client.get, route, params=parameters)
+        return self._service.read(lambda: self._sdk.network.unpack_response(get()).data)
+
+
+def _raise_reported_error(response: Any) -> None:
+    """The server sends its failures as HTTP 200 with an ``errno``, which the SDK discards."""
+    if response.is_success:
+        reply = json.loads(response.read())
+        if reply.get("errno"):
+            raise ReportedError(reply["errno"], str(reply.get("errmsg")))
+
+
+def _exists(call: Callable[[], object]) -> bool:
+    try:
+        call()
+    except ReportedError as error:
+        if is_not_found(error):
+            return False
+        raise
+    return True
+
+
+def _inserts(turns: Sequence[Turn], most: int) -> Iterator[list[Turn]]:
+    batch: list[Turn] = []
+    for turn in turns:
+        size = sum(len(each.text.encode(errors="replace")) for each in (*batch, turn))
+        if len(batch) == most or size > _INSERT_BYTES:
+            yield batch
+            batch = []
+        batch.append(turn)
+    if batch:
+        yield batch
+
+
+def _count_facts(event: dict[str, Any]) -> int:
+    """The server makes a searchable fact, a "gist", of each dashed line of an event's summary."""
+    return sum(line.strip().startswith("-") for line in (event.get("event_tip") or "").split("\n"))
 
 
 def _user_id(namespace: str, side: str) -> str:

@@ -1,10 +1,15 @@
 """Memobase, through its real SDK."""
 
+from dataclasses import replace
+from itertools import count
+
 import pytest
 
-from fakes.memobase import Memobase
+from direct import CHAT, PEOPLE, holds_the_long_turn, started
+from fakes.memobase import Memobase, failure, summarise
 from fakes.server import KEY
-from systems import EveryService, System
+from locomo_backends import _memobase
+from systems import TURNS, EveryService, System
 
 
 @pytest.fixture
@@ -15,15 +20,119 @@ def memobase(project, models, monkeypatch):
         yield System(project, "memobase", level=None, server=server)
 
 
+@pytest.fixture
+def backend(memobase, tmp_path):
+    with started(_memobase.Memobase(), tmp_path) as backend:
+        yield backend
+
+
 class TestMemobase(EveryService):
     @pytest.fixture
     def subject(self, memobase):
         return memobase
 
 
-def test_a_failed_buffer_is_an_error(memobase):
-    memobase.server.failed = ["blob"]
-    memobase.assert_ingestion_fails("failed to process 1")
+def test_a_brief_model_fault_starts_the_conversation_again(project, memobase):
+    flushes = count()
+    memobase.server.model = lambda messages: None if next(flushes) == 2 else summarise(messages)
+    assert memobase.grade().ret == 0
+    assert len(memobase.server.stored()) == TURNS
+
+
+def test_a_lasting_model_fault_is_an_error(memobase):
+    memobase.server.model = lambda messages: None
+    memobase.assert_ingestion_fails("Error in llm_complete")
+
+
+def test_a_used_up_quota_stops_the_run_once(project, memobase):
+    refusal = failure(503, "Your project reaches Memobase token limit. Your quota will be refilled")
+    memobase.server.fault = lambda call: refusal if "/blobs/" in call.path else None
+    project.refused(memobase.grade(), "quota of MEMOBASE_API_KEY is used up")
+    assert sum("/blobs/" in call.path for call in memobase.server.calls) == 2
+
+
+@pytest.mark.parametrize("errno", [500, 503, 520])
+def test_a_search_that_fails_inside_a_200_is_retried(memobase, backend, errno):
+    backend.ingest("n", PEOPLE)
+    faults = [failure(errno, "Error in get_embedding")] * 3
+    memobase.server.fault = lambda call: faults.pop() if faults else None
+    assert len(backend.search("n", "the bakery cellar", 2)) == 2
+    assert not faults
+
+
+def test_facts_that_lost_their_embedding_are_an_error(memobase, backend):
+    memobase.server.embeds = lambda facts: "cellar" not in str(facts)
+    with pytest.raises(ConnectionError, match=r"cannot search \d+ of its \d+ facts"):
+        backend.ingest("n", PEOPLE)
+
+
+@pytest.mark.parametrize("reply", ["", "<html>Bad gateway</html>"])
+def test_a_model_that_keeps_nothing_is_an_error(memobase, backend, reply):
+    memobase.server.model = lambda messages: reply
+    with pytest.raises(RuntimeError, match="kept nothing of the whole conversation"):
+        backend.ingest("n", PEOPLE)
+
+
+def test_a_speaker_of_whom_nothing_is_kept_is_an_error(memobase, backend):
+    first = f"{PEOPLE.speakers[0]}(user)"
+    memobase.server.model = lambda messages: "" if first in str(messages) else summarise(messages)
+    with pytest.raises(RuntimeError, match="kept nothing of one speaker"):
+        backend.ingest("n", PEOPLE)
+
+
+@pytest.mark.parametrize("reply", ["", "Nothing to note."])
+def test_a_skipped_session_is_a_warning(memobase, backend, reply):
+    day = f"{PEOPLE.sessions[1].time:%Y-%m-%d}"
+    memobase.server.model = lambda messages: reply if day in messages[0] else summarise(messages)
+    backend.ingest("n", PEOPLE)
+    [warning] = backend.workspace.warnings
+    assert f"nothing of 2 of the {2 * len(PEOPLE.sessions)} sessions sent for sample-1" in warning
+
+
+def test_a_speaker_who_never_speaks_is_no_gap(backend):
+    own = [[t for t in s.turns if t.speaker == PEOPLE.speakers[0]] for s in PEOPLE.sessions]
+    sessions = [replace(s, turns=turns) for s, turns in zip(PEOPLE.sessions, own, strict=True)]
+    backend.ingest("n", replace(PEOPLE, sessions=sessions))
+    assert not backend.workspace.warnings
+
+
+def test_a_server_without_embeddings_is_a_warning(memobase, backend):
+    memobase.server.searches_events = False
+    backend.ingest("n", PEOPLE)
+    assert "enable_event_embedding" in backend.workspace.warnings[0]
+
+
+@pytest.mark.parametrize("language", ["en", "zh"])
+def test_an_empty_template_is_no_memory(memobase, backend, language):
+    memobase.server.language = language
+    backend.ingest("n", PEOPLE)
+    next(iter(memobase.server.users.values()))["searchable"].clear()
+    assert len(backend.search("n", "the bakery cellar", 2)) == 1
+    memobase.server.users.clear()
+    with pytest.raises(LookupError, match="no longer has the user"):
+        backend.search("n", "the bakery cellar", 2)
+
+
+def test_the_speaker_is_named_once(memobase, backend):
+    backend.ingest("n", PEOPLE)
+    session = PEOPLE.sessions[0]
+    turn = session.turns[0]
+    said = f"- [{session.time:%Y-%m-%d %H:%M}] {turn.speaker}(user): {turn.text}"
+    assert said in memobase.server.stored()
+
+
+@pytest.mark.parametrize("batch_size", [2, 50])
+def test_a_chat_is_ingested_once_and_whole_with_its_roles(memobase, backend, batch_size):
+    heard = []
+    memobase.server.model = lambda messages: heard.extend(messages) or summarise(messages)
+    backend.batch_size = batch_size
+    backend.ingest("n", CHAT)
+    assert len(memobase.server.users) == 1
+    assert holds_the_long_turn(line for line in heard if "(assistant): " in line)
+    assert len(memobase.server.stored()) == 2
+    [memory] = backend.search("n", "my parrot", 2)
+    assert "Quillfeather" in memory.text
+    assert not backend.workspace.warnings
 
 
 def test_a_bad_key_is_named_and_not_shown(memobase, monkeypatch):

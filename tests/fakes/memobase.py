@@ -1,67 +1,118 @@
-"""A Memobase server, after its source and API reference. It searches by words."""
+"""A Memobase server, as 0.0.42 behaves. It searches by words."""
 
 import json
 import uuid
 
-from .server import Server, best, new_id, require, route
+from .server import Reply, Server, best, new_id, require, route
+
+TEMPLATES = {
+    "en": "---\n# Memory\nMention these only when asked.\n## Profile:\n- \n\n## Events:\n{}\n---\n",
+    "zh": "---\n# 记忆\n有需要才提.\n## 状态:\n- \n\n## 事件:\n{}\n---\n",
+}
+
+
+def failure(errno, message):
+    return Reply(200, {"data": None, "errno": errno, "errmsg": message})
+
+
+def success(data=None):
+    return {"data": data, "errno": 0, "errmsg": ""}
+
+
+def summarise(messages):
+    return "\n".join(f"- {line}" for line in messages if "(user): " in line)
 
 
 class Memobase(Server):
+    """``model`` summarises a flush's messages, or fails with None. ``embeds`` is its embedder."""
+
     def __init__(self):
         super().__init__()
         self.users = {}
         self.profile = None
-        self.failed = []
+        self.language = "en"
+        self.model = summarise
+        self.embeds = lambda facts: True
+        self.searches_events = True
 
     def stored(self):
-        return [line for user in self.users.values() for line in user["events"]]
+        return [fact for user in self.users.values() for fact in user["searchable"]]
 
-    def _reply(self, data=None, user=None):
-        if user is not None and user not in self.users:
-            return {"data": None, "errno": 404, "errmsg": f"User {user} not found"}
-        return {"data": data() if data else None, "errno": 0, "errmsg": ""}
+    def _user(self, key):
+        if key not in self.users:
+            raise failure(404, f"User {key} not found")
+        return self.users[key]
 
     @route("POST", "/api/v1/project/profile_config")
     def configure(self, call):
         self.profile = call.body["profile_config"]
-        return self._reply()
+        return success()
 
     @route("POST", "/api/v1/users")
     def add_user(self, call):
         require(uuid.UUID(key := call.body["id"]).version in (4, 5) and key not in self.users, 422)
-        self.users[key] = {"buffer": [], "events": []}
-        return self._reply(lambda: {"id": key})
+        self.users[key] = {"idle": [], "failed": [], "events": [], "searchable": []}
+        return success({"id": key})
 
     @route("GET", "/api/v1/users/([^/]+)")
-    def get_user(self, call, user):
-        return self._reply(dict, user)
+    def get_user(self, call, key):
+        self._user(key)
+        return success({})
 
     @route("DELETE", "/api/v1/users/([^/]+)")
-    def delete_user(self, call, user):
-        return self._reply(lambda: self.users.pop(user), user)
+    def delete_user(self, call, key):
+        self._user(key)
+        del self.users[key]
+        return success()
 
     @route("POST", "/api/v1/blobs/insert/(.+)")
-    def insert(self, call, user):
+    def insert(self, call, key):
         require(call.body["blob_type"] == "chat" and call.query["wait_process"] == "True")
-        for message in call.body["blob_data"]["messages"]:
-            require(message["alias"])
-            if message["role"] == "user":
-                self.users[user]["buffer"].append(f"{message['created_at']} {message['content']}")
-        return self._reply(lambda: {"id": new_id()})
+        user = self._user(key)
+        user["idle"] += [
+            f"[{m['created_at']}] {m['alias']}({m['role']}): {m['content']}"
+            for m in call.body["blob_data"]["messages"]
+        ]
+        if len("".join(user["idle"])) > 4096:
+            self._process(user)
+        return success({"id": new_id()})
 
     @route("POST", "/api/v1/users/buffer/([^/]+)/chat")
-    def flush(self, call, user):
-        self.users[user]["events"] += self.users[user]["buffer"]
-        self.users[user]["buffer"] = []
-        return self._reply()
+    def flush(self, call, key):
+        if self._user(key)["idle"]:
+            self._process(self.users[key])
+        return success([])
+
+    def _process(self, user):
+        messages, user["idle"] = user["idle"], []
+        while len("".join(messages).encode()) > 16_384:  # At worst, a token is a byte.
+            del messages[0]
+        if (summary := self.model(messages)) is None:
+            user["failed"].append(new_id())
+            raise failure(503, "Error in llm_complete: Connection error.")
+        if summary:
+            user["events"].append({"id": new_id(), "event_data": {"event_tip": summary}})
+            facts = [line for line in summary.split("\n") if line.startswith("-")]
+            user["searchable"] += facts if self.embeds(facts) else []
 
     @route("GET", "/api/v1/users/buffer/capacity/([^/]+)/chat")
-    def buffers(self, call, user):
-        return self._reply(lambda: {"ids": self.failed if call.query["status"] == "failed" else []})
+    def buffers(self, call, key):
+        return success({"ids": self._user(key).get(call.query["status"], [])})
+
+    @route("GET", "/api/v1/users/event/([^/]+)")
+    def events(self, call, key):
+        return success({"events": self._user(key)["events"][::-1][: int(call.query["topk"])]})
+
+    @route("GET", "/api/v1/users/event_gist/search/(.+)")
+    def gists(self, call, key):
+        if not self.searches_events:
+            raise failure(501, "Event embedding is not enabled")
+        require(call.query["query"] and call.query["similarity_threshold"] == "-1")
+        facts = self._user(key)["searchable"][: int(call.query["topk"])]
+        return success({"gists": [{"gist_data": {"content": fact}} for fact in facts]})
 
     @route("GET", "/api/v1/users/context/(.+)")
-    def context(self, call, user):
+    def context(self, call, key):
         question = json.loads(call.query["chats_str"])[0]["content"]
-        return self._reply(
-            lambda: {"context": "\n".join(best(self.users[user]["events"], question, str, 2))}, user
-        )
+        facts = best(self.users.get(key, {}).get("searchable", ()), question, str, 2)
+        return success({"context": TEMPLATES[self.language].format("\n".join(facts))})
