@@ -1,24 +1,46 @@
 import os
 import time
-from collections.abc import Iterator
+import uuid
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
+from pathlib import Path
 from threading import Lock
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from pytest_locomo import Backend, Conversation, Memory
 
-from ._service import Service, Wait, wait_until
-from ._support import batches, interleave, parse_time, required, sdk, share, utc, versions
+from ._extraction import require_some
+from ._service import Service, Wait, is_not_found, wait_until
+from ._support import (
+    batches,
+    interleave,
+    parse_time,
+    required,
+    sdk,
+    share,
+    short_turns,
+    utc,
+    versions,
+)
 
 _EPISODE_CHARACTERS = 10_000
+_TURN_BYTES = 9_000  # The rest of an episode is for the speaker and a caption.
 _ITEMS_A_CALL = 350
 _PAGE = 50
-_RETRIES = 8  # The SDK repeats a call under one idempotency key, so nothing is stored twice.
+_PAID_FOR = ("queued", "processing", "succeeded")
 Reranker = Literal["rrf", "cross_encoder", "episode_mentions"]
+
+
+class _Job(BaseModel):
+    """Where an ingestion is. It is saved before the batch is billed, for a resume to find."""
+
+    format: Literal[1] = 1
+    graph: str
+    batch: str
 
 
 @dataclass
@@ -35,85 +57,144 @@ class Zep(Backend):
     persistent = True
     concurrency = 10
     top_k = 40
+    ingest_options = ()
+    _continues_ingestion = True
 
     def start(self) -> dict[str, str]:
         client = sdk("zep_cloud.client", "zep")
         key = required("ZEP_API_KEY", "your Zep key")
         url = os.environ.get("ZEP_BASE_URL") or None
-        self._service = Service("Zep", "ZEP_API_KEY")
+        self._service = Service("Zep", "ZEP_API_KEY", self.workspace)
         self._lock = Lock()
-        self._zep = client.Zep(api_key=key, base_url=url, max_retries=_RETRIES, timeout=60)
-        check = partial(self._zep.graph.list, page_size=1, request_options={"max_retries": 0})
+        self._zep = client.Zep(api_key=key, base_url=url, max_retries=0, timeout=60)
+        check = partial(self._zep.graph.list, page_size=1)
         self._service.reach(check, "Check the network, and ZEP_BASE_URL if it is set.")
         return versions("zep-cloud") | ({"address": url} if url else {})
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
-        self._service.once(partial(self._ingest, namespace, conversation))
-
-    def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
-        return self._service.once(partial(self._search, namespace, query, limit))
-
-    def forget(self, namespace: str) -> None:
-        self._graphs.pop(namespace, None)
-        for graph in self._service.once(partial(self._find, namespace)):
-            self._service.once(partial(self._zep.graph.delete, graph))
-
-    def _ingest(self, namespace: str, conversation: Conversation) -> None:
-        graph = self._zep.graph.create(name=namespace, description="Made by pytest-locomo").uuid_
-        batch = self._zep.batch.create().uuid_
-        for items in batches(list(_episodes(graph, conversation)), _ITEMS_A_CALL):
-            if rejected := self._zep.batch.add_items(batch, items=items).rejected_items:
-                raise RuntimeError(f"Zep rejected {len(rejected)} turns: {rejected[0].reason}")
-        self._zep.batch.process(batch)
+        job = self._job(namespace)
+        if not (job and self._status(job) in _PAID_FOR):
+            self.forget(namespace)  # Whatever an unfinished or failed try left.
+            job = self._submit(namespace, conversation)
 
         def processed() -> bool:
-            status = self._zep.batch.get(batch).status
-            if status in ("invalid", "partial", "failed", "canceled"):
-                raise RuntimeError(f"Zep's batch {batch} ended as {status}")
-            return bool(status == "succeeded")
+            if (state := self._status(job)) in ("invalid", "partial", "failed", "canceled", "gone"):
+                raise RuntimeError(f"Zep's batch {job.batch} ended as {state}")
+            return state == "succeeded"
 
-        wait_until(processed, self.wait, "Zep's batch")
+        wait_until(processed, self.wait, "Zep's batch, which a resumed run goes on waiting for,")
         time.sleep(self.settle)
-        self._graph(namespace)  # Now, so that no search's latency includes it.
+        # This also lists the episodes now, so that no question's latency includes that.
+        require_some(len(self.search(namespace, " ".join(conversation.speakers), 2)), "Zep")
 
-    def _search(self, namespace: str, query: str, limit: int) -> list[Memory]:
+    def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
         graph, turns = self._graph(namespace)
         count = share(limit) if self.nodes else limit
 
         def best(search: Any, reranker: str) -> Iterator[Any]:
-            pager = search(graph, query=query, page_size=min(count, _PAGE), reranker=reranker)
-            return islice(pager, count)
+            ask = partial(
+                search, graph, query=query, page_size=min(count, _PAGE), reranker=reranker
+            )
+            return islice(self._items(ask), count)
 
         edges = [_fact(e, turns) for e in best(self._zep.graph.search_edges, self.edge_reranker)]
         nodes = best(self._zep.graph.search_nodes, self.node_reranker) if self.nodes else ()
         # An entity's episodes are all that mention it, which is no claim about its summary.
         return interleave([edges, [Memory(f"{n.name}: {n.summary or ''}") for n in nodes]], limit)
 
+    def forget(self, namespace: str) -> None:
+        self._graphs.pop(namespace, None)
+        if (job := self._job(namespace)) and self._status(job) == "draft":
+            self._delete(self._zep.batch, job.batch)
+        for graph in self._find(namespace):
+            self._delete(self._zep.graph, graph)
+        self._job_file(namespace).unlink(missing_ok=True)
+
+    def _submit(self, namespace: str, conversation: Conversation) -> _Job:
+        zep = self._zep
+        graph = self._write(zep.graph.create, name=namespace, description="Made by pytest-locomo")
+        job = _Job(graph=graph.uuid_, batch=self._write(zep.batch.create).uuid_)
+        # Written whole or not at all, since the run may be killed at any moment.
+        unfinished = self._job_file(namespace).with_suffix(".part")
+        unfinished.write_text(job.model_dump_json(), encoding="utf-8")
+        unfinished.replace(self._job_file(namespace))
+        for items in batches(list(_episodes(job.graph, conversation)), _ITEMS_A_CALL):
+            if rejected := self._write(zep.batch.add_items, job.batch, items=items).rejected_items:
+                raise RuntimeError(f"Zep rejected {len(rejected)} turns: {rejected[0].reason}")
+        self._write(zep.batch.process, job.batch)
+        return job
+
+    def _job(self, namespace: str) -> _Job | None:
+        file = self._job_file(namespace)
+        return _Job.model_validate_json(file.read_bytes()) if file.exists() else None
+
+    def _job_file(self, namespace: str) -> Path:
+        return self.workspace.directory / f"{namespace}.json"
+
+    def _status(self, job: _Job) -> str:
+        try:
+            return str(self._service.read(partial(self._zep.batch.get, job.batch)).status)
+        except Exception as error:
+            if is_not_found(error):
+                return "gone"
+            raise
+
     def _graph(self, namespace: str) -> tuple[str, dict[str, str]]:
         """Its UUID, and the turn of each of its episodes."""
-        with self._lock:
-            if namespace not in self._graphs:
-                if not (found := self._find(namespace)):
-                    raise LookupError(f"Zep has no graph named {namespace}")
-                episodes = self._zep.graph.episode.list(found[0], page_size=_PAGE)
-                turns = {
-                    e.uuid_: e.metadata["turn"] for e in episodes if "turn" in (e.metadata or ())
-                }
-                self._graphs[namespace] = found[0], turns
-            return self._graphs[namespace]
+        if namespace not in self._graphs:
+            with self.workspace._untimed(), self._lock:
+                if namespace not in self._graphs:
+                    self._graphs[namespace] = self._read_graph(namespace)
+        return self._graphs[namespace]
+
+    def _read_graph(self, namespace: str) -> tuple[str, dict[str, str]]:
+        # Deletion is queued, so the name may still find a failed try's graph too. The name is
+        # all that a run of the first release has.
+        job = self._job(namespace)
+        if not (found := [job.graph] if job else self._find(namespace)):
+            raise LookupError(f"Zep has no graph named {namespace}")
+        episodes = self._items(partial(self._zep.graph.episode.list, found[0], page_size=_PAGE))
+        turns = {e.uuid_: e.metadata["turn"] for e in episodes if "turn" in (e.metadata or ())}
+        return found[0], turns
 
     def _find(self, namespace: str) -> list[str]:
         # The search matches any part of a name or description.
-        return [g.uuid_ for g in self._zep.graph.list(search=namespace) if g.name == namespace]
+        graphs = self._items(partial(self._zep.graph.list, search=namespace))
+        return [graph.uuid_ for graph in graphs if graph.name == namespace]
+
+    def _items(self, first_page: Callable[[], Any]) -> Iterator[Any]:
+        """A page at a time, so that a refusal repeats that page alone."""
+        page = self._service.read(first_page)
+        while page:
+            yield from page.items or ()
+            page = page.has_next and self._service.read(page.get_next)
+
+    def _write(self, method: Callable[..., Any], *arguments: object, **keywords: object) -> Any:
+        """Every try has the same idempotency key, so nothing is stored or billed twice."""
+        call = partial(method, *arguments, **keywords, idempotency_key=str(uuid.uuid4()))
+        return self._service.read(call, also_retry=[409])  # As the SDK's own retries do.
+
+    def _delete(self, kind: Any, identifier: str) -> None:
+        try:
+            self._write(kind.delete, identifier)
+        except Exception as error:
+            if not is_not_found(error):
+                raise
 
 
 def _episodes(graph: str, conversation: Conversation) -> Iterator[dict[str, Any]]:
-    for session in conversation.sessions:
-        for turn in session.turns:
-            for part in batches(str(turn), _EPISODE_CHARACTERS):
+    for number, session in enumerate(conversation.sessions, 1):
+        for turn in short_turns(session, _TURN_BYTES):
+            text = str(turn)
+            if turn.role and turn.role != turn.speaker.lower():
+                text = f"{turn.speaker} ({turn.role}){text.removeprefix(turn.speaker)}"
+            for part in batches(text, _EPISODE_CHARACTERS):
                 yield {
                     "type": "graph_episode",
                     "graph_uuid": graph,
+                    # Only within a document does the extractor see the earlier turns. A session's
+                    # own id may be longer than the 100 characters allowed.
+                    "document_id": f"session-{number}",
                     "data": part,
                     "data_type": "message",
                     "reference_time": utc(session.time).isoformat(),
@@ -123,5 +204,5 @@ def _episodes(graph: str, conversation: Conversation) -> Iterator[dict[str, Any]
 
 def _fact(edge: Any, turns: dict[str, str]) -> Memory:
     until = f" (until {edge.invalid_at[:10]})" if edge.invalid_at else ""
-    sources = dict.fromkeys(turns[uuid] for uuid in edge.episode_uuids or () if uuid in turns)
+    sources = dict.fromkeys(turns[key] for key in edge.episode_uuids or () if key in turns)
     return Memory(f"{edge.fact}{until}", parse_time(edge.valid_at), list(sources))

@@ -11,6 +11,9 @@ class Zep(Server):
         self.graphs = {}
         self.batches = {}
         self.outcome = "succeeded"
+        self.slow = False
+        self.extracts = True
+        self.billed = 0
         self._replies = {}
 
     def stored(self):
@@ -54,6 +57,7 @@ class Zep(Server):
         require(len(items) <= 350 and self.batches[batch]["status"] == "draft")
         for item in items:
             require(item["type"] == "graph_episode" and len(item["data"]) <= 10_000)
+            require(item["data"].strip() and len(item.get("document_id", "")) <= 100)
             require(datetime.fromisoformat(item["reference_time"]).tzinfo)
         self.batches[batch]["items"] += items
         return {"items": [{"uuid": new_id()} for _ in items]}
@@ -61,12 +65,17 @@ class Zep(Server):
     @route("POST", "/batches/(.+)/process")
     def process(self, call, batch):
         self.batches[batch]["status"] = "queued"
+        self.billed += 1
         return {"batch": {"uuid": batch, "status": "queued"}}
+
+    @route("DELETE", "/batches/([^/]+)")
+    def delete_batch(self, call, key):
+        require(self.batches.pop(key)["status"] == "draft")
 
     @route("GET", "/batches/([^/]+)")
     def batch(self, call, key):
-        batch = self.batches[key]
-        if batch["status"] == "processing":
+        require(batch := self.batches.get(key), 404)
+        if batch["status"] == "processing" and not self.slow:
             batch["status"] = self.outcome
             for item in batch["items"]:
                 episode = {"uuid": new_id(), "content": item["data"], **item}
@@ -83,6 +92,8 @@ class Zep(Server):
     def search(self, call, graph, scope):
         require(graph in self.graphs, 404)
         require(call.body["reranker"] in ("rrf", "cross_encoder", "episode_mentions"))
+        if not self.extracts:
+            return self._page(call, [])
         if scope == "nodes":
             node = {"name": "Talk", "summary": "Two friends.", "episode_uuids_truncated": False}
             return self._page(call, [node | {"episode_uuids": []}])
