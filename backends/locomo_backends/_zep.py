@@ -15,6 +15,7 @@ from pytest_locomo import Backend, Conversation, Memory
 
 from ._extraction import require_some
 from ._service import Service, Wait, is_not_found, wait_until
+from ._service_errors import status
 from ._support import (
     batches,
     interleave,
@@ -31,6 +32,7 @@ _EPISODE_CHARACTERS = 10_000
 _TURN_BYTES = 9_000  # The rest of an episode is for the speaker and a caption.
 _ITEMS_A_CALL = 350
 _PAGE = 50
+_QUERY_CHARACTERS = 400  # The limit of Zep's v3 API. None is documented for v4.
 _PAID_FOR = ("queued", "processing", "succeeded")
 Reranker = Literal["rrf", "cross_encoder", "episode_mentions"]
 
@@ -88,6 +90,27 @@ class Zep(Backend):
         require_some(len(self.search(namespace, " ".join(conversation.speakers), 2)), "Zep")
 
     def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
+        try:
+            return self._search(namespace, query, limit)
+        except Exception as error:
+            if len(query) <= _QUERY_CHARACTERS or status(error) not in (400, 413, 422):
+                raise
+        memories = self._search(namespace, query[:_QUERY_CHARACTERS], limit)
+        self.workspace.warn(
+            f"Zep refused some long questions, so their first {_QUERY_CHARACTERS} characters "
+            "were searched for."
+        )
+        return memories
+
+    def forget(self, namespace: str) -> None:
+        self._graphs.pop(namespace, None)
+        if (job := self._job(namespace)) and self._status(job) == "draft":
+            self._delete(self._zep.batch, job.batch)
+        for graph in self._find(namespace):
+            self._delete(self._zep.graph, graph)
+        self._job_file(namespace).unlink(missing_ok=True)
+
+    def _search(self, namespace: str, query: str, limit: int) -> list[Memory]:
         graph, turns = self._graph(namespace)
         count = share(limit) if self.nodes else limit
 
@@ -101,14 +124,6 @@ class Zep(Backend):
         nodes = best(self._zep.graph.search_nodes, self.node_reranker) if self.nodes else ()
         # An entity's episodes are all that mention it, which is no claim about its summary.
         return interleave([edges, [Memory(f"{n.name}: {n.summary or ''}") for n in nodes]], limit)
-
-    def forget(self, namespace: str) -> None:
-        self._graphs.pop(namespace, None)
-        if (job := self._job(namespace)) and self._status(job) == "draft":
-            self._delete(self._zep.batch, job.batch)
-        for graph in self._find(namespace):
-            self._delete(self._zep.graph, graph)
-        self._job_file(namespace).unlink(missing_ok=True)
 
     def _submit(self, namespace: str, conversation: Conversation) -> _Job:
         zep = self._zep

@@ -98,6 +98,12 @@ def test_a_used_up_quota_stops_the_run_once(project, zep):
     assert sum(call.path.endswith("/process") for call in zep.server.calls) == 1
 
 
+def test_a_question_that_is_refused_as_too_long_is_cut_with_a_warning(backend):
+    backend.ingest("n", PEOPLE)
+    assert "cellar" in backend.search("n", "Which cellar flooded? " * 30, 2)[0].text
+    assert "first 400 characters" in backend.workspace.warnings[0]
+
+
 def test_an_empty_graph_is_an_error(zep, backend):
     zep.server.extracts = False
     with pytest.raises(RuntimeError, match="kept nothing"):

@@ -91,6 +91,7 @@ class Zep(Server):
     @route("POST", "/graphs/(.+)/search/(edges|nodes)")
     def search(self, call, graph, scope):
         require(graph in self.graphs, 404)
+        require(len(call.body["query"]) <= 400)
         require(call.body["reranker"] in ("rrf", "cross_encoder", "episode_mentions"))
         if not self.extracts:
             return self._page(call, [])
