@@ -2,6 +2,7 @@ import hashlib
 import json
 import re
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,11 +11,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from pytest_locomo import Backend, Conversation, Memory, Turn
+from pytest_locomo import Backend, Conversation, Memory, SetupError, Turn
 
 from ._extraction import require_some
 from ._service import Service, Wait, is_not_found, wait_until
-from ._service_errors import ReportedError, status
+from ._service_errors import ReportedError, is_used_up, status
 from ._support import (
     SIDES,
     TURN_BYTES,
@@ -45,6 +46,60 @@ class _Kept:
 
     sessions: int
     remembered: int
+
+
+class _ModelLimit(ReportedError):
+    """The server's own model provider refused it with a 429."""
+
+
+class _Buffer:
+    """One user's inserts. The server processes them at a flush, or once 1,024 tokens are waiting.
+
+    If its model is rate-limited then, it stores nothing of them, marks them as failed and never
+    looks at them again. Those are always the latest inserts, so they are sent once more.
+    """
+
+    def __init__(self, service: Service, user: Any, wait: float) -> None:
+        self._service = service
+        self._user = user
+        self._wait = wait
+        self._unsent: deque[object] = deque()
+        self._sent: list[object] = []
+        self._resent = 0
+        self._was_limited = False
+
+    def insert(self, blob: object) -> None:
+        self._unsent.append(blob)
+        self._service.write(partial(self._send, flush=False))
+
+    def flush(self) -> None:
+        def count(state: str) -> int:
+            return len(self._service.read(partial(self._user.buffer, "chat", state)))
+
+        # A write, because after any other failure a second flush would succeed with nothing to do.
+        self._service.write(partial(self._send, flush=True))
+        wait_until(lambda: not count("processing"), self._wait, "Memobase's processing")
+        if failed := count("failed") - self._resent:
+            raise ConnectionError(f"Memobase failed to process {failed} inserts")
+        self._sent.clear()
+
+    def _send(self, *, flush: bool) -> None:
+        if self._was_limited:
+            lost = len(self._user.buffer("chat", "failed")) - self._resent
+            self._unsent.extendleft(self._sent.pop() for _ in range(lost))
+            self._resent += lost
+            self._was_limited = False
+        try:
+            while self._unsent:
+                self._user.insert(self._unsent[0], sync=True)
+                self._sent.append(self._unsent.popleft())
+            if flush:
+                self._user.flush(sync=True)
+        except _ModelLimit:
+            if self._unsent:  # The server took this insert before it called its model.
+                self._sent.append(self._unsent.popleft())
+            self._was_limited = True
+            raise
 
 
 @dataclass
@@ -117,6 +172,7 @@ class Memobase(Backend):
                 self._client.add_user({"namespace": namespace}, id=user.user_id)
 
         self._service.read(create)
+        buffer = _Buffer(self._service, user, self.wait)
         sessions = remembered = events = 0
         for session in conversation.sessions:
             turns = short_turns(session)
@@ -124,32 +180,20 @@ class Memobase(Backend):
                 messages = [
                     {
                         "role": role(conversation, turn, side),
-                        # The server puts the alias before the content.
+                        # The server puts the alias, if any, and the role before the content.
                         "content": str(turn).removeprefix(f"{turn.speaker}: "),
-                        "alias": turn.speaker,
+                        "alias": None if turn.speaker.lower() == turn.role else turn.speaker,
                         "created_at": f"{session.time:%Y-%m-%d %H:%M}",
                     }
                     for turn in batch
                 ]
-                blob = self._sdk.ChatBlob(messages=messages)
-                self._service.write(partial(user.insert, blob, sync=True))
-            self._flush(user)
+                buffer.insert(self._sdk.ChatBlob(messages=messages))
+            buffer.flush()
             before, events = events, self._count_events(user.user_id)
             if any(role(conversation, turn, side) == "user" for turn in turns) or events > before:
                 sessions += 1
                 remembered += events > before
         return _Kept(sessions, remembered)
-
-    def _flush(self, user: Any) -> None:
-        def buffers(state: str) -> Any:
-            return self._service.read(partial(user.buffer, "chat", state))
-
-        # A write, because the server never flushes a failed buffer again: a retry would succeed
-        # with nothing to do.
-        self._service.write(partial(user.flush, sync=True))
-        wait_until(lambda: not buffers("processing"), self.wait, "Memobase's processing")
-        if failed := buffers("failed"):
-            raise ConnectionError(f"Memobase failed to process {len(failed)} inserts")
 
     def _count_events(self, user_id: str) -> int:
         """The events that hold something. A model's empty or garbled reply fails no buffer."""
@@ -220,10 +264,18 @@ class Memobase(Backend):
 
 def _raise_reported_error(response: Any) -> None:
     """The server sends its failures as HTTP 200 with an ``errno``, which the SDK discards."""
-    if response.is_success:
-        reply = json.loads(response.read())
-        if reply.get("errno"):
-            raise ReportedError(reply["errno"], str(reply.get("errmsg")))
+    reply = json.loads(response.read()) if response.is_success else {}
+    if not reply.get("errno"):
+        return
+    said = str(reply.get("errmsg"))
+    if "Error code: 429" not in said:  # The words of the OpenAI client inside the server.
+        raise ReportedError(reply["errno"], said)
+    if is_used_up(limit := _ModelLimit(429, said)):
+        raise SetupError(
+            f"The quota of Memobase's own model is used up ({said[:300]}). "
+            "Raise it or wait for it to renew, then resume the run."
+        )
+    raise limit
 
 
 def _exists(call: Callable[[], object]) -> bool:

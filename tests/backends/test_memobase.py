@@ -6,9 +6,10 @@ from itertools import count
 import pytest
 
 from direct import CHAT, PEOPLE, holds_the_long_turn, started
-from fakes.memobase import Memobase, failure, summarise
+from fakes.memobase import Memobase, ModelError, failure, summarise
 from fakes.server import KEY
 from locomo_backends import _memobase
+from pytest_locomo import SetupError
 from systems import TURNS, EveryService, System
 
 
@@ -26,6 +27,18 @@ def backend(memobase, tmp_path):
         yield backend
 
 
+def failing(calls, status, message):
+    """A model that fails on the calls with these numbers."""
+    numbers = count()
+
+    def model(messages):
+        if next(numbers) in calls:
+            raise ModelError(status, message)
+        return summarise(messages)
+
+    return model
+
+
 class TestMemobase(EveryService):
     @pytest.fixture
     def subject(self, memobase):
@@ -33,15 +46,33 @@ class TestMemobase(EveryService):
 
 
 def test_a_brief_model_fault_starts_the_conversation_again(project, memobase):
-    flushes = count()
-    memobase.server.model = lambda messages: None if next(flushes) == 2 else summarise(messages)
+    memobase.server.model = failing([2], 500, "Server error")
     assert memobase.grade().ret == 0
     assert len(memobase.server.stored()) == TURNS
 
 
 def test_a_lasting_model_fault_is_an_error(memobase):
-    memobase.server.model = lambda messages: None
+    memobase.server.model = failing(range(1000), 500, "Server error")
     memobase.assert_ingestion_fails("Error in llm_complete")
+
+
+@pytest.mark.parametrize("buffer_characters", [600, 100_000], ids=["at an insert", "at a flush"])
+def test_a_rate_limit_on_its_model_loses_and_doubles_nothing(memobase, backend, buffer_characters):
+    memobase.server.buffer_characters = buffer_characters
+    backend.ingest("unlimited", PEOPLE)
+    unlimited = [user["searchable"] for user in memobase.server.users.values()]
+    backend.forget("unlimited")
+    memobase.server.model = failing([0, 1, 2, 5, 6], 429, "Rate limit reached on tokens per min")
+    backend.ingest("n", PEOPLE)
+    users = memobase.server.users.values()
+    assert any(user["failed"] for user in users)
+    assert sorted(user["searchable"] for user in users) == sorted(unlimited)
+
+
+def test_a_used_up_quota_of_its_model_is_named_as_that(memobase, backend):
+    memobase.server.model = failing(range(1000), 429, "You exceeded your current quota")
+    with pytest.raises(SetupError, match="quota of Memobase's own model is used up"):
+        backend.ingest("n", PEOPLE)
 
 
 def test_a_used_up_quota_stops_the_run_once(project, memobase):
@@ -128,10 +159,10 @@ def test_a_chat_is_ingested_once_and_whole_with_its_roles(memobase, backend, bat
     backend.batch_size = batch_size
     backend.ingest("n", CHAT)
     assert len(memobase.server.users) == 1
-    assert holds_the_long_turn(line for line in heard if "(assistant): " in line)
+    assert holds_the_long_turn(line for line in heard if "] assistant: " in line)
     assert len(memobase.server.stored()) == 2
     [memory] = backend.search("n", "my parrot", 2)
-    assert "Quillfeather" in memory.text
+    assert "12:00] user: My parrot is called Quillfeather." in memory.text
     assert not backend.workspace.warnings
 
 

@@ -1,7 +1,9 @@
 """A Memobase server, as 0.0.42 behaves. It searches by words."""
 
 import json
+import re
 import uuid
+from itertools import chain
 
 from .server import Reply, Server, best, new_id, require, route
 
@@ -15,16 +17,28 @@ def failure(errno, message):
     return Reply(200, {"data": None, "errno": errno, "errmsg": message})
 
 
+class ModelError(Exception):
+    """As the OpenAI client inside the server words it."""
+
+    def __init__(self, status, message):
+        body = {"error": {"message": message}}
+        super().__init__(f"Error code: {status} - {body}")
+
+
 def success(data=None):
     return {"data": data, "errno": 0, "errmsg": ""}
 
 
+def name(message):
+    return f"{message['alias']}({message['role']})" if message["alias"] else message["role"]
+
+
 def summarise(messages):
-    return "\n".join(f"- {line}" for line in messages if "(user): " in line)
+    return "\n".join(f"- {line}" for line in messages if re.search(r"user\)?: ", line))
 
 
 class Memobase(Server):
-    """``model`` summarises a flush's messages, or fails with None. ``embeds`` is its embedder."""
+    """``model`` summarises a flush's messages, or raises ModelError. ``embeds`` is its embedder."""
 
     def __init__(self):
         super().__init__()
@@ -34,6 +48,7 @@ class Memobase(Server):
         self.model = summarise
         self.embeds = lambda facts: True
         self.searches_events = True
+        self.buffer_characters = 4096
 
     def stored(self):
         return [fact for user in self.users.values() for fact in user["searchable"]]
@@ -69,11 +84,12 @@ class Memobase(Server):
     def insert(self, call, key):
         require(call.body["blob_type"] == "chat" and call.query["wait_process"] == "True")
         user = self._user(key)
-        user["idle"] += [
-            f"[{m['created_at']}] {m['alias']}({m['role']}): {m['content']}"
+        messages = [
+            f"[{m['created_at']}] {name(m)}: {m['content']}"
             for m in call.body["blob_data"]["messages"]
         ]
-        if len("".join(user["idle"])) > 4096:
+        user["idle"].append(messages)
+        if sum(map(len, chain(*user["idle"]))) > self.buffer_characters:
             self._process(user)
         return success({"id": new_id()})
 
@@ -84,12 +100,15 @@ class Memobase(Server):
         return success([])
 
     def _process(self, user):
-        messages, user["idle"] = user["idle"], []
+        inserts, user["idle"] = user["idle"], []
+        messages = list(chain(*inserts))
         while len("".join(messages).encode()) > 16_384:  # At worst, a token is a byte.
             del messages[0]
-        if (summary := self.model(messages)) is None:
-            user["failed"].append(new_id())
-            raise failure(503, "Error in llm_complete: Connection error.")
+        try:
+            summary = self.model(messages)
+        except ModelError as error:
+            user["failed"] += [new_id() for _ in inserts]
+            raise failure(503, f"Error in llm_complete: {error}") from None
         if summary:
             user["events"].append({"id": new_id(), "event_data": {"event_tip": summary}})
             facts = [line for line in summary.split("\n") if line.startswith("-")]
