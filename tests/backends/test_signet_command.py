@@ -14,6 +14,7 @@ import httpx2
 import pytest
 
 from direct import CHAT, PEOPLE, holds_the_long_turn, started
+from fakes.models import error
 from fakes.server import KEY, Reply
 from locomo_backends._signet import Signet, throwaway
 from pytest_locomo import SetupError
@@ -79,7 +80,18 @@ def test_reuse_and_clean(project, models, signet):
     assert not list((project.path / "reports" / "r").rglob("memories.jsonl"))
 
 
-def test_kill_9_leaves_no_daemon_and_the_run_resumes(project, models, daemons, signet):
+def test_a_failed_ingestion_leaves_no_daemon(models, daemons, signet):
+    models.when("embed", error(400, "No such model"))
+    signet.assert_ingestion_fails("No such model")
+    assert len(daemons.started()) > 1
+
+
+@pytest.mark.parametrize(
+    ("name", "workers"), [("SIGINT", []), ("SIGTERM", []), ("SIGTERM", ["-n2"]), ("SIGKILL", [])]
+)
+def test_a_signal_leaves_no_daemon_and_the_run_resumes(
+    project, models, daemons, signet, name, workers
+):
     searching, released = Event(), Event()
 
     def hold(call):
@@ -88,11 +100,12 @@ def test_kill_9_leaves_no_daemon_and_the_run_resumes(project, models, daemons, s
             released.wait(60)
 
     models.fault = hold
-    flags = ("--locomo-offline", "--locomo-fail-under=0", "-k", "sample-1")
+    flags = ("--locomo-offline", "--locomo-fail-under=0", "-k", "sample-1", *workers)
     with project.begin(*signet.options, *flags, backend="signet") as process:
         assert searching.wait(60)
         assert daemons.alive()
-        process.kill()
+        process.send_signal(signal.Signals[name])
+        process.communicate()
     released.set()
     project.wait(lambda: not daemons.alive() and not list(project.path.rglob("running-*")))
     models.calls.clear()
@@ -160,10 +173,13 @@ def test_longer_embeddings_are_cut_to_fit(models, daemons, tmp_path, model, warn
     assert len(backend.workspace.warnings) == warnings
 
 
-def test_without_embeddings_no_model_is_called(models, daemons, tmp_path):
+def test_without_embeddings_no_model_is_called_and_a_miss_warns(models, daemons, tmp_path):
     with started(Signet(command=daemons.command(), embeddings=False), tmp_path) as backend:
         backend.ingest("chat", CHAT)
         assert backend.search("chat", "lorry", 1)[0].sources == ("3:1",)
+        assert not backend.workspace.warnings
+        assert backend.search("chat", "Who drives a lorry?", 1) == []
+        assert "every word of a question" in backend.workspace.warnings[0]
     assert not models.calls
 
 
@@ -188,7 +204,10 @@ def test_a_daemon_on_another_folder_is_refused(daemons, tmp_path):
         ("npx signetai start", "your own daemon"),
         ("no-such-program daemon.ts", "Cannot find 'no-such-program'"),
         ("bun 'daemon.ts", "No closing quotation"),
-        ("sh -c 'echo Cannot open it; exit 3'", r"Cannot open it \(exit status 3\)"),
+        (
+            "sh -c 'echo \"\x1b[31mNo sqlite\x1b[0m\"; exit 3'",
+            r"ended: No sqlite \(exit status 3\)",
+        ),
         (f"{shlex.quote(sys.executable)} -c 'import time; time.sleep(60)'", "within 2 s"),
     ],
 )

@@ -38,7 +38,7 @@ class Signet(Backend):
 
     persistent = True
     concurrency = 8
-    ingest_options = ("model", "embedding_model")
+    ingest_options = ("model", "embeddings", "embedding_model")
 
     def start(self) -> dict[str, str]:
         self._daemons: SharedDaemon | ThrowawayDaemons

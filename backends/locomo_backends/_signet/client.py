@@ -87,6 +87,10 @@ class Client:
                 )
         elif not recalled.results:
             self._get(known)  # It raises if the memories are gone.
+            self.workspace.warn(
+                "Signet found nothing for some questions. Without embeddings, it may find only "
+                "memories that hold every word of a question: leave out embeddings=false."
+            )
         return [self._uncut(found) for found in recalled.results[:limit]]
 
     def require_vector_search(self, scope: str, known: str) -> None:

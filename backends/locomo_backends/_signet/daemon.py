@@ -1,6 +1,7 @@
 """One throwaway daemon: its command, its process and its folder."""
 
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -25,6 +26,7 @@ from .embeddings import EmbeddingRelay
 EXAMPLE = "Name an interpreter and the daemon's own script, as in 'command=bun PATH/daemon.ts'."
 # Settings are written anew for each daemon, and SQLite rebuilds its shared-memory file.
 _NOT_MEMORIES = shutil.ignore_patterns(".daemon", "agent.yaml", "*-shm")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # Signet colours its log even when that is a file.
 
 
 def parse_command(text: str) -> list[str]:
@@ -139,7 +141,7 @@ class Daemon:
         if not self.running:
             size = os.fstat(self._output.fileno()).st_size
             said = os.pread(self._output.fileno(), 300, max(0, size - 300)).decode(errors="replace")
-            raise ConnectionError(f"the daemon ended: {' '.join(said.split())}")
+            raise ConnectionError(f"the daemon ended: {' '.join(_COLOUR.sub('', said).split())}")
 
 
 def _absolute_if_path(word: str) -> str:
