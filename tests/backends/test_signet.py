@@ -33,6 +33,7 @@ def backend(signet, tmp_path):
 class TestSignet(EveryService):
     @pytest.fixture
     def subject(self, signet):
+        signet.server.config = STEADY
         return signet
 
 

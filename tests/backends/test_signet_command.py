@@ -81,8 +81,8 @@ def test_reuse_and_clean(project, models, signet):
 
 
 def test_a_failed_ingestion_leaves_no_daemon(models, daemons, signet):
-    models.when("embed", error(400, "No such model"))
-    signet.assert_ingestion_fails("No such model")
+    models.when("embed", error(400, "Input refused"))
+    signet.assert_ingestion_fails("Input refused")
     assert len(daemons.started()) > 1
 
 
@@ -109,7 +109,7 @@ def test_a_signal_leaves_no_daemon_and_the_run_resumes(
     released.set()
     project.wait(lambda: not daemons.alive() and not list(project.path.rglob("running-*")))
     models.calls.clear()
-    assert signet.grade().ret == 0
+    assert signet.grade(*workers).ret == 0
     assert project.report()["overall"]["recall"] > 0.6
     assert not any(len(call.body["input"]) > 1 for call in models.made("embed"))
 
