@@ -42,8 +42,9 @@ class BM25(Backend):
         if window < 0:
             raise SetupError(f"bm25's window is {window}. Make it 0 or more.")
         self._window = window
+        stem = Stemmer.Stemmer("english", 0).stemWord
         # The stemmer's own cache is too small for a long history, and slow to make room.
-        self._stem = lru_cache(_CACHED_STEMS)(Stemmer.Stemmer("english", 0).stemWord)
+        self._term = lru_cache(_CACHED_STEMS)(lambda w: "" if w in _STOP_WORDS else stem(w))
         self._indexes: dict[str, tuple[bm25s.BM25, list[_Passage]]] = {}
 
     def start(self) -> dict[str, str]:
@@ -83,5 +84,4 @@ class BM25(Backend):
             for run in _UNSPACED.findall(text):
                 pieces += (*run, *(run[start : start + 2] for start in range(len(run) - 1)))
             text = _UNSPACED.sub(" ", text)
-        words = [word for word in _WORD.findall(text.lower()) if word not in _STOP_WORDS]
-        return [*map(self._stem, words), *pieces]
+        return [*filter(None, map(self._term, _WORD.findall(text.lower()))), *pieces]
