@@ -1,15 +1,19 @@
 from argparse import Namespace
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 from .._analysis.ranking import rank
 from .._errors import SetupError
 from .._files import write_text
 from .._render import table, terminal
 from .._render.comparison_page import comparison_page
+from .._render.estimate import table as cost_table
 from .._render.folder import add_to_job_summary
 from .._render.outline import Block
+from .._run.estimate import Phase
 from .._sweep.grid import Grid
-from .._sweep.process import USAGE_ERROR
+from .._sweep.pricing import Price, price
+from .._sweep.process import USAGE_ERROR, Ending
 from .._sweep.record import SweepRecord, load_systems
 from .._sweep.runner import SweepRunner
 from .._text import counted
@@ -21,6 +25,10 @@ _TABLES = {"table.md": "markdown", "table.tex": "latex", "table.csv": "csv"}
 
 def run(arguments: Namespace) -> int:
     grid = Grid.parse(arguments.name, arguments.flags, arguments.repeats, arguments.report_dir)
+    return _estimate(grid) if grid.has("--locomo-estimate") else _sweep(grid)
+
+
+def _sweep(grid: Grid) -> int:
     runner = SweepRunner(grid)
     for name in (_PAGE, *_TABLES):
         (grid.folder / name).unlink(missing_ok=True)  # They tell of the sweep as it was.
@@ -60,6 +68,41 @@ def _publish(grid: Grid, record: SweepRecord) -> list[Block]:
     add_to_job_summary(table.to_markdown(ranking))
     where = Block(lines=[f"Written: {', '.join(_TABLES)} and"], command=str(grid.folder / _PAGE))
     return [*table.to_terminal(ranking), where]
+
+
+def _estimate(grid: Grid) -> int:
+    prices = list(price(grid))
+    phases: dict[str, list[Phase]] = defaultdict(list)
+    for priced in prices:
+        phases[priced.cell.system] += priced.phases
+    rows = {name: Phase.sum(own) for name, own in phases.items()}
+    total = Phase.sum(rows.values())
+    lines = [f"{counted(len(prices), 'run')}. Nothing was run, and no model was called."]
+    if grid.repeats > 1:
+        lines.append(f"A row is the sum of {grid.repeats} repeats, and a note is about one.")
+    if total.cost is None:
+        known = sum(phase.cost or 0 for priced in prices for phase in priced.phases)
+        lines.append(f"What can be priced comes to ${known:,.4f}.")
+    failures = {p.cell.system: p.estimate for p in prices if isinstance(p.estimate, Ending)}
+    _print(
+        [
+            cost_table("system", rows | {"total": total}),
+            Block(lines=[*lines, *_notes(prices)]),
+            Block(lines=[f"FAILED: {name}: {why}" for name, why in failures.items()], tone="bad"),
+        ]
+    )
+    return USAGE_ERROR if failures else 0
+
+
+def _notes(prices: Sequence[Price]) -> Iterator[str]:
+    """Each once, after the names of its systems unless it holds for all."""
+    holders: dict[str, dict[str, None]] = defaultdict(dict)
+    for priced in prices:
+        for note in priced.notes:
+            holders[note][priced.cell.system] = None
+    everyone = {priced.cell.system for priced in prices}
+    for note, names in holders.items():
+        yield note if names.keys() == everyone else f"{', '.join(names)}: {note}"
 
 
 def _print(blocks: Iterable[Block]) -> None:

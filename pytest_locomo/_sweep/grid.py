@@ -116,12 +116,13 @@ class Grid:
     def has(self, flag: str) -> bool:
         return any(given.partition("=")[0] == flag for given in self.shared_flags)
 
-    def arguments(self, cell: Cell) -> list[str]:
+    def arguments(self, cell: Cell, caches: Path | None = None) -> list[str]:
         """pytest's, but for what the cell takes from another."""
         own = [f"--locomo-run={cell.run_name(self.name)}", f"--locomo-report-dir={self.report_dir}"]
         # Each repeat has a cache of its own, or it would replay the first. With no cache at all,
         # an interrupted ingestion would be paid for twice. This comes last, so that it holds.
-        cache = f"--override-ini=cache_dir={self.folder.absolute() / f'cache-{cell.repeat}'}"
+        folder = (caches or self.folder).absolute() / f"cache-{cell.repeat}"
+        cache = f"--override-ini=cache_dir={folder}"
         return [*cell.flags, *own, *self.shared_flags, *[cache] * (self.repeats > 1)]
 
 

@@ -59,6 +59,33 @@ def test_repeats_ask_afresh_and_a_resume_pays_for_nothing(project, models):
         assert secret.encode() not in path.read_bytes()
 
 
+def test_the_estimate_prices_the_grid_that_is_then_run(project, models):
+    flags = ("--locomo-backend=rag", "--locomo-option=chunk_size=60", *FEW)
+    command = ("sweep", "s", *flags, "--locomo-top-k=1", "--locomo-top-k=3")
+
+    def calls(*extra):
+        result = project.cli(*command, "--locomo-estimate", *extra)
+        assert result.ret == 0
+        rows = (line.rsplit(maxsplit=4) for line in result.outlines[2:5])
+        return {name: int(count) for name, count, *_ in rows}
+
+    twice = calls("--repeats=2")
+    assert not models.calls
+    assert not (project.path / "reports").exists()
+    assert twice["rag k=1"] > twice["rag k=3"], "only the first ingests"
+    assert twice["total"] == twice["rag k=1"] + twice["rag k=3"]
+    assert project.cli(*command, "--locomo-no-cache").ret == 0
+    for name, run in {"rag k=1": "k1", "rag k=3": "k3"}.items():
+        usage = project.report(f"s.rag.{run}.chunk_size-60")["usage"]
+        assert twice[name] / 2 == pytest.approx(sum(u["calls"] for u in usage.values()), abs=1)
+    assert calls()["total"] == 0
+
+
+def test_a_cell_that_cannot_be_priced_leaves_the_total_unknown(project):
+    result = project.cli("sweep", "s", "--locomo-backend=bm52", "--locomo-estimate")
+    project.refused(result, "total unknown", "Did you mean 'bm25'")
+
+
 def test_a_cell_whose_code_changed_is_red_and_its_old_score_is_not_ranked(project):
     backend = project.backend(" pass")
     command = ("sweep", "s", f"--locomo-backend={backend}", "--locomo-backend=spies:Spy", *OFFLINE)
