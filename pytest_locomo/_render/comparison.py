@@ -43,7 +43,7 @@ def notes(ranking: Ranking) -> list[str]:
     if not all(standing.rank for standing in ranking.standings):
         found.append("Controls and incomplete runs take no rank.")
     if any(map(caveats.own_caveats, ranking.systems)):
-        found.append("* The verdict has a caveat about this system.")
+        found.append("A star marks a system that the verdict has a caveat about.")
     if len(runs) > len(ranking.systems):
         found.append("Figures are means over repeats, with their standard deviation after ±.")
     if left_out:
