@@ -27,8 +27,11 @@ _ROLES = {
 }
 _UNSAID = {
     **dict.fromkeys(("system", "developer"), "system message"),
-    **dict.fromkeys(("tool", "function"), "tool result"),
+    **dict.fromkeys(("tool", "function", "tool_result", "function_call_output"), "tool result"),
+    **dict.fromkeys(("tool_use", "tool_call", "function_call"), "tool call"),
+    **dict.fromkeys(("thinking", "redacted_thinking", "reasoning"), "reasoning step"),
 }
+"""What is left out, by a message's role or by the type of an item or a part."""
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 
 
@@ -57,6 +60,7 @@ class Logs:
         for row in rows:
             fields = _fields(row)
             messages = row.field(fields, "messages").items()
+            messages += _reply(fields, messages)
             self._rows[_owner(row, fields, owner_field)].append(self._row(row, fields, messages))
 
     @property
@@ -110,7 +114,7 @@ class Logs:
             time = Node(f"{fields['date'].text()} {time.text()}", time.place)
         said = []
         for place, (message, found) in enumerate(zip(messages, parts, strict=True), 1):
-            named = message.field(found, "role")
+            named = message.field(found, "role", "type")
             role = named.text().lower()
             if role in _UNSAID:
                 self._left_out[_UNSAID[role]] += 1
@@ -144,7 +148,7 @@ class Logs:
             if kind in _TEXT_PARTS:
                 yield part.field(found, "text", "refusal").text(may_be_empty=True)
             else:
-                self._left_out["image or other attachment"] += 1
+                self._left_out[_UNSAID.get(kind, "image or other attachment")] += 1
 
 
 def _fields(node: Node) -> dict[str, Node]:
@@ -153,6 +157,22 @@ def _fields(node: Node) -> dict[str, Node]:
     if (metadata := fields.get("metadata")) and isinstance(metadata.value, dict):
         return metadata.fields(field_name) | fields
     return fields
+
+
+def _reply(fields: dict[str, Node], sent: Sequence[Node]) -> list[Node]:
+    """A log of requests has the assistant's last message beside those that were sent."""
+    node = fields.get("response") or fields.get("choices") or Node(None, "")
+    match node.value:
+        case {"choices": [{"message": dict(message)}, *_]} | [{"message": dict(message)}, *_]:
+            pass
+        case {"content": content} | str(content):
+            message = {"content": content}
+        case _:
+            return []
+    last = sent[-1].fields().get("content") if sent else None
+    if last and last.value == message.get("content"):
+        return []
+    return [Node({"role": "assistant"} | message, node.place)]
 
 
 def _owner(row: Node, fields: dict[str, Node], preferred: str | None) -> str:

@@ -74,6 +74,32 @@ def test_backends_get_what_was_said_in_order_on_the_owners_clock():
     assert "1 system message, 1 tool call, 1 tool result" in CHATS.notes[0]
 
 
+ASKED = {"role": "user", "content": "Any tea?"}
+REPLY = {"role": "assistant", "content": "Oolong."}
+
+
+@pytest.mark.parametrize(
+    ("row", "left_out"),
+    [
+        ({"messages": [ASKED], "response": {"choices": [{"message": REPLY}]}}, None),
+        ({"messages": [ASKED], "response": "Oolong."}, None),
+        ({"messages": [ASKED, REPLY], "response": REPLY}, None),
+        ({"messages": [ASKED, {"type": "function_call", "name": "stock"}, REPLY]}, "1 tool call"),
+        (
+            {"messages": [ASKED, REPLY | {"content": [{"type": "thinking"}, {"text": "Oolong."}]}]},
+            "1 reasoning step",
+        ),
+    ],
+)
+def test_the_assistants_reply_is_read_once_wherever_it_was_logged(read, row, left_out):
+    _, dataset = one(read, [{"user_id": "u1", "time": "2024-05-08"} | row])
+    (session,) = dataset.conversations["u1"].sessions
+    assert list(map(str, session.turns)) == ["User: Any tea?", "Assistant: Oolong."]
+    assert [note.partition("Left out: ")[2] for note in dataset.notes] == (
+        [f"{left_out}."] if left_out else []
+    )
+
+
 def test_sessions_in_different_zones_are_in_their_true_order(read):
     logs = [LOGS[0], LOGS[1] | {"timestamp": "2024-04-11T01:00:00Z"}]
     assert [s.time.day for s in one(read, logs)[1].conversations["u1"].sessions] == [11, 10]
