@@ -34,6 +34,16 @@ def evidence(ranking: Ranking) -> list[str]:
     return list(_tests(ranking.between(leader, rival), leader.name)) if rival else []
 
 
+def cheapest(ranking: Ranking) -> list[str]:
+    """Where the scores do not decide, the cost may."""
+    tied = {s.system.name: s.system.cost for s in ranking.standings if s.rank == 1}
+    costs = {name: cost.mean for name, cost in tied.items() if cost}
+    if len(costs) < len(tied) or len(set(costs.values())) < 2:
+        return []
+    name = min(costs, key=costs.__getitem__)
+    return [f"Of those tied for first, {name} spends least on model calls: ${costs[name]:,.4f}."]
+
+
 def notes(ranking: Ranking) -> list[str]:
     runs = [run for system in ranking.systems for run in system.runs]
     left_out = [name for name in columns.categories(ranking) if not runs[0].counts(name)]
@@ -49,8 +59,10 @@ def notes(ranking: Ranking) -> list[str]:
     if left_out:
         found.append(f"The overall scores leave out {', '.join(left_out)}.")
     if any(run.usage for run in runs):
-        found.append("Cost is that of one run's model calls, uncached. Paid is what they did cost.")
-        found.append("Neither has a service's fees, or the calls that it makes by itself.")
+        found.append(
+            "Cost is that of one run's model calls, uncached. Paid is what they did cost. "
+            "Neither has a service's fees, or the calls that it makes by itself."
+        )
     if "coverage" in ranking.metrics:
         found.append("Coverage rewards length, as random text shows. It does not rank vendors.")
     if any(run.settings.judge == "lexical" for run in runs):

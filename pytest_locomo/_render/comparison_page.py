@@ -30,7 +30,7 @@ def comparison_page(ranking: Ranking) -> str:
         title=comparison.title(ranking),
         subtitle="; ".join(map(_introduction, systems)),
         verdict=comparison.verdict(ranking),
-        evidence=comparison.evidence(ranking),
+        evidence=[*comparison.evidence(ranking), *comparison.cheapest(ranking)],
         warnings=Block(lines=caveats.warnings(systems), tone="warn"),
         standings=Block(standings.title, notes, standings.table),
         bars=[(score, s.interval(lead)) for score, s in zip(scores, systems, strict=True)],

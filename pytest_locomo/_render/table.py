@@ -32,7 +32,7 @@ def to_terminal(ranking: Ranking) -> list[Block]:
     ]
     differences = [f"They differ in {line}." for line in caveats.differences(ranking.systems)]
     tests = comparison.evidence(ranking)[: None if len(ranking.systems) == 2 else 1]
-    remarks = [*comparison.notes(ranking), *differences, *tests]
+    remarks = [*comparison.notes(ranking), *differences, *tests, *comparison.cheapest(ranking)]
     return [*blocks, Block(lines=remarks), comparison.verdict(ranking)]
 
 

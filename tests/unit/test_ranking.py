@@ -176,6 +176,14 @@ def test_cost_is_uncached_and_unknown_is_never_zero():
     assert found == [("2.0", "0.5"), ("", "0.1"), ("", "")]
 
 
+def test_the_cheapest_of_the_tied_leaders_is_named_if_every_cost_is_known():
+    dear, cheap = report("dear", range(80), cost=9.0), report("cheap", range(79), cost=2.0)
+    [line] = comparison.cheapest(ranking(dear, cheap, report("poor", (), cost=0.1)))
+    assert "cheap spends least on model calls: $2.0000" in line
+    unknown = report("file", range(80), settings={"answerer": "file"})
+    assert comparison.cheapest(ranking(dear, cheap, unknown)) == []
+
+
 def test_csv_has_each_score_by_category_as_a_number():
     [row] = rows(ranking(report("a", range(0, 100, 2))))
     expected = {"judge": 0.5, "billing.judge": 1, "shipping.judge": 0, "shipping.f1": 0.5}
