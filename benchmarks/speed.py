@@ -1,10 +1,10 @@
 """1,540 questions, 64 in flight and 200 ms a call, against a bare client's time.
 
-Usage: python speed.py [the python of an environment with inspect-ai, openai, bm25s and PyStemmer]
+Each option names the python of another environment, which is measured in turn with this one.
 """
 
+import argparse
 import asyncio
-import sys
 import time
 from statistics import median, median_low
 from tempfile import TemporaryDirectory
@@ -12,7 +12,6 @@ from tempfile import TemporaryDirectory
 import aiohttp
 from common import HERE, LOCOMO, measure, model_server, pytest_command
 
-REPEATS = 5
 FLAGS = ("-m", "not adversarial", "--locomo-concurrency=64")
 
 
@@ -37,13 +36,29 @@ def fresh(command, environment):
         return measure(command, folder, **environment)
 
 
+def show(name, costs, floor):
+    cost, span = median_low(costs), f"{min(costs).seconds:.1f} to {max(costs).seconds:.1f} s"
+    print(f"{name:20} {cost} {cost.seconds / floor:5.2f} x floor ({span})")
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--beside", metavar="PYTHON", help="With another release of this plugin.")
+parser.add_argument(
+    "--inspect", metavar="PYTHON", help="With inspect-ai, openai, bm25s[stem]."
+)
+parser.add_argument("--repeats", type=int, default=5)
+arguments = parser.parse_args()
+
 commands = {"one process": pytest_command(*FLAGS), "-n 8": pytest_command(*FLAGS, "-n8")}
-if sys.argv[1:]:
-    commands["inspect-ai"] = [sys.argv[1], HERE / "inspect_task.py", LOCOMO]
+if arguments.beside:
+    commands |= {f"beside, {name}": [arguments.beside, *own[1:]] for name, own in commands.items()}
 with model_server() as server:
     floor = median(asyncio.run(bare_client(server["OPENAI_BASE_URL"])) for _ in range(3))
-    print(f"{'floor':12} {floor:6.1f} s")
-    for name, command in commands.items():
-        costs = sorted(fresh(command, server) for _ in range(1 if "inspect" in name else REPEATS))
-        cost, span = median_low(costs), f"{costs[0].seconds:.1f} to {costs[-1].seconds:.1f} s"
-        print(f"{name:12} {cost} {cost.seconds / floor:5.2f} x floor ({span})")
+    print(f"{'floor':20} {floor:6.1f} s")
+    # In rounds, so that a machine whose speed drifts is as slow for one as for another.
+    rounds = [[fresh(c, server) for c in commands.values()] for _ in range(arguments.repeats)]
+    for name, costs in zip(commands, zip(*rounds, strict=True), strict=True):
+        show(name, costs, floor)
+    if arguments.inspect:
+        command = [arguments.inspect, HERE / "inspect_task.py", LOCOMO]
+        show("inspect-ai", [fresh(command, server)], floor)
