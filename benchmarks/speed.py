@@ -43,9 +43,7 @@ def show(name, costs, floor):
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--beside", metavar="PYTHON", help="With another release of this plugin.")
-parser.add_argument(
-    "--inspect", metavar="PYTHON", help="With inspect-ai, openai, bm25s[stem]."
-)
+parser.add_argument("--inspect", metavar="PYTHON", help="With inspect-ai, openai, bm25s[stem].")
 parser.add_argument("--repeats", type=int, default=5)
 arguments = parser.parse_args()
 

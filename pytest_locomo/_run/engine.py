@@ -19,7 +19,7 @@ from .._llm.cache import ReplyCache
 from .._llm.pool import ModelPool
 from .._model import Question, Record
 from .._text import counted
-from .._workers.messages import Completed, ModelCall, ModelReply
+from .._workers.messages import Code, Completed, ModelCall, ModelReply
 from .._workers.scheduler import BackendScheduler, Worker
 from .._workers.threads import cancel_others
 from .diagnosis import Diagnosis
@@ -85,9 +85,9 @@ class Engine:
 
     async def attach(self, worker: Worker) -> None:
         settings, stored = self._plan.settings, self._store.facts.provenance
-        modules = [*(stored.backend_code or ())]
+        code = Code(stored.backend_code or {}, stored.backend_packages or {})
         try:
-            profile = await self._scheduler.start(worker, modules)
+            profile = await self._scheduler.start(worker, code)
         except StepFailed as error:
             raise SetupError(f"The backend did not start: {error}") from None
         if profile.answers_itself and settings.answer_prompt:

@@ -35,10 +35,18 @@ class CodeWatcher:
         self._visited: set[str] = set()
         self._lock = threading.Lock()
 
-    def fingerprint(self, also: Iterable[str] = ()) -> Code:
-        """Of the backend so far, and of the modules in ``also``, which it need not have loaded."""
+    def fingerprint(self, stored: Code | None = None) -> Code:
+        """Of the backend so far, and of all that a stored run names, as it is now.
+
+        What a backend seems to load depends on what its process had loaded before it.
+        """
+        stored = stored or Code()
         with self._lock:
-            return self._follow({*self._pending, *also, *self._newly_loaded()})
+            code = self._follow({*self._pending, *stored.modules, *self._newly_loaded()})
+        for name in stored.packages:
+            with suppress(metadata.PackageNotFoundError):
+                code.packages[name] = metadata.version(name)
+        return code
 
     def new_code(self) -> Code | None:
         """What it has loaded since by a name that no import statement shows."""

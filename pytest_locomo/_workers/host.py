@@ -15,7 +15,7 @@ from .._model import Answer, Conversation, Memory
 from .._text import hide_keys, redact, well_formed
 from .code import CodeWatcher
 from .failures import translate
-from .messages import Completed, Found, Profile, Query
+from .messages import Code, Completed, Found, Profile, Query
 from .threads import EventLoop, Threads, cancel_others, settled, wait_for
 from .workspace import BackendCall, RunWorkspace
 
@@ -67,7 +67,7 @@ class BackendHost:
         # A frozen dataclass refuses plain assignment, and a backend may have its own use for it.
         vars(backend).setdefault("workspace", self._workspace)
 
-    def start(self, stored_modules: Collection[str] = ()) -> Future[Completed[Profile]]:
+    def start(self, stored: Code | None = None) -> Future[Completed[Profile]]:
         def start() -> Profile:
             assert self._code
             backend, kind = self._backend, type(self._backend)
@@ -92,7 +92,7 @@ class BackendHost:
                 defaults=_registry.default_options(kind) if self._options else {},
                 details={str(key): redact(str(value)) for key, value in details.items()},
                 source=_registry.source_hash(kind),
-                code=self._code.fingerprint(stored_modules),
+                code=self._code.fingerprint(stored),
             )
 
         return self._submit("check", "", start, watch=False)

@@ -2,7 +2,7 @@
 
 import asyncio
 from asyncio import FIRST_COMPLETED
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -14,7 +14,7 @@ from .._llm.faults import backoff
 from .._model import Conversation
 from .host import BackendHost
 from .link import Peer
-from .messages import Completed, Found, Profile, Query
+from .messages import Code, Completed, Found, Profile, Query
 
 T = TypeVar("T")
 _QUERY_TRIES = 5
@@ -82,9 +82,9 @@ class BackendScheduler:
         self._shared: Capacity | None = None
         self._watchers: set[asyncio.Task[None]] = set()
 
-    async def start(self, worker: Worker, stored_modules: Collection[str]) -> Profile:
+    async def start(self, worker: Worker, stored: Code) -> Profile:
         def call() -> Future[Completed[Profile]]:
-            return worker.host.call(BackendHost.start, stored_modules)
+            return worker.host.call(BackendHost.start, stored)
 
         done = await self._call(worker, "", call, self._limits.start_seconds)
         profile = worker.profile = done.value

@@ -7,6 +7,7 @@ from importlib.metadata import version
 import pytest
 
 from pytest_locomo._workers.code import CodeWatcher
+from pytest_locomo._workers.messages import Code
 
 FILES = {
     "shop/__init__.py": "",
@@ -33,6 +34,11 @@ def test_it_follows_imports_without_running_them(watcher):
     code = watcher().fingerprint()
     assert code.modules.keys() == {"shop", "shop.memory", "shop.shelf", "shop.late.deep"}
     assert code.packages == {"numpy": version("numpy")}
+
+
+def test_a_stored_package_is_looked_up_even_if_this_process_did_not_see_it_load(watcher):
+    code = watcher().fingerprint(Code(packages={"pydantic": "0.1", "uninstalled": "1"}))
+    assert code.packages == {name: version(name) for name in ("numpy", "pydantic")}
 
 
 def test_line_ends_are_no_change(watcher, tmp_path):
