@@ -60,12 +60,14 @@ class NoDrop:
             )
 
     def notes(self, report: Report) -> Iterator[str]:
-        for change in self.baseline.settings.differences(report.settings):
-            yield f"The baseline and this run differ in {change}."
+        before = self.baseline.settings
+        # An older release recorded fewer settings, which is no change.
+        if changes := before.differences(report.settings, before.model_dump()):
+            yield f"The baseline and this run differ in {'; '.join(changes)}."
         if self.untested:
             yield (
-                f"The baseline has no {' or '.join(self.untested)}, as those of older releases "
-                f"have not, so the gate tests only {' and '.join(self.metrics)}. {_MAKE_ANEW}"
+                f"The baseline has no {' or '.join(self.untested)}, which older releases did not "
+                f"store, so the gate tests only {' and '.join(self.metrics)}. {_MAKE_ANEW}"
             )
         if mismatches := self.baseline.mismatches:
             yield (

@@ -234,6 +234,7 @@ def _retrieval(report: Report) -> Iterator[Block]:
         table = [
             [name, str(scores.retrieval_count), *(number(getattr(scores, m)) for m in names)]
             for name, scores in rows
+            if scores.retrieval_count
         ]
         title = _titled(f"Retrieval{at}, {basis}", report)
         yield Block(title, list(_recall_lines(report)), [["category", "count", *names], *table])
