@@ -15,6 +15,7 @@ from .scores import FREE_METRICS, LEVELLED_METRICS, metric_name
 from .statistics import SIGNIFICANCE, drop_p_value, holm
 
 _FEWEST_PAIRS = 20
+_CODE_HASHES = ("backend_source", "backend_code")
 _MAKE_ANEW = "Run it again, and use: locomo export RUN --format baseline"
 
 
@@ -60,9 +61,12 @@ class NoDrop:
             )
 
     def notes(self, report: Report) -> Iterator[str]:
-        before = self.baseline.settings
-        # An older release recorded fewer settings, which is no change.
-        if changes := before.differences(report.settings, before.model_dump()):
+        before, now = self.baseline.settings, report.settings
+        recorded = before.model_dump()  # An older release recorded less, which is no change.
+        changes = before.differences(now, (name for name in recorded if name not in _CODE_HASHES))
+        if before.differences(now, recorded.keys() & _CODE_HASHES):
+            changes.append("the backend's code")
+        if changes:
             yield f"The baseline and this run differ in {'; '.join(changes)}."
         if self.untested:
             yield (

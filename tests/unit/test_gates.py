@@ -173,6 +173,14 @@ def test_an_older_baseline_gates_the_verdicts_with_a_note():
     assert "tests only judge" in " ".join(report.notes)
 
 
+def test_one_note_says_how_the_run_differs_from_its_baseline():
+    report = make_report(run="main", top_k=7, backend_source="new", backend_packages={"a": "1"})
+    gated(report, baseline=saved(make_report(run="main", backend_source="old")))
+    assert report.notes == [
+        "The baseline and this run differ in top_k (10 against 7); the backend's code."
+    ]
+
+
 def test_a_failed_baseline_has_each_categorys_change_and_the_old_answers():
     report = make_report(score=lambda q: float(q.category not in ("temporal", "adversarial")))
     gated(report, baseline=Baseline.of(MAIN))
