@@ -46,6 +46,8 @@ class BenchmarkFacts(BaseModel):
     """Whether the mean of the categories is one of its official figures."""
     all_evidence: bool = False
     """Whether ``recall_all`` is."""
+    notes: list[str] = []
+    """How it is scored here, which a published table must say too."""
 
     @classmethod
     def of(cls, benchmark: Benchmark) -> Self:
@@ -55,6 +57,7 @@ class BenchmarkFacts(BaseModel):
             uncounted=[name for name, kind in benchmark.categories.items() if not kind.counts],
             task_averaged=benchmark.task_averaged,
             all_evidence=benchmark.all_evidence,
+            notes=list(benchmark.notes),
         )
 
 
