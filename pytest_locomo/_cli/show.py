@@ -13,6 +13,7 @@ from .._render import terminal
 from .._render.outline import Block, origin
 from .._render.terminal import Line
 from .._run.store import RunIsLive
+from .._sweep.record import FILE_NAME as SWEEP_FILE
 from .._text import printable, slug
 from .output import print_json, print_lines
 from .sources import Unreported, load_report, run_folder
@@ -21,6 +22,9 @@ _SCREENFUL = 34  # Lines, before the closing ones.
 
 
 def run(arguments: Namespace) -> int:
+    folder = run_folder(arguments.source, arguments)
+    if (folder / SWEEP_FILE).is_file():
+        raise SetupError(f"{folder.name} is a sweep. Give its name to locomo compare.")
     try:
         report = load_report(arguments.source, arguments)
     except RunIsLive:
@@ -36,7 +40,7 @@ def run(arguments: Namespace) -> int:
     ):
         document, lines = _failures(report, arguments)
     else:
-        page = run_folder(arguments.source, arguments) / "report.html"
+        page = folder / "report.html"
         where = [Block(lines=["Its page:"], command=str(page))] if page.is_file() else []
         document = report.model_dump(mode="json")
         lines = terminal.summary(report, *origin(report), *where)
@@ -50,7 +54,8 @@ def run(arguments: Namespace) -> int:
 def _question(report: Report, name: str) -> tuple[object, Iterable[Line]]:
     key = name.removeprefix("locomo::test_locomo[").removesuffix("]")
     for entry in report.questions:
-        if key in (entry.id, entry.source_id):
+        # In a test's id, pytest escapes what is not ASCII.
+        if key in (entry.id, entry.source_id, entry.id.encode("unicode_escape").decode()):
             return entry.model_dump(mode="json"), terminal.question(report, entry)
     raise SetupError(f"{report.run} has no question {key!r}. --failures lists some ids.")
 

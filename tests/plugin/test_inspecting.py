@@ -2,7 +2,6 @@
 
 import pytest
 
-from fakes.models import error
 from reports import evidence, make_report
 
 
@@ -46,6 +45,19 @@ def test_a_filter_that_names_nothing_or_several_is_refused(project, failing, fla
     project.refused(project.cli("show", failing, "--failures", flag), "Choose from")
 
 
+def test_a_tests_id_is_found_as_pytest_escapes_it(project):
+    report = make_report()
+    report.questions[0].id = "王伟-general-q000"
+    path = project.write("report.json", report.model_dump_json())
+    pasted = r"locomo::test_locomo[\u738b\u4f1f-general-q000]"
+    assert project.cli_json("show", path, pasted)["id"] == "王伟-general-q000"
+
+
+def test_show_sends_a_sweep_to_compare(project):
+    project.write("grid/sweep.json", {})
+    project.refused(project.cli("show", "grid"), "is a sweep", "locomo compare")
+
+
 STREET = "On which street is Ines's bakery?"
 LABELS = f"""question,response,correct
 {STREET},Harbour Street,1
@@ -85,8 +97,7 @@ def test_an_audit_lists_a_few_disagreements_unless_all_are_asked_for(project):
 
 
 def test_an_audit_chooses_its_model_as_a_run_does(project, models):
-    gone = error(404, "The model does not exist", "model_not_found")
-    models.fault = lambda call: gone if (call.body or {}).get("model") == "gpt-4o-mini" else None
+    models.served = {"gpt-6-luna": None}
     result = project.cli("audit", project.write("labels.csv", LABELS), "--judge-param=seed=7")
     assert "The lenient gpt-6-luna judge" in project.said(result)
     assert {(c.body["model"], c.body["seed"]) for c in models.made("judge")} == {("gpt-6-luna", 7)}
