@@ -26,12 +26,12 @@ def to_csv(report: Report) -> str:
 
 def columns_to_csv(columns: Mapping[str, Sequence[object]]) -> str:
     # Left to choose the types, pandas would write a rank of 1 as 1.0 in a column with a gap.
-    cells = {cell(name): list(map(cell, column)) for name, column in columns.items()}
+    cells = {_cell(name): list(map(_cell, column)) for name, column in columns.items()}
     text = pd.DataFrame(cells, dtype=object).to_csv(index=False, lineterminator="\n")
     return "\N{BYTE ORDER MARK}" + text  # Without it, Excel misreads UTF-8.
 
 
-def cell(value: object) -> object:
+def _cell(value: object) -> object:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     if not isinstance(value, str):
         return value
