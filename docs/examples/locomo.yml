@@ -1,4 +1,5 @@
 # Save as .github/workflows/locomo.yml. requirements.txt must list pytest-locomo and your system.
+# Commit the two baseline files too. docs/gating.md has the commands that make them.
 name: LoCoMo
 
 on:
@@ -33,9 +34,12 @@ jobs:
           key: locomo-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: locomo-
 
-      - name: Free retrieval gate
+      - name: Free retrieval gate against the baseline
         if: github.event_name == 'pull_request'
-        run: pytest --locomo-backend="$BACKEND" --locomo-offline --locomo-fail-under=recall=0.25
+        run: >
+          pytest --locomo-backend="$BACKEND" --locomo-offline
+          --locomo-baseline=locomo-offline-baseline.json
+          --locomo-fail-over=context_characters=2400
 
       - name: Judged run against the baseline
         if: github.event_name != 'pull_request'
