@@ -23,7 +23,8 @@ BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.M | re.S)
 
 @pytest.mark.parametrize("page", [name for name, text in TEXT.items() if "```sh\n" in text])
 def test_examples_run(project, models, example_server, page):
-    (project.path / "keywords.py").unlink()
+    if page != "improving.md":  # It starts from the README's backend.
+        (project.path / "keywords.py").unlink()
     for language, code in BLOCK.findall(TEXT[page]):
         if named := re.match(r"# ([\w.]+\.\w+)\n", code):
             project.write(named[1], code)
