@@ -74,11 +74,16 @@ def _page_name(names: list[str]) -> str:
 
 
 def _named_apart(systems: list[System]) -> list[System]:
-    counts = Counter(system.name for system in systems)
-    return [
-        replace(system, name=f"{system.name} ({place})") if counts[system.name] > 1 else system
-        for place, system in enumerate(systems, 1)
-    ]
+    """Two sweeps may have systems of one name, and two folders may have runs of one name."""
+    for pattern in ("{run}", "{run} ({place})"):
+        counts = Counter(system.name for system in systems)
+        systems = [
+            replace(system, name=pattern.format(run=system.runs[0].run, place=place))
+            if counts[system.name] > 1
+            else system
+            for place, system in enumerate(systems, 1)
+        ]
+    return systems
 
 
 def _document(ranking: Ranking, systems: list[System], page: Path) -> dict[str, Any]:

@@ -19,6 +19,7 @@ MOST_CELLS = 500
 _NAME = re.compile(r"\w[\w.+-]{0,39}")
 _PLAIN_PART = re.compile(r"[a-z0-9][a-z0-9_.-]{0,29}")
 _LONGEST_RUN_NAME = 95  # Of the 100 that a run may have, to leave room for the repeat's number.
+_NO_CACHE = ("--locomo-no-cache", "no:cacheprovider")
 _REFUSED = {
     "--locomo-run": "The sweep names its runs",
     "--locomo-answers": "A sweep runs backends, and locomo compare ranks result files",
@@ -117,13 +118,15 @@ class Grid:
         return any(given.partition("=")[0] == flag for given in self.shared_flags)
 
     def arguments(self, cell: Cell, caches: Path | None = None) -> list[str]:
-        """pytest's, but for what the cell takes from another."""
+        """pytest's, but for what the cell takes from another. ``caches`` holds the repeats'."""
         own = [f"--locomo-run={cell.run_name(self.name)}", f"--locomo-report-dir={self.report_dir}"]
-        # Each repeat has a cache of its own, or it would replay the first. With no cache at all,
-        # an interrupted ingestion would be paid for twice. This comes last, so that it holds.
-        folder = (caches or self.folder).absolute() / f"cache-{cell.repeat}"
-        cache = f"--override-ini=cache_dir={folder}"
-        return [*cell.flags, *own, *self.shared_flags, *[cache] * (self.repeats > 1)]
+        arguments = [*cell.flags, *own, *self.shared_flags]
+        if self.repeats > 1 and not any(flag.endswith(_NO_CACHE) for flag in self.shared_flags):
+            # Each repeat has a cache of its own, or it would replay the first. With none at all,
+            # an interrupted ingestion would be paid for twice. This comes last, so that it holds.
+            folder = (caches or self.folder).absolute() / f"cache-{cell.repeat}"
+            arguments.append(f"--override-ini=cache_dir={folder}")
+        return arguments
 
 
 def _parser(repeats: int, report_dir: Path) -> ArgumentParser:

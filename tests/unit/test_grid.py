@@ -58,6 +58,14 @@ def test_a_cell_keeps_its_run_when_the_grid_grows_or_a_key_changes():
     assert small.cells[0].run_name("s") == large.cells[0].run_name("s")
 
 
+def test_repeats_share_no_cache_whatever_the_flags_say():
+    made = grid(f"@backend={PLAIN} --repeats=2 -o cache_dir=mine")
+    first, second = (made.arguments(cell)[-1] for cell in made.cells)
+    assert (first[-7:], second[-7:]) == ("cache-1", "cache-2")
+    without = grid(f"@backend={PLAIN} --repeats=2 -p no:cacheprovider")
+    assert "cache_dir" not in " ".join(without.arguments(without.cells[1]))
+
+
 @given(st.sets(st.text("aA.-/ é", min_size=1, max_size=120), min_size=2, max_size=2))
 def test_different_settings_get_different_folders(values):
     names = [Cell("b", dict.fromkeys("wxyz", v), None, None, 12).run_name("s" * 40) for v in values]
