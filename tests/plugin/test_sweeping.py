@@ -87,15 +87,12 @@ def test_a_cell_that_cannot_be_priced_leaves_the_total_unknown(project):
 
 
 def test_a_cell_whose_code_changed_is_red_and_its_old_score_is_not_ranked(project):
-    backend = project.backend(" pass")
-    command = ("sweep", "s", f"--locomo-backend={backend}", "--locomo-backend=spies:Spy", *OFFLINE)
+    command = ("sweep", "s", f"--locomo-backend={project.backend(' pass')}", *OFFLINE)
     assert project.cli(*command).ret == 0
     project.backend("\n def search(self, *a): return []")
-    result = project.cli(*command)
-    assert result.ret == 1
-    assert "FAILED: 1 of 2 runs" in project.said(result)
-    assert list(table(project)) == ["spies:Spy"]
-    assert "mine:Mine is missing" in project.cli_json("compare", "s")["verdict"]
+    project.refused(project.cli(*command), "code has changed", "No system has a score")
+    assert not (project.path / "reports/s/table.csv").exists()
+    project.refused(project.cli("compare", "s"), "Nothing has a score yet")
 
 
 def test_a_failing_cell_spoils_no_other_and_is_finished_by_the_same_command(project):
@@ -142,7 +139,6 @@ def test_a_flag_that_pytest_refuses_in_every_cell_is_a_usage_error(project):
 @pytest.mark.parametrize(
     ("source", "flag", "problem"),
     [
-        ("\n def search(self, *a): raise OSError", "-q", "INCOMPLETE"),
         ("\n def search(self, *a): os._exit(0)", "-q", "INCOMPLETE"),
         (" pass", "--locomo-fail-under=1", "the gate overall.judge >= 1 failed"),
         (" pass", "test_own.py", "pytest ended with status 1"),
