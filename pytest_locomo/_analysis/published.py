@@ -34,6 +34,7 @@ def score_file(file: AnswerFile, dataset: Dataset, disputed: Collection[str] | N
     report.rows = Rows.of(file)
     # The benchmark's own notes say how a run is judged, and these verdicts are the file's.
     kept = [note for note in report.notes if note not in dataset.benchmark.notes]
+    report.benchmark.notes = []
     report.notes = [*kept, *file.notes, *_notes(file)]
     return report
 

@@ -174,6 +174,7 @@ class TestPublished:
         results, dataset = data / "beam/results/reme_100K.tar.gz", data / "beam/100K.tar.gz"
         report = project.cli_json("score", results, "--dataset", dataset)
         assert (report["complete"], round(report["overall"]["judge"], 4)) == (True, 0.5325)
+        assert "This variant" not in json.dumps(report)
         assert any("overall is 0.5338" in note for note in report["notes"])
 
     def test_majority_of_three_and_errata(self, project, real):
