@@ -58,6 +58,7 @@ def notes(ranking: Ranking) -> list[str]:
         found.append("Figures are means over repeats, with their standard deviation after ±.")
     if left_out:
         found.append(f"The overall scores leave out {', '.join(left_out)}.")
+    found += dict.fromkeys(note for run in runs for note in run.benchmark.notes)
     if any(run.usage for run in runs):
         found.append(
             "Cost is that of one run's model calls, uncached. Paid is what they did cost. "

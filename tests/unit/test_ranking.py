@@ -211,6 +211,12 @@ def test_names_are_not_cut_so_short_that_they_look_alike():
     assert not any(line.startswith("1. ") for line in printed)
 
 
+def test_a_table_says_which_variant_of_its_benchmark_it_is():
+    facts = BenchmarkFacts(notes=["This variant gives part marks."])
+    ranked = ranking(*(report(name, (), benchmark=facts) for name in "ab"))
+    assert table.to_latex(ranked).count("This variant gives part marks.") == 1
+
+
 def test_many_categories_go_down_the_side_of_a_terminal():
     def spread_out(number, entry):
         entry.category = f"a_long_name_of_a_category_{number % 10}"
