@@ -3,7 +3,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from .._analysis.ranking import rank
-from .._errors import SetupError
+from .._errors import RunStopped, SetupError
 from .._files import write_text
 from .._render import table, terminal
 from .._render.comparison_page import comparison_page
@@ -25,7 +25,11 @@ _TABLES = {"table.md": "markdown", "table.tex": "latex", "table.csv": "csv"}
 
 def run(arguments: Namespace) -> int:
     grid = Grid.parse(arguments.name, arguments.flags, arguments.repeats, arguments.report_dir)
-    return _estimate(grid) if grid.has("--locomo-estimate") else _sweep(grid)
+    try:
+        return _estimate(grid) if grid.has("--locomo-estimate") else _sweep(grid)
+    except BrokenPipeError:
+        # Other commands have done their work by the time that they print.
+        raise RunStopped("The sweep stopped, since nothing reads its output any more.") from None
 
 
 def _sweep(grid: Grid) -> int:

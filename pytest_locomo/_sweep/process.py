@@ -19,7 +19,7 @@ _SECONDS_TO_END = 3
 @dataclass(frozen=True)
 class Ending:
     status: int
-    error: str | None
+    error: str | None = None
     """pytest's usage error, if it had one."""
 
     @property
@@ -45,7 +45,9 @@ def run_pytest(arguments: Sequence[str], *, quiet: bool = False, **variables: st
     if not quiet:
         sys.stderr.writelines(lines)
     said = [line for line in lines if line.startswith("ERROR: ") or ": error: " in line]
-    return Ending(status, brief(said[-1].removeprefix("ERROR: ")) if said else None)
+    if status == USAGE_ERROR and said:
+        return Ending(status, brief(said[-1].removeprefix("ERROR: ")))
+    return Ending(status)
 
 
 def _wait(process: "subprocess.Popen[bytes]") -> int:

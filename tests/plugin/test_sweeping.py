@@ -166,6 +166,14 @@ def test_ending_the_sweep_ends_its_cell(project):
     assert "FAILED or unfinished" in project.said(project.cli("list"))
 
 
+def test_a_sweep_whose_reader_has_left_is_not_green(project, monkeypatch):
+    def close_the_pipe(lines):
+        raise BrokenPipeError
+
+    monkeypatch.setattr("pytest_locomo._cli.sweep.print_lines", close_the_pipe)
+    assert project.cli("sweep", "s", "--locomo-backend=bm25", *OFFLINE).ret == 1
+
+
 def test_a_run_is_not_overwritten_and_a_damaged_one_hides_no_other(project):
     assert "no runs" in project.said(project.cli("list"))
     project.offline("--locomo-limit=10")
