@@ -26,7 +26,7 @@ class Pacer:
         self._news = asyncio.Event()
         self._buckets = [Bucket("tokens"), Bucket("requests")]
         self._measured = MeasuredRate()
-        self._issued = self._issued_at_refusal = 0
+        self._issued = self._issued_at_refusal = self._refused_at_once = 0
         self._resume_at = self._admitted_at = 0.0
 
     @property
@@ -76,6 +76,9 @@ class Pacer:
             self._resume_at = max(self._resume_at, now + asked)
         if ticket.number <= self._issued_at_refusal:
             return  # It was sent before the pace last changed, so it says nothing of the new one.
+        # A refusal comes back sooner than a reply, so any call sent in between counts as admitted.
+        is_next = ticket.number == self._issued_at_refusal + 1
+        self._refused_at_once = self._refused_at_once + 1 if is_next else 1
         self._issued_at_refusal = self._issued
         if not self.refusals_in_a_row:
             self.refused_since = now
@@ -86,7 +89,7 @@ class Pacer:
                 # It seems to come back all at once, and not steadily.
                 self._resume_at = now + min(state.reset, _LONGEST_UNCHECKED_WAIT)
         if not empty or self._delay(ticket.tokens) <= _SHORTEST_WAIT:
-            self._measured.slow_down(ticket, self.refusals_in_a_row, now)
+            self._measured.slow_down(ticket, self._refused_at_once, now)
 
     def _observe(self, ticket: Ticket, response: Response) -> dict[Bucket, headers.Allowance]:
         seen = {}

@@ -12,6 +12,9 @@ _LONGEST_BACKOFF = 4.0
 _CALLS_A_MEASUREMENT = 8
 _SECONDS_A_MEASUREMENT_HOLDS = 600
 _SPEED_UP = 0.01
+_REFUSALS_A_CALL_THAT_START_A_TRIAL = 0.3
+_REFUSALS_THAT_END_A_TRIAL = 6
+_TRIAL_SPEED = 16
 
 
 @dataclass(slots=True)
@@ -97,6 +100,9 @@ class MeasuredRate:
 
     The allowance is used up at every refusal, so what got through between two of them shows the
     rate. Calls are spaced to that rate, and then ever closer until the next refusal.
+
+    A busy server refuses calls at any pace. So when refusals stay frequent, a few calls are tried
+    much faster. If more get through, that is the new rate. If not, the limit is real.
     """
 
     def __init__(self) -> None:
@@ -105,12 +111,16 @@ class MeasuredRate:
         self._spans: deque[_Span] = deque()
         self._seconds_a_call = self._seconds_a_token = 0.0
         self._next_at = 0.0
+        self._refusals = 0
+        self._on_trial = False
+        self._spans_to_trial = self._spans_between_trials = 2
 
     def delay(self, now: float) -> float:
         return self._next_at - now
 
     def gap(self, tokens: int) -> float:
-        return min(max(self._seconds_a_call, tokens * self._seconds_a_token), _LONGEST_GAP)
+        gap = min(max(self._seconds_a_call, tokens * self._seconds_a_token), _LONGEST_GAP)
+        return gap / _TRIAL_SPEED if self._on_trial else gap
 
     def take(self, ticket: Ticket) -> None:
         self._calls += 1
@@ -124,6 +134,9 @@ class MeasuredRate:
             self._tokens -= ticket.tokens
 
     def slow_down(self, ticket: Ticket, refusals_in_a_row: int, now: float) -> None:
+        self._refusals += 1
+        if self._on_trial and refusals_in_a_row >= _REFUSALS_THAT_END_A_TRIAL:
+            self._end_trial()
         self._measure(now)
         self._streak = 0
         gap = self.gap(ticket.tokens)
@@ -138,6 +151,7 @@ class MeasuredRate:
             return
         span = _Span(now, now - self._since, self._calls, self._tokens)
         if span.calls >= _CALLS_A_MEASUREMENT:
+            self._plan_trial(span)
             self._spans.append(span)
             self._since, self._calls, self._tokens = now, 0, 0
         while self._spans and self._spans[0].end < now - _SECONDS_A_MEASUREMENT_HOLDS:
@@ -147,3 +161,16 @@ class MeasuredRate:
         spans = self._spans or [span]
         self._seconds_a_call = min(each.seconds / each.calls for each in spans)
         self._seconds_a_token = min(each.seconds / max(each.tokens, 1) for each in spans)
+
+    def _plan_trial(self, span: _Span) -> None:
+        refusals, self._refusals = self._refusals, 0
+        if self._on_trial and span.seconds / span.calls > 0.7 * self._seconds_a_call:
+            self._end_trial()
+        elif refusals >= _REFUSALS_A_CALL_THAT_START_A_TRIAL * span.calls:
+            self._spans_to_trial -= 1
+            self._on_trial = self._spans_to_trial <= 0
+
+    def _end_trial(self) -> None:
+        self._on_trial = False
+        self._spans_to_trial = self._spans_between_trials
+        self._spans_between_trials += 1

@@ -81,9 +81,9 @@ def test_a_limit_fails_nothing_and_is_used_to_the_full(work, size, keywords, tel
     assert limit.refusals <= limit.calls * (0.3 if "limits" in tells else 0.75)
 
 
-@pytest.mark.parametrize("share", [0.05])
-def test_refusals_at_random_do_not_bring_the_run_to_a_crawl(share):
-    dice = random.Random(0)
+@pytest.mark.parametrize(("share", "seed"), [(0.05, 0), (0.4, 0), (0.4, 1), (0.4, 5)])
+def test_refusals_at_random_do_not_bring_the_run_to_a_crawl(share, seed):
+    dice = random.Random(seed)
     provider = Provider(lambda body: fault(429, "Busy") if dice.random() < share else ok())
     assert set(provider.run(*(provider.ask() for _ in range(300)))) == {"Oslo"}
     assert provider.seconds < 300 * share + 15
@@ -160,7 +160,10 @@ def test_the_pause_that_a_server_asks_for(said, text, seconds):
     assert headers.retry_after(Response(429, text, said)) == seconds
 
 
-@given(*[st.sampled_from(["", "-1", "0", "5", "inf", "nan", "6m0s", "1e400"]) | st.text()] * 3)
+FIGURES = st.sampled_from(["", "-1", "0", "5", "inf", "nan", "6m0s", "1e400", "\u0663", "\u00b2s"])
+
+
+@given(*[FIGURES | st.lists(st.sampled_from("0159.-:+ emshTZ"), max_size=8).map("".join)] * 3)
 def test_any_headers_give_a_sound_allowance_or_none(limit, remaining, reset):
     figures = {"limit": limit, "remaining": remaining, "reset": reset}
     said = {f"x-ratelimit-{name}-tokens": value for name, value in figures.items()}
