@@ -134,9 +134,6 @@ def notes(calls: Sequence[Call]) -> list[str]:
     return found
 
 
-refusal_notes = notes
-
-
 def _cut_prompts(calls: Sequence[Call]) -> Iterator[str]:
     cuts = defaultdict(list)
     for call in calls:
