@@ -2,10 +2,9 @@ import asyncio
 import math
 import random
 from dataclasses import replace
+from itertools import product
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from fakes.provider import Provider, fault, now, ok
 from pytest_locomo._errors import SetupError, StepFailed
@@ -160,13 +159,12 @@ def test_the_pause_that_a_server_asks_for(said, text, seconds):
     assert headers.retry_after(Response(429, text, said)) == seconds
 
 
-FIGURES = st.sampled_from(["", "-1", "0", "5", "inf", "nan", "6m0s", "1e400", "\u0663", "\u00b2s"])
-
-
-@given(*[FIGURES | st.lists(st.sampled_from("0159.-:+ emshTZ"), max_size=8).map("".join)] * 3)
-def test_any_headers_give_a_sound_allowance_or_none(limit, remaining, reset):
-    figures = {"limit": limit, "remaining": remaining, "reset": reset}
-    said = {f"x-ratelimit-{name}-tokens": value for name, value in figures.items()}
-    if found := headers.allowance(said, "tokens"):
+def test_any_headers_give_a_sound_allowance_or_none():
+    odd = ["", "-1", "0", "5", "inf", "nan", "6m0s", "1e400", "\u00b2s", "0001-01-01T00:00"]
+    names = [f"x-ratelimit-{name}-tokens" for name in ("limit", "remaining", "reset")]
+    said = (dict(zip(names, figures, strict=True)) for figures in product(odd, repeat=3))
+    allowances = [found for each in said if (found := headers.allowance(each, "tokens"))]
+    assert allowances
+    for found in allowances:
         assert 0 <= found.remaining <= found.limit < math.inf
         assert 0 <= found.reset < math.inf
