@@ -1,6 +1,6 @@
 """Tokens and list prices by phase, and what a report must say about its calls."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -58,6 +58,8 @@ class Meter:
 
     def __init__(self, calls: Iterable[Call] = ()) -> None:
         self._paid, self._all = _Total(), _Total()
+        self.ingested: Counter[str] = Counter()
+        """The tokens that ingestion has read, as "paid" and "cached"."""
         for call in calls:
             self.add(call)
 
@@ -65,6 +67,8 @@ class Meter:
         self._all.add(call)
         if not call.cached:
             self._paid.add(call)
+        if call.phase == "ingest":
+            self.ingested["cached" if call.cached else "paid"] += call.input_tokens or 0
 
     @property
     def dollars(self) -> float | None:

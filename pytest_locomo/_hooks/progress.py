@@ -24,7 +24,7 @@ def describe(status: Status) -> str:
     parts = ["rate limited"] if status.is_limited else []
     if status.ingested < status.to_ingest:
         parts.append(f"ingested {status.ingested}/{status.to_ingest}")
-    if status.selected:
+    if status.selected and (status.finished or status.ingested == status.to_ingest):
         parts.append(f"questions {status.finished}/{status.selected}")
     if status.dollars:
         parts.append(f"${status.dollars:.{2 if status.dollars >= 0.1 else 4}f} spent")

@@ -32,7 +32,7 @@ from .relay import ModelRelay
 from .selection import Selection
 from .slots import RankedSlots
 from .snapshots import Outcome, Status
-from .status import measure
+from .status import Gauge
 
 T = TypeVar("T")
 _CONVERSATIONS_KEPT_FOR_DIAGNOSIS = 16
@@ -61,6 +61,7 @@ class Engine:
         self._diagnosis = Diagnosis(plan.dataset, self._store, self._scheduler, self._ingestions)
         self._selection = Selection()
         self._pipeline: Pipeline | None = None
+        self._gauge: Gauge | None = None
         self._problem: SetupError | None = None
         self._beginning: asyncio.Task[None] | None = None
         self._tasks: dict[str, asyncio.Task[None]] = {}
@@ -149,10 +150,7 @@ class Engine:
         return self._selection
 
     async def status(self) -> Status | None:
-        if self._pipeline is None:
-            return None
-        records = self._finished.values()
-        return measure(self._pipeline, self._selection, records, self._ledger.meter)
+        return self._gauge.status(self._finished.values()) if self._gauge else None
 
     async def stop(self, reason: str) -> None:
         self._budget.stop(reason)
@@ -232,6 +230,7 @@ class Engine:
             by_agent=by_agent,
             done_with_backend=self._note_searched,
         )
+        self._gauge = Gauge(pipeline, self._selection, self._ledger.meter)
         self._on_begin(self._outcome(None))
         if plan.settings.ingest_only:
             for conversation in dict.fromkeys(question.conversation for question in questions):

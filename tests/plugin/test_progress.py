@@ -1,8 +1,11 @@
 """The line that says how far a run is."""
 
+import re
 import threading
 
 import pytest
+
+from fakes.provider_rules import TokenBucket
 
 LEASE = "When did Ines sign"
 
@@ -18,3 +21,13 @@ def test_progress_is_printed_while_a_test_waits(project, models, workers):
     assert "score so far 1.000" in line
     assert "left" in line
     assert "\x1b" not in line
+
+
+def test_a_limited_ingestion_shows_the_money_spent_and_the_time_left(project, models):
+    models.limits["text-embedding-3-small"] = TokenBucket(200, speed=10)  # For over a minute.
+    options = ("--locomo-option=chunk_size=50", "--locomo-option=batch_size=1")
+    with project.begin(*options, "--locomo-ingest-only", backend="rag") as process:
+        line = next(line for line in process.stdout if "rate limited" in line)
+        process.kill()
+    found = re.search(r"ingested 0/2, \$0.0000 spent, 0:(\d\d):(\d\d) left", line)
+    assert 10 < 60 * int(found[1]) + int(found[2]) < 300, line
