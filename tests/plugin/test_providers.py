@@ -2,22 +2,38 @@
 
 import json
 import random
+import shlex
+import sqlite3
+import threading
+from contextlib import closing
 from itertools import count
 
 import pytest
 
-from fakes.models import error, kind, prompt, says
+from fakes.models import completion, error, kind, prompt, says
+from fakes.provider_rules import TokenBucket
 from fakes.server import DROP, KEY, Reply
 
 LEASE = "When did Ines sign"
 ONE = ("-k", "sample-1 and q000")
+FEW = ("-k", "sample-1 and (q000 or q001 or q002 or q003)")
+ASKING = """
+ def ingest(self, namespace, conversation):
+  for step in range(1):
+   said = [{"role": "user", "content": f"Reply in JSON. Input:\\n{step} {'word ' * 195}"}]
+   reply = self.workspace.openai().chat.completions.create(
+    model="extractor", messages=said, response_format={"type": "json_object"}
+   )
+   __import__("json").loads(reply.choices[0].message.content)
+  super().ingest(namespace, conversation)
+"""
+"""The body of a backend that calls a model itself."""
 
 
 @pytest.mark.parametrize(
     ("reply", "phrase"),
     [
         (error(401, f"Incorrect API key provided: {KEY}"), "refused OPENAI_API_KEY"),
-        (error(429, "You exceeded your current quota", "insufficient_quota"), "quota"),
         (error(404, "The model does not exist"), "does not serve the model 'gpt-4o-mini'"),
         (DROP, "no connection"),
     ],
@@ -72,27 +88,26 @@ def test_a_lasting_outage_stops_the_run(project, models):
 @pytest.mark.parametrize(
     "reply",
     [
-        says(""),
         says('{"label": "CORRECT"}', "length"),
-        says(None, "content_filter"),
-        says("CORRECT. WRONG."),
+        says('{"reason": "No.", "correct'),
         Reply(200, "<html>"),
     ],
 )
 def test_an_unusable_verdict_is_asked_again_then_an_error_and_never_cached(project, models, reply):
     models.when("judge", reply, about=LEASE)
-    result = project.run("--locomo-fail-under=0")
+    result = project.run(*FEW, "--locomo-fail-under=0")
     report = project.report()
     assert result.ret == 1
-    assert (report["complete"], report["errors"], report["overall"]["count"]) == (False, 1, 53)
+    assert (report["complete"], report["errors"], report["overall"]["count"]) == (False, 1, 3)
     assert sum(LEASE in prompt(call) for call in models.made("judge")) == 3
     for name in ("report.html", "summary.md"):
         assert "INCOMPLETE" in (project.path / "reports/r" / name).read_text("utf-8")
 
     models.fault = lambda call: None
     models.calls.clear()
-    [command] = [line for line in result.outlines if line.startswith("pytest --")]
-    assert project.pytester.runpytest_inprocess(*command.split()[1:]).ret == 0
+    command = report["finish_command"]
+    assert command in result.outlines
+    assert project.pytester.runpytest_inprocess(*shlex.split(command)[1:]).ret == 0
     assert (len(models.made("answer")), len(models.made("judge"))) == (0, 1)
 
 
@@ -107,9 +122,9 @@ def test_an_unusable_verdict_is_asked_again_then_an_error_and_never_cached(proje
 )
 def test_a_filtered_or_overlong_prompt_is_one_error_without_retries(project, models, reply):
     models.when("answer", reply, about=f"Question: {LEASE}")
-    project.run()
-    assert (project.report()["graded"], project.report()["errors"]) == (63, 1)
-    assert len(models.made("answer")) == 64
+    project.run(*FEW)
+    assert (project.report()["graded"], project.report()["errors"]) == (3, 1)
+    assert len(models.made("answer")) == 4
 
 
 def test_reasoning_is_no_part_of_an_answer(project, models):
@@ -125,8 +140,8 @@ def test_rejected_parameters_are_dropped_and_reported(project, models):
 
     models.fault = reject
     for run in ("paid", "cached"):
-        project.run(run=run).assert_outcomes(passed=64)
-        assert project.report(run)["notes"] == [
+        project.run(*FEW, run=run).assert_outcomes(passed=4)
+        assert [note for note in project.report(run)["notes"] if "rejects" in note] == [
             f"gpt-4o-mini rejects {name}, and was used without it."
             for name in ("response_format", "temperature")
         ]
@@ -139,3 +154,120 @@ def test_repeated_verdicts_take_a_majority_and_report_disagreement(project, mode
     assert project.report()["judge_disagreement"] == 1 / 64
     assert sum(kind(call) == "judge" for call in models.calls) == 3 * 64
     assert "commits to the whole gold fact" in prompt(models.made("judge")[0])
+
+
+def rewrite_cache(project, holding, content):
+    """Give the cached replies that hold some text another content."""
+    [path] = project.path.glob(".pytest_cache/**/replies-*.sqlite")
+    with closing(sqlite3.connect(path)) as cache, cache:
+        statement = "UPDATE replies SET reply = ? WHERE instr(reply, ?)"
+        assert cache.execute(statement, [json.dumps(completion(content)), holding]).rowcount
+
+
+def test_cached_verdicts_are_read_again_and_a_rejection_passes_no_gate(project, models):
+    project.run(*FEW, run="first")
+    rewrite_cache(project, "label", '{"correct": false}')
+    models.calls.clear()
+    assert project.run(*FEW, "--locomo-fail-under=0.9").ret == 1
+    assert (project.report()["overall"]["judge"], models.made("judge")) == (0, [])
+
+    rewrite_cache(project, "correct", '{"reason": "It is not", "correct')
+    project.run(*FEW, run="broken").assert_outcomes(passed=4)
+    assert len(models.made("judge")) == 4
+
+
+def test_a_rate_limit_fails_nothing_and_its_waits_count_against_no_time_out(project, models):
+    backend = project.backend(ASKING.replace("range(1)", "range(16)"))
+    # Each call takes half of the allowance, so that ingestion waits for four seconds in all.
+    bucket = models.limits["extractor"] = TokenBucket(500, speed=105)
+    limits = ("--locomo-ingest-timeout=3", "--locomo-retry-for=0.1")
+    project.run(*ONE, *limits, backend=backend).assert_outcomes(passed=1)
+    assert bucket.least_seconds > 4
+    assert bucket.refusals <= bucket.calls == 16
+
+
+def test_an_error_inside_a_200_is_sat_out(project, models):
+    calls, blip = count(), Reply(200, {"error": {"code": 502, "message": "Upstream error"}})
+    models.when("answer", lambda _: blip if next(calls) < 8 else None)
+    project.run(*FEW).assert_outcomes(passed=4)
+
+
+def test_replies_that_are_always_empty_stop_the_run_early(project, models):
+    models.when("answer", says(""))
+    result = project.run("--locomo-concurrency=2")
+    assert (result.ret != 0, project.said(result).count("only empty replies")) == (True, 1)
+    assert len(models.made("answer")) < 30
+
+
+def test_a_call_that_timed_out_is_on_the_bill_and_names_the_flag(project, models):
+    release = threading.Event()
+    models.when("answer", lambda _: release.wait(60) and None)
+    result = project.run(*ONE, "--locomo-timeout=1", "--locomo-retry-for=1")
+    release.set()
+    usage = project.report()["usage"]["answer"]
+    assert usage["calls"] == len(models.made("answer")) == 2
+    assert usage["cost"] > 0
+    assert "see --locomo-timeout" in project.said(result)
+
+
+def test_a_cut_prompt_is_warned_of_in_every_report(project, models):
+    models.context, warning = 200, "the server read only a fraction of 4 prompts"
+    for run in ("paid", "paid", "cached"):  # The second resumes the first.
+        assert warning in project.said(project.run(*FEW, backend="full-context", run=run))
+        for name in ("report.json", "report.html", "summary.md"):
+            assert warning in (project.path / "reports" / run / name).read_text("utf-8")
+    assert warning in project.said(project.cli("show", "cached"))
+    assert warning in project.said(project.cli("compare", "paid", "cached"))
+
+
+def test_azures_query_is_kept_and_a_gateways_name_has_a_price(project, models, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{models.url}/v1?api-version=1")
+    project.run(*ONE, "--locomo-model=openai/gpt-4o-mini", backend="rag").assert_outcomes(passed=1)
+    assert {(call.query["api-version"], call.headers["api-key"]) for call in models.calls} == {
+        ("1", KEY)
+    }
+    assert project.report()["usage"]["answer"]["cost"] > 0
+
+
+def test_a_rejected_embedding_batch_is_split(project, models):
+    flags = (*FEW, "--locomo-option=chunk_size=50", "--locomo-no-cache")
+    project.run(*flags, backend="rag", run="whole")
+    refusal = error(400, "The batch size must not be larger than 10.")
+    models.when("embed", lambda call: refusal if len(call.body["input"]) > 10 else None)
+    project.run(*flags, backend="rag").assert_outcomes(passed=4)
+    assert project.report()["memories"] == project.report("whole")["memories"]
+
+
+def test_a_server_that_needs_a_field_says_how_to_send_it(project, models):
+    models.own_fields, refusal = ["enable_thinking"], error(400, "enable_thinking must be false")
+    models.when("check", lambda call: None if "enable_thinking" in call.body else refusal)
+    project.refused(project.run(*ONE), "enable_thinking must be false", "--locomo-param KEY=VALUE")
+    field = "enable_thinking=false"
+    project.refused(project.run(*ONE, f"--locomo-param={field}"), "--locomo-judge-param KEY=VALUE")
+    project.run(*ONE, f"--locomo-param={field}", f"--locomo-judge-param={field}")
+    settings = project.report()["settings"]
+    assert settings["model_params"] == settings["judge_params"] == {"enable_thinking": False}
+
+
+def test_an_unusable_reply_to_a_backend_does_not_fail_the_next_run(project, models):
+    backend = project.backend(ASKING)
+    models.when("extract", says('{"facts": ["Ines sig'))
+    assert project.run(*ONE, backend=backend).ret == 1
+    models.fault = lambda call: None
+    project.run(*ONE, backend=backend, run="new").assert_outcomes(passed=1)
+
+
+def test_a_key_that_a_reply_echoes_is_written_nowhere(project, models):
+    models.when("extract", says(json.dumps({"facts": [KEY]})))
+    models.when("answer", says(f"You sent Bearer {KEY}"))
+    models.when("judge", says(json.dumps({"reason": f"It says {KEY}", "label": "WRONG"})))
+    models.when("judge", says(f"I only see {KEY}"), about=LEASE)
+    outputs = ("-v", "--junitxml=junit.xml", "--json-report")
+    result = project.run(*FEW, *outputs, backend=project.backend(ASKING))
+    assert "You sent Bearer" in project.said(result)
+    assert KEY not in project.said(result)
+    files = [path for path in project.path.rglob("*") if path.is_file()]
+    assert {"junit.xml", ".report.json", "run.sqlite", "replies-v1.sqlite"} < {
+        f.name for f in files
+    }
+    assert [path for path in files if KEY.encode() in path.read_bytes()] == []
