@@ -4,6 +4,8 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 
 HIDDEN = "***"
 _SECRET_NAME = re.compile(
@@ -23,11 +25,27 @@ def is_secret(name: str) -> bool:
     return bool(_SECRET_NAME.search(name))
 
 
-def guard_secrets(options: dict[str, str]) -> None:
+def guard_secrets(options: Mapping[str, object]) -> None:
     """Have ``redact`` hide every key that is in these options or in the environment."""
     for name, value in (*os.environ.items(), *options.items()):
-        if is_secret(name) and len(value.strip()) >= _SHORTEST_SECRET:
-            _secrets.add(value.strip())
+        _guard(name, value)
+
+
+def _guard(name: str, value: object) -> None:
+    """A value may be JSON, with keys of its own inside."""
+    if isinstance(value, dict):
+        for inner_name, inner in value.items():
+            _guard(inner_name, inner)
+    elif isinstance(value, list):
+        for inner in value:
+            _guard(name, inner)
+    else:
+        text = str(value).strip()
+        if is_secret(name) and len(text) >= _SHORTEST_SECRET:
+            _secrets.add(text)
+        if text.startswith(("{", "[")):
+            with suppress(ValueError, RecursionError):
+                _guard(name, json.loads(text))
 
 
 def redact(text: str) -> str:

@@ -76,15 +76,8 @@ def _parse_params(pairs: Iterable[str], flag: str) -> dict[str, Any]:
             params[key] = json.loads(value, parse_constant=str)
         except ValueError:
             params[key] = value
-    _guard(params)
+    guard_secrets(params)
     return params
-
-
-def _guard(params: dict[str, Any]) -> None:
-    guard_secrets({key: str(value) for key, value in params.items()})
-    for value in params.values():
-        if isinstance(value, dict):
-            _guard(value)
 
 
 def without_secrets(value: Any) -> Any:

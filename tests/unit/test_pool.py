@@ -9,7 +9,7 @@ from pytest_locomo._errors import RunStopped, SetupError, StepFailed
 from pytest_locomo._llm.cache import ReplyCache
 from pytest_locomo._llm.model import Model
 from pytest_locomo._llm.protocol import Call, Endpoint, Request, Response, chat
-from pytest_locomo._text import guard_secrets, hide_keys
+from pytest_locomo._text import guard_secrets, hide_keys, redact
 
 JSON = {"response_format": {"type": "json_object"}}
 TOOLS = {"tools": [{"type": "function", "function": {"name": "note"}}]}
@@ -234,6 +234,12 @@ def test_an_echoed_key_reaches_neither_the_answer_nor_the_cache(cache, spelling)
     cache.put(key, echo.text, ())
     assert provider.run(provider.ask()) == "Yours is ***."
     assert "0123456789" not in cache.get(key)[0]
+
+
+def test_a_key_inside_a_json_value_is_guarded():
+    config = '{"llms": [{"api_key": "nested-0123", "model": "model-0123"}]}'
+    guard_secrets({"config": config, "broken": '{"api_key": '})
+    assert redact(config) == config.replace("nested-0123", "***")
 
 
 def test_an_ordinary_answer_is_left_alone():
