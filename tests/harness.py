@@ -176,7 +176,8 @@ def preloaded():
     """pytester unloads what an in-process run imported, and numpy cannot be imported twice."""
     own = pkgutil.walk_packages(pytest_locomo.__path__, "pytest_locomo.")
     others = ("aiohttp", "genai_prices", "locomo_backends._bm25", "openai.resources", "pooch")
-    for name in (*(module.name for module in own), *others, "httpx2", "tenacity", "xdist.plugin"):
+    others += ("httpcore2", "httpx2", "tenacity", "xdist.plugin")
+    for name in (*(module.name for module in own), *others):
         importlib.import_module(name)
     gc.freeze()  # Or each in-process run ends by scanning all that was imported.
 
