@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import time
 from datetime import date
 from importlib import import_module
 from importlib.metadata import version
@@ -240,8 +241,8 @@ def test_the_platform_is_sent_a_chat_once_and_waits_for_each_session(start, plat
 def test_the_platform_is_told_when_a_question_is_asked(start, platform):
     backend = start(Mem0())
     backend.ingest("n", CHAT)
-    for time, sent in [(MAY, 1715176560), (None, None)]:
-        assert backend.search("n", "Where did my trip start last week?", 2, time)
+    for asked, sent in [(MAY, 1715176560), (None, None)]:
+        assert backend.search("n", "Where did my trip start last week?", 2, asked)
         assert platform.server.calls[-1].body.get("reference_date") == sent
 
 
@@ -333,6 +334,23 @@ def test_mem0_says_its_mode_counts_its_tokens_and_keeps_to_its_folder(
 def test_kuzu_relations_reach_the_answerer(project, kuzu):
     assert kuzu.grade().ret == 0
     assert any("talks_about" in memory["text"] for memory in project.report()["memories"])
+
+
+@graph
+def test_kuzu_reserves_its_8_tb_of_addresses_once_at_a_time(start, monkeypatch):
+    unlimited, counts = set(), []
+
+    class Counted(import_module("kuzu").Database):
+        def __init__(self, path, **limits):
+            super().__init__(path, **limits)
+            if not limits:
+                unlimited.add(self)
+                time.sleep(0.2)
+                counts.append(sum(not each.is_closed for each in unlimited.copy()))
+
+    monkeypatch.setattr("kuzu.Database", Counted)
+    start(Mem0Graph()).ingest("n", PEOPLE)
+    assert counts == [1, 1]
 
 
 def test_the_platform_is_its_own_graph(project, platform):

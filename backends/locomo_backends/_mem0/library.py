@@ -7,6 +7,7 @@ import re
 import shutil
 from functools import partial
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 from pytest_locomo import SetupError, Workspace
@@ -36,6 +37,7 @@ class Library:
 
         self._workspace = workspace
         self._graph = graph
+        self._opening = Lock()
         self._stores = OpenStores(self._open, _Store.close)
         self._config = own = _read_config(config) if config else {}
         self.details = {"config": _fingerprint(own)} if config else {}
@@ -136,6 +138,11 @@ class Library:
         return self._vector_store() in _EMBEDDED and not any(map(settings.get, _REMOTE))
 
     def _open(self, user: str) -> "_Store":
+        # mem0 first opens a Kuzu database without limits, and few of those fit in a process.
+        with self._opening:
+            return self._build(user)
+
+    def _build(self, user: str) -> "_Store":
         from mem0 import Memory
 
         folder, config = self._folder(user), copy.deepcopy(self._config)
