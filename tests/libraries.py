@@ -11,7 +11,6 @@ import openai
 import pytest
 
 from fakes.extractors import Extractors
-from fakes.models import error
 from fakes.server import KEY
 from pytest_locomo import Conversation, Session, Turn
 
@@ -166,17 +165,8 @@ def warnings(project, system):
 
 
 def assert_tools_work_on_a_model_that_reasons(system, models):
-    """As gpt-6-luna is reported to behave."""
-
-    def refuse(call):
-        if "tools" in call.body and call.body.get("reasoning_effort") != "none":
-            return error(400, "Function tools with reasoning_effort are not supported.")
-        for name in {"max_tokens", "temperature", "top_p"} & call.body.keys():
-            return error(400, f"Unsupported parameter: '{name}' is not supported with this model.")
-        return None
-
-    models.fault = refuse
-    assert grade_two_turns(system, "--locomo-option=model=gpt-6-luna") == 0
+    models.served = {"gpt-6-luna": None}
+    assert grade_two_turns(system) == 0
     report = system.project.report()
     assert report["overall"]["recall"] == 1
     assert any('reasoning_effort="none"' in note for note in report["notes"])

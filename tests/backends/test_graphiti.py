@@ -49,6 +49,18 @@ def assert_finds_by_keyword_alone(backend):
     backend.forget("a-b")
 
 
+def assert_clean_spares_another_run_that_can_be_reused(system):
+    project, reuse = system.project, ("--locomo-from=search", "--locomo-option=nodes=false")
+    for run in ("keep", "drop"):
+        assert libraries.grade_two_turns(system, run=run) == 0
+    assert project.cli("clean", "drop").ret == 0
+    assert (
+        libraries.grade_two_turns(system, "--locomo-reuse=keep", "--locomo-no-cache", *reuse) == 0
+    )
+    assert project.report()["overall"]["recall"] == 1
+    assert project.report()["usage"]["ingest"]["calls"] == 0
+
+
 class TestEmbedded(EveryBackend, EveryLibrary):
     @pytest.fixture
     def build(self):
@@ -61,6 +73,9 @@ class TestEmbedded(EveryBackend, EveryLibrary):
     def test_finds_by_keyword_alone(self, start):
         assert_finds_by_keyword_alone(start(Graphiti()))
 
+    def test_clean_and_reuse(self, subject):
+        assert_clean_spares_another_run_that_can_be_reused(subject)
+
 
 @pytest.mark.skipif(not SERVER, reason="set LOCOMO_TEST_GRAPHITI_URL")
 class TestServer(EveryBackend):
@@ -70,6 +85,9 @@ class TestServer(EveryBackend):
 
     def test_finds_by_keyword_alone(self, start):
         assert_finds_by_keyword_alone(start(Graphiti(SERVER)))
+
+    def test_clean_and_reuse(self, subject):
+        assert_clean_spares_another_run_that_can_be_reused(subject)
 
 
 def test_each_turn_is_read_beside_the_ten_before_it_even_at_equal_times(models, start):

@@ -1,10 +1,10 @@
-"""The stand-in model, with an embedder's limits and replies for Graphiti."""
+"""The stand-in model, with replies for Graphiti."""
 
 import json
 import math
 import re
 
-from .models import Models, completion, error, kind, prompt
+from .models import Models, completion, kind, prompt
 from .server import route, words
 
 
@@ -20,12 +20,6 @@ class Extractors(Models):
     """For Graphiti, each message is one fact that links its speaker to its longest word."""
 
     gives_logprobs = True
-
-    @route("POST", "/v1/embeddings")
-    def embeddings(self, call):
-        if not all(0 < len(text.encode()) <= 3 * 8192 for text in call.body["input"]):
-            raise error(400, "Each input must have from 1 to 8192 tokens.")
-        return super().embeddings(call)
 
     @route("POST", "/v1/chat/completions")
     def chat(self, call):
