@@ -1,0 +1,107 @@
+"""For systems that take a conversation as documents, and extract from each with their own model."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import count
+from typing import Any
+
+from pytest_locomo import Backend, Conversation, Session, SetupError, Turn, Workspace
+
+from . import _service_errors as errors
+
+_NAMED_IN_WARNINGS = 10
+# The names of errors, and no plain words, since a server may also quote the conversation.
+_LIMIT = re.compile(r"Error code: 4(02|29)|(RateLimit|QuotaExceeded|PaymentRequired)\w*Error")
+
+
+def spoken_sessions(conversation: Conversation) -> dict[int, Session]:
+    """The sessions in which something is said, by their place in the conversation."""
+    return {
+        number: session
+        for number, session in enumerate(conversation.sessions, 1)
+        if any(turn.text.strip() or turn.caption for turn in session.turns)
+    }
+
+
+def as_json(turns: Sequence[Turn]) -> str:
+    fields = (
+        {"speaker": turn.speaker, "role": turn.role, "text": turn.text, "image": turn.caption}
+        for turn in turns
+    )
+    messages = [
+        {name: value for name, value in turn.items() if value is not None} for turn in fields
+    ]
+    # Escaped letters would reach the system's model and keyword index as codes, not as words.
+    return json.dumps(messages, ensure_ascii=False)
+
+
+def model_was_limited(system: str, said: str) -> bool:
+    """Whether a server's error quotes its own model's rate limit. A used-up quota stops the run."""
+    if not _LIMIT.search(said):
+        return False
+    paying = re.search(r"code: 402|PaymentRequired", said)
+    if errors.is_used_up(errors.ReportedError(402 if paying else 429, said)):
+        raise SetupError(
+            f"{system} says that the quota of its own model is used up ({said[:300]}). "
+            "Raise it or wait for it to renew, then resume the run."
+        )
+    return True
+
+
+def exposing_model_limits(system: str, request: Callable[[], Any]) -> Any:
+    """A server reports its model's limits as faults of its own, which nobody would wait out."""
+    try:
+        return request()
+    except Exception as error:
+        said = errors.reason(error)
+        if not _LIMIT.search(said):
+            raise
+    # Outside the handler, or the first error's status would still be read as the cause.
+    model_was_limited(system, said)
+    raise errors.ReportedError(429, said)
+
+
+class ExtractionFailed(RuntimeError):
+    """The system has finished with a conversation, and its memory of it is unusable."""
+
+
+@contextmanager
+def forgetting_failures(backend: Backend, namespace: str) -> Iterator[None]:
+    """A resume continues in the same namespace, where it would meet the same failure forever."""
+    try:
+        yield
+    except ExtractionFailed:
+        backend.forget(namespace)
+        raise
+
+
+class ExtractionCheck:
+    """Keeps a system whose model extracted little or nothing from being scored in silence."""
+
+    def __init__(self, system: str, workspace: Workspace) -> None:
+        self._system = system
+        self._workspace = workspace
+        self._warnings = count(1)
+
+    def verify(self, conversation: Conversation, extracted: Mapping[int, int]) -> None:
+        """``extracted`` counts what was kept of each session, by the session's place."""
+        sessions = spoken_sessions(conversation)
+        empty = [session.id for number, session in sessions.items() if not extracted.get(number)]
+        if not empty:
+            return
+        if len(empty) == len(sessions):
+            raise ExtractionFailed(
+                f"{self._system} extracted nothing from {conversation.id}. Check its model"
+            )
+        # Only a warning, since a model may rightly find nothing worth keeping in small talk.
+        if next(self._warnings) > _NAMED_IN_WARNINGS:
+            where = "some sessions of further conversations"
+        else:
+            where = f"{len(empty)} of the {len(sessions)} sessions of {conversation.id}"
+            where += f", such as {empty[0]}"
+        self._workspace.warn(
+            f"{self._system} extracted nothing from {where}. If that is more than small talk, "
+            "check its model."
+        )
