@@ -1,0 +1,135 @@
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from pytest_locomo import Backend, Conversation, Memory
+
+from .._documents import ExtractionCheck, forgetting_failures
+from .._service import Wait
+from .._support import batches, interleave
+from .client import Client, Leak
+from .passages import Origin, Passage, passages
+
+_FILES_A_CALL = 500  # The server takes 1,000 at most.
+_KINDS = 3  # Passages, entities and facts.
+_HYBRID_DEPTH = 10  # Of each kind. The search route gives no more, whatever it is asked for.
+
+
+@dataclass
+class Cognee(Backend):
+    """Cognee, one dataset a conversation. Needs COGNEE_SERVICE_URL, and a key or a password."""
+
+    window: Annotated[int, Field(gt=0, description="Turns in one passage")] = 6
+    hybrid: Annotated[bool, Field(description="Search entities and facts beside passages")] = True
+    wait: Wait = 7200
+    _origins: dict[str, dict[str, Origin]] = field(default_factory=dict, init=False)
+
+    persistent = True
+    concurrency = 4
+    top_k = 60
+    ingest_options = ("window",)
+    _continues_ingestion = True
+
+    def start(self) -> dict[str, str]:
+        self._client = Client(self.workspace)
+        self._extraction = ExtractionCheck("Cognee", self.workspace)
+        return {"address": self._client.url, "server": self._client.connect()}
+
+    def ingest(self, namespace: str, conversation: Conversation) -> None:
+        overview, *windows = passages(conversation, self.window)
+        dataset_id = self._remember(namespace, [overview])
+        try:  # A server that leaks may still ask for a login. Refuse it before paying for the rest.
+            self._client.search(namespace, overview.text[:200], "CHUNKS", 1)
+        except Leak:
+            self.forget(namespace)
+            raise
+        for batch in batches(windows, _FILES_A_CALL):
+            self._remember(namespace, batch)
+        progress = self._client.request("GET", f"/datasets/{dataset_id}/processing-status")
+        if missing := 1 + len(windows) - progress["completed"]:
+            raise RuntimeError(f"Cognee left {missing} passages of {conversation.id} unprocessed")
+        self._origins[namespace] = origins = self._read_origins(dataset_id)
+        graph = self._client.request("GET", f"/datasets/{dataset_id}/graph", timeout=self.wait)
+        with forgetting_failures(self, namespace):
+            self._extraction.verify(conversation, _entities_by_session(graph, origins))
+
+    def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
+        if not self.hybrid:
+            return self._nearest_passages(namespace, query, limit)[:limit]
+        count = -(-limit // _KINDS)
+        result = self._client.search(namespace, query, "HYBRID_COMPLETION", count)
+        found = result["objects_result"]
+        chunks = self._passages(result, found["chunks"])
+        if len(chunks) == _HYBRID_DEPTH < count:
+            self.workspace.warn(
+                f"Cognee's server gives at most {_HYBRID_DEPTH} passages, entities and facts, "
+                f"where {count} of each were asked for. Further passages came from its plain "
+                "search."
+            )
+            further = self._nearest_passages(namespace, query, count)
+            chunks = list(dict.fromkeys(chunks + further))[:count]
+        carriers = [chunk["payload"] for chunk in found["chunks"]] + found["entities"]
+        conflicts = [text for carrier in carriers for text in carrier.get("conflicts") or ()]
+        facts = [Memory(text) for text in (*conflicts, *(fact["text"] for fact in found["facts"]))]
+        return interleave([chunks, list(map(_entity, found["entities"])), facts], limit)
+
+    def forget(self, namespace: str) -> None:
+        self._origins.pop(namespace, None)
+        self._client.forget(namespace)
+
+    def close(self) -> None:
+        if hasattr(self, "_client"):
+            self._client.close()
+
+    def _remember(self, namespace: str, batch: Sequence[Passage]) -> str:
+        """Return the dataset's id."""
+        reply = self._client.remember(namespace, batch, self.wait)
+        if reply["status"] != "completed":
+            raise RuntimeError(f"Cognee's processing ended as {reply['status']}")
+        # Cognee improves a graph after building it, and calls that complete even if it fails.
+        for stage in (reply.get("improve") or {}).get("stages", ()):
+            if stage["status"] == "errored" or stage["counts"].get("entities_failed"):
+                self.workspace.warn(
+                    f"Cognee's step {stage['stage']} failed on some of its graph. See its log."
+                )
+        return str(reply["dataset_id"])
+
+    def _nearest_passages(self, namespace: str, query: str, count: int) -> list[Memory]:
+        result = self._client.search(namespace, query, "CHUNKS", count)
+        return self._passages(result, result["objects_result"])
+
+    def _passages(self, result: Any, chunks: list[Any]) -> list[Memory]:
+        # Chunks are ranked with no threshold, so a sound dataset always gives some.
+        if not chunks:
+            raise RuntimeError(f"Cognee found no passage in {result['dataset_name']}")
+        if (namespace := result["dataset_name"]) not in self._origins:
+            with self.workspace._untimed():
+                self._origins[namespace] = self._read_origins(result["dataset_id"])
+        memories = []
+        for chunk in chunks:
+            if (origin := self._origins[namespace].get(chunk["payload"]["document_id"])) is None:
+                raise Leak(self._client.url)
+            memories.append(Memory(chunk["payload"]["text"], origin.time, origin.turns))
+        return memories
+
+    def _read_origins(self, dataset_id: str) -> dict[str, Origin]:
+        """By the id of each file. A hybrid search leaves them out of its passages."""
+        files = self._client.files(dataset_id)
+        return {file["id"]: Origin.model_validate(file["externalMetadata"]) for file in files}
+
+
+def _entities_by_session(graph: Any, origins: dict[str, Origin]) -> Counter[int]:
+    """In the graph a chunk is part of its file, and contains the entities extracted from it."""
+    edges = graph["edges"]
+    files = {edge["source"]: edge["target"] for edge in edges if edge["label"] == "is_part_of"}
+    mentions = (files.get(edge["source"]) for edge in edges if edge["label"] == "contains")
+    return Counter(origins[file].session or 0 for file in mentions if file in origins)
+
+
+def _entity(entity: Any) -> Memory:
+    kind = f" ({entity['type']})" if entity.get("type") else ""
+    edges = (f"- {edge['text']}" for edge in entity["edges"] if edge.get("text"))
+    return Memory("\n".join([f"{entity['name']}{kind}", *edges]))

@@ -1,0 +1,75 @@
+"""A conversation as the short, dated files that Cognee's makers ingest."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel
+
+from pytest_locomo import Conversation, Session, Turn
+
+from .._documents import spoken_sessions
+from .._support import day, short_turns
+
+# Cognee cuts a file of over 4,096 tokens into chunks, and only the first has the heading.
+_MOST_BYTES = 8000
+
+
+class Origin(BaseModel):
+    """Where a file comes from. Cognee keeps it beside the file, and shows it to no model."""
+
+    version: Literal[1] = 1
+    session: int | None = None
+    time: datetime | None = None
+    turns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Passage:
+    name: str
+    text: str
+    origin: Origin
+
+
+def passages(conversation: Conversation, size: int) -> Iterator[Passage]:
+    """An overview, then each session in windows of ``size`` turns."""
+    speakers = " and ".join(conversation.speakers)
+    sessions = spoken_sessions(conversation)
+    dates = (f"Session {number} was on {_when(session)}." for number, session in sessions.items())
+    overview = "\n".join([f"{speakers} talked in {len(sessions)} sessions.", *dates])
+    yield Passage("overview", overview, Origin())
+    for number, session in sessions.items():
+        for part, turns in enumerate(_windows(session, size), 1):
+            heading = f"Session {number}, part {part}, between {speakers} on {_when(session)}."
+            ids = tuple(dict.fromkeys(turn.id for turn in turns))
+            origin = Origin(session=number, time=session.time, turns=ids)
+            text = "\n".join([heading, *map(_line, turns)])
+            yield Passage(f"session_{number}_part_{part}", text, origin)
+
+
+def _windows(session: Session, size: int) -> list[list[Turn]]:
+    windows: list[list[Turn]] = []
+    turns = short_turns(session)
+    for turn in turns:
+        # A session's last turn joins the window before it, since alone it says little.
+        room = size + (turn is turns[-1] and size > 1)
+        if windows and len(windows[-1]) < room and _bytes([*windows[-1], turn]) <= _MOST_BYTES:
+            windows[-1].append(turn)
+        else:
+            windows.append([turn])
+    return windows
+
+
+def _line(turn: Turn) -> str:
+    if turn.role in (None, turn.speaker.lower()):
+        return str(turn)
+    return str(replace(turn, speaker=f"{turn.speaker} ({turn.role})"))
+
+
+def _bytes(turns: list[Turn]) -> int:
+    return sum(len(_line(turn).encode()) + 1 for turn in turns)
+
+
+def _when(session: Session) -> str:
+    return f"{day(session.time)} at {session.time:%H:%M}"
