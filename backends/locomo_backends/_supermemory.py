@@ -1,0 +1,140 @@
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from pytest_locomo import Backend, Conversation, Memory, Session
+
+from ._documents import ExtractionCheck, as_json, forgetting_failures, spoken_sessions
+from ._service import Service, Wait, wait_until
+from ._support import day, parse_time, required, sdk, short_turns, utc, versions
+
+
+@dataclass
+class Supermemory(Backend):
+    """Supermemory, one document a session. Needs the supermemory extra and SUPERMEMORY_API_KEY."""
+
+    search_mode: Annotated[
+        Literal["hybrid", "memories", "chunks"], Field(description="Hybrid searches both")
+    ] = "hybrid"
+    threshold: Annotated[float, Field(ge=0, le=1, description="The least similarity")] = 0.3
+    wait: Wait = 7200
+
+    persistent = True
+    concurrency = 10
+    top_k = 10
+    _continues_ingestion = True
+
+    def start(self) -> dict[str, str]:
+        self._sdk = sdk("supermemory", "supermemory")
+        key = required("SUPERMEMORY_API_KEY", "your Supermemory key")
+        url = os.environ.get("SUPERMEMORY_BASE_URL", "").strip().rstrip("/")
+        self._service = Service("Supermemory", "SUPERMEMORY_API_KEY", self.workspace)
+        self._extraction = ExtractionCheck("Supermemory", self.workspace)
+        self._client = self._sdk.Supermemory(api_key=key, base_url=url, max_retries=0, timeout=60)
+        self._service.reach(
+            partial(self._client.namespaces.list, limit=1),
+            "Check the network, and SUPERMEMORY_BASE_URL if it is set.",
+        )
+        return versions("supermemory") | ({"address": url} if url else {})
+
+    def ingest(self, namespace: str, conversation: Conversation) -> None:
+        sessions = spoken_sessions(conversation)
+        for number, session in sessions.items():
+            self._request(self._add_if_absent, namespace, number, session)
+        documents: dict[int, Any] = {}
+
+        def processed() -> bool:
+            for number in sorted(sessions.keys() - documents.keys()):
+                document = self._request(self._find, namespace, number)
+                if not (_has_failed(document) or _is_done(document)):
+                    return False
+                documents[number] = document
+            return True
+
+        wait_until(processed, self.wait, "Supermemory's processing")
+        if failed := [number for number, document in documents.items() if _has_failed(document)]:
+            # Removed now, so that a resume adds them again.
+            if ids := [documents[number].id for number in failed if documents[number]]:
+                self._request(self._client.documents.delete, namespace, ids=ids)
+            raise RuntimeError(
+                f"Supermemory failed to process {len(failed)} sessions of {conversation.id}"
+            )
+        extracted = {number: len(d.memories or ()) for number, d in documents.items()}
+        with forgetting_failures(self, namespace):
+            self._extraction.verify(conversation, extracted)
+
+    def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
+        found = self._request(
+            self._client.search,
+            namespace,
+            query=query,
+            limit=limit,
+            search_mode=self.search_mode,
+            threshold=self.threshold,
+            include={"documents": True},
+        )
+        if not found.results:
+            # Nothing may pass the threshold. But if the namespace is gone, this raises.
+            with self.workspace._untimed():
+                self._request(self._client.namespaces.get, namespace)
+        return [_memory(result) for result in found.results[:limit]]
+
+    def forget(self, namespace: str) -> None:
+        with suppress(self._sdk.NotFoundError):
+            self._request(self._client.namespaces.delete, namespace)
+
+    def close(self) -> None:
+        if hasattr(self, "_client"):
+            self._client.close()
+
+    def _request(self, method: Any, *arguments: Any, **keywords: Any) -> Any:
+        # Left to itself, the SDK would retry a 409 too.
+        return self._service.read(partial(method, *arguments, **keywords), also_retry=[409])
+
+    def _add_if_absent(self, namespace: str, number: int, session: Session) -> None:
+        """Adding under a known id appends to that document, so every try looks for it first."""
+        if self._find(namespace, number):
+            return
+        time = utc(session.time).isoformat()
+        self._client.add(
+            namespace,
+            id=_document_id(namespace, number),
+            content=f"A conversation on {day(session.time)} at {session.time:%H:%M}:\n"
+            + as_json(short_turns(session)),
+            date=time,
+            metadata={"session": session.id, "date": time},
+            dreaming="instant",  # The default holds a document back until related ones arrive.
+        )
+
+    def _find(self, namespace: str, number: int) -> Any:
+        with suppress(self._sdk.NotFoundError):
+            document_id = _document_id(namespace, number)
+            return self._client.documents.get(namespace, document_id, include="memories")
+        return None
+
+
+def _document_id(namespace: str, number: int) -> str:
+    return f"{namespace}-{number}"
+
+
+def _has_failed(document: Any) -> bool:
+    """Supermemory deletes a failed document after two minutes."""
+    return document is None or document.system.status == "failed"
+
+
+def _is_done(document: Any) -> bool:
+    """Chunks are searchable first. Memories come of a later step, called dreaming."""
+    return (document.system.status, document.system.dreaming_status) == ("done", "done")
+
+
+def _memory(result: Any) -> Memory:
+    document = result.included and result.included.document
+    metadata = (result.metadata or {}) | ((document and document.metadata) or {})
+    text = "\n".join(filter(None, [result.memory, result.chunk]))
+    if dates := (metadata.get("temporalContext") or {}).get("eventDate"):
+        text += f" (happened {dates if isinstance(dates, str) else ', '.join(dates)})"
+    return Memory(text, parse_time(metadata.get("date")), metadata.get("session", ()))
