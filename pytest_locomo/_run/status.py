@@ -1,6 +1,7 @@
 """How far a run is, and how long the rest may take."""
 
 import time
+from collections import deque
 from collections.abc import Collection
 from functools import cached_property
 from itertools import islice
@@ -15,6 +16,7 @@ from .workloads import Shape, workload
 
 _CONVERSATIONS_SIZED = 10
 _LEAST_SHARE_LEFT = 0.01
+_RECENT_SECONDS = 100
 
 
 class Gauge:
@@ -26,40 +28,52 @@ class Gauge:
         self._meter = meter
         self._began_at = time.monotonic()
         self._ingested_before = meter.ingested.copy()
+        self._seen: deque[tuple[float, int]] = deque()
+        """How many questions had been finished at each recent moment."""
 
     def status(self, records: Collection[Record]) -> Status:
         pipeline, plan = self._pipeline, self._pipeline.plan
         selected = 0 if plan.settings.ingest_only else len(self._selection.questions)
-        waits = (self._ingestion_left(), self._questions_left(records, selected))
+        waits = (self._by_conversations(), self._by_questions(records, selected))
+        by_counts = max((wait for wait in waits if wait is not None), default=None)
         return Status(
             ingested=len(pipeline.ingestions.ended),
             to_ingest=len(pipeline.ingestions.begun),
             finished=len(records),
             selected=selected,
             score=mean(r.score for r in records if plan.dataset.benchmark.counts(r.question)),
-            seconds_left=max((wait for wait in waits if wait is not None), default=None),
+            seconds_left=self._by_tokens() or by_counts,
             is_limited=pipeline.pool.is_limited,
             dollars=self._meter.dollars,
         )
 
-    def _questions_left(self, records: Collection[Record], selected: int) -> float | None:
-        pipeline = self._pipeline
+    def _by_tokens(self) -> float | None:
+        """For ingestion whose size can be foreseen, since conversations may all end together."""
+        ingestions, tokens = self._pipeline.ingestions, self._meter.ingested - self._ingested_before
+        if ingestions.ended >= ingestions.begun or not tokens["paid"]:
+            return None
+        expected = self._tokens_a_conversation * len(ingestions.begun)
+        left = max(expected - tokens.total(), expected * _LEAST_SHARE_LEFT)
+        # Replies from the cache take next to no time.
+        return (time.monotonic() - self._began_at) / tokens["paid"] * left if expected else None
+
+    def _by_conversations(self) -> float | None:
+        ended, begun = len(self._pipeline.ingestions.ended), len(self._pipeline.ingestions.begun)
+        if not 0 < ended < begun:
+            return None
+        return (time.monotonic() - self._began_at) / ended * (begun - ended)
+
+    def _by_questions(self, records: Collection[Record], selected: int) -> float | None:
+        """At the recent pace, since the first questions had to wait for their conversations."""
+        pipeline, now, seen = self._pipeline, time.monotonic(), self._seen
         fresh = sum(record.question.id in pipeline.worked_on for record in records)
         if not (pipeline.began_at and fresh):
             return None
-        return (time.monotonic() - pipeline.began_at) / fresh * (selected - len(records))
-
-    def _ingestion_left(self) -> float | None:
-        """By tokens where they can be foreseen, since conversations may all end together."""
-        ended, begun = len(self._pipeline.ingestions.ended), len(self._pipeline.ingestions.begun)
-        if ended == begun:
-            return None
-        seconds = time.monotonic() - self._began_at
-        tokens = self._meter.ingested - self._ingested_before
-        if tokens["paid"] and (expected := self._tokens_a_conversation * begun):
-            left = max(expected - tokens.total(), expected * _LEAST_SHARE_LEFT)
-            return seconds / tokens["paid"] * left  # Replies from the cache take next to no time.
-        return seconds / ended * (begun - ended) if ended else None
+        seen.extend([(now, fresh)] if seen else [(pipeline.began_at, 0), (now, fresh)])
+        while seen[1][0] < now - _RECENT_SECONDS and seen[1][1] < fresh:
+            seen.popleft()
+        since, done_then = seen[0]
+        return (now - since) / (fresh - done_then) * (selected - len(records))
 
     @cached_property
     def _tokens_a_conversation(self) -> float:
