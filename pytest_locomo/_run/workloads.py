@@ -1,6 +1,6 @@
 """The model calls that each built-in backend makes, as far as can be told without making them.
 
-The sizes of the libraries' own prompts are means over a LoCoMo conversation, which
+The sizes of the libraries' own prompts are means over a conversation, which
 ``benchmarks/estimate.py`` checks. What a model will write can only be assumed.
 """
 
@@ -154,7 +154,7 @@ class _Extracting(_Embedding):
 class _Mem0(_Extracting):
     """Each add embeds its messages, asks the model once, and embeds what that extracted."""
 
-    _PROMPT_TOKENS = 8_600
+    _PROMPT_TOKENS = 8_800
 
     def ingest(self, shape: Shape) -> Iterator[Calls]:
         if not self.options["infer"]:
@@ -172,7 +172,8 @@ class _Mem0(_Extracting):
 class _Mem0Graph(_Mem0):
     """Each add asks the model twice about facts, and three times about the graph."""
 
-    _PROMPT_TOKENS = 5_000
+    _PROMPT_TOKENS = 3_200
+    _QUERY_TOKENS = 230
 
     def ingest(self, shape: Shape) -> Iterator[Calls]:
         adds = shape.stores * shape.batches(self.options["batch_size"])
@@ -180,11 +181,16 @@ class _Mem0Graph(_Mem0):
         yield self._chat(5 * adds, adds * self._PROMPT_TOKENS + 4 * heard, 5 * self._written(shape))
         yield self._embed(adds, shape.turns * MEMORY_TOKENS)
 
+    def search(self, question: Question) -> Iterator[Calls]:
+        """Each speaker's graph has the model name the question's entities."""
+        yield from super().search(question)
+        yield self._chat(2, 2 * self._QUERY_TOKENS, 2 * MEMORY_TOKENS)
+
 
 class _LangMem(_Extracting):
     """Each call follows a search of the store, and what it extracts is embedded."""
 
-    _PROMPT_TOKENS = 1_500
+    _PROMPT_TOKENS = 2_100
 
     def ingest(self, shape: Shape) -> Iterator[Calls]:
         calls = shape.batches(self.options["batch_size"] * (2 if shape.is_chat else 1))
