@@ -31,6 +31,8 @@ def mark(question: Question, answer: str) -> Mark:
             # Unlike LoCoMo's, such a question has no false premise that a "never" might correct.
             declines = lexical.refuses(answer)
             return float(declines), "It declines." if declines else "It does not decline."
+    elif not any(map(str.isalnum, answer)):
+        return 0, "It is empty."
     elif known.items:
         marks = [_item(question.text, item, answer) for item in known.items]
         return fmean(marks), f"By key words, its rubric items get {listed(marks)}."

@@ -115,6 +115,11 @@ def marked(gold, answer, **known):
     return rules.mark(question, answer)[0]
 
 
+@pytest.mark.parametrize("answer", ["", " \n", "..."])
+def test_an_empty_answer_is_no_yes(answer):
+    assert (marked("Yes", answer), marked("Yes", "She does")) == (0, 1)
+
+
 @pytest.mark.parametrize(
     ("gold", "right", "wrong"),
     [
