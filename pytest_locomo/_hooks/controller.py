@@ -134,6 +134,7 @@ class Controller:
 
     def _end(self, outcome: Outcome) -> None:
         if outcome.problem and not (outcome.began and outcome.has_stored_work):
+            self._verdict.fail("setup", "The run was refused with a usage error.")
             if reporter := self._config.pluginmanager.get_plugin("terminalreporter"):
                 self._tracebacks.write(reporter)
             raise usage_error(outcome.problem) from None
@@ -142,6 +143,8 @@ class Controller:
                 self._fail("complete", f"INCOMPLETE: {outcome.stopped}")
             if self._plan.gated:
                 self._fail("gate", "Gate FAILED: no question was run.")
+            elif outcome.selection.questions and not (outcome.stopped or self._session.testsfailed):
+                self._fail("complete", "INCOMPLETE: every question was skipped as it was set up.")
         elif self._plan.settings.ingest_only:
             self._end_ingestion(outcome)
         else:

@@ -144,3 +144,12 @@ def test_a_killed_extension_leaves_no_green_report(project, models, name, worker
     if name == "SIGTERM":
         assert (process.returncode, report["stopped"]) == (2, "Interrupted.")
         assert "To finish it, run:" in output
+
+
+@pytest.mark.parametrize("flags", [[], ["--locomo-ingest-only"]])
+def test_a_backend_that_skips_itself_is_no_pass(project, flags):
+    fixture = "import pytest\n@pytest.fixture\ndef locomo_backend(): pytest.importorskip('absent')"
+    project.write("conftest.py", fixture)
+    result = project.offline("-k", "q000", *flags, backend="mine")
+    assert result.ret == 1
+    assert "every question was skipped" in project.said(result)
