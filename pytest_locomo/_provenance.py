@@ -34,6 +34,8 @@ class Provenance(BaseModel):
 
     backend_options: Annotated[dict[str, Any] | None, Shapes("ingest")] = None
     backend_details: Annotated[dict[str, str] | None, Shapes("ingest")] = None
+    backend_arguments: Annotated[dict[str, Any] | None, Shapes("ingest", chosen=False)] = None
+    """What a fixture built the backend with."""
     backend_version: Annotated[str | None, Shapes("ingest", chosen=False)] = None
     backend_source: Annotated[str | None, Shapes("ingest", chosen=False)] = None
     """A hash of the file that defines the backend, which is all that the first release kept."""

@@ -1,6 +1,7 @@
 """Finding a backend by name, and building it from options."""
 
 import inspect
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import metadata
@@ -12,6 +13,7 @@ from ._backend import Backend
 from ._errors import SetupError, unknown
 from ._text import HIDDEN, brief, digest, is_secret, redact
 
+_PLACE = re.compile(r"(?:^|_)port=|=[/\\]|:[/\\]|:\d+$")
 _loaded_with: dict[str, set[str]] = {}
 
 
@@ -124,6 +126,20 @@ def reportable_options(backend: type[Backend], given: Mapping[str, str]) -> dict
     """Every option in force, as plain values without secrets."""
     chosen = resolve_options(backend, given)
     return default_options(backend) | {name: _reportable(name, v) for name, v in chosen.items()}
+
+
+def visible_arguments(backend: Backend) -> dict[str, Any]:
+    """The plain values that it keeps under the names of ``__init__``'s parameters.
+
+    Not paths, addresses or ports, which a fixture may choose anew each time.
+    """
+    kept = {name.lstrip("_"): value for name, value in vars(backend).items()}
+    return {
+        name: _reportable(name, kept[name])
+        for name in parameters(type(backend))
+        if isinstance(kept.get(name, ()), str | int | float | None)
+        and not _PLACE.search(f"{name}={kept[name]}")
+    }
 
 
 def _reportable(name: str, value: object) -> object:

@@ -3,7 +3,7 @@
 import inspect
 import tempfile
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -52,7 +52,7 @@ class Runner:
         self._run = run
         self._is_attached = False
         self._is_running_tests = False
-        self._fixture_modules: set[str] = set()
+        self._fixtures: dict[str, list[pytest.FixtureDef[Any]]] = defaultdict(list)
         self._records: dict[str, Record] = {}
         self._conversation_of: dict[str, str] = {}
         self._tests_left: Counter[str] = Counter()
@@ -127,10 +127,11 @@ class Runner:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> None:
-        if fixturedef.argname == "locomo_backend":
-            self._fixture_modules.add(fixturedef.func.__module__)
-            if inspect.isgeneratorfunction(fixturedef.func) and fixturedef.scope != "session":
-                self._abort("One backend serves a whole run. Give locomo_backend scope='session'.")
+        if not self._is_attached:
+            self._fixtures[fixturedef.argname].append(fixturedef)
+        closes_early = fixturedef.argname == "locomo_backend" and fixturedef.scope != "session"
+        if closes_early and inspect.isgeneratorfunction(fixturedef.func):
+            self._abort("One backend serves a whole run. Give locomo_backend scope='session'.")
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
@@ -159,10 +160,19 @@ class Runner:
         if not isinstance(backend, Backend):
             raise SetupError("locomo_backend must give an instance of a pytest_locomo.Backend.")
         self._is_attached = True
-        self.host.adopt(backend, self._fixture_modules)
+        plugins = filter(inspect.ismodule, self._config.pluginmanager.get_plugins())
+        made_in = set(self._modules_behind("locomo_backend"))
+        self.host.adopt(backend, made_in, [plugin.__name__ for plugin in plugins])
         # Added last, so that it runs before the fixtures that the backend rests on are torn down.
         request.session.addfinalizer(partial(self._detach, request.session))
         wait_for(self._run.call(RunService.attach))
+
+    def _modules_behind(self, fixture: str) -> Iterator[str]:
+        """Its own, and those of the fixtures that it takes."""
+        for definition in self._fixtures.pop(fixture, ()):
+            yield definition.func.__module__
+            for name in definition.argnames:
+                yield from self._modules_behind(name)
 
     def _detach(self, session: pytest.Session) -> None:
         if self._is_running_tests and not (session.shouldstop or session.shouldfail):

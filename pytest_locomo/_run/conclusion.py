@@ -90,6 +90,11 @@ def _notes(plan: Plan, outcome: Outcome, report: Report) -> Iterator[str]:
     yield from outcome.notes
     if (resumed := len(outcome.records.keys() - outcome.worked_on) - report.errors) > 0:
         yield f"{counted(resumed, 'result')} came from what this run had stored."
+    if settings.reuse and not settings.needs_backend:
+        yield (
+            f"The backend was not run. Its results are those of {settings.reuse}, so they do not "
+            "show any change to it since then."
+        )
     if settings.start == "search" and outcome.ingested:
         yield (
             f"{counted(len(outcome.ingested), 'conversation')} had to be ingested again: "

@@ -85,8 +85,9 @@ class Engine:
             plan.gates.require_overlap(selection.questions)
 
     async def attach(self, worker: Worker) -> None:
-        settings, stored = self._plan.settings, self._store.facts.provenance
-        code = Code(stored.backend_code or {}, stored.backend_packages or {})
+        settings, facts = self._plan.settings, self._store.facts
+        stored = facts.provenance
+        code = Code(stored.backend_code or {}, stored.backend_packages or {}, facts.backend_files)
         try:
             profile = await self._scheduler.start(worker, code)
         except StepFailed as error:

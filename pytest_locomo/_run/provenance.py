@@ -36,6 +36,7 @@ class ProvenanceKeeper:
         self._is_fresh_reuse = bool(self._stored.reuses) and self._phases == {"ingest"}
         self._drift: dict[str, None] = {}
         self._warnings = dict.fromkeys(store.facts.warnings)
+        self._files = dict(store.facts.backend_files)
         self._has_begun = False
         self._answering = planned.only(_ANSWERING)
         self.current = self._stored
@@ -53,6 +54,7 @@ class ProvenanceKeeper:
         proposed = Provenance(
             backend_details=profile.details,
             backend_options=profile.options,
+            backend_arguments=profile.arguments or None,
             backend_source=profile.source,
             backend_code=profile.code.modules or None,
             backend_packages=profile.code.packages or None,
@@ -75,6 +77,7 @@ class ProvenanceKeeper:
         self.add_calls(proposed.backend_calls or {})
 
     def add_code(self, code: Code) -> None:
+        self._files |= code.files
         self._extend(backend_code=code.modules, backend_packages=code.packages)
 
     def add_calls(self, calls: Mapping[str, Any]) -> None:
@@ -157,6 +160,7 @@ class ProvenanceKeeper:
         self._store.record(
             mixed=list(dict.fromkeys([*self._store.facts.mixed, *drift])),
             warnings=list(self._warnings),
+            backend_files=self._files,
             provenance=self.current,
         )
 
@@ -178,6 +182,7 @@ def seed(store: Store, source: Store, start: Start, label: str) -> None:
         source,
         phases,
         provenance=(kept if keeps_work else Provenance()) | Provenance(reuses=label),
+        backend_files=source.facts.backend_files,
         warnings=source.facts.warnings if keeps_work else [],
         mixed=source.facts.mixed if keeps_work else [],
     )
@@ -198,7 +203,9 @@ def _drift(name: str, stored: Provenance, proposed: Provenance) -> Iterator[str]
     if name == "backend_version" and old == stored.pytest_locomo and new == proposed.pytest_locomo:
         return  # A built-in backend has the plugin's own version.
     if name == "backend_code":
-        if changed := sorted(key for key in old or () if old[key] != (new or {}).get(key)):
+        # A module that only the new code loads, such as a conftest.py that patches it, counts too.
+        old, new = old or {}, new or {}
+        if old and (changed := sorted(key for key in old | new if old.get(key) != new.get(key))):
             yield f"the backend's code has changed in {', '.join(changed)}"
     elif name == "backend_source":
         if old and old != new and not stored.backend_code:

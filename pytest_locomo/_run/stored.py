@@ -41,6 +41,8 @@ class Facts(BaseModel):
     commit: str | None = None
     """That of the user's project at the time."""
     ingest_options: list[str] | None = None
+    backend_files: dict[str, str] = {}
+    """Where each module of the provenance's ``backend_code`` is."""
     warnings: list[str] = []
     mixed: list[str] = []
     """What changed between one part of its results and another."""

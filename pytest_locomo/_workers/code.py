@@ -8,24 +8,29 @@ import hashlib
 import sys
 import sysconfig
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, cached_property
 from importlib import metadata
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
+from types import ModuleType
 
+from .._text import digest
 from .messages import Code
 
 # Upgrading this plugin or pytest is no change to the system that is measured.
 _HARNESS = {"pytest_locomo", "locomo_backends", "pytest", "_pytest", "__main__"}
 _INSTALL_FOLDERS = {"site-packages", "dist-packages"}
+_CODE = (".py", ".so", ".pyd")
 
 
 class CodeWatcher:
     def __init__(self, backend: type, loaded: Iterable[str] = ()) -> None:
         """``loaded`` names further modules that belong to the backend."""
+        self.plugins: Collection[str] = ()
+        """pytest's, such as conftest.py. One that imports the backend's code may patch it."""
         defining = {kind.__module__ for kind in backend.__mro__}
         # These are the backend's own code even when installed, since a version can be reused.
         self._own_packages = {_top(name) for name in defining}
@@ -43,9 +48,15 @@ class CodeWatcher:
         stored = stored or Code()
         with self._lock:
             code = self._follow({*self._pending, *stored.modules, *self._newly_loaded()})
+            patching = {name for name in self.plugins if self._imports_any(name, code.modules)}
+            code = self._follow(patching, code)
+        for name, file in stored.files.items():
+            # It may be found only once the backend has changed sys.path.
+            if name not in code.modules and Path(file).is_file():
+                _add(code, name, Path(file))
         for name in stored.packages:
             with suppress(metadata.PackageNotFoundError):
-                code.packages[name] = metadata.version(name)
+                code.packages[name] = _version(name)
         return code
 
     def new_code(self) -> Code | None:
@@ -66,22 +77,29 @@ class CodeWatcher:
             if self._is_users(name):
                 yield name
 
-    def _follow(self, names: set[str]) -> Code:
-        code = Code()
+    def _follow(self, names: set[str], code: Code | None = None) -> Code:
+        code = code or Code()
         while names:
             self._visited.add(name := names.pop())
             if self._is_users(name) and (spec := _locate(name)) and spec.origin:
-                source = Path(spec.origin).read_bytes().replace(b"\r\n", b"\n")
-                code.modules[name] = hashlib.sha256(source).hexdigest()[:16]
+                source = _add(code, name, Path(spec.origin))
+                for other, path in _loaded_by_path(name):
+                    _add(code, other, path)
                 names |= {*_imports(source, spec.parent or ""), *_parents(name)} - self._visited
             if _top(name) not in {*_HARNESS, *sys.stdlib_module_names} and _is_installed(name):
                 owners = self._distributions.get(_top(name), ())
-                code.packages.update({owner: metadata.version(owner) for owner in owners})
+                code.packages.update({owner: _version(owner) for owner in owners})
         return code
 
     @cached_property
     def _distributions(self) -> Mapping[str, list[str]]:
         return metadata.packages_distributions()
+
+    def _imports_any(self, name: str, modules: Collection[str]) -> bool:
+        if not (self._is_users(name) and (spec := _locate(name)) and spec.origin):
+            return False
+        imported = _imports(Path(spec.origin).read_bytes(), spec.parent or "")
+        return any(other in modules for other in imported)
 
     def _is_users(self, name: str) -> bool:
         if _top(name) in _HARNESS or not (path := _file(name)):
@@ -89,6 +107,31 @@ class CodeWatcher:
         if _is_installed(name):
             return _top(name) in self._own_packages
         return not path.is_relative_to(_standard_library())
+
+
+def _add(code: Code, name: str, path: Path) -> bytes:
+    source, here = path.read_bytes().replace(b"\r\n", b"\n"), Path.cwd()
+    code.modules[name] = hashlib.sha256(source).hexdigest()[:16]
+    code.files[name] = str(path.relative_to(here) if path.is_relative_to(here) else path)
+    return source
+
+
+def _version(package: str) -> str:
+    """One that was installed from a folder or from git can change under the same version."""
+    found = metadata.distribution(package)
+    if not found.read_text("direct_url.json"):
+        return found.version
+    built = [(str(f), f.hash.value) for f in found.files or () if f.hash and f.suffix in _CODE]
+    return f"{found.version} (build {digest(sorted(built))[:8]})"
+
+
+def _loaded_by_path(holder: str) -> Iterator[tuple[str, Path]]:
+    """The modules among its globals that ``sys.modules`` lacks."""
+    for value in list(getattr(sys.modules.get(holder), "__dict__", {}).values()):
+        if type(value) is ModuleType and sys.modules.get(value.__name__) is not value:
+            file = vars(value).get("__file__")
+            if file and Path(file).is_file():
+                yield f"{holder}:{value.__name__}", Path(file)
 
 
 def _top(name: str) -> str:

@@ -33,6 +33,7 @@ class BackendHost:
         self._threads = Threads()
         self._loop = EventLoop()
         self._options: dict[str, Any] = {}
+        self._arguments: dict[str, Any] = {}
         self._code: CodeWatcher | None = None
         self._extras: dict[str, set[str]] = {}
         self._under_way: set[Future[Any]] = set()
@@ -60,10 +61,15 @@ class BackendHost:
             problem = str(error)
         raise SetupError(f"Cannot create the backend {name!r}: {problem}")
 
-    def adopt(self, backend: Backend, made_in: Collection[str] = ()) -> None:
-        """``made_in`` names the module of a fixture that built it."""
+    def adopt(
+        self, backend: Backend, made_in: Collection[str] = (), plugins: Collection[str] = ()
+    ) -> None:
+        """Both name modules: of the fixtures that built it, and of pytest's plugins."""
         self._backend = backend
-        self._code = self._code or CodeWatcher(type(backend), made_in)
+        if not self._code:
+            self._code = CodeWatcher(type(backend), made_in)
+            self._arguments = _registry.visible_arguments(backend)
+        self._code.plugins = plugins
         # A frozen dataclass refuses plain assignment, and a backend may have its own use for it.
         vars(backend).setdefault("workspace", self._workspace)
 
@@ -90,6 +96,7 @@ class BackendHost:
                 ingest_options=tuple(backend.ingest_options) if declares else None,
                 options=self._options,
                 defaults=_registry.default_options(kind) if self._options else {},
+                arguments=self._arguments,
                 details={str(key): redact(str(value)) for key, value in details.items()},
                 source=_registry.source_hash(kind),
                 code=self._code.fingerprint(stored),

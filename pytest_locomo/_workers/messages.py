@@ -17,6 +17,8 @@ class Code:
     """A hash of each of the user's own."""
     packages: dict[str, str] = field(default_factory=dict)
     """The version of each package that those import."""
+    files: dict[str, str] = field(default_factory=dict)
+    """Where each module is."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +40,8 @@ class Profile:
     """None if the backend does not say."""
     options: dict[str, Any]
     defaults: dict[str, Any]
+    arguments: dict[str, Any]
+    """What a fixture built it with, as far as its attributes show."""
     details: dict[str, str]
     source: str | None
     code: Code

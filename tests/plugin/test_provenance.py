@@ -81,6 +81,78 @@ def test_a_changed_fixture_is_refused(project):
     project.refused(project.offline(*FEW, backend="mine"), "code has changed in conftest")
 
 
+FIXTURE = "import pytest, mine\n@pytest.fixture\ndef locomo_backend({}): return mine.Mine({})"
+BY_PATH = """
+from importlib.util import module_from_spec, spec_from_file_location
+helper = module_from_spec(spec := spec_from_file_location("helper", "lib/helper.py"))
+spec.loader.exec_module(helper)
+"""
+
+
+@pytest.mark.parametrize(
+    ("loading", "header"), [("", BY_PATH), ("sys.path.append('lib'); import helper", "import sys")]
+)
+def test_a_helper_off_the_path_is_refused_only_once_it_has_changed(project, loading, header):
+    backend = project.backend(WITH_HELPER.format(loading) + f"\n{header}")
+    project.write("lib/helper.py", "def rank(memories): return memories")
+    for _ in range(2):
+        assert project.offline(*FEW, GATE, backend=backend).ret == 0
+    project.write("lib/helper.py", BROKEN)
+    project.refused(project.offline(*FEW, GATE, backend=backend), "helper")
+
+
+def test_a_conftest_counts_once_it_can_patch_the_backend(project):
+    backend = project.backend(" pass")
+    for unrelated in ("a = 1", "a = 1000"):
+        project.write("conftest.py", unrelated)
+        assert project.offline(*FEW, GATE, backend=backend).ret == 0
+    project.write("conftest.py", "import spies\nspies.Spy.search = lambda *a: []")
+    project.refused(project.offline(*FEW, GATE, backend=backend), "has changed in conftest")
+
+
+def test_a_library_reinstalled_from_a_folder_is_refused(project, install):
+    backend = project.backend(WITH_HELPER.format("import ranker as helper"))
+    install("ranker", "1.0", "def rank(memories): return memories")
+    project.write("site-packages/ranker.dist-info/direct_url.json", {"url": "file:///ranker"})
+    project.write("site-packages/ranker.dist-info/RECORD", "ranker.py,sha256=first,1")
+    project.offline(*FEW, backend=backend)
+    project.write("site-packages/ranker.dist-info/RECORD", "ranker.py,sha256=second,1")
+    project.refused(project.offline(*FEW, backend=backend), "ranker has changed from 1.0 (build")
+
+
+def test_a_fixture_that_the_backends_fixture_takes_counts_too(project):
+    project.backend("\n def __init__(self, rank): super().__init__()")
+    project.write("conftest.py", "pytest_plugins = ['ranking']\n" + FIXTURE.format("rank", "rank"))
+    ranking = "import pytest\n@pytest.fixture\ndef rank(): return {}"
+    project.write("ranking.py", ranking.format("sorted"))
+    project.offline(*FEW, backend="mine")
+    project.write("ranking.py", ranking.format("lambda rows: []"))
+    project.refused(project.offline(*FEW, backend="mine"), "code has changed in ranking")
+
+
+def test_what_a_fixture_builds_the_backend_with_counts_but_not_its_places(project, monkeypatch):
+    project.backend(
+        "\n def __init__(self, keep, port, url):"
+        "\n  super().__init__(); self._keep, self.port, self.url = keep, port, url"
+    )
+    project.write("conftest.py", FIXTURE.format("", "*mine.os.environ['BUILD'].split()"))
+    for arguments in ("10 8001 http://localhost:8001", "10 8002 http://localhost:8002"):
+        monkeypatch.setenv("BUILD", arguments)
+        assert project.offline(*FEW, GATE, backend="mine").ret == 0
+    monkeypatch.setenv("BUILD", "0 8001 http://localhost:8001")
+    result = project.offline(*FEW, GATE, "--junitxml=junit.xml", backend="mine")
+    project.refused(result, "keep has changed from 10 to 0")
+    assert 'failures="1"' in (project.path / "junit.xml").read_text()
+
+
+def test_kept_searches_are_said_to_be_another_runs(project):
+    project.offline(*FEW)
+    result = project.offline(
+        "-q", "--locomo-reuse=r", "--locomo-from=answer", backend=None, run="b"
+    )
+    assert "The backend was not run. Its results are those of r" in project.said(result)
+
+
 def test_a_change_after_ingesting_is_refused_and_reuse_warns(project):
     project.offline("--locomo-ingest-only", backend=project.backend(" pass", base="Lasting"))
     backend = project.backend("\n def ingest(*a): pass", base="Lasting")
