@@ -8,7 +8,6 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -16,7 +15,7 @@ import pytest
 from pytest_locomo import _plugin, _registry
 
 ROOT = Path(__file__).parents[2]
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
 TEXT = {name: path.read_text("utf-8") for name, path in PAGES.items()}
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.M | re.S)
 
@@ -31,23 +30,38 @@ def test_examples_run(project, models, example_server, page):
         elif language == "sh":
             for line in code.replace("\\\n", " ").splitlines():
                 program, *arguments = shlex.split(line, comments=True)
-                result = project.pytester.run(Path(sys.executable).with_name(program), *arguments)
-                assert result.ret == (1 if "# fails" in line else 0), line
+                run = {"pytest": project.pytester.runpytest_inprocess, "locomo": project.cli}
+                assert run[program](*arguments).ret == (1 if "# fails" in line else 0), line
+
+
+def anchors(text):
+    headings = re.findall(r"^#+ (.+)", text, re.M)
+    return {
+        "",
+        *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings),
+    }
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", TEXT[page])
-    assert [target for target in targets if not (PAGES[page].parent / target).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", TEXT[page]):
+        target = PAGES[page].parent / (file or page)
+        assert target.exists(), file
+        assert anchor in anchors(TEXT.get(target.name, "")), file
+
+
+def test_the_readme_leads_to_every_page():
+    index = TEXT["README.md"] + TEXT["backends.md"]
+    assert [page for page in PAGES if f"/{page}" not in index] == ["README.md"]
 
 
 def test_every_flag_and_option_is_documented():
     for name, _, _ in _plugin.STARTING + _plugin.TWINNED:
         assert f"--locomo-{name}" in TEXT["options.md"]
     for backend in _registry.installed():
-        section = TEXT["backends.md"].split(f"## {backend}\n")[1].split("\n## ")[0]
+        [page] = re.findall(rf"\[`{backend}`\]\((?:backends/)?([^)#]+)", TEXT["backends.md"])
         for option in _registry.parameters(_registry.find(backend)):
-            assert f"`{option}`" in section or backend == "mem0-graph"
+            assert f"`{option}`" in TEXT[page]
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint on PATH")
