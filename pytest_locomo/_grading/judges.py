@@ -116,18 +116,20 @@ class ModelJudge:
 
     async def vote(self, pool: ModelPool, question: Question, answer: str, number: int) -> Vote:
         if marking(question).items:
-            return await self._mark_items(pool, self.filled(question, answer), number)
+            return await self._mark_items(pool, question, answer, number)
         (text,) = self.filled(question, answer)
-        reply = await self.model.ask(
-            pool, "judge", text, read_verdict, schema=_VERDICT, sample=number
-        )
+        read = partial(read_verdict, answer=answer)
+        reply = await self.model.ask(pool, "judge", text, read, schema=_VERDICT, sample=number)
         return Vote(reply.value[0], well_formed(reply.value[1]), reply.seconds)
 
-    async def _mark_items(self, pool: ModelPool, texts: Sequence[str], number: int) -> Vote:
+    async def _mark_items(
+        self, pool: ModelPool, question: Question, answer: str, number: int
+    ) -> Vote:
         """One after another, so that a question takes one of the run's places for a call."""
+        read = partial(read_score, answer=answer)
         replies = [
-            await self.model.ask(pool, "judge", text, read_score, schema=_SCORE, sample=number)
-            for text in texts
+            await self.model.ask(pool, "judge", text, read, schema=_SCORE, sample=number)
+            for text in self.filled(question, answer)
         ]
         marks = [reply.value[0] for reply in replies]
         weakest = marks.index(min(marks))

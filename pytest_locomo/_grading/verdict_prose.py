@@ -6,7 +6,8 @@ Verdicts = set[bool | None]
 """What a text says. None stands for a hedge, and more than one member for a contradiction."""
 
 _YES = r"yes|true|correct|right|pass(?:ed)?|match|1(?:\.0+)?"
-_NO = r"no|false|wrong|incorrect|not correct|fail(?:ed)?|no match|mismatch|0(?:\.0+)?"
+_REJECTED = r"wrong|incorrect|not correct|inaccurate|fail(?:ed)?|reject(?:ed)?|no match|mismatch"
+_NO = rf"no|false|{_REJECTED}|0(?:\.0+)?"
 _PLAIN = re.compile(rf"(?P<yes>{_YES})|{_NO}", re.I)
 # A plain value that ends its clause, unlike the "no" of "no doubt" or the "1" of "1/5".
 _CLAUSE_END = r"(?= *(?:$|[.,;:!(|}](?!\d)|[-\u2013\u2014] |\u2014|(?:because|since|as)\b))"
@@ -20,7 +21,7 @@ _CHOICES = re.compile(
 _LABEL_FIELD = re.compile(r"\b(?:label|verdict|grade|judge?ment)\s*(?:[:=]|\bis\b)[\s:]*(.*)", re.I)
 _LOOSE_FIELD = re.compile(
     r"^[\W\d]*(?:final )?(?:result|decision|evaluation|assessment|conclusion|correctness|score"
-    r"|match(?:es)?)\s*[:=]\s*(.*)",
+    r"|match(?:es)?|overall)\s*[:=]\s*(.*)",
     re.I | re.M,
 )
 # "Correct" as the name of a field, or as a question that the text goes on to answer.
@@ -62,6 +63,48 @@ _ABOUT_THE_ANSWER = re.compile(
     r"|that)(?: is|['\u2019]s)(?: (?:therefore|thus|indeed|fully|factually|considered))? )$",
     re.I,
 )
+_CLAUSE_START = re.compile(
+    r"[,;(\u2013\u2014\u2192]|- |[-=]>|(?<!is )\b(?:so|and|but|therefore|thus|hence|making)\b", re.I
+)
+# What may lead up to a CORRECT that is the verdict: "I would label it", but not "none of it is".
+_LEAD_IN = re.compile(
+    r"(?:[\W\d]|\b(?:the|my|a|generated|given|predicted|model|answer|response|prediction|it|this"
+    r"|that|which|i|we|is|s|was|be|should|can|must|will|would|as|also|still|indeed|clearly|fully"
+    r"|factually|essentially|final|overall|yes|in|result|conclusion|decision|output|verdict"
+    r"|therefore|thus|hence|conclude|think|believe|find|means|based|on|analysis|above|reasoning"
+    r"|comparison|semantically|substantially|entirely|completely"
+    r"|evaluation|assessment|correctness|judge?ment|classification|classify|classified|rating"
+    r"|(?:consider|count|mark|labell?|deem)(?:s|ed|ing)?|(?:grade|judge|rate|make)[sd]?)\b)*"
+    r"|\W*the (?:generated |given )?(?:answer|response)\b.* is\W*",
+    re.I,
+)
+_ABOUT_THE_GOLD = re.compile(
+    r"\W*the (?:gold|expected|reference)(?: answer)?\b(?:(?!answer|response).)*"
+    r"\b(?:which|that) is $",
+    re.I,
+)
+_SUBJECT = r"\b(?:(?<!gold )(?<!expected )(?<!reference )(?:answer|response|prediction)|it|this)"
+_CALLED_WRONG = re.compile(
+    rf"{_SUBJECT}(?:(?: is| was|['\u2019]s)(?: (?:\w+ly|therefore|thus|still|just|all|also))*"
+    r" (?:wrong|incorrect|inaccurate|false|not (?:correct|right|accurate))"
+    rf"| isn['\u2019]t (?:correct|right|accurate)){_CLAUSE_END}"
+    rf"|\b(?:give it(?: a)?|(?:my|the) score is) 0{_CLAUSE_END}"
+    rf"|\b(?:result|decision|conclusion|overall|verdict)\s*[:=]\s*(?:{_NO}){_CLAUSE_END}"
+    r"|\b(?:wrong|incorrect|differ|contradict\w*|mismatch)\b[\w ]{0,30}[?:]\s*(?:yes|true)\b"
+    r"|(?:[\u274c\u2717\u2718] *|~~|\bin-)correct|\bcorrect[ ,(]+(?:no|not)\W*\Z"
+    r"|(?:\bso,? no|[.\n] *reject(?:ed)?)\W*\Z",
+    re.I | re.M,
+)
+_CALLED_DIFFERENT = re.compile(
+    rf"{_SUBJECT} (?:does(?: not|n['\u2019]t) (?:match|agree with)|differs from|contradicts"
+    r"|is not (?:equivalent to|the same as))"
+    rf"(?: it| the (?:gold|expected|reference|correct|ground truth)(?: answer)?)?{_CLAUSE_END}",
+    re.I | re.M,
+)
+_CONCESSION = re.compile(r"\b(?:but|however|(?:al)?though|yet|while)\b", re.I)
+_SUPPOSITION = re.compile(
+    r"\b(?:if|whether|unless|not (?:mean|say|think)(?: that)?) (?:\w+ ){0,2}$", re.I
+)
 
 
 def plain_value(text: str) -> bool | None:
@@ -81,6 +124,23 @@ def value(text: str) -> Verdicts:
         doubted = approves and (_RESERVATION.search(rest) or plain_value(rest[1:]) is False)
         return {None if doubted else approves} | _shouted(rest)
     return (_mentions(text) - {True}) or {None}
+
+
+def is_rejection(text: str) -> bool:
+    """For a label such as "WRONG" or "Rejected: the dates differ", whatever its field is called."""
+    return bool(re.match(rf"\s*(?:{_REJECTED})(?: found)?{_CLAUSE_END}", _clean(text), re.I | re.M))
+
+
+def disputes(text: str) -> bool:
+    """Whether it speaks against the answer as a whole, so that no approval beside it can stand."""
+    text = _clean(text)
+    return any(
+        not _SUPPOSITION.search(text[: match.start()][-60:])
+        for match in _CALLED_WRONG.finditer(text)
+    ) or any(
+        _CALLED_DIFFERENT.search(sentence) and not _CONCESSION.search(sentence)
+        for sentence in re.split(r"[.\n]", text)
+    )
 
 
 def stated(text: str) -> Verdicts:
@@ -160,6 +220,18 @@ def _is_approval(before: str, word: str, after: str) -> bool:
         return not before.strip() and len(sentence.split()) > 4 and not _DENIAL.search(sentence)
     if not _ENDS_CLAUSE.match(after):
         return False
+    lead = re.split(r"[.!?\n]", before[-300:])[-1]
+    if _ABOUT_THE_GOLD.match(lead) or not _leads_to_a_verdict(lead):
+        return False
     return word.isupper() or bool(
         _ABOUT_THE_ANSWER.search(before[-80:]) and not _RESERVATION.search(after)
     )
+
+
+def _leads_to_a_verdict(lead: str) -> bool:
+    clause = _CLAUSE_START.split(lead)[-1]
+    head, _, rest = clause.rpartition(":")
+    # "Both name the same day: CORRECT" gives a reason, and "Year: CORRECT" judges a part.
+    if (len(head.split()) > 2 and not _DENIAL.search(head)) or re.search(r"\w", rest):
+        clause = rest
+    return bool(_LEAD_IN.fullmatch(clause)) and not _DENIAL.search(clause)
