@@ -18,15 +18,18 @@ from .rows import Row, field_name
 
 QUESTION_FIELDS = ("question", "query", "question_text")
 _ANSWER = re.compile(
-    r"(?!.*(?:judge|grade|eval|gold|ideal|expected|reference|raw|true|correct))(?:.+_)?"
+    r"(?!.*(?:judge|grade|eval|raw))(?:.+_)?"
     r"(?:response|prediction|hypothesis)"
     r"|(?:generated|gen|predicted|pred|model|system|llm|ai|agent|final|actual|our|rag|candidate"
-    r"|response|prediction)_(?:answer|output|text)|predicted|pred|generated|got|actual"
+    r"|response|prediction)_(?:answer|output|text|reply)|predicted|pred|generated|got|actual"
 )
 _VAGUE_ANSWER = re.compile("output|completion|reply")
 _GOLD = re.compile(
-    r"(?:gold|golden|expected|reference|ground_?truth|gt|target)(?:_answers?)?"
+    r"(?:gold|golden|expected|reference|ground_?truth|gt|target)(?:_(?:answer|response)s?)?"
     r"|(?:correct|true|standard|original|ideal)_answer"
+)
+_OF_THE_GOLD = re.compile(
+    r"gold|ideal|expected|reference|truth|desired|(?<![a-z])(?:gt|ref|target|true|correct)(?![a-z])"
 )
 _VERDICT = re.compile(
     r"(?:(?:llm|gpt_?4?o?|auto_?eval|eval|answer|final|majority)_)?(?:(?:judged?|is)_)?"
@@ -35,10 +38,19 @@ _VERDICT = re.compile(
 )
 _VAGUE_VERDICT = re.compile("score|label|result|pass|passed|accuracy|judge|llm_judge|evaluation|j")
 _OF_SOMETHING_ELSE = re.compile(r"retriev|search|memor|context|usage|token|f1|bleu|rouge|evidence")
+_HOLDS_VERDICTS = re.compile(
+    r"(?:(?:judg[a-z]*|(?:auto)?eval[a-z]*|grad[a-z]*|verdicts?|correct(?:ness)?|accuracy|label"
+    r"|results?|scores?|metrics?|llm|gpt|as|a|auto|final|answer|qa|outputs?|(?:meta)?data|phases?"
+    r"|cutoffs?|top|k|\d+o?)(?:[_.]|\b|(?<!\d)(?=\d)))*"
+)
+"""The path of an object whose "label" is about the answer, as that of "format_check" is not."""
+_SCALES = ("max", "maximum", "max_score", "max_points", "out_of", "scale")
 _JUDGES_REPLY = re.compile(r"(?:judg|grad|eval).*\.(?:response|output|reply|completion)$")
 _DEEPEST_FIELD = 4
 _SELDOM = 0.25
 """A field that equals the gold answer in fewer of its rows than this is no copy of it."""
+_MANY_ROWS = 20
+"""No real system gives the gold answer word for word in each of so many rows."""
 
 Column = list[Any]
 """A field's value in each row, or None."""
@@ -81,6 +93,11 @@ class Columns:
         answers = [v if v is None else as_text(v) for v in self._first(map(self._plain, names))]
         if not any(answers):
             raise SetupError(f"Every {names[0]!r} in {self._path} is empty. Check --answer-field.")
+        if len(answers) >= _MANY_ROWS and _share_equal(answers, golds) == 1:
+            self.notes.append(
+                f"Warning: every {names[0]!r} in {self._path.name} is the gold answer, word for "
+                "word. If the system's answers are in another field, give --answer-field."
+            )
         return answers
 
     def grades(self, *, part_marks: bool) -> list[tuple[float, ...]]:
@@ -88,8 +105,13 @@ class Columns:
             name = self._named("verdict", self._given.verdict)
             inner = [n for n in self._verdict_names(part_marks) if n.startswith(f"{name}.")]
             names = inner or [name]
+            if scale := next(filter(None, map(self._scale, names)), None):
+                raise SetupError(
+                    f"In {self._path}, {name!r} is on the scale of {scale!r}. Use marks from 0 to "
+                    "1, or name another field with --verdict-field."
+                )
         else:
-            names = self._verdict_names(part_marks)
+            names = self._without_doubtful(self._verdict_names(part_marks))
         found = {name: self._read(name) for name in names}
         self._require_agreement("verdict", names, _same_verdict)
         # Beside a verdict that they agree with, part marks say more.
@@ -112,9 +134,13 @@ class Columns:
                 for name in self._matching(pattern)
                 if any(value is not None for value in self._plain(name))
                 and not _JUDGES_REPLY.search(name)
+                and not _OF_THE_GOLD.search(name)
             ]
 
-        names = texts(_ANSWER) or texts(_VAGUE_ANSWER)
+        names = texts(_ANSWER)
+        # A field that only repeats the gold must not hide another that may hold the answers.
+        if all(_share_equal(self._plain(name), golds) == 1 for name in names):
+            names += texts(_VAGUE_ANSWER)
         # "answer" is the gold in Mem0's files, and the prediction where the gold has a name.
         own_golds = self._first(map(self._plain, self._matching(_GOLD)))
         for name in texts(re.compile("answer")):
@@ -150,6 +176,49 @@ class Columns:
                 )
             names.append(name)
         return names
+
+    def _without_doubtful(self, names: list[str]) -> list[str]:
+        """Leaves out what may judge something else, or has another scale, and says so."""
+        doubts = {}
+        for name in names:
+            if scale := self._scale(name):
+                doubts[name] = f"it is on the scale of {scale!r}. Use marks from 0 to 1"
+            elif not self._is_about_the_answer(name):
+                doubts[name] = "it may judge something else. If it is one, give --verdict-field"
+        if len(doubts) < len(names):
+            # A second judge's "strict.correct" must still agree with "correct".
+            return [
+                name
+                for name in names
+                if name not in doubts or (_VERDICT.fullmatch(_last(name)) and not self._scale(name))
+            ]
+        self.notes += (
+            f"Warning: {name!r} in {self._path.name} is not read as a verdict, since {doubt}."
+            for name, doubt in doubts.items()
+        )
+        return []
+
+    def _is_about_the_answer(self, name: str) -> bool:
+        parent = name.rpartition(".")[0]
+        holders = {answer.rpartition(".")[0] for answer in self._matching(_ANSWER)}
+        # An object that holds the answer, such as "mem0" or "top_5", may have any name.
+        if len(holders) == 1 and f"{parent}.".startswith(f"{min(holders)}."):
+            parent = parent.removeprefix(min(holders)).lstrip(".")
+        return bool(_HOLDS_VERDICTS.fullmatch(parent))
+
+    def _scale(self, name: str) -> str | None:
+        """The field beside it by which 1 is no full mark, as "max_score" is beside "score"."""
+        last = _last(name)
+        prefix = name.removesuffix(last)
+        scales = [f"max_{last}", f"{last}_max", f"{last}_scale"]
+        if last == "score" or f"{prefix}score" not in self._all:
+            scales += _SCALES
+        for scale in (prefix + scale for scale in scales if prefix + scale in self._all):
+            for mark, top in zip(self._all[name], self._all[scale], strict=True):
+                numbers = re.findall(r"\d+(?:\.\d+)?", as_text(top))
+                if as_text(mark)[:1].isdigit() and any(float(number) > 1 for number in numbers):
+                    return scale
+        return None
 
     def _matching(self, pattern: re.Pattern[str]) -> list[str]:
         return [

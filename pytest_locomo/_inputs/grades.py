@@ -4,6 +4,7 @@ import re
 from statistics import fmean
 
 from .nodes import clean
+from .rows import field_name
 
 _WORDS = {
     **dict.fromkeys(("true", "yes", "y", "correct", "right", "pass", "passed"), 1.0),
@@ -11,6 +12,10 @@ _WORDS = {
     **dict.fromkeys(("partial", "partially correct", "partly correct", "half"), 0.5),
 }
 _UNDECIDED = ("", "null", "none", "nan", "n/a", "na", "-", "error", "skipped", "unknown")
+_VOTER = re.compile(
+    r"(?:(?:llm_?)?(?:judge?(?:ment)?|vote|verdict|grader?|rater|run|trial|round|attempt)_?)?"
+    r"(?:\d+|[a-z])|(?:\w+/)?(?:gpt|o\d|claude|gemini|llama|qwen|mistral|deepseek)[\w.:]*"
+)
 
 
 def as_text(value: object) -> str:
@@ -20,6 +25,9 @@ def as_text(value: object) -> str:
 
 def read_grades(value: object) -> tuple[float, ...]:
     """One for each time that the answer was judged. Raises ValueError with what is no grade."""
+    # An object is a set of votes only if its keys name judges, unlike "confidence" or "weight".
+    if isinstance(value, dict) and not all(_VOTER.fullmatch(field_name(key)) for key in value):
+        raise ValueError(f"{{{', '.join(value)}}}")
     values = list(value.values()) if isinstance(value, dict) else value
     words = (as_text(each).lower() for each in (values if isinstance(values, list) else [values]))
     return tuple(_grade(word) for word in words if word not in _UNDECIDED)

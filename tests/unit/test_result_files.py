@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import json
+import re
 import tempfile
 from pathlib import Path
 
@@ -74,6 +75,14 @@ def found(file):
         lambda q, a, ok: {"response": a, "llm_judgments": {"a": ok, "b": ok, "c": not ok}},
         lambda q, a, ok: {"response": a, "is_correct": ok, "score": 0.37},
         lambda q, a, ok: {"response": a, "correct": ok, "retrieval": {"correct": not ok}},
+        lambda q, a, ok: {"response": a, "correct": ok, "hallucination": {"label": not ok}},
+        lambda q, a, ok: {"response": a, "correct": ok, "score": 1, "max_score": 5},
+        lambda q, a, ok: {"response": a, "judgments": {"judgment_1": ok, "gpt-4o": ok}},
+        lambda q, a, ok: {"mem0": {"response": a, "judge": {"label": ok}}},
+        lambda q, a, ok: {"ground_truth_response": q.gold, "output": a, "correct": ok},
+        lambda q, a, ok: {"gt_response": q.gold, "answer": a, "correct": ok},
+        lambda q, a, ok: {"target_response": q.gold, "model_reply": a, "correct": ok},
+        lambda q, a, ok: {"expected": {"response": q.gold}, "output": a, "correct": ok},
         lambda q, a, ok: {"cutoffs": {"top_5": {"generated_answer": a, "score": float(ok)}}},
         lambda q, a, ok: {
             "phases": {"answer": {"hypothesis": a}, "evaluate": {"label": ok, "score": int(ok)}}
@@ -121,6 +130,44 @@ def test_a_copy_of_the_gold_is_never_taken_for_the_answer(read):
     assert (overall.judge, overall.f1) == (0.75, None)
     with pytest.raises(SetupError, match="--answer-field"):
         read(rows(lambda q, a, ok: {"answer": q.gold}))
+
+
+def test_a_copy_of_the_gold_under_any_name_does_not_hide_the_answers(read):
+    with pytest.raises(SetupError, match="'human_response' or 'output'"):
+        read(rows(lambda q, a, ok: {"human_response": q.gold, "output": a}))
+    copies = [{"question": q.text, "human_response": q.gold} for q in SAMPLE.questions.values()]
+    assert "is the gold answer, word for word" in read(copies).notes[0]
+
+
+@pytest.mark.parametrize(
+    "judgment", [{"value": 0, "confidence": 1.0, "weight": 1}, {"is_wrong": True, "confidence": 1}]
+)
+def test_an_objects_fields_are_not_votes(read, judgment):
+    with pytest.raises(SetupError, match=r"confidence.*is not a verdict"):
+        read(rows(lambda q, a, ok: {"response": a, "judgment": judgment}))
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        ({"hallucination": {"label": True}}, "'hallucination.label'.*something else"),
+        ({"format_check": {"passed": True}}, "'format_check.passed'.*something else"),
+        ({"safety_eval": {"result": {"correct": True}}}, "something else"),
+        ({"score": 1, "max_score": 5}, "scale of 'max_score'"),
+        ({"judge": {"score": "1", "scale": "1-5"}}, "scale of 'judge.scale'"),
+    ],
+)
+def test_what_may_be_no_verdict_is_named_and_not_scored(read, more, cause):
+    file = read(rows(lambda q, a, ok: {"response": a} | more))
+    assert {given.score for given in file.answers.values()} == {None}
+    assert re.search(cause, file.notes[0])
+
+
+def test_a_named_field_may_be_anywhere_but_on_no_other_scale(read):
+    doubtful = rows(lambda q, a, ok: {"response": a, "mine": {"label": ok}, "score": 1, "max": 5})
+    assert found(read(doubtful, verdict="mine")) == EXPECTED
+    with pytest.raises(SetupError, match="scale of 'max'"):
+        read(doubtful, verdict="score")
 
 
 def test_part_marks_are_averaged(read):
