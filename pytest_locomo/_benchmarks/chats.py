@@ -38,6 +38,9 @@ _FLAGS = {
 _NO_ANSWER = ("unanswerable", "no_answer", "not_answerable", "n_a")
 _NO_ANSWER_CATEGORIES = (*_NO_ANSWER, "abstention", "abstain", "adversarial")
 _NO_CATEGORY = "general"
+_SPACED_LETTER = r"[0-9a-z\u00c0-\u08ff\u1e00-\u1fff]"
+"""Of the scripts that put spaces between words, such as Latin, Cyrillic and Arabic."""
+_WORD_EDGE = rf"(?!(?<={_SPACED_LETTER}){_SPACED_LETTER})"
 # A category is also a marker and a row of the table. As a marker, "skip" would skip its tests.
 _TAKEN = {
     *("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings", "tryfirst"),
@@ -108,20 +111,33 @@ class _Sheet:
             )
         self.histories: dict[str, History] = {}
         self._unmarked: list[str] = []
+        self._literal: list[str] = []
         self._untraced: list[str] = []
 
     @property
     def notes(self) -> list[str]:
-        return assistant.warning(
-            self._unmarked,
-            "question",
-            "with an empty answer, so that declining is taken as right. If that is meant, write "
-            "'unanswerable' as the answer",
-        ) + assistant.warning(
-            self._untraced,
-            "question",
-            "left out of recall, for evidence that is no id or quote from the owner's messages",
+        problems = (
+            (
+                self._unmarked,
+                "with an empty answer, so that declining is taken as right. If that is meant, "
+                "write 'unanswerable' as the answer",
+            ),
+            (
+                self._literal,
+                "with the answer 'No answer', which is taken as the fact to recall. If the logs "
+                "do not tell, write 'unanswerable' as the answer",
+            ),
+            (
+                self._untraced,
+                "left out of recall, for evidence that is no id or quote from just one of the "
+                "owner's messages",
+            ),
         )
+        return [
+            note
+            for places, problem in problems
+            for note in assistant.warning(places, "question", problem)
+        ]
 
     def questions(self, logs: Logs) -> list[Question]:
         spellings = defaultdict(list)
@@ -174,7 +190,7 @@ class _Sheet:
         answer = self._text(row, "answer")
         turns: list[str] = []
         sessions: list[str] = []
-        if _plain(answer) in _NO_ANSWER or self._marked(row, category, answer):
+        if self._marked(row, category, answer):
             explanation = None if _plain(answer) in ("", *_NO_ANSWER) else answer
             gold = None
         else:
@@ -200,15 +216,24 @@ class _Sheet:
         )
 
     def _marked(self, row: Row, category: str, answer: str) -> bool:
-        """Whether a column or the category says that the question has no answer."""
+        """Whether a column, the category or the answer says that the question has no answer."""
         for role, meaning in (("unanswerable", True), ("answerable", False)):
             if word := self._text(row, role).lower():
                 if word not in _FLAGS:
                     raise self._cell(row, role).fail(f"{brief(word, 40)!r} is neither yes nor no")
                 if _FLAGS[word] != meaning and not answer:
                     raise self._cell(row, "answer").fail("is empty. Fill it in")
-                return _FLAGS[word] == meaning
-        return category in (_NO_ANSWER if answer else _NO_ANSWER_CATEGORIES)
+                return _FLAGS[word] == meaning or _plain(answer) == "unanswerable"
+        if category in (_NO_ANSWER if answer else _NO_ANSWER_CATEGORIES):
+            return True
+        # Unlike "(no answer)" or "NO_ANSWER", these words may be a fact, such as a call's outcome.
+        if (
+            answer.casefold().strip(" .").split() == ["no", "answer"]
+            and category not in _NO_ANSWER_CATEGORIES
+        ):
+            self._literal.append(f"{self._path.name}, {row.place}")
+            return False
+        return _plain(answer) in _NO_ANSWER
 
     def _time(self, row: Row) -> datetime | None:
         return self._cell(row, "time").time() if self._text(row, "time") else None
@@ -242,9 +267,12 @@ def _trace(cited: str, history: History) -> list[str]:
         return found
     if not (quote := _plain(cited)) or quote.isdigit():
         return []
-    holders = [turn for turn in turns if quote in _plain(turn.text)]
-    whole = [turn for turn in holders if quote == _plain(turn.text)]
-    return [turn.id for turn in (whole or holders)[:1]]
+    words = re.compile(_WORD_EDGE + re.escape(quote) + _WORD_EDGE)
+    # A message that is repeated counts once, where it is first said.
+    holders = {text: turn.id for turn in turns[::-1] if words.search(text := _plain(turn.text))}
+    if quote in holders:
+        return [holders[quote]]
+    return list(holders.values()) if len(holders) == 1 else []
 
 
 def _plain(text: str) -> str:

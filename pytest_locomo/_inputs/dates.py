@@ -8,6 +8,12 @@ from functools import lru_cache
 
 _LOCOMO = "%I:%M %p on %d %B, %Y"
 _YEAR_FIRST = re.compile(r"(\d{4})[-/](\d\d)[-/](\d\d)(?: \(\w+\))?[ T](\d\d:\d\d\S*)")
+_DIGITS_ALONE = re.compile(
+    r"((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:[01]\d|2[0-3])(?:[0-5]\d){0,2})"
+    r"(?:\.0)?"
+)
+_SHORT_YEAR = re.compile(r"(?<![\d:])\d\d[-/. ]\d\d?[-/. ]\d\d(?![\d:])|^\d{6}(?!\d)")
+_REMEDY = "Write it like 2023-05-08 13:56"
 _EAST_ASIAN_DATE = re.compile(r"(\d{4})\s*[年년]\s*(\d\d?)\s*[月월]\s*(\d\d?)\s*[日号일]")
 _EAST_ASIAN_CLOCK = re.compile(
     r"(\d\d?)\s*[时時点시](?:\s*(\d\d?)\s*[分분]?)?(?:\s*(\d\d?)\s*[秒초])?"
@@ -24,9 +30,13 @@ def parse_time(value: object) -> datetime:
 def parse_moment(value: object) -> datetime:
     """With its zone, or UTC where none is given, so that moments can be put in order."""
     text = str(value).strip()
-    if re.fullmatch(r"\d{10}(\.\d+)?|\d{13}", text):
+    if digits := _DIGITS_ALONE.fullmatch(text):
+        if len(digits[1]) == len("2024050813"):
+            raise ValueError(f"{text!r} can be read as Unix time or as a date and hour. {_REMEDY}")
+        value = text = digits[1]
+    elif re.fullmatch(r"\d{10}(\.\d+)?|\d{13}", text):
         value = float(text)
-    if isinstance(value, int | float) and 1e8 < value < 1e13:
+    if isinstance(value, int | float) and (1e8 < value < 1e10 or 1e11 < value < 1e13):
         return datetime.fromtimestamp(value / 1000 if value > 1e11 else value, UTC)
     moment = _parse(text)
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
@@ -42,7 +52,6 @@ def _parse(text: str) -> datetime:
 
     from dateutil import parser
 
-    remedy = "Write it like 2023-05-08 13:56"
     plain = _western(text)
     year_first = bool(re.search(r"\b\d{4}[-/.]\d", plain) or re.match(r"\d{8}", plain))
     try:
@@ -50,12 +59,15 @@ def _parse(text: str) -> datetime:
         first = parser.parse(plain, default=datetime(2000, 1, 1), tzinfos=_offset)
         padded = parser.parse(plain, default=datetime(2004, 3, 3), tzinfos=_offset)
         swapped = parser.parse(plain, dayfirst=not year_first, tzinfos=_offset)
+        reordered = parser.parse(plain, yearfirst=True, tzinfos=_offset)
     except (ValueError, OverflowError):
-        raise ValueError(f"{text[:80]!r} is not a date. {remedy}") from None
+        raise ValueError(f"{text[:80]!r} is not a date. {_REMEDY}") from None
     if first != padded:
-        raise ValueError(f"{text!r} lacks its day, month or year. {remedy}")
+        raise ValueError(f"{text!r} lacks its day, month or year. {_REMEDY}")
+    if first != reordered and _SHORT_YEAR.search(plain):
+        raise ValueError(f"{text!r} can be read year first or year last. {_REMEDY}")
     if first != swapped:
-        raise ValueError(f"{text!r} can be read day first or month first. {remedy}")
+        raise ValueError(f"{text!r} can be read day first or month first. {_REMEDY}")
     return first
 
 

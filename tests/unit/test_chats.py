@@ -167,6 +167,11 @@ def test_a_category_is_a_harmless_marker(read, given, name):
         ({"answer": "Never said", "unanswerable": True}, None, False),
         ({"answer": None, "answerable": "no"}, None, False),
         ({"answer": "(no answer)"}, None, False),
+        ({"answer": "N/A"}, None, False),
+        ({"answer": "No answer"}, "No answer", True),
+        ({"answer": "No answer", "unanswerable": "no"}, "No answer", False),
+        ({"answer": "No answer", "unanswerable": "yes"}, None, False),
+        ({"answer": "No answer", "category": "abstention"}, None, False),
         ({"answer": ""}, None, True),
         ({"answer": "None"}, "None", False),
         ({"answer": 0}, "0", False),
@@ -177,6 +182,24 @@ def test_what_is_doubtful_gets_a_warning(read, fields, gold, warned):
     question, dataset = one(read, **fields)
     assert (question.gold, question.evidence) == (gold, ())
     assert any(note.startswith("Warning") for note in dataset.notes) == warned
+
+
+@pytest.mark.parametrize(
+    ("quote", "evidence"),
+    [
+        ("cat", ("D1:2",)),
+        ("Tom", ()),
+        ("vacat", ()),
+        ("Tom is old", ("D1:3",)),
+        ("小猫", ("D1:4",)),
+    ],
+)
+def test_a_quote_is_whole_words_of_one_message(read, quote, evidence):
+    said = ["I took a vacation", "My cat is Tom", "Tom is old", "我的小猫很好", "My cat is Tom"]
+    logs = [LOGS[0] | {"messages": [{"role": "user", "content": text} for text in said]}]
+    question, dataset = one(read, logs, evidence=quote)
+    assert question.evidence == evidence
+    assert any("just one" in note for note in dataset.notes) == (not evidence)
 
 
 def test_logs_of_whole_requests_get_a_warning(read):

@@ -166,10 +166,26 @@ def test_both_layouts_of_locomo_agree(data):
         *("2024年5月8日 13:56", "2024年05月08日 星期三 下午1点56分", "2024年5月8日(水) 13時56分"),
         *("2024년 5월 8일 오후 1:56", "2024/05/08 (Wed) 13:56", "1715176560", "1715176560000"),
         *("2024-05-08T13:56:00.000-08:00", "May 8, 2024 1:56 PM EST"),
+        *(202405081356, 202405081356.0, "202405081356", 20240508135600, "8 May 24 13:56"),
     ],
 )
 def test_dates_as_other_languages_and_programs_write_them(text):
     assert parse_time(text) == datetime(2024, 5, 8, 13, 56)
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        ("23-05-14 10:00", "year first or year last"),
+        ("14/05/23", "year first or year last"),
+        ("230514", "year first or year last"),
+        (2024050813, "Unix time or as a date"),
+        (17151765600, "not a date"),
+    ],
+)
+def test_a_date_with_two_readings_is_refused(value, cause):
+    with pytest.raises(ValueError, match=cause):
+        parse_time(value)
 
 
 def test_json_lines_and_gzip_are_the_same_dataset(read, tmp_path):
