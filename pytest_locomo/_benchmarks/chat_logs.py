@@ -59,6 +59,11 @@ class Logs:
         self._rows: dict[str, list[_Row]] = defaultdict(list)
         for row in rows:
             fields = _fields(row)
+            if "messages" not in fields and "role" in fields:
+                raise row.fail(
+                    "this row is one message, but a row must be one session. Put each session's "
+                    "messages in a list named 'messages'"
+                )
             messages = row.field(fields, "messages").items()
             messages += _reply(fields, messages)
             self._rows[_owner(row, fields, owner_field)].append(self._row(row, fields, messages))

@@ -17,6 +17,11 @@ def read_dataset(path: Path, name: str | None = None, questions: Path | None = N
     name = name or path.absolute().name
     if path.name == beam.CHAT_FILE and (path.parent / beam.QUESTIONS_FILE).exists():
         path = path.parent
+    if questions and _are_swapped(path, questions):
+        raise SetupError(
+            f"{questions} seems to hold the chat logs, so the two files may be swapped. Name the "
+            "logs with --locomo-dataset, and the questions with --locomo-questions."
+        )
     if is_folder(path):
         dataset = beam.read_folder(path, name)
     elif longmemeval.LAYOUT.search(start := opening(path)):
@@ -38,6 +43,13 @@ def read_dataset(path: Path, name: str | None = None, questions: Path | None = N
             "Leave out --locomo-questions."
         )
     return dataset
+
+
+def _are_swapped(logs: Path, questions: Path) -> bool:
+    if not (logs.is_file() and questions.is_file()):
+        return False
+    start = opening(questions)
+    return '"messages"' in start and '"question"' not in start and '"messages"' not in opening(logs)
 
 
 def _rows(root: Node) -> list[Node]:

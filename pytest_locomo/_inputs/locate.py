@@ -99,8 +99,10 @@ def load_dataset(
     choice = choice or os.environ.get("LOCOMO_DATASET")
     if choice and not is_named_dataset(choice):
         path = Path(choice).expanduser()
-        if choice == path.stem and not path.exists():
-            raise unknown("dataset", choice, [SAMPLE, *published()])
+        # pytest's options arrive with their folder already put before them.
+        bare = not path.suffix and path.absolute().parent in (Path.cwd(), *folders)
+        if bare and not path.exists():
+            raise unknown("dataset", path.name, [SAMPLE, *published()])
         return read_dataset(path, questions=questions)
     name = _name(choice or _DEFAULT)
     if questions:

@@ -217,8 +217,9 @@ def test_logs_of_whole_requests_get_a_warning(read):
         (SHEET, [LOGS[0] | {"timestamp": None}], "missing 'timestamp'"),
         (SHEET, [LOGS[0] | {"messages": [{"role": "user", "text": "Hi"}]}], "missing 'content'"),
         (SHEET, [LOGS[0] | {"messages": [{"role": "cat"}]}], r"messages\[0\].role: unknown role"),
+        (SHEET, [{"user_id": "u1", **ASKED}], "a row must be one session"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_an_error_names_the_place(read, questions, logs, message):
     with pytest.raises(SetupError, match=message):
@@ -228,6 +229,8 @@ def test_an_error_names_the_place(read, questions, logs, message):
 def test_logs_need_questions_and_a_benchmark_takes_none():
     with pytest.raises(SetupError, match="--locomo-questions, with the columns"):
         read_dataset(SAMPLES / "logs.jsonl")
+    with pytest.raises(SetupError, match="may be swapped"):
+        read_dataset(SAMPLES / "questions.csv", questions=SAMPLES / "logs.jsonl")
     with pytest.raises(SetupError, match="has its own questions"):
         read_dataset(SAMPLES / "beam", questions=SAMPLES / "questions.csv")
 

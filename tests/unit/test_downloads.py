@@ -106,3 +106,11 @@ def test_beams_pins_are_those_of_the_published_tiers(data):
     assert hashlib.sha256(joined.encode()).hexdigest() == locate.published()["beam-500k"].sha256
     tier = read_dataset(data / "beam/100K.tar.gz")
     assert (tier.sha256, len(tier.questions)) == (locate.published()["beam-100k"].sha256, 400)
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"), [("longmemeval", "longmemeval-s"), ("beam", "beam-100k")]
+)
+def test_half_a_name_gets_the_whole_names(tmp_path, name, meant):
+    with pytest.raises(SetupError, match=f"Unknown dataset '{name}'.*{meant}"):
+        locate.load_dataset(str(tmp_path / name), [tmp_path])
