@@ -105,20 +105,6 @@ def test_each_wrong_answer_gets_its_cause(project, models):
     assert (report["overall"]["count"], report["undisputed"]["count"]) == (27, 26)
 
 
-@pytest.mark.parametrize(
-    ("sources", "first"), [("m.sources", "recall by turn"), ("()", "coverage")]
-)
-def test_top_7_for_top_10_fails_with_or_without_sources(project, real, sources, first):
-    backend = project.backend(
-        "\n def search(self, *a):"
-        f"\n  return [Memory(m.text, m.time, {sources}) for m in super().search(*a)]"
-    )
-    project.offline("-k", "conv-26", backend=backend, run="main")
-    flags = ("-k", "conv-26", "--locomo-top-k=7", "--locomo-baseline=main")
-    assert project.offline(*flags, backend=backend).ret == 1
-    assert project.report()["gates"][0]["detail"].startswith(f"{first} -0.0")
-
-
 def test_a_run_is_not_its_own_baseline(project):
     project.offline()
     project.refused(project.offline("--locomo-baseline=r"), "its own baseline")

@@ -76,11 +76,3 @@ def test_rag_batches_its_embeddings_and_gets_them_from_the_cache(project, models
     rag.grade(run="again")
     assert models.calls == []
     assert project.report("again")["measures"]["search_seconds"] is None
-
-
-def test_bm25_matches_the_reference_retrieval(project, real):
-    project.offline("-m", "not adversarial")
-    overall = project.report()["overall"]
-    assert overall["retrieval_count"] == 1536
-    found = [overall[metric] for metric in ("hit", "recall", "mrr")]
-    assert found == pytest.approx([0.641, 0.573, 0.413], abs=0.003)

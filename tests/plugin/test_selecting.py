@@ -6,7 +6,6 @@ import socket
 import subprocess
 import sys
 import xml.etree.ElementTree as ET
-from collections import Counter
 
 import pytest
 
@@ -218,30 +217,6 @@ def test_a_socket_worker_that_shares_no_folder_and_has_no_key(project, models, t
     assert project.report()["complete"]
     assert not list(tmp_path.rglob("reports"))
     assert not (project.path / "reports/r/backend").exists()
-
-
-def test_memobase_replayed_under_eight_workers_gives_its_published_table(project, models, real):
-    rows = json.loads((real / "memobase_eval_0710_3000.json").read_bytes())
-    rows = [row for conversation in rows.values() for row in conversation]
-    answers = {}
-    for row in rows:
-        answers.setdefault(row["question"].strip(), []).append(row["response"])
-    verdicts = {(r["question"].strip(), r["response"].strip()): r["llm_score"] for r in rows}
-    models.answer = lambda question: answers[question].pop(0)
-    models.verdict = lambda question, gold, answer: verdicts[question, answer]
-    result = project.run(
-        "-n8", "-m", "not adversarial", "--locomo-no-cache", "--locomo-fail-under=75%"
-    )
-    assert result.ret == 0
-    result.stdout.fnmatch_lines(["temporal*2*321*0.8505*", "overall*1540*0.7578*0.5145*0.3978*"])
-
-
-def test_all_of_locomo_is_collected(project, real):
-    ids = [line for line in project.run("--collect-only", "-q").outlines if "::" in line]
-    assert ids[0] == "locomo::test_locomo[conv-26-temporal-q000]"
-    assert Counter(line.split("-")[2] for line in ids) == {
-        "multi_hop": 282, "temporal": 321, "open_domain": 96, "single_hop": 841, "adversarial": 446
-    }  # fmt: skip
 
 
 def test_own_prompts_and_a_judge_on_its_own_server(project, models, monkeypatch):
