@@ -119,7 +119,7 @@ class Project:
 
     def run(self, *extra, backend="bm25", run="r", apart=False):
         arguments = self.arguments(map(str, extra), backend, run)
-        if apart or any(argument.startswith(("-n", "--tx")) for argument in arguments):
+        if apart:
             return self.pytester.runpytest_subprocess(*arguments, timeout=300)
         return self.pytester.runpytest_inprocess(*arguments)
 

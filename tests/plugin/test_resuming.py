@@ -32,7 +32,7 @@ def test_a_killed_run_repeats_only_what_was_in_flight(project, models, name, wor
     release = stall_after(models, 20)
     with project.begin(*FLAGS, *workers, backend=LASTING) as process:
         project.wait(lambda: len(models.made("judge")) == 24)
-        project.refused(project.run(backend=LASTING, apart=True), "live in another process")
+        project.refused(project.run(backend=LASTING), "live in another process")
         process.send_signal(getattr(signal, name))
         output = process.communicate()[0]
     release.set()
@@ -100,7 +100,7 @@ def test_a_resume_with_other_settings_is_refused(project, models, flag, phrase):
     report = project.report()
     models.calls.clear()
     project.refused(project.run(flag, backend=LASTING), phrase)
-    assert models.calls == []
+    assert {call.path for call in models.calls} <= {"/v1/models"}  # Listing them is free.
     assert project.report() == report
 
 

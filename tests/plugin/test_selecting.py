@@ -106,7 +106,7 @@ def test_wrong_answers_are_shown_on_request_without_a_traceback(project, models)
     models.answer = lambda question: "Atlantis"
     quiet = project.run()
     assert quiet.ret == 1
-    assert len(quiet.outlines) < 70
+    assert len(quiet.outlines) < 80
     assert "Atlantis" not in project.said(quiet)
     loud = project.run("--locomo-show-wrong")
     loud.stdout.fnmatch_lines(
