@@ -91,6 +91,16 @@ class Subject:
     def recalls(self, namespace: str, query: str, limit: int | None = None) -> str:
         return _said(bounded(self.begin_asking(namespace, query, limit)))
 
+    def require(self, word: str, namespace: str, query: str, limit: int | None = None) -> str:
+        said = self.recalls(namespace, query, limit)
+        assert word.lower() in said.lower(), f"{word!r} did not come back for {query!r}.{self.hint}"
+        return said
+
+    @property
+    def hint(self) -> str:
+        by_answers = " An agent is checked by its answer's text, so it needs a capable model."
+        return by_answers if self.profile.answers_itself else ""
+
     def tidy_up(self) -> None:
         with self.system:
             for namespace in self.namespaces:
@@ -122,7 +132,7 @@ def first(subject: Subject) -> str:
 
 
 def test_finds_what_was_ingested(subject: Subject) -> None:
-    assert "Quillfeather" in subject.recalls(subject.ingest(FIRST), PARROT)
+    subject.require("Quillfeather", subject.ingest(FIRST), PARROT)
 
 
 def test_keeps_namespaces_apart(subject: Subject, first: str) -> None:
@@ -134,8 +144,8 @@ def test_keeps_namespaces_apart(subject: Subject, first: str) -> None:
         (second, "Marzipan", "Quillfeather"),
     ):
         recalled = subject.recalls(namespace, query)
-        assert own in recalled
-        assert other not in recalled
+        assert other not in recalled, "One namespace gave what another was told."
+        assert own in recalled, f"{own!r} did not come back from its namespace.{subject.hint}"
 
 
 @pytest.mark.parametrize("limit", [1, 3])
@@ -149,28 +159,26 @@ def test_honours_the_limit(subject: Subject, first: str, limit: int) -> None:
 def test_keeps_dates(subject: Subject, first: str) -> None:
     if subject.profile.answers_itself:
         said = subject.recalls(first, "On which date did Odile adopt a parrot?")
+        rule = f"The session's date must be in the answer.{subject.hint}"
     else:
         said = context([m for m in subject.search(first, PARROT) if "Quillfeather" in m.text])
+        rule = "The session's date must come back, in Memory.time or in the text."
     day = date(2022, 8, 23)
-    assert Period(day, day) in find_periods(said)[0], (
-        "The session's date must come back, in Memory.time or in the text."
-    )
+    assert Period(day, day) in find_periods(said)[0], rule
 
 
 def test_keeps_captions(subject: Subject, first: str) -> None:
-    query = "Which instrument did Odile build on a workbench?"
-    assert "gurdy" in subject.recalls(first, query).lower()
+    subject.require("gurdy", first, "Which instrument did Odile build on a workbench?")
 
 
 def test_keeps_text_that_is_not_ascii(subject: Subject, first: str) -> None:
-    recalled = subject.recalls(first, "What is Bram's favourite café?")
-    assert "Żółć" in recalled
+    recalled = subject.require("Żółć", first, "What is Bram's favourite café?")
     assert "東京" in recalled or subject.profile.answers_itself  # A short answer is the name alone.
 
 
 @pytest.mark.parametrize("opening", ["C++", "R&D", "#1"])
 def test_survives_url_characters(subject: Subject, first: str, opening: str) -> None:
-    assert "Quillfeather" in subject.recalls(first, f"{opening} aside: {PARROT}", 4)
+    subject.require("Quillfeather", first, f"{opening} aside: {PARROT}", 4)
 
 
 def test_names_real_sources(subject: Subject, first: str) -> None:
@@ -184,6 +192,7 @@ def test_names_real_sources(subject: Subject, first: str) -> None:
 def test_forgets(subject: Subject, first: str) -> None:
     if not subject.profile.forgets:
         pytest.skip("the backend has no forget")
+    subject.require("Quillfeather", first, PARROT)
     doomed = subject.ingest(SECOND)
     bounded(subject.system.host.forget(doomed))
 

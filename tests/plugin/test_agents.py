@@ -111,6 +111,7 @@ def test_conformance_holds_an_agent_to_its_answers(project):
     backend = agent(project, "return Answer('No idea', found)")
     result = project.run("--locomo-conformance", "-k", "finds_what", backend=backend, run=None)
     result.assert_outcomes(failed=1)
+    assert "checked by its answer's text" in project.said(result)
 
 
 def test_over_http(project, monkeypatch):
