@@ -26,6 +26,25 @@ def version(name: str) -> str | None:
     return point.dist.version if point and point.dist else None
 
 
+def has_extra(name: str) -> bool | None:
+    """By convention, a backend's SDK is the extra of the same name. None if it needs none."""
+    from packaging.requirements import Requirement
+
+    def is_met(requirement: Requirement) -> bool:
+        try:
+            return metadata.version(requirement.name) in requirement.specifier
+        except metadata.PackageNotFoundError:
+            return False
+
+    point = installed().get(name)
+    needed = [
+        r
+        for r in map(Requirement, (point and point.dist and point.dist.requires) or ())
+        if r.marker and r.marker.evaluate({"extra": name}) and not r.marker.evaluate({"extra": ""})
+    ]
+    return all(map(is_met, needed)) if needed else None
+
+
 def is_built_in(backend: type[Backend]) -> bool:
     return backend.__module__.startswith("locomo_backends.")
 
@@ -64,7 +83,7 @@ def find(name: str, folders: Sequence[Path] = ()) -> type[Backend]:
     except Exception as error:
         raise SetupError(
             f"Cannot load the backend {name!r}: {type(error).__name__}: {brief(str(error))}. "
-            "Give module:Class, with a module that imports from the root folder."
+            "Give module:Class, with no .py, for a module that imports from the root folder."
         ) from None
     if not (inspect.isclass(found) and issubclass(found, Backend)):
         raise SetupError(f"{name!r} is not a backend. Make it a subclass of pytest_locomo.Backend.")

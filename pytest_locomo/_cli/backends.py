@@ -1,10 +1,7 @@
 import inspect
 from argparse import Namespace
 from collections.abc import Iterator
-from importlib import metadata
 from typing import Literal, get_args, get_origin
-
-from packaging.requirements import Requirement
 
 from .. import _registry
 from .._errors import SetupError
@@ -44,23 +41,7 @@ def _choices(annotation: object) -> list[str]:
 
 
 def _extra_status(name: str) -> str | None:
-    """By convention, a backend's SDK is the extra of the same name."""
-    distribution = _registry.installed()[name].dist
-    requirements = map(Requirement, (distribution and distribution.requires) or ())
-    needed = [
-        r
-        for r in requirements
-        if r.marker and r.marker.evaluate({"extra": name}) and not r.marker.evaluate({"extra": ""})
-    ]
-    if not (distribution and needed):
-        return None
-    if all(map(_is_met, needed)):
-        return "Its extra is installed."
-    return f'Its extra is not installed: pip install "{distribution.name}[{name}]"'
-
-
-def _is_met(requirement: Requirement) -> bool:
-    try:
-        return metadata.version(requirement.name) in requirement.specifier
-    except metadata.PackageNotFoundError:
-        return False
+    distribution, has_extra = _registry.installed()[name].dist, _registry.has_extra(name)
+    if distribution and has_extra is False:
+        return f'Its extra is not installed: pip install "{distribution.name}[{name}]"'
+    return "Its extra is installed." if has_extra else None

@@ -11,6 +11,7 @@ from .._text import HIDDEN, is_secret, redact
 
 IN_SWEEP = "_LOCOMO_IN_SWEEP"
 """Set in the environment of a sweep's runs, where a wrong answer is no failure."""
+OWN_CACHE = "--override-ini=cache_dir="
 _STOPPING = ("--locomo-token-budget", "--locomo-ingest-only", "-x", "--exitfirst", "--maxfail")
 _NARROWING = ("--locomo-limit", "--locomo-seed", "-k", "-m", "--deselect", "--lf", "--last-failed")
 _BASELINE = ("--locomo-baseline", "--locomo-max-drop", "--locomo-metric", "--locomo-judge-model")
@@ -32,6 +33,9 @@ class Commands:
         going_on = list(_without(arguments, ("--locomo-run", *_STOPPING)))
         whole = (a for a in _without(going_on, _NARROWING) if not a.startswith("locomo::"))
         ending = [*overrides, f"--locomo-run={run}"]
+        if IN_SWEEP in os.environ:
+            # A repeat's own cache is a path of this machine. Without a cache it asks afresh too.
+            arguments = ["--locomo-no-cache" if a.startswith(OWN_CACHE) else a for a in arguments]
         return cls(
             typed=spell(["pytest", *arguments]),
             finish=spell(["pytest", *going_on, *ending]),

@@ -47,7 +47,9 @@ def conclude(
     report.mixed = facts.mixed
     report.usage = costs.usage_by_phase(outcome.calls)
     report.subset = _subset(plan, outcome, len(records), len(skipped))
-    report.whole_command = plan.commands.whole if report.subset else None
+    # Whoever works on the tuning half must not be urged to spend the other.
+    if report.subset and "tuning" not in plan.invocation.arguments:
+        report.whole_command = plan.commands.whole
     report.notes += [*costs.notes(outcome.calls), *facts.warnings, *_notes(plan, outcome, report)]
     seconds = {i.conversation: i.seconds for i in outcome.ingestions if i.seconds is not None}
     if seconds:

@@ -8,6 +8,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
+from .. import _registry
 from .._analysis.costs import PHASES, price
 from .._benchmarks.prompts import RELEVANCE
 from .._grading.answerers import ModelAnswerer
@@ -186,6 +187,8 @@ def _gaps(plan: Plan, selection: Selection, bill: _Bill) -> Iterator[str]:
             f"Warning: the run {plan.settings.reuse} did not get far enough with "
             f"{counted(selection.unavailable, 'question')}. Finish it first, or deselect them."
         )
+    if plan.backend and plan.settings.needs_backend and _registry.has_extra(plan.backend) is False:
+        yield f"Warning: the {plan.backend} extra is not installed, so the run may not start."
     if plan.settings.diagnose:
         yield "The further searches of --locomo-diagnose are not counted."
 

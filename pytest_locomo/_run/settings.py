@@ -121,7 +121,8 @@ class Settings(BaseModel):
             ),
             (
                 self.offline and (wants_model or self.judge not in (None, "lexical")),
-                "--locomo-offline uses no model. Drop it, or drop the model, prompt or judge.",
+                "--locomo-offline uses no model. Drop it, or drop the model, prompt or judge. "
+                "If an ini file sets it, add -o locomo_offline=false.",
             ),
             (
                 self.judge_name == "lexical" and (self.judge_model or self.judge_param),

@@ -12,6 +12,7 @@ from typing import Self
 from .. import _registry
 from .._backend import Backend
 from .._errors import SetupError, unknown
+from .._run.command import OWN_CACHE
 from .._run.settings import Settings
 from .._text import digest, guard_secrets, is_secret, redact, slug
 
@@ -89,6 +90,8 @@ class Grid:
             raise SetupError(f"{error}.") from None
         if not given.backend:
             raise SetupError("A sweep needs --locomo-backend=NAME, once for each system.")
+        if listed := [value for value in (*given.backend, *(given.top_k or ())) if "," in value]:
+            raise SetupError(f"{listed[0]} is a list. Repeat the flag, once for each value.")
         if given.repeats < 1:
             raise SetupError(f"--repeats={given.repeats} runs nothing. Give 1 or more.")
         shared = [argument for argument in shared if argument != "--"]
@@ -125,7 +128,7 @@ class Grid:
             # Each repeat has a cache of its own, or it would replay the first. With none at all,
             # an interrupted ingestion would be paid for twice. This comes last, so that it holds.
             folder = (caches or self.folder).absolute() / f"cache-{cell.repeat}"
-            arguments.append(f"--override-ini=cache_dir={folder}")
+            arguments.append(f"{OWN_CACHE}{folder}")
         return arguments
 
 

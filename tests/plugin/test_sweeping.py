@@ -57,6 +57,7 @@ def test_repeats_ask_afresh_and_a_resume_pays_for_nothing(project, models):
     assert json.loads((project.path / "reports/s/sweep.json").read_bytes())["format"] == 1
     for path in (project.path / "reports").glob("*/*.*"):
         assert secret.encode() not in path.read_bytes()
+        assert path.name != "summary.md" or b"cache_dir" not in path.read_bytes()
 
 
 def test_the_estimate_prices_the_grid_that_is_then_run(project, models):

@@ -14,6 +14,7 @@ from pytest_locomo._inputs import locate
     [
         ("--locomo-backend=mem", "Did you mean 'mem0'?"),
         ("--locomo-backend=nowhere:Thing", "No module named 'nowhere'"),
+        ("--locomo-backend=keywords.py:Keywords", "with no .py"),
         ("--locomo-backend=json:JSONDecoder", "subclass"),
         ("--locomo-backend=pytest_locomo:Backend", "Define ingest and search"),
         ("--locomo-backend=rag --locomo-option=chunk_sise=1", "Did you mean 'chunk_size'?"),

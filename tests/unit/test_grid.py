@@ -80,6 +80,7 @@ def test_different_settings_get_different_folders(values):
         ("@option=api_key=a @option=api_key=b", "differ only in a secret"),
         ("@judge=strict @judge lenient", "only the last would count"),
         ("@run=x", "Leave out --locomo-run"),
+        ("@top-k=5,10", "Repeat the flag"),
         ("--repeats=0", "Give 1 or more"),
         ("--repeats=many", "invalid int"),
         ("--repeats=1000000000", "at most 500 runs"),
