@@ -33,13 +33,10 @@ class Commands:
         going_on = list(_without(arguments, ("--locomo-run", *_STOPPING)))
         whole = (a for a in _without(going_on, _NARROWING) if not a.startswith("locomo::"))
         ending = [*overrides, f"--locomo-run={run}"]
-        if IN_SWEEP in os.environ:
-            # A repeat's own cache is a path of this machine. Without a cache it asks afresh too.
-            arguments = ["--locomo-no-cache" if a.startswith(OWN_CACHE) else a for a in arguments]
         return cls(
-            typed=spell(["pytest", *arguments]),
+            typed=spell(["pytest", *map(_portable, arguments)]),
             finish=spell(["pytest", *going_on, *ending]),
-            whole=spell(["pytest", *whole, *ending]),
+            whole=spell(["pytest", *map(_portable, whole), *ending]),
             new_baseline=(
                 f"{spell(['pytest', *_without(going_on, _BASELINE)])} --locomo-run=new-baseline "
                 "--locomo-fail-under=0 && locomo export new-baseline --format baseline "
@@ -52,6 +49,12 @@ def spell(words: Iterable[str]) -> str:
     """As this machine's shell wants it."""
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
     return join([_without_secret(word) for word in words])
+
+
+def _portable(argument: str) -> str:
+    """A repeat's own cache is a path of this machine. Without a cache it asks afresh too."""
+    is_repeats = IN_SWEEP in os.environ and argument.startswith(OWN_CACHE)
+    return "--locomo-no-cache" if is_repeats else argument
 
 
 def _without(arguments: Iterable[str], flags: Collection[str]) -> Iterator[str]:
