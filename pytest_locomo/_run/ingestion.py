@@ -40,6 +40,7 @@ class Ingestions:
         self._budget = budget
         self._tasks: dict[tuple[Worker, str], asyncio.Task[Ingestion]] = {}
         self._residents: dict[Worker, Residents] = {}
+        self._cannot_forget: set[Worker] = set()
         has_files = (store.folder / BACKEND_FOLDER).is_dir()
         self._earlier: dict[str, list[Ingestion]] = defaultdict(list)
         for ingestion in store.ingestions():
@@ -124,7 +125,11 @@ class Ingestions:
     async def _forget(self, worker: Worker, conversation: str, states: tuple[State, ...]) -> None:
         earlier = self._earlier[conversation]
         for stale in [ingestion for ingestion in earlier if ingestion.state in states]:
-            with suppress(StepFailed):  # It stays on record, for locomo clean.
-                await self._scheduler.forget(worker, stale.namespace)
+            try:
+                if worker not in self._cannot_forget:
+                    await self._scheduler.forget(worker, stale.namespace)
+            except StepFailed:
+                # Each failure may take minutes of retries. It stays on record, for locomo clean.
+                self._cannot_forget.add(worker)
             earlier.remove(stale)
             self._store.set_ingestion(replace(stale, state="dropped"))

@@ -22,8 +22,8 @@ def test_a_missing_address_is_named(project):
 
 def test_http_reports_a_reply_that_breaks_the_contract(project, monkeypatch):
     with Server() as server:
-        replies = {"GET": {"name": "x", "version": "1"}, "PUT": {}, "POST": {"results": []}}
-        server.fault = lambda call: Reply(200, json.dumps(replies[call.method]))
+        replies = {"GET": {"name": "x", "version": "1"}, "POST": {"results": []}}
+        server.fault = lambda call: Reply(200, json.dumps(replies.get(call.method, {})))
         monkeypatch.setenv("LOCOMO_HTTP_URL", server.url)
         assert project.offline(*ONE, backend="http").ret == 1
     assert "memories Field required" in project.report()["questions"][0]["error"]

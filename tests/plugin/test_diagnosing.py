@@ -82,6 +82,12 @@ def test_few_conversations_are_held_at_once(project, many, flags):
     assert max(accumulate({"ingest": 1, "forget": -1}.get(event, 0) for event in events)) <= 4
 
 
+def test_a_forget_that_fails_is_not_tried_for_every_conversation(project, many):
+    backend = project.backend("\n def forget(self, namespace): note('forget'); 1 / 0")
+    assert project.offline(many, backend=backend).ret == 0
+    assert 1 <= len(project.events("forget")) <= 4
+
+
 def test_a_conversation_is_held_until_the_users_own_tests_are_done(project, many):
     test = "def test_{}(locomo_backend, locomo_result):\n"
     test += "    assert locomo_backend.stores[locomo_result.namespace]\n"
