@@ -12,6 +12,11 @@ LEASE = "When did Ines sign"
 
 @pytest.mark.parametrize("workers", [[], ["-n2"]])
 def test_progress_is_printed_while_a_test_waits(project, models, workers):
+    project.write(
+        "conftest.py",
+        "from pytest_locomo._hooks import progress\n"
+        "progress._FIRST_LINE_SECONDS = progress._LONGEST_SILENCE = 0.5",
+    )
     shown = threading.Event()
     models.when("answer", lambda _: shown.wait(60) and None, about=f"Question: {LEASE}")
     with project.begin(*workers) as process:
