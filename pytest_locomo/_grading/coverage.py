@@ -8,11 +8,13 @@ from functools import cached_property
 from statistics import fmean
 
 from .._model import Conversation, Memory, Question, Turn, has_wording, unanswerable
-from .passages import Passage, Passages, Words, share, words_of
+from .passages import Passage, Passages, Words, share, without_question, words_of
 from .periods import Period, find_periods
 
 _YES_AND_NO = words_of("yes no")
 _WORDS_BESIDE_A_DATE = 2  # With more, the gold answer only mentions a date.
+_WORDS_OF_A_HEADING = 3  # As in "Top search results for:".
+_MOST = 0.75
 _SESSION_DATE = 0.75  # The credit for the day it was said, from which "last week" is worked out.
 
 
@@ -47,6 +49,16 @@ class Need:
     def fact(self, evidence: Evidence) -> Words:
         """The gold answer's words in a turn. A date is seldom spelt out there, so has none."""
         return Words() if self.dates else evidence.words & self.gold
+
+    def is_echo(self, passage: Passage) -> bool:
+        """Whether it has only the question's words and perhaps a heading, and no answer."""
+        added = passage.words - self.asked
+        is_headed = len(added) <= _WORDS_OF_A_HEADING and share(passage.words, self.asked) >= _MOST
+        if (added and not is_headed) or not added.isdisjoint(self.gold):
+            return False
+        if any(added & e.words or e.turn.text in passage.text for e in self.evidence):
+            return False
+        return not (self.dates and self.date_credit(passage))
 
     def date_credit(self, passage: Passage) -> float:
         for period in passage.periods:
@@ -112,11 +124,19 @@ class Coverage:
 
     def passages(self, need: Need, memories: Sequence[Memory]) -> list[Passage]:
         """Without the question itself, which a backend could score with by handing it back."""
-        asked = need.question.text
-        own = (
-            replace(m, text=m.text.replace(asked, "")) if asked in m.text else m for m in memories
-        )
-        return list(self._passages.of(own))
+        own = (passage for memory in memories for passage in self._unquoted(need, memory))
+        return [passage for passage in own if not need.is_echo(passage)]
+
+    def _unquoted(self, need: Need, memory: Memory) -> list[Passage]:
+        question = need.question.text
+        if question in memory.text:
+            memory = replace(memory, text=memory.text.replace(question, ""))
+        passages = self._passages.of(memory)
+        # Looking through every word is slow, and few passages have all those of the question.
+        suspects = (passage.text for passage in passages if need.asked <= passage.words)
+        if need.asked and any(without_question(text, question) != text for text in suspects):
+            return self._passages.of(replace(memory, text=without_question(memory.text, question)))
+        return passages
 
     @cached_property
     def _shuffled(self) -> list[Memory]:

@@ -1,15 +1,19 @@
 """Retrieved text, cut into passages short enough that words in one belong together."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterator
 from datetime import datetime
 from functools import cached_property, lru_cache
 
 from .._model import Memory
-from .language import keywords
+from . import unspaced
+from .language import keywords, stems
 from .periods import Period, find_periods
 
 Words = frozenset[str]
 _LENGTH = 60  # In words. Each passage overlaps half of the one before it.
+_LONGEST_DATE = 64  # In characters.
+_PIECE = re.compile(rf"(?:{unspaced.WORD}|\d+(?:\.\d+)?|(?:(?!{unspaced.WORD})[^\W\d_])+)[\W_]*")
 _keywords_of_word = lru_cache(maxsize=50_000)(keywords)
 
 
@@ -21,20 +25,39 @@ def share(found: Words, wanted: Words) -> float:
     return len(found & wanted) / len(wanted) if wanted else 0.0
 
 
+def size_of(text: str, time: datetime | str | None) -> int:
+    """A memory's, in characters. The answerer is sent its time too, so text there counts."""
+    return len(text) + (len(time) if isinstance(time, str) and len(time) > _LONGEST_DATE else 0)
+
+
+def without_question(text: str, question: str) -> str:
+    """Less each stretch that has all the question's words and no others, in any case or order."""
+    wanted = Words().union(*map(_stems, _pieces(question)))
+    kept: list[str] = []
+    start, missing, is_quoted = 0, wanted, False
+    for piece in _pieces(text):
+        kept.append(piece)
+        if not _stems(piece) <= wanted:
+            start, missing = len(kept), wanted
+        elif not (missing := missing - _stems(piece)):
+            kept[start:], missing, is_quoted = [" "], wanted, True
+    return "".join(kept) if is_quoted else text
+
+
 class Passage:
-    def __init__(self, words: list[str], memory: Memory) -> None:
-        self.words = Words().union(*map(_keywords_of_word, words))
+    def __init__(self, text: str, memory: Memory) -> None:
+        self.text = text
+        self.words = words_of(text)
         self.memory = memory
-        self._text = " ".join(words)
 
     @cached_property
     def periods(self) -> list[Period]:
         """The dates that it names, or else those of its heading, and its memory's own."""
-        named = find_periods(self._text)[0] or _periods(self.memory.text.partition("\n")[0][:200])
+        named = find_periods(self.text)[0] or _periods(self.memory.text.partition("\n")[0][:200])
         time = self.memory.time
         if isinstance(time, datetime):
             return [*named, Period(time.date(), time.date())]
-        return [*named, *_periods(time or "")]
+        return [*named, *_periods((time or "")[:_LONGEST_DATE])]
 
 
 class Passages:
@@ -43,14 +66,30 @@ class Passages:
     def __init__(self) -> None:
         self._cut: dict[Memory, list[Passage]] = {}
 
-    def of(self, memories: Iterable[Memory]) -> Iterator[Passage]:
-        for memory in memories:
-            if (passages := self._cut.get(memory)) is None:
-                words, step = memory.text.split(), _LENGTH // 2
-                starts = range(0, max(len(words) - step, 1), step)
-                passages = [Passage(words[start : start + _LENGTH], memory) for start in starts]
-                self._cut[memory] = passages
-            yield from passages
+    def of(self, memory: Memory) -> list[Passage]:
+        if (passages := self._cut.get(memory)) is None:
+            passages = list(_cut(memory.text.split(), " ", memory))
+            if any(len(passage.words) > _LENGTH for passage in passages):
+                # Something other than spaces parts its words: commas, say, or nothing in Chinese.
+                passages = list(_cut(_pieces(memory.text), "", memory))
+            self._cut[memory] = passages
+        return passages
+
+
+def _cut(words: list[str], separator: str, memory: Memory) -> Iterator[Passage]:
+    step = _LENGTH // 2
+    for start in range(0, max(len(words) - step, 1), step):
+        yield Passage(separator.join(words[start : start + _LENGTH]), memory)
+
+
+def _pieces(text: str) -> list[str]:
+    """Each word, with whatever parts it from the next."""
+    return _PIECE.findall(unspaced.composed(text))
+
+
+@lru_cache(maxsize=50_000)
+def _stems(piece: str) -> Words:
+    return Words(stems(piece))
 
 
 @lru_cache(maxsize=256)

@@ -10,6 +10,8 @@ _CHARACTERS = (
 _LETTERS = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
 """Thai, Lao, Myanmar and Khmer, where one letter says too little."""
 RUN = re.compile(f"[{_CHARACTERS}]+|[{_LETTERS}]+")
+WORD = f"[{_CHARACTERS}]{{1,2}}|[{_LETTERS}]{{1,5}}"
+"""A pattern for about as much as one word."""
 _OF_LETTERS = re.compile(f"[{_LETTERS}]")
 _PUNCTUATION = re.compile("[\u3001-\u3004\u3008-\u301f\u30fb\u201c\u201d,!?;:()]")
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import datetime
+from itertools import product
 
 import pytest
 from hypothesis import given
@@ -30,7 +31,9 @@ def missed(question, *memories):
 
 def test_a_rewritten_fact_is_covered_and_a_lost_one_is_not():
     assert coverage(STREET, "Ines has bakeries on Harbour Street.") == 1
-    assert coverage(STREET, "Ines has a bakery.") == pytest.approx((2 / 4 + 2 / 4 + 0) / 3)
+    assert coverage(STREET, "Ines is proud of her bakery.") == pytest.approx(
+        (2 / 4 + 2 / 4 + 0) / 3
+    )
     assert coverage(STREET) == 0
 
 
@@ -39,9 +42,24 @@ def test_citing_a_turn_or_handing_back_the_question_wins_nothing():
     assert coverage(STREET, f"Results for: {STREET.text}") == 0
 
 
-def test_words_count_only_when_they_stand_together():
-    apart = " filler" * 100
-    assert coverage(STREET, f"Ines{apart} bakery{apart} street{apart} harbour") <= 0.5
+@given(st.permutations(STREET.text.split()), st.sampled_from([" ", ",", "_"]), st.booleans())
+def test_the_question_wins_nothing_however_it_is_spelt_or_ordered(words, separator, is_upper):
+    echo = separator.join(words).upper() if is_upper else separator.join(words).lower()
+    assert coverage(STREET, echo) == 0
+    assert coverage(STREET, f"Here is every memory kept that seems to match: {echo}") == 0
+    assert coverage(STREET, f"{echo} Harbour") == coverage(STREET, "Harbour")
+
+
+@pytest.mark.parametrize("echo", ["Ines has a bakery.", "Results: bakeries, streets, Ines"])
+def test_the_questions_keywords_win_nothing(echo):
+    assert coverage(STREET, echo) == 0
+
+
+@pytest.mark.parametrize("separator", [" ", ",", "_", "7", "\u200b", "\uff0c", "\u4e2d"])
+def test_words_count_only_when_they_stand_together(separator):
+    filler = ["".join(letters) for letters in product("bcdfg", repeat=3)]
+    words = ["Ines", *filler, "bakery", *filler, "street", *filler, "harbour"]
+    assert coverage(STREET, separator.join(words)) == coverage(STREET, " ".join(words)) <= 0.5
 
 
 def test_a_date_counts_most_if_spelt_out_and_less_if_only_the_sessions_is_known():
