@@ -76,9 +76,9 @@ def default_metrics(reports: Sequence[Report]) -> list[str]:
 
 
 def shared(a: Report, b: Report) -> list[tuple[Entry, Entry]]:
-    """The questions that are the same in both. Two datasets may give one id to different ones."""
-    others = {(entry.id, entry.question, entry.gold): entry for entry in b.questions}
-    return [(e, other) for e in a.questions if (other := others.get((e.id, e.question, e.gold)))]
+    """The questions that are the same in both."""
+    others = {entry.identity: entry for entry in b.questions}
+    return [(entry, other) for entry in a.questions if (other := others.get(entry.identity))]
 
 
 def verdicts(pairings: Sequence[Pairing]) -> list[Verdict]:

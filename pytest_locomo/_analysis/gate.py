@@ -8,9 +8,9 @@ from .._benchmarks.base import Benchmark
 from .._errors import SetupError
 from .._model import Question
 from .baseline import Baseline
-from .limits import Ceiling, Threshold, parse_fraction
+from .limits import Ceiling, Check, Threshold, parse_fraction
 from .regression import NoDrop
-from .report import Check, Report
+from .report import Report
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,39 @@
 """Floors on scores, and ceilings on size and time. One that could not be tested never passes."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
+
+from pydantic import BaseModel
 
 from .._benchmarks.base import Benchmark
 from .._errors import SetupError, unknown
-from .report import ABSTENTION, MEASURES, Check, Report
-from .scores import LEVELLED_METRICS, METRICS, SOURCED_METRICS, metric_name
+from .scores import (
+    ABSTENTION,
+    LEVELLED_METRICS,
+    MEASURES,
+    METRICS,
+    SIZES,
+    SOURCED_METRICS,
+    metric_name,
+)
+
+if TYPE_CHECKING:
+    from .report import Report
 
 ROUNDING = 1e-9
 _TASK_AVERAGED = "task_averaged"
 _STATISTICS = ("mean", "p50", "p95")
+
+
+class Check(BaseModel):
+    gate: str
+    passed: bool
+    detail: str
 
 
 def parse_fraction(text: str) -> float:
@@ -105,6 +125,9 @@ class Ceiling:
         gate = f"{self.measure}.{self.statistic} <= {self.maximum:.10g}"
         if (spread := report.measures.get(self.measure)) is None:
             return Check(gate=gate, passed=False, detail=f"{self.measure} was not measured")
+        if self.measure in SIZES and (unshown := report.unshown):
+            detail = f"{self.measure} was not measured, as the agent gave no memories with"
+            return Check(gate=gate, passed=False, detail=f"{detail} {unshown:,} of its answers")
         value = getattr(spread, self.statistic)
         return Check(gate=gate, passed=value <= self.maximum + ROUNDING, detail=f"{value:,.6g}")
 

@@ -2,17 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
 from statistics import fmean, stdev
 from string import ascii_lowercase
 from typing import Self
 
+from .._errors import SetupError
 from .._model import PASS_MARK
 from .comparison import Comparison, compare, default_metrics
 from .report import Report, Usage
-from .scores import Entry, Metrics, metric_name
+from .scores import SIZES, SOURCED_METRICS, Entry, Identity, Metrics, metric_name
 from .statistics import mean, score_interval
 
 
@@ -36,6 +37,13 @@ class System:
     """Its repeats."""
     problems: Sequence[str] = ()
     """What went wrong in running it, beyond what its reports tell."""
+    shared: frozenset[Identity] | None = None
+    """The questions that it is scored on, if those that it is ranked with were asked others."""
+
+    @cached_property
+    def scored(self) -> Sequence[Report]:
+        """Its repeats, with only the shared questions."""
+        return self.runs if self.shared is None else [_only(self.shared, run) for run in self.runs]
 
     @cached_property
     def averaged(self) -> Report:
@@ -43,10 +51,10 @@ class System:
 
         Repeats ask the same questions, so pooling their rows would overstate the evidence.
         """
-        report = self.runs[0].model_copy(update={"run": self.name})
+        report = self.scored[0].model_copy(update={"run": self.name})
         if len(self.runs) > 1:
             repeats = defaultdict(list)
-            for run in self.runs:
+            for run in self.scored:
                 for entry in run.questions:
                     repeats[entry.id].append(entry)
             report.questions = [_averaged(repeats[entry.id]) for entry in report.questions]
@@ -57,8 +65,12 @@ class System:
     def complete(self) -> bool:
         return all(run.complete for run in self.runs)
 
+    def is_hollow(self, metric: str) -> bool:
+        """Whether the metric trusts sources that its text does not bear out."""
+        return metric in SOURCED_METRICS and any(run.sources_are_hollow for run in self.runs)
+
     def score(self, metric: str, category: str | None = None) -> Figure | None:
-        rows = (run.categories.get(category) if category else run.overall for run in self.runs)
+        rows = (run.categories.get(category) if category else run.overall for run in self.scored)
         return Figure.of(getattr(row, metric) for row in rows if row)
 
     def interval(self, metric: str) -> tuple[float, float] | None:
@@ -68,7 +80,9 @@ class System:
         return score_interval(marks) if marks else None
 
     def measure(self, name: str, statistic: str, scale: float = 1) -> Figure | None:
-        spreads = (run.measures.get(name) for run in self.runs)
+        if name in SIZES and any(run.unshown for run in self.scored):
+            return None
+        spreads = (run.measures.get(name) for run in self.scored)
         return Figure.of(scale * getattr(spread, statistic) for spread in spreads if spread)
 
     @property
@@ -94,7 +108,7 @@ class System:
 class Standing:
     system: System
     rank: int | None
-    """Shared by neighbours that are all tied. None for a control or an incomplete run."""
+    """Shared by neighbours that are all tied. None for a control, or an unsound score."""
     groups: str
     """Two systems are tied exactly if they have a letter in common."""
 
@@ -121,6 +135,7 @@ def rank(
     systems: Sequence[System], metrics: Sequence[str] = (), absent: Mapping[str, str] | None = None
 ) -> Ranking:
     """The systems' names must differ."""
+    systems = _on_shared_questions(systems)
     reports = [system.averaged for system in systems]
     names = list(dict.fromkeys(map(metric_name, metrics))) or default_metrics(reports)
     comparisons = compare(reports, metrics) if len(reports) > 1 else []
@@ -130,14 +145,17 @@ def rank(
             ties[comparison.a].add(comparison.b)
             ties[comparison.b].add(comparison.a)
 
-    def order(system: System) -> list[float]:
+    def is_sound(system: System) -> bool:
         # A system that crashes on the hard questions scores well on the rest.
+        return system.complete and not system.is_hollow(names[0])
+
+    def order(system: System) -> list[float]:
         scores = [-figure.mean if (figure := system.score(name)) else 1 for name in names]
-        return [not system.complete, *scores]
+        return [not is_sound(system), *scores]
 
     ordered = sorted(systems, key=order)
     entrants = [s for s in ordered if not s.averaged.settings.control] or ordered
-    ranks = shared_ranks([s.name for s in entrants if s.complete], ties)
+    ranks = shared_ranks([s.name for s in entrants if is_sound(s)], ties)
     letters = tie_letters([system.name for system in ordered], ties)
     standings = [Standing(s, ranks.get(s.name), letters[s.name]) for s in ordered]
     return Ranking(names, standings, comparisons, absent or {})
@@ -168,6 +186,30 @@ def tie_letters(ordered: Sequence[str], ties: Mapping[str, set[str]]) -> dict[st
     labels = (f"{letter}{lap or ''}" for lap in count() for letter in ascii_lowercase)
     labelled = list(zip(labels, groups, strict=False))
     return {name: "".join(label for label, group in labelled if name in group) for name in ordered}
+
+
+def _on_shared_questions(systems: Sequence[System]) -> Sequence[System]:
+    """So that the order, the figures and the tests all rest on the same questions."""
+    runs = [run for system in systems for run in system.runs]
+    asked = [frozenset(entry.identity for entry in run.questions) for run in runs]
+    if len(set(asked)) < 2:
+        return systems
+    shared = frozenset.intersection(*asked)
+    if not any(e.identity in shared and runs[0].counts(e.category) for e in runs[0].questions):
+        *most, last = (system.name for system in systems)
+        raise SetupError(
+            f"{' and '.join(filter(None, [', '.join(most), last]))} have no graded question in "
+            "common that counts in the overall score. Compare judged runs of the same questions."
+        )
+    return [replace(system, shared=shared) for system in systems]
+
+
+def _only(questions: frozenset[Identity], run: Report) -> Report:
+    part = run.model_copy(
+        update={"questions": [e for e in run.questions if e.identity in questions]}
+    )
+    part.add_up()
+    return part
 
 
 def _averaged(repeats: Sequence[Entry]) -> Entry:

@@ -8,9 +8,9 @@ from typing import Self
 from .._errors import SetupError
 from .._model import Question
 from .baseline import Baseline
-from .limits import ROUNDING, doubt_about, level_of
+from .limits import ROUNDING, Check, doubt_about, level_of
 from .pairing import BaselineChange, Change, Paired, Pairing, pair
-from .report import Check, Report
+from .report import Report
 from .scores import FREE_METRICS, LEVELLED_METRICS, metric_name
 from .statistics import SIGNIFICANCE, drop_p_value, holm
 

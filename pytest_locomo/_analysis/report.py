@@ -1,8 +1,6 @@
 """The document that ``report.json`` holds. Whatever was not measured is None."""
 
-import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
@@ -12,27 +10,25 @@ from pydantic import BaseModel, ValidationError
 from .._benchmarks.base import Benchmark
 from .._errors import SetupError
 from .._files import check_format
+from .._grading.passages import size_of
 from .._grading.retrieval import Level
 from .._inputs.answers import AnswerFile
 from .._provenance import Provenance
+from . import edits
+from .limits import Check
 from .pairing import BaselineChange
 from .scores import FREE_METRICS, Entry, Metrics, Scores, Spread
 from .statistics import mean
 
 FORMAT = 1
 FILE_NAME = "report.json"
-ABSTENTION = "abstention"
-"""The name of the row of ``abstentions``."""
-MEASURES = (
-    *("search_seconds", "answer_seconds"),
-    *("memories_returned", "context_characters", "answer_words"),
-)
 _TOTALS = {
     *("complete", "selected", "graded", "errors", "causes", "judge_disagreement", "measures"),
     *("overall", "categories", "undisputed", "abstentions"),
 }
 _MISMATCHES_NAMED = 3
 _USUAL_LOSS = 0.25  # Facts that a model wrote from LoCoMo lose 8% by turn, and 21% by session.
+_HOLLOW_LOSS = 0.5
 
 
 class BenchmarkFacts(BaseModel):
@@ -101,12 +97,6 @@ class Rows(BaseModel):
         )
 
 
-class Check(BaseModel):
-    gate: str
-    passed: bool
-    detail: str
-
-
 class Report(BaseModel):
     format: int = FORMAT
     run: str
@@ -135,9 +125,13 @@ class Report(BaseModel):
     undisputed: Scores | None = None
     abstentions: Scores | None = None
     retrieval_level: Level | None = None
+    overstated_searches: int = 0
+    """Those that cite most turns of their conversation, with too little text to hold them."""
     causes: dict[str, int] = {}
     judge_disagreement: float | None = None
     measures: dict[str, Spread | None] = {}
+    counts_long_times: bool = False
+    """Whether context size has the text in a memory's ``time``. The first release left it out."""
     usage: dict[str, Usage] = {}
     ingestion: Ingestion | None = None
     rows: Rows | None = None
@@ -159,9 +153,11 @@ class Report(BaseModel):
             raise damaged(path, error) from None
         report._require_sound_rows(path)
         stated = report.model_dump(include=_TOTALS, exclude_unset=True)
+        marks = edits.reset_false_marks(report.questions)
         report.add_up()
         report.complete &= stated["complete"]
-        if found := list(_mismatches(stated, report.model_dump(include=_TOTALS))):
+        totals = edits.false_totals(stated, report.model_dump(include=_TOTALS))
+        if found := [*totals, *marks, *edits.false_gates(report)]:
             report._disown(found)
         return report
 
@@ -188,6 +184,19 @@ class Report(BaseModel):
     @property
     def sources_overstate(self) -> bool:
         return self.facts_lost > _USUAL_LOSS
+
+    @property
+    def sources_are_hollow(self) -> bool:
+        """Whether they overstate by so much that the scores which trust them mean nothing."""
+        cites_everything = 2 * self.overstated_searches > self.selected
+        return self.facts_lost > (_USUAL_LOSS if cites_everything else _HOLLOW_LOSS)
+
+    @property
+    def unshown(self) -> int:
+        """The answers that an agent gave without memories, so that their context is unknown."""
+        if self.settings.answerer != "agent":
+            return 0
+        return sum(entry.answer is not None and not entry.memories for entry in self.questions)
 
     @property
     def warnings(self) -> list[str]:
@@ -224,7 +233,7 @@ class Report(BaseModel):
         self.causes = dict(Counter(entry.cause for entry in entries if entry.cause).most_common())
         self.judge_disagreement = mean(len(set(e.votes)) > 1 for e in graded if len(e.votes) > 1)
         searches = [entry.memories for entry in entries if entry.memories is not None]
-        sizes = [len(memory.text) for memory in self.memories]
+        sizes = [size_of(m.text, m.time if self.counts_long_times else None) for m in self.memories]
         self.measures = {
             "search_seconds": Spread.of(entry.search_seconds for entry in entries),
             "answer_seconds": Spread.of(entry.answer_seconds for entry in entries),
@@ -243,7 +252,8 @@ class Report(BaseModel):
             elif not all(0 <= index < len(self.memories) for index in entry.memories or ()):
                 problem = "it names a memory that the report lacks"
             elif not all(
-                0 <= (entry.value(name) or 0) <= 1 + 1e-9 for name in Metrics.model_fields
+                0 <= (entry.value(name) or 0) <= 1 + 1e-9
+                for name in ("score", *Metrics.model_fields)
             ):
                 problem = "a score lies outside 0 to 1"
             else:
@@ -261,22 +271,6 @@ class Report(BaseModel):
         )
         for check in self.gates:
             check.passed, check.detail = False, "the report was edited"
-
-
-def _mismatches(stated: object, computed: object, place: str = "") -> Iterator[str]:
-    """Only of what the file states, since an older release wrote fewer totals."""
-    if isinstance(stated, tuple) and isinstance(computed, tuple):
-        stated, computed = dict(enumerate(stated)), dict(enumerate(computed))
-    if isinstance(stated, Mapping) and isinstance(computed, Mapping):
-        for key, value in stated.items():
-            yield from _mismatches(value, computed.get(key), f"{place}.{key}" if place else key)
-    elif isinstance(stated, float) and isinstance(computed, float):
-        if not math.isclose(stated, computed, rel_tol=1e-9, abs_tol=1e-9):
-            yield f"{place} says {stated:.6g}, and the questions give {computed:.6g}"
-    elif isinstance(stated, Mapping):
-        yield f"{place} has no questions"
-    elif stated != computed and stated is not None:
-        yield f"{place} says {stated}, and the questions give {computed}"
 
 
 def damaged(path: Path, error: ValidationError) -> SetupError:

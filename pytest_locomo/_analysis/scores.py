@@ -37,6 +37,10 @@ LEVELLED_METRICS = ("hit", "recall", "precision", "mrr", "ndcg", "recall_all")
 """Those whose meaning depends on the report's ``retrieval_level``."""
 SOURCED_METRICS = (*LEVELLED_METRICS, "session_hit", "session_recall", "session_recall_all")
 """Those that take a memory's sources on trust."""
+ABSTENTION = "abstention"
+"""The name of the row of ``abstentions``."""
+SIZES = ("memories_returned", "context_characters")
+MEASURES = ("search_seconds", "answer_seconds", *SIZES, "answer_words")
 _SYNONYMS = {"score": "judge"}
 
 
@@ -45,6 +49,9 @@ def metric_name(text: str) -> str:
     if (name := _SYNONYMS.get(name, name)) not in METRICS:
         raise unknown("metric", name, METRICS)
     return name
+
+
+Identity = tuple[str, str, str | None]
 
 
 class Entry(Metrics):
@@ -79,6 +86,11 @@ class Entry(Metrics):
     search_seconds: float | None = None
     answer_seconds: float | None = None
     judge_seconds: float | None = None
+
+    @property
+    def identity(self) -> Identity:
+        """Two datasets may give one id to different questions."""
+        return self.id, self.question, self.gold
 
     @property
     def outcome(self) -> str:

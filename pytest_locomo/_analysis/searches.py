@@ -6,6 +6,7 @@ from typing import Literal
 
 from .._grading import retrieval
 from .._grading.evidence import EvidenceFinder
+from .._grading.passages import size_of
 from .._grading.retrieval import Citation, Level, Retrieval
 from .._model import Conversation, Memory, Record, marking
 from .._provenance import Provenance
@@ -74,7 +75,7 @@ class Searches:
             # An agent chooses how many memories it uses.
             k = max(len(memories), 1) if self._agent else self._provenance.top_k or 1
             sessions = marking(question).sessions
-            characters = sum(len(memory.text) for memory in memories)
+            characters = sum(size_of(memory.text, memory.time) for memory in memories)
             cited = frozenset[str]().union(*(sources.citation(m).turns for m in memories))
             need = coverage.need(question)
             self.by_question[question.id] = Search(
@@ -100,6 +101,10 @@ class Searches:
         # Searches that all found nothing missed their evidence, sources or no sources.
         nothing = self.by_question and not self._citations
         return "turn" if nothing or any(c.inflated for c in self._citations) else None
+
+    @property
+    def overstated(self) -> int:
+        return sum(search.overstated for search in self.by_question.values())
 
     def notes(self) -> list[str]:
         return [*self._size_warnings(), *self._source_warnings()]
@@ -152,7 +157,7 @@ class Searches:
             )
         elif self._any_sources and not (by_turn or by_session):
             yield "Warning: the memories' sources are no turn or session ids, so are unused."
-        if overstated := sum(search.overstated for search in self.by_question.values()):
+        if overstated := self.overstated:
             yield (
                 f"Warning: {overstated:,} of {len(self.by_question):,} searches cite most turns of "
                 "their conversation with little text, so recall says little. Read coverage instead."

@@ -63,6 +63,8 @@ def summarise(
         categories={name: Scores(id=c.id, count=0) for name, c in benchmark.categories.items()},
         undisputed=None if disputed is None else Scores(count=0),
         retrieval_level=level,
+        overstated_searches=searches.overstated,
+        counts_long_times=True,
         notes=[*benchmark.notes, *dataset.notes, *searches.notes()],
         questions=entries,
         memories=[FoundMemory(text=m.text, time=m.time, sources=list(m.sources)) for m in pool],

@@ -85,7 +85,7 @@ def _sweep_row(row: _Row, sweep: SweepRecord, folder: Path) -> _Row:
     row.remark = f"a sweep of {counted(len(sweep.cells), 'run')}"
     if contenders := [s for s in systems if s.complete and not s.averaged.settings.control]:
         lead = contenders[0].averaged.leading_metrics[0]
-        best = max(contenders, key=lambda system: _mean(system, lead) or 0)
+        best = max(contenders, key=lambda s: (not s.is_hollow(lead), _mean(s, lead) or 0))
         row.judge, row.recall = _mean(best, "judge"), _mean(best, "recall")
         row.remark += f", highest: {best.name}"
     if absent or any(system.problems for system in systems):

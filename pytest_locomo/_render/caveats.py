@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from .._analysis.comparison import shared
 from .._analysis.ranking import Ranking, System
 from .._analysis.report import Report
 from .._provenance import Provenance, spell
@@ -47,9 +46,15 @@ def common_caveats(ranking: Ranking) -> list[str]:
         and len({s.backend for _, s in settings if not s.control}) > 1
     ):
         found.append("coverage suits one system before and after a change, and not different ones")
-    first, *others = (system.averaged for system in systems)
-    if any(not len(shared(first, r)) == first.selected == r.selected for r in others):
-        found.append("their questions differ, and each two are tested on those that they share")
+    if shared := systems[0].shared:
+        found.append(
+            f"their questions differ, so the scores are of the {len(shared):,} that they share, "
+            "and any costs are of whole runs"
+        )
+    if hollow := [system for system in systems if system.is_hollow(ranking.metrics[0])]:
+        found.append(
+            f"{_named(hollow, systems)}: no rank, as the text does not bear out the sources"
+        )
     return found
 
 

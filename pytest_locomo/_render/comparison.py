@@ -38,7 +38,7 @@ def cheapest(ranking: Ranking) -> list[str]:
     """Where the scores do not decide, the cost may."""
     tied = {s.system.name: s.system.cost for s in ranking.standings if s.rank == 1}
     costs = {name: cost.mean for name, cost in tied.items() if cost}
-    if len(costs) < len(tied) or len(set(costs.values())) < 2:
+    if ranking.systems[0].shared or len(costs) < len(tied) or len(set(costs.values())) < 2:
         return []
     name = min(costs, key=costs.__getitem__)
     return [f"Of those tied for first, {name} spends least on model calls: ${costs[name]:,.4f}."]
@@ -50,7 +50,7 @@ def notes(ranking: Ranking) -> list[str]:
     found = []
     if len(ranking.systems) > 1:
         found.append("Systems that share a letter are tied, by paired tests at 5% over all pairs.")
-    if not all(standing.rank for standing in ranking.standings):
+    if any(not (s.rank or s.system.is_hollow(ranking.metrics[0])) for s in ranking.standings):
         found.append("Controls and incomplete runs take no rank.")
     if any(map(caveats.own_caveats, ranking.systems)):
         found.append("A star marks a system that the verdict has a caveat about.")
@@ -164,7 +164,7 @@ def _claim(ranking: Ranking, beats: str) -> str:
     for other in ranking.systems:
         if other is not leader:
             comparison = ranking.between(leader, other)
-            # On the questions that the two share, even the leader of the table may be behind.
+            # The leader may be behind a system that takes no rank.
             ahead = (comparison.lead.difference > 0) == (comparison.a == leader.name)
             relation = beats if ahead else "scores lower than"
             relations["ties with" if comparison.lead.tie else relation].append(other.name)

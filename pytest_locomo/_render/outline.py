@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from .._analysis.limits import level_of
-from .._analysis.report import ABSTENTION, Check, Report
-from .._analysis.scores import Entry, Scores
+from .._analysis.limits import Check, level_of
+from .._analysis.report import Report
+from .._analysis.scores import ABSTENTION, Entry, Scores
 from .._provenance import spell
 from .._text import brief, counted
 from .answer import answer_lines

@@ -12,7 +12,9 @@ from pytest_locomo import Memory
 from pytest_locomo._analysis.baseline import Baseline
 from pytest_locomo._analysis.comparison import compare
 from pytest_locomo._analysis.gate import Gates
+from pytest_locomo._analysis.limits import Check
 from pytest_locomo._analysis.regression import NoDrop
+from pytest_locomo._analysis.report import Report
 from pytest_locomo._benchmarks.base import Category
 from pytest_locomo._errors import SetupError
 from reports import QUESTIONS, TURNS, evidence, make_report, without_sources
@@ -53,6 +55,59 @@ def by_session(question):
 )
 def test_a_ceiling(text, passed):
     assert gated(make_report(), over=[text])[0].passed == passed
+
+
+@pytest.mark.parametrize(
+    ("time", "size"), [("10:37 am on Wednesday, 27 September, 2023", 1), ("word " * 100, 501)]
+)
+def test_text_in_a_memorys_time_is_context(time, size):
+    [check] = gated(make_report(lambda q: [Memory("x", time)]), over=["context_characters=5"])
+    assert (check.passed, check.detail) == (size == 1, str(size))
+
+
+def test_a_ceiling_on_what_an_agent_did_not_show_is_unmeasured():
+    over = ["context_characters=1000", "memories_returned.p50=9", "answer_words=9"]
+    shy = make_report(lambda q: evidence(q) if q is QUESTIONS[0] else [], answerer="agent")
+    assert [check.passed for check in gated(shy, over=over)] == [False, False, True]
+    assert "no memories with 63 of its answers" in shy.gates[0].detail
+    frank = make_report(lambda q: [Memory("x")], answerer="agent")
+    assert all(check.passed for check in gated(frank, over=over))
+
+
+def reopened(report):
+    return Report.load(json.loads(report.model_dump_json()), Path("report.json"))
+
+
+def test_true_gates_reopen_as_they_were():
+    report = make_report(score=lambda question: QUESTIONS.index(question) % 3 > 0)
+    report.subset = "sample: 64 of 99 questions"
+    under = [repr(report.overall.judge), "temporal.recall=1e-7", "task_averaged=0", "0.99"]
+    gated(report, under=under, over=["context_characters.p95=1e12"], baseline=saved(report))
+    assert [check.passed for check in reopened(report).gates] == [1, 1, 1, 0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("gate", "detail"),
+    [
+        ("overall.judge >= 0.9", "0.9200"),
+        ("overall.judge >= 0", "0.9200"),
+        ("overall.judge_interval >= 0", "0.9200"),
+        ("context_characters.mean <= 5", "4"),
+        ("no drop from main", "judge +0.1000"),
+        ("best of all", "yes"),
+    ],
+)
+def test_a_gate_that_was_written_in_is_found_out(gate, detail):
+    report = make_report(score=lambda question: 0)
+    report.gates = [Check(gate=gate, passed=True, detail=detail)]
+    report = reopened(report)
+    assert (report.gates[0].passed, gate in report.warnings[0]) == (False, True)
+
+
+def test_a_failed_baseline_cannot_be_edited_to_pass():
+    report = make_report(losing(6))
+    gated(report, baseline=saved(MAIN))[0].passed = True
+    assert not reopened(report).gates[0].passed
 
 
 @pytest.mark.parametrize(

@@ -13,10 +13,13 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from invented import ranking, report
+from pytest_locomo import Memory
 from pytest_locomo._analysis.ranking import System, rank, shared_ranks, tie_letters
 from pytest_locomo._analysis.report import BenchmarkFacts, Usage
+from pytest_locomo._errors import SetupError
 from pytest_locomo._render import comparison, latex, table, terminal
 from pytest_locomo._render.plot import Plot, Point
+from reports import QUESTIONS, TURNS, evidence, make_report
 
 AWKWARD = ["=1+1|x", r"[a](b) <i>$5 & 10%_#^~{}\input", "*@all` -- \x1b[2J"]
 
@@ -127,11 +130,41 @@ def test_a_system_without_a_score_is_named_in_every_format():
     assert all("b is missing" in render(ranked) for render in table.FORMATS.values())
 
 
-def test_the_verdict_goes_by_the_shared_questions_where_the_means_mislead():
+def test_rank_figures_and_verdict_all_go_by_the_shared_questions():
     easy_slice = report("slice", range(30), count=50)
-    assert "slice scores lower than whole" in verdict(
-        ranking(easy_slice, report("whole", range(50)))
-    )
+    ranked = ranking(easy_slice, report("whole", range(50)), report("half", range(40), count=80))
+    found = [(row["system"], row["rank"], float(row["judge"])) for row in rows(ranked)]
+    assert found == [("whole", "1", 1), ("half", "2", 0.8), ("slice", "3", 0.6)]
+    assert float(rows(ranked)[0]["judge_low"]) > 0.9
+    assert {found.count for found in ranked.comparisons} == {50}
+    assert "whole scores higher than half and slice" in verdict(ranked)
+    assert "the 50 that they share" in verdict(ranked)
+
+
+def test_systems_with_no_question_in_common_are_refused():
+    first, last = report("first", (), count=50), report("last", ())
+    del last.questions[:50]
+    with pytest.raises(SetupError, match="whole, first and last have no graded question in common"):
+        ranking(report("whole", ()), first, last)
+
+
+@pytest.mark.parametrize("true_share", [0, 0.6])
+def test_hollow_sources_take_no_rank_on_a_metric_that_trusts_them(true_share):
+    def cite_all(question):
+        turns = list(TURNS[question.conversation])
+        found = evidence(question) if QUESTIONS.index(question) % 10 < 10 * true_share else []
+        return [*found, *(Memory(f"x{n}", sources=turns[n::10]) for n in range(10))]
+
+    runs = make_report(cite_all, run="citer"), make_report(lambda q: evidence(q)[:1], run="honest")
+    ranked = ranking(*runs)
+    assert [(s.system.name, s.rank) for s in ranked.standings] == [("honest", 1), ("citer", None)]
+    assert "citer: no rank" in verdict(ranked)
+    assert all(standing.rank for standing in ranking(*runs, metrics=["coverage"]).standings)
+
+
+def test_the_context_of_an_agent_that_hides_some_is_not_shown():
+    shy = report("shy", (), change=find_nothing, settings={"answerer": "agent"})
+    assert rows(ranking(shy))[0]["context_characters"] == ""
 
 
 def test_recall_that_is_bought_with_text_is_named():

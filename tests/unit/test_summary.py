@@ -47,12 +47,22 @@ def test_a_report_of_the_first_release_opens_whole():
     assert "overall 1-4 27" in said(report)
 
 
+def test_a_report_of_the_first_release_keeps_its_context_size():
+    stated = json.loads(STORED.read_bytes())
+    stated["memories"][0]["time"] = "word " * 100
+    assert Report.load(stated, STORED).warnings == []
+
+
 @pytest.mark.parametrize(
     ("edit", "named"),
     [
         (lambda d: d["overall"].update(judge=0.92), "overall.judge says 0.92, and the questions"),
         (lambda d: d["categories"]["temporal"].update(recall=0.1), "categories.temporal.recall"),
         (lambda d: d["questions"][0].update(correct=True), "overall.judge says 0,"),
+        (lambda d: d["overall"].pop("judge"), "overall.judge is missing"),
+        (lambda d: d["overall"].update(recall=None), "overall.recall is missing"),
+        (lambda d: d["categories"].pop("temporal"), "categories.temporal is missing"),
+        (lambda d: [q.update(score=0.99) for q in d["questions"]], "score contradicts correct"),
         (lambda d: d["questions"].pop(), "selected says 64"),
         (lambda d: d["measures"]["search_seconds"].update(p95=0.001), "search_seconds.p95"),
     ],
@@ -71,6 +81,7 @@ def test_an_edit_is_named_and_the_questions_decide(edit, named):
         lambda d: d["questions"].append(d["questions"][0]),
         lambda d: d["questions"][0].update(memories=[10**6]),
         lambda d: d["questions"][0].update(recall=7),
+        lambda d: d["questions"][0].update(score=-7),
     ],
 )
 def test_impossible_rows_are_refused(edit):
