@@ -13,7 +13,7 @@ from .periods import Period, find_periods
 
 _YES_AND_NO = words_of("yes no")
 _WORDS_BESIDE_A_DATE = 2  # With more, the gold answer only mentions a date.
-_WORDS_OF_A_HEADING = 3  # As in "Top search results for:".
+_WORDS_OF_A_HEADING = 6  # As in "Here are the top search results that match your query:".
 _MOST = 0.75
 _SESSION_DATE = 0.75  # The credit for the day it was said, from which "last week" is worked out.
 
