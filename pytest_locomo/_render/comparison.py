@@ -149,7 +149,7 @@ def _rival(ranking: Ranking) -> System | None:
 
 def _bought_with_text(ranking: Ranking) -> Iterator[str]:
     leader, rival, metric = _leader(ranking), _rival(ranking), ranking.metrics[0]
-    if rival and metric in FREE_METRICS:
+    if rival and metric in FREE_METRICS and not rival.is_hollow(metric):
         own, other = (system.measure("context_characters", "mean") for system in (leader, rival))
         if own and other and own.mean > _MUCH_MORE_TEXT * other.mean > 0:
             times = f"{own.mean / other.mean:,.0f} times the text of {rival.name}"
