@@ -124,7 +124,9 @@ class Baseline(BaseModel):
 
     def require_same_scale(self, provenance: Provenance) -> None:
         if found := self.settings.differences(provenance, SCALE):
+            words = "the dataset's conversations or questions, and so its dataset_fingerprint"
+            listed = "; ".join(found).replace("dataset_fingerprint", words)
             raise SetupError(
-                f"The baseline {self.run} and this run differ in {'; '.join(found)}. "
+                f"The baseline {self.run} and this run differ in {listed}. "
                 "Use the baseline's dataset and judge, or make a new baseline."
             )

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from .._errors import SetupError
+from .._provenance import Provenance
 from .pairing import Paired, Pairing, pair
 from .report import Report
 from .scores import LEVELLED_METRICS, Entry, metric_name
 from .statistics import SIGNIFICANCE, holm, margin_of_chance
+
+_SEEN_LOADING = ("backend_packages", "backend_code", "backend_arguments")
 
 
 class Verdict(Pairing):
@@ -58,10 +61,24 @@ def compare(reports: Sequence[Report], metrics: Sequence[str] = ()) -> list[Comp
                 a=a.run,
                 b=b.run,
                 metrics=by_metric,
-                ruler_differences=a.settings.differences(b.settings),
+                ruler_differences=Provenance.differences(*recorded_by_both(a.settings, b.settings)),
             )
         )
     return comparisons
+
+
+def recorded_by_both(a: Provenance, b: Provenance) -> tuple[Provenance, Provenance]:
+    """What a process sees being loaded varies, so what only one recorded is no difference."""
+
+    def trimmed(own: Provenance, other: Provenance) -> Provenance:
+        kept = {
+            name: {k: v for k, v in found.items() if k in (getattr(other, name) or {})} or None
+            for name in _SEEN_LOADING
+            if (found := getattr(own, name)) is not None
+        }
+        return own.model_copy(update=kept)
+
+    return trimmed(a, b), trimmed(b, a)
 
 
 def default_metrics(reports: Sequence[Report]) -> list[str]:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 ROUNDING = 1e-9
 _TASK_AVERAGED = "task_averaged"
+_NEARLY_ALL = 0.9
 _STATISTICS = ("mean", "p50", "p95")
 
 
@@ -48,6 +49,37 @@ def level_of(report: Report, metric: str) -> str | None:
     if metric not in LEVELLED_METRICS or not report.retrieval_level:
         return None
     return "model-judged" if report.retrieval_level == "model" else f"by {report.retrieval_level}"
+
+
+def reach_of(report: Report, metric: str, scope: str = "overall") -> str | None:
+    """What a gate's line must add if many of the graded questions have no such score."""
+    graded = [entry for entry in report.questions if entry.correct is not None]
+    within = {
+        "overall": [entry for entry in graded if report.counts(entry.category)],
+        ABSTENTION: [entry for entry in graded if entry.abstention],
+    }.get(scope, [entry for entry in graded if entry.category == scope])
+    if metric not in METRICS:
+        return None
+    scored = sum(entry.value(metric) is not None for entry in within)
+    if scored >= _NEARLY_ALL * len(within):
+        return None
+    reach = f"only {scored:,} of {len(within):,} questions have {metric}"
+    if metric in LEVELLED_METRICS and sum(e.session_recall is not None for e in within) > scored:
+        reach += ", since others name only sessions as evidence: gate session_recall too"
+    return reach
+
+
+def why_unmeasured(report: Report, metric: str) -> str:
+    why = f"{metric} was not measured"
+    if metric not in SOURCED_METRICS:
+        return why
+    if report.overall.session_recall is not None and report.overall.recall is None:
+        return f"{why}, since the evidence names only sessions: gate session_recall"
+    if not any(entry.evidence for entry in report.questions):
+        return f"{why}: add evidence to the questions, or gate coverage"
+    if report.retrieval_level in (None, "model"):
+        return f"{why}: give the memories sources, or gate coverage"
+    return why
 
 
 def doubt_about(report: Report, metrics: Iterable[str]) -> str | None:
@@ -88,9 +120,10 @@ class Threshold:
         if scores is None or not scores.count:
             return Check(gate=gate, passed=False, detail="none of its questions were selected")
         if (value := getattr(scores, self.metric)) is None:
-            return Check(gate=gate, passed=False, detail=f"{self.metric} was not measured")
+            return Check(gate=gate, passed=False, detail=why_unmeasured(report, self.metric))
         figure = " ".join(filter(None, [f"{value:.4f}", level_of(report, self.metric)]))
-        detail = "; ".join(filter(None, [figure, doubt_about(report, [self.metric])]))
+        remarks = [reach_of(report, self.metric, self.scope), doubt_about(report, [self.metric])]
+        detail = "; ".join(filter(None, [figure, *remarks]))
         return Check(gate=gate, passed=value >= self.minimum - ROUNDING, detail=detail)
 
 

@@ -8,7 +8,8 @@ from typing import Self
 from .._errors import SetupError
 from .._model import Question
 from .baseline import Baseline
-from .limits import ROUNDING, Check, doubt_about, level_of
+from .comparison import recorded_by_both
+from .limits import ROUNDING, Check, doubt_about, level_of, reach_of
 from .pairing import BaselineChange, Change, Paired, Pairing, pair
 from .report import Report
 from .scores import FREE_METRICS, LEVELLED_METRICS, metric_name
@@ -61,7 +62,7 @@ class NoDrop:
             )
 
     def notes(self, report: Report) -> Iterator[str]:
-        before, now = self.baseline.settings, report.settings
+        before, now = recorded_by_both(self.baseline.settings, report.settings)
         recorded = before.model_dump()  # An older release recorded less, which is no change.
         changes = before.differences(now, (name for name in recorded if name not in _CODE_HASHES))
         if before.differences(now, recorded.keys() & _CODE_HASHES):
@@ -125,8 +126,12 @@ class NoDrop:
         name = " ".join(filter(None, [metric, level_of(report, metric)]))
         detail = (
             f"{name} {change.difference:+.4f} on {change.count:,} pairs, {len(change.won)} won, "
-            f"{len(change.lost)} lost, one-sided p = {p_value:.2g}"
+            f"{len(change.lost)} lost"
         )
+        if change.difference < 0 or p_value <= SIGNIFICANCE:
+            detail += f", one-sided p = {p_value:.2g}"
+        if reach := reach_of(report, metric):
+            detail += f", {reach}"
         if too_far:
             detail += f", past the allowed drop of {self.max_drop:g}"
         return p_value > SIGNIFICANCE and not too_far, detail

@@ -9,6 +9,7 @@ from .._analysis.report import Report
 from .._provenance import Provenance, spell
 from .._text import brief, counted
 
+_CONTROL = "a control, not a memory system"
 _MANY_EMPTY = 0.05
 _LONGEST_WARNING = 120
 _SENTENCE_END = re.compile(r"\.(?:\s+(?=[A-Z])|\Z)")
@@ -20,6 +21,7 @@ def caveats(ranking: Ranking) -> list[str]:
     for system in systems:
         for caveat in own_caveats(system):
             holders[caveat].append(system)
+    holders.pop(_CONTROL, None)  # It weakens no claim, and the claim itself names controls so.
     own = [f"{_named(some, systems)}: {caveat}" for caveat, some in holders.items()]
     return [*common_caveats(ranking), *own]
 
@@ -127,7 +129,7 @@ def _run_caveats(report: Report) -> Iterator[str]:
     if report.subset:
         yield report.subset.replace(":", " of", 1)
     if report.settings.control:
-        yield "a control, not a memory system"
+        yield _CONTROL
     if report.settings.answerer == "agent":
         yield "an agent that answered by itself"
     if report.settings.judge == "file":

@@ -159,7 +159,7 @@ def _bought_with_text(ranking: Ranking) -> Iterator[str]:
 def _claim(ranking: Ranking, beats: str) -> str:
     leader, metric = _leader(ranking), label(ranking.metrics[0])
     if len(ranking.systems) == 1:
-        return f"{leader.name} has nothing to be compared with"
+        return f"{_called(leader)} has nothing to be compared with"
     relations: dict[str, list[str]] = {"ties with": [], beats: [], "scores lower than": []}
     for other in ranking.systems:
         if other is not leader:
@@ -167,13 +167,17 @@ def _claim(ranking: Ranking, beats: str) -> str:
             # The leader may be behind a system that takes no rank.
             ahead = (comparison.lead.difference > 0) == (comparison.a == leader.name)
             relation = beats if ahead else "scores lower than"
-            relations["ties with" if comparison.lead.tie else relation].append(other.name)
+            relations["ties with" if comparison.lead.tie else relation].append(_called(other))
     if len(relations["ties with"]) == len(ranking.systems) - 1:
         rest = _listed(relations["ties with"])
-        return f"A tie on {metric}: {leader.name} has no sure lead over {rest}"
+        return f"A tie on {metric}: {_called(leader)} has no sure lead over {rest}"
     parts = [f"{relation} {_listed(names)}" for relation, names in relations.items() if names]
     *most, last = parts
-    return f"On {metric}, {leader.name} {', '.join([*most, f'and {last}']) if most else last}"
+    return f"On {metric}, {_called(leader)} {', '.join([*most, f'and {last}']) if most else last}"
+
+
+def _called(system: System) -> str:
+    return system.name + " (a control)" * system.averaged.settings.control
 
 
 def _listed(names: Sequence[str]) -> str:

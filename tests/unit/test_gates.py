@@ -287,3 +287,33 @@ def test_false_alarms_stay_at_five_percent_over_several_metrics():
             entry.recall, entry.coverage, entry.f1 = dice.choices([0, 0.25, 0.75, 1], k=3)
         alarms += not gate.check(report).passed
     assert 3 <= alarms <= 18
+
+
+def test_a_gate_says_if_it_rests_on_few_of_the_questions():
+    report = make_report()
+    for entry in report.questions[1:]:
+        entry.recall = None
+    [check] = gated(report, under=["recall=0.9"])
+    assert "only 1 of 54 questions have recall" in check.detail
+    assert "session_recall" in check.detail
+
+
+def test_an_unmeasured_recall_says_what_to_add():
+    report = make_report(lambda q: without_sources(evidence(q)))
+    assert "give the memories sources" in gated(report, under=["recall=0"])[0].detail
+    for entry in report.questions:
+        entry.evidence = []
+    assert "add evidence" in gated(report, under=["recall=0"])[0].detail
+
+
+def test_a_gain_has_no_p_value_of_a_drop():
+    [check] = gated(make_report(), baseline=saved(make_report(losing(12))))
+    assert (check.passed, "p =" in check.detail) == (True, False)
+
+
+def test_a_package_that_only_one_run_saw_is_no_difference():
+    before = make_report(run="main", backend_packages={"a": "1", "b": "1"})
+    report = make_report(run="main", backend_packages={"a": "2", "c": "1"})
+    gated(report, baseline=saved(before))
+    assert report.notes == ["The baseline and this run differ in backend_packages.a (1 against 2)."]
+    assert compare([before, report])[0].ruler_differences == ["backend_packages.a (1 against 2)"]

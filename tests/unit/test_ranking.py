@@ -75,8 +75,7 @@ def test_a_control_takes_no_rank():
     ceiling = report("oracle", range(100), settings={"control": True})
     ranked = ranking(ceiling, report("a", range(60)), report("b", range(10)))
     assert [standing.rank for standing in ranked.standings] == [None, 1, 2]
-    assert "a scores higher than b, and scores lower than oracle" in verdict(ranked)
-    assert "oracle: a control" in verdict(ranked)
+    assert verdict(ranked).endswith("better than b, and scores lower than oracle (a control).")
 
 
 def fail_some(number, entry):
@@ -95,7 +94,7 @@ def test_crashing_on_the_hard_questions_earns_no_rank():
     assert verdict(ranked).startswith("A tie on judge: whole has no sure lead over crashing")
     alone = ranking(report("floor", (), settings={"control": True}), crashing)
     assert [standing.rank for standing in alone.standings] == [None, None]
-    assert "crashing scores higher than floor, but mind" in verdict(alone)
+    assert "crashing scores higher than floor (a control), but mind" in verdict(alone)
 
 
 def find_nothing(number, entry):
