@@ -70,9 +70,9 @@ class Endpoint:
 
     @property
     def headers(self) -> dict[str, str]:
-        """Azure's classic URLs take the key in a header of their own."""
+        # Azure's classic URLs take the key in a header of their own.
         azure = {"api-key": self.key} if "api-version=" in self.url else {}
-        return {"Authorization": f"Bearer {self.key}", **azure}
+        return {**_usual_headers(), "Authorization": f"Bearer {self.key}", **azure}
 
     def require_key(self, alternative: str = "") -> None:
         if not self.key:
@@ -85,6 +85,18 @@ class Endpoint:
 
     def __str__(self) -> str:
         return redact(self.url)
+
+
+def _usual_headers() -> dict[str, str]:
+    """With those that openai's own client takes from the environment."""
+    custom = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
+    given = {
+        "User-Agent": "pytest-locomo",
+        "OpenAI-Organization": os.environ.get("OPENAI_ORG_ID", ""),
+        "OpenAI-Project": os.environ.get("OPENAI_PROJECT_ID", ""),
+        **{name.strip(): value for name, _, value in (line.partition(":") for line in custom)},
+    }
+    return {name: value.strip() for name, value in given.items() if name and value.strip()}
 
 
 def _is_web_address(url: str) -> bool:

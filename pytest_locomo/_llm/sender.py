@@ -30,9 +30,9 @@ class Connection(Protocol):
 
 
 def open_connection(endpoint: Endpoint, timeout: float) -> Connection:
-    from .sdk import SdkConnection
+    from .connection import HttpConnection  # Late, since an offline run has no use for aiohttp.
 
-    return SdkConnection(endpoint, timeout)
+    return HttpConnection(endpoint, timeout)
 
 
 @dataclass(frozen=True, slots=True)

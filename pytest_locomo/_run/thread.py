@@ -57,7 +57,7 @@ class RunThread:
 
 def _preload(uses_models: bool) -> None:
     """Slow imports, while pytest collects or xdist's workers start."""
-    paid = ["pytest_locomo._llm.sdk"] if uses_models else []
+    paid = ["pytest_locomo._llm.connection"] if uses_models else []
     for module in (*paid, "pytest_locomo._grading.overlap"):
         with suppress(ImportError):  # It is raised again where the module is needed.
             import_module(module)
