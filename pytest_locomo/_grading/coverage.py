@@ -53,7 +53,9 @@ class Need:
     def is_echo(self, passage: Passage) -> bool:
         """Whether it has only the question's words and perhaps a heading, and no answer."""
         added = passage.words - self.asked
-        is_headed = len(added) <= _WORDS_OF_A_HEADING and share(passage.words, self.asked) >= _MOST
+        if len(added) > _WORDS_OF_A_HEADING:
+            return False
+        is_headed = share(passage.words, self.asked) >= _MOST
         if (added and not is_headed) or not added.isdisjoint(self.gold):
             return False
         if any(added & e.words or e.turn.text in passage.text for e in self.evidence):
@@ -98,9 +100,9 @@ class Coverage:
         found = {passage.words & need.words for passage in passages}
 
         def best(wanted: Words) -> float:
-            return max((share(words, wanted) for words in found), default=0.0)
+            return max([len(words & wanted) for words in found], default=0) / len(wanted)
 
-        parts = [fmean(map(best, need.clues))] if need.clues else []
+        parts = [fmean([best(clue) for clue in need.clues])] if need.clues else []
         if has_wording(need.question) and need.words:
             parts.append(best(need.words))
             if need.dates:
@@ -124,7 +126,7 @@ class Coverage:
 
     def passages(self, need: Need, memories: Sequence[Memory]) -> list[Passage]:
         """Without the question itself, which a backend could score with by handing it back."""
-        own = (passage for memory in memories for passage in self._unquoted(need, memory))
+        own = [passage for memory in memories for passage in self._unquoted(need, memory)]
         return [passage for passage in own if not need.is_echo(passage)]
 
     def _unquoted(self, need: Need, memory: Memory) -> list[Passage]:
@@ -133,9 +135,11 @@ class Coverage:
             memory = replace(memory, text=memory.text.replace(question, ""))
         passages = self._passages.of(memory)
         # Looking through every word is slow, and few passages have all those of the question.
-        suspects = (passage.text for passage in passages if need.asked <= passage.words)
-        if need.asked and any(without_question(text, question) != text for text in suspects):
-            return self._passages.of(replace(memory, text=without_question(memory.text, question)))
+        for passage in passages if need.asked else ():
+            text = passage.text
+            if need.asked <= passage.words and without_question(text, question) != text:
+                rest = without_question(memory.text, question)
+                return self._passages.of(replace(memory, text=rest))
         return passages
 
     @cached_property

@@ -70,6 +70,9 @@ def keywords(text: str) -> frozenset[str]:
 
 
 def _words(text: str) -> list[str]:
+    word = text.rstrip(".,!?:").lower()
+    if word.isascii() and word.isalpha() and word not in NUMBERS and "cannot" not in word:
+        return [word]  # Most calls are for one plain word, which none of the rules would change.
     if unspaced.found_in(text):
         text = unspaced.composed(text)
         terms = [term for run in unspaced.RUN.findall(text) for term in unspaced.terms(run)]

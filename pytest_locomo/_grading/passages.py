@@ -17,6 +17,7 @@ _PIECE = re.compile(rf"(?:{unspaced.WORD}|\d+(?:\.\d+)?|(?:(?!{unspaced.WORD})[^
 _keywords_of_word = lru_cache(maxsize=50_000)(keywords)
 
 
+@lru_cache(maxsize=2048)  # A turn is read as a memory, as evidence and as random text.
 def words_of(text: str) -> Words:
     return Words().union(*map(_keywords_of_word, text.split()))
 

@@ -107,7 +107,7 @@ class Pipeline:
         done = await call(place.worker, query)
         seconds = None if done.used_cache else done.seconds
         found = Searched(place.namespace, done.value.memories, None if self.by_agent else seconds)
-        self.store.set_searched(question.id, found)
+        found = self.store.set_searched(question.id, found)
         if done.value.answer is not None:
             self.store.set_answered(question.id, Answered(done.value.answer, seconds))
         self.worked_on.add(question.id)

@@ -105,10 +105,12 @@ class Store:
         memories = tuple(self._memories[key] for key in step["memories"])
         return Searched(step["namespace"], memories, step["seconds"])
 
-    def set_searched(self, question: str, search: Searched) -> None:
+    def set_searched(self, question: str, search: Searched) -> Searched:
+        """Return it with the store's own memories, of which equal ones are one object."""
         ids = self._ids_of(search.memories)
         step = {"namespace": search.namespace, "memories": ids, "seconds": search.seconds}
         self._set_step(question, "search", step)
+        return replace(search, memories=tuple(self._memories[key] for key in ids))
 
     def relevant(self, question: str) -> tuple[int, ...] | None:
         return None if (step := self._step(question, "relevance")) is None else tuple(step)
