@@ -1,7 +1,8 @@
 """What a run's searches found, measured one conversation at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Literal
 
 from .._grading import retrieval
@@ -30,6 +31,8 @@ class Search:
     """It returned about the whole conversation."""
     overstated: bool
     """Together its memories cite most turns, with too little text to hold them."""
+    citations: tuple[Citation, ...]
+    """One for each memory."""
 
     def scores(self, level: Level | None) -> dict[str, float | None]:
         scores = {"coverage": self.coverage, "random_coverage": self.random_coverage}
@@ -50,9 +53,45 @@ class Search:
         return "all" if self.coverage >= 2 / 3 else "part" if self.coverage >= 0.4 else "none"
 
 
+class SearchMeter:
+    """For the searches of one conversation."""
+
+    def __init__(self, conversation: Conversation) -> None:
+        self._finder = EvidenceFinder(conversation)
+        sessions = conversation.sessions
+        self._size = sum(len(turn.text) for session in sessions for turn in session.turns)
+
+    def measure(self, record: Record, memories: Sequence[Memory], k: int) -> Search:
+        question, judged, finder = record.question, record.relevant, self._finder
+        sources, coverage = finder.sources, finder.coverage
+        sessions = marking(question).sessions
+        characters = sum(size_of(memory.text, memory.time) for memory in memories)
+        citations = tuple(map(sources.citation, memories))
+        cited = frozenset[str]().union(*(citation.turns for citation in citations))
+        need = coverage.need(question)
+        return Search(
+            levels={
+                "turn": sources.measure(memories, question.evidence, "turn", k),
+                "session": sources.measure(memories, question.evidence, "session", k, sessions),
+                "model": None if judged is None else retrieval.judged(judged, k),
+            },
+            coverage=coverage.score(need, memories),
+            random_coverage=coverage.at_random(need, characters),
+            holders=finder.holders(need, memories),
+            empty=not memories,
+            whole=characters >= _NEARLY_ALL * self._size,
+            overstated=sources.overstates(cited, characters),
+            citations=citations,
+        )
+
+
 class Searches:
-    def __init__(self, records: Sequence[Record], provenance: Provenance) -> None:
+    def __init__(
+        self, records: Sequence[Record], provenance: Provenance, measured: Mapping[str, Search]
+    ) -> None:
+        """``measured`` holds the questions whose searches need not be measured again."""
         self.by_question: dict[str, Search] = {}
+        self._measured = measured
         self._provenance = provenance
         self._citations: list[Citation] = []
         self._any_sources = False
@@ -64,33 +103,17 @@ class Searches:
         searched = [(r, memories) for r in records if (memories := self._memories(r)) is not None]
         if not searched:
             return
-        finder = EvidenceFinder(conversation)
-        sources, coverage = finder.sources, finder.coverage
-        size = sum(len(turn.text) for session in conversation.sessions for turn in session.turns)
-        distinct = {memory for _, memories in searched for memory in memories}
-        self._citations += map(sources.citation, distinct)
-        self._any_sources |= any(memory.sources for memory in distinct)
+        meter = cache(partial(SearchMeter, conversation))  # Built only if it is needed.
+        distinct: dict[Memory, Citation] = {}
         for record, memories in searched:
-            question, judged = record.question, record.relevant
             # An agent chooses how many memories it uses.
             k = max(len(memories), 1) if self._agent else self._provenance.top_k or 1
-            sessions = marking(question).sessions
-            characters = sum(size_of(memory.text, memory.time) for memory in memories)
-            cited = frozenset[str]().union(*(sources.citation(m).turns for m in memories))
-            need = coverage.need(question)
-            self.by_question[question.id] = Search(
-                levels={
-                    "turn": sources.measure(memories, question.evidence, "turn", k),
-                    "session": sources.measure(memories, question.evidence, "session", k, sessions),
-                    "model": None if judged is None else retrieval.judged(judged, k),
-                },
-                coverage=coverage.score(need, memories),
-                random_coverage=coverage.at_random(need, characters),
-                holders=finder.holders(need, memories),
-                empty=not memories,
-                whole=characters >= _NEARLY_ALL * size,
-                overstated=sources.overstates(cited, characters),
-            )
+            key = record.question.id
+            search = self._measured.get(key) or meter().measure(record, memories, k)
+            self.by_question[key] = search
+            distinct.update(zip(memories, search.citations, strict=True))
+        self._citations += distinct.values()
+        self._any_sources |= any(memory.sources for memory in distinct)
 
     def level(self) -> Level | None:
         """One for the whole run, so that a search without sources is a miss and not a gap."""

@@ -9,6 +9,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -26,6 +27,7 @@ from .diagnosis import Diagnosis
 from .ingestion import Ingestions
 from .ledger import Ledger
 from .lookahead import Lookahead
+from .measuring import MeasuringProcess, is_worthwhile
 from .pipeline import Pipeline
 from .plan import Plan
 from .relay import ModelRelay
@@ -62,6 +64,7 @@ class Engine:
         self._selection = Selection()
         self._pipeline: Pipeline | None = None
         self._gauge: Gauge | None = None
+        self._measuring: MeasuringProcess | None = None
         self._problem: SetupError | None = None
         self._beginning: asyncio.Task[None] | None = None
         self._tasks: dict[str, asyncio.Task[None]] = {}
@@ -162,11 +165,13 @@ class Engine:
         hurried = interrupted and not self._budget.reason
         stopped = "Interrupted." if hurried else self._budget.reason
         self._budget.stop(stopped or "The tests ended.")
+        patience = 0 if hurried else self._plan.settings.timeout
         try:
-            await self._budget.settle(0 if hurried else self._plan.settings.timeout)
+            await self._budget.settle(patience)
             await cancel_others()
             await self._pool.close()
-            return self._outcome(stopped)
+            searches = self._measuring.finish(patience) if self._measuring else {}
+            return replace(self._outcome(stopped), searches=searches)
         finally:
             self._ledger.close()
 
@@ -237,6 +242,8 @@ class Engine:
             for conversation in dict.fromkeys(question.conversation for question in questions):
                 self._tasks[conversation] = self._spawn(partial(self._ingest, conversation))
             return
+        if is_worthwhile(questions) and not by_agent:
+            self._measuring = MeasuringProcess(plan.dataset.conversations, pipeline.top_k)
         # Ranks count within a share, so that every worker's tests get results from the start.
         ranks: Counter[int] = Counter()
         for question in questions:
@@ -258,6 +265,8 @@ class Engine:
     async def _evaluate(self, pipeline: Pipeline, question: Question, rank: int) -> None:
         record = self._finished[question.id] = await pipeline.evaluate(question, rank)
         self._unsent[self._share(question.conversation)][question.id] = record
+        if self._measuring:
+            self._measuring.add(record)
 
     async def _ingest(self, conversation: str) -> None:
         try:
