@@ -1,6 +1,8 @@
 """Which models a server serves. It is asked before pytest's header, so it blocks and is brief."""
 
-import ssl
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from typing import Any
 
@@ -87,25 +89,21 @@ class Catalogue:
 
 
 def _fetch(request: Request) -> Response:
-    import httpx2
+    from .connection import HttpConnection  # Late, since an offline run has no use for aiohttp.
 
-    endpoint = request.endpoint
-    try:
-        endpoint.require_key()
-        reply = httpx2.request(
-            "POST" if request.body else "GET",
-            endpoint.address(request.path),
-            json=request.body or None,
-            headers=endpoint.headers,
-            timeout=httpx2.Timeout(_REPLY_SECONDS, connect=_CONNECT_SECONDS),
-            follow_redirects=True,
-            # Loading the certificates takes longer than asking a local server.
-            verify=not endpoint.url.startswith("http://")
-            or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-        )
-    except (SetupError, httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, ImportError):
-        return Response(0, "")
-    return Response(reply.status_code, reply.text, reply.headers)
+    async def fetch() -> Response:
+        request.endpoint.require_key()
+        connection = HttpConnection(request.endpoint, _REPLY_SECONDS, _CONNECT_SECONDS)
+        try:
+            response = await connection.send(request.path, request.body or None)
+        finally:
+            await connection.close()
+        return Response(0, "") if response.timed_out else response
+
+    # On a thread of its own, since this one may be running an event loop.
+    with ThreadPoolExecutor(1) as thread, suppress(SetupError, OSError, ValueError):
+        return thread.submit(asyncio.run, fetch()).result()
+    return Response(0, "")
 
 
 def _day(value: Any) -> str | None:

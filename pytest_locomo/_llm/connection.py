@@ -6,35 +6,32 @@ what limits a wide run.
 
 import asyncio
 import json
+from ssl import SSLContext
 from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
-import httpx2
 
 from .protocol import Endpoint, Response
 
-_CONNECT_SECONDS = 10
 _KEEP_ALIVE_SECONDS = 5  # As in openai's client. Servers drop a connection that idles for long.
 
 
 class HttpConnection:
-    def __init__(self, endpoint: Endpoint, timeout: float) -> None:
+    def __init__(self, endpoint: Endpoint, timeout: float, connect_timeout: float = 10) -> None:
         self._endpoint = endpoint
         self._timeout = timeout
         self._proxy = _proxy_for(endpoint.url)
-        # The same certificates as openai's client. Loading them is slow, so only when needed.
-        certificates = endpoint.url.lower().startswith("http://") or httpx2.create_ssl_context()
         headers = {"Accept": "application/json", **endpoint.headers}
         if urlsplit(endpoint.url).username:
             del headers["Authorization"]  # The login in the address takes its place.
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
-                ssl=certificates, limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS
+                ssl=_certificates(endpoint.url), limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS
             ),
             headers=headers,
-            timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=connect_timeout),
             json_serialize=json.JSONEncoder(separators=(",", ":")).encode,
         )
 
@@ -54,6 +51,15 @@ class HttpConnection:
 
     async def close(self) -> None:
         await self._session.close()
+
+
+def _certificates(url: str) -> SSLContext | bool:
+    """The same as openai's client trusts. Loading them is slow, so only where they are needed."""
+    if urlsplit(url).scheme == "http":
+        return True
+    import httpx2
+
+    return httpx2.create_ssl_context()
 
 
 def _proxy_for(url: str) -> str | None:

@@ -4,6 +4,7 @@ Coverage takes a millisecond a question. A thread would only take that time from
 report would have to wait for it. The report measures whatever this process did not.
 """
 
+import os
 import pickle
 import subprocess
 import sys
@@ -68,6 +69,8 @@ class MeasuringProcess:
 
 
 def _serve() -> None:
+    if hasattr(os, "nice"):
+        os.nice(10)  # The run and its workers go first.
     meters: dict[str, SearchMeter] = {}
     while sys.stdin.buffer.peek():  # type: ignore[union-attr]
         conversations, records, top_k = pickle.load(sys.stdin.buffer)
