@@ -39,6 +39,13 @@ class Pacer:
 
         A call that is held takes none, so one model's limit never holds up another's calls.
         """
+        # Taking turns admits one call in each round of the event loop, which is too few for a
+        # wide pool. So calls take turns only while one of them is held.
+        if not self._turn.locked():
+            await self._slots.acquire()
+            if not self._turn.locked() and self._delay(tokens) <= _SHORTEST_WAIT:
+                return self._issue(tokens)
+            self._slots.release()
         async with self._turn:
             while True:
                 while (delay := self._delay(tokens)) > _SHORTEST_WAIT:
@@ -51,14 +58,17 @@ class Pacer:
                 if self._delay(tokens) <= _SHORTEST_WAIT:
                     break
                 self._slots.release()  # A refusal came in while it waited for the slot.
-            self._shown_until = min(self._shown_until, self._now() + _SECONDS_A_HOLD_IS_SHOWN)
-            self._issued += 1
-            self._admitted_at = self._now()
-            ticket = Ticket(self._issued, self._admitted_at, tokens)
-            self._measured.take(ticket)
-            for bucket in self._buckets:
-                bucket.take(ticket)
-            return ticket
+            return self._issue(tokens)
+
+    def _issue(self, tokens: int) -> Ticket:
+        self._shown_until = min(self._shown_until, self._now() + _SECONDS_A_HOLD_IS_SHOWN)
+        self._issued += 1
+        self._admitted_at = self._now()
+        ticket = Ticket(self._issued, self._admitted_at, tokens)
+        self._measured.take(ticket)
+        for bucket in self._buckets:
+            bucket.take(ticket)
+        return ticket
 
     def passed(self, ticket: Ticket, response: Response) -> None:
         """The call met no rate limit."""
