@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import os
 import shutil
+from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
 
@@ -63,6 +64,8 @@ class Lent:
     """A workspace whose client goes straight to the stand-in model, with no cache."""
 
     model = "stand-in"
+
+    _untimed = nullcontext
 
     def __init__(self, directory, models):
         self.directory = directory
