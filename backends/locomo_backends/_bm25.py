@@ -15,6 +15,7 @@ from ._support import day, versions
 _STOP_WORDS = frozenset(STOPWORDS_EN)
 _CACHED_STEMS = 50_000
 _WORD = re.compile(r"\w\w+")
+_GAPS = {code: chr(code) if re.match(r"\w", chr(code)) else " " for code in range(128)}
 # Thai, Lao, Myanmar, Khmer, kana, Chinese characters and Hangul. Spaces do not mark their words.
 _UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3"
@@ -44,7 +45,9 @@ class BM25(Backend):
         self._window = window
         stem = Stemmer.Stemmer("english", 0).stemWord
         # The stemmer's own cache is too small for a long history, and slow to make room.
-        self._term = lru_cache(_CACHED_STEMS)(lambda w: "" if w in _STOP_WORDS else stem(w))
+        self._term = lru_cache(_CACHED_STEMS)(
+            lambda word: "" if len(word) < 2 or word in _STOP_WORDS else stem(word)
+        )
         self._indexes: dict[str, tuple[bm25s.BM25, list[_Passage]]] = {}
 
     def start(self) -> dict[str, str]:
@@ -84,4 +87,7 @@ class BM25(Backend):
             for run in _UNSPACED.findall(text):
                 pieces += (*run, *(run[start : start + 2] for start in range(len(run) - 1)))
             text = _UNSPACED.sub(" ", text)
-        return [*filter(None, map(self._term, _WORD.findall(text.lower()))), *pieces]
+        text = text.lower()
+        # The same words either way, once single letters are dropped, but a table is much faster.
+        words = text.translate(_GAPS).split() if text.isascii() else _WORD.findall(text)
+        return [*filter(None, map(self._term, words)), *pieces]

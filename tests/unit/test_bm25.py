@@ -1,6 +1,8 @@
 from datetime import datetime
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from locomo_backends._bm25 import BM25
 from pytest_locomo import Conversation, Session, SetupError, Turn
@@ -51,3 +53,9 @@ def test_a_negative_window_is_refused():
 )
 def test_text_without_spaces_is_searched(texts, query):
     assert search([texts], query)[0].sources == ("D1:2",)
+
+
+@given(st.text(st.characters(max_codepoint=127)))
+def test_ascii_text_has_the_same_terms_as_any_other(text):
+    backend = BM25()
+    assert backend._terms(text) == backend._terms(f"{text} \N{EM DASH}")
