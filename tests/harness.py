@@ -41,6 +41,9 @@ PREFIXES = (
     "LANGSMITH",
     "GITHUB",
 )
+# pytest prints longer lines on CI, and colour where these ask for it.
+DISPLAY = ("CI", "BUILD_NUMBER", "FORCE_COLOR", "NO_COLOR", "PY_COLORS", "TERM")
+SETTINGS = ("MODEL", "EMBEDDING_MODEL", "HF_ENDPOINT", "PYTEST_XDIST_WORKER")
 
 # A shell's background job ignores Ctrl-C, and its children inherit that.
 INTERRUPTIBLE = """
@@ -185,8 +188,9 @@ def preloaded():
 @pytest.fixture
 def project(preloaded, pytester, capsys, monkeypatch):
     for name in list(os.environ):
-        if name.startswith(PREFIXES) or name in ("MODEL", "EMBEDDING_MODEL", "PYTEST_XDIST_WORKER"):
+        if name.startswith(PREFIXES) or name in (*DISPLAY, *SETTINGS):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.setenv("LOCOMO_DATASET", "sample")
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9/v1")  # Never the real one.
     # The SDKs' own plugins would load in every run, and compiling anew slows each start.

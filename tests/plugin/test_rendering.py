@@ -39,7 +39,6 @@ def test_the_terminal_fits_80_columns_and_obeys_no_answer(project, regressed):
 
 
 def test_no_color_is_respected(project, monkeypatch):
-    monkeypatch.delenv("PY_COLORS", raising=False)
     monkeypatch.setenv("FORCE_COLOR", "1")
     assert "\x1b[1mScores" in project.offline().stdout.str()
     monkeypatch.setenv("NO_COLOR", "1")
