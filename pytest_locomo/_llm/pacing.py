@@ -74,12 +74,12 @@ class Pacer:
         """The call met no rate limit."""
         if response.ok:
             self.refusals_in_a_row = 0
+            self._measured.admitted(ticket)
         self._observe(ticket, response)
 
     def refused(self, ticket: Ticket, response: Response) -> None:
         now, asked = self._now(), headers.retry_after(response)
         ticket.refused = True
-        self._measured.give_back(ticket)
         seen = self._observe(ticket, response)
         empty = {bucket: state for bucket, state in seen.items() if bucket.explains(state, ticket)}
         if asked is not None:

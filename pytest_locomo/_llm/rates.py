@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from .headers import Allowance
 
 _REMEMBERED_CALLS = 1024
+_REMEMBERED_REFUSALS = 128
 _FIRST_GAP = 0.05
 _LONGEST_GAP = 60.0
 _LONGEST_BACKOFF = 4.0
-_CALLS_A_MEASUREMENT = 8
-_SECONDS_A_MEASUREMENT_HOLDS = 600
+_REFUSALS_BEFORE_BACKOFF = 3
+_SECONDS_OF_A_LONG_ROW = 20.0
 _SPEED_UP = 0.01
-_REFUSALS_A_CALL_THAT_START_A_TRIAL = 0.3
-_REFUSALS_THAT_END_A_TRIAL = 6
 _TRIAL_SPEED = 16
 
 
@@ -85,92 +84,90 @@ class Bucket:
         return min(self._level + self._rate * (time - self._at), self._limit)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Span:
-    """What got through between two refusals."""
+    """What has got through since one refusal."""
 
-    end: float
-    seconds: float
-    calls: int
-    tokens: int
+    refused: Ticket
+    known_at: float
+    end: float = 0.0
+    calls: int = 0
+    tokens: int = 0
+
+    def add(self, ticket: Ticket) -> None:
+        # A call that was sent before the refusal came back may have overtaken the refused one.
+        if ticket.time > self.known_at:
+            self.end = max(self.end, ticket.time)
+            self.calls += 1
+            self.tokens += ticket.tokens
+
+    def rates(self) -> tuple[float, float]:
+        """Calls and tokens a second, less one call, as almost enough for it may have been left."""
+        if self.calls < 2:
+            return 0.0, 0.0
+        seconds, tokens = self.end - self.refused.time, self.tokens - self.refused.tokens
+        enough = tokens >= self.refused.tokens  # Fewer would prove a far lower rate than is true.
+        return (self.calls - 1) / seconds, tokens / seconds if enough else 0.0
 
 
 class MeasuredRate:
     """For a limit that headers do not describe.
 
-    The allowance is used up at every refusal, so what got through between two of them shows the
-    rate. Calls are spaced to that rate, and then ever closer until the next refusal.
+    The allowance is used up at every refusal, so what gets through after one proves a rate. Calls
+    are spaced to the best rate proved, and then ever closer until the next refusal.
 
-    A busy server refuses calls at any pace. So when refusals stay frequent, a few calls are tried
-    much faster. If more get through, that is the new rate. If not, the limit is real.
+    A busy server refuses calls at any pace, and slowing down for it would only drag the run out.
+    So the rate never falls, and only a long row of refusals lengthens the wait.
     """
 
     def __init__(self) -> None:
-        self._since: float | None = None
-        self._calls = self._tokens = self._streak = 0
-        self._spans: deque[_Span] = deque()
-        self._seconds_a_call = self._seconds_a_token = 0.0
-        self._next_at = 0.0
-        self._refusals = 0
-        self._on_trial = False
-        self._spans_to_trial = self._spans_between_trials = 2
+        self._spans: deque[_Span] = deque(maxlen=_REMEMBERED_REFUSALS)
+        self._calls_a_second = self._tokens_a_second = 0.0
+        self._next_at = self._widest_gap = self._seconds_to_refuse = 0.0
+        self._streak = self._refusals_in_a_row = 0
+        self._row_began = self._seconds_of_row = 0.0
 
     def delay(self, now: float) -> float:
         return self._next_at - now
 
-    def gap(self, tokens: int) -> float:
-        gap = min(max(self._seconds_a_call, tokens * self._seconds_a_token), _LONGEST_GAP)
-        return gap / _TRIAL_SPEED if self._on_trial else gap
-
     def take(self, ticket: Ticket) -> None:
-        self._calls += 1
-        self._tokens += ticket.tokens
         self._streak += 1
-        self._next_at = ticket.time + self.gap(ticket.tokens) * 0.5 ** (_SPEED_UP * self._streak**2)
+        gap = self._gap(ticket.tokens) * 0.5 ** (_SPEED_UP * self._streak**2)
+        if self._refusals_in_a_row > 1:
+            # The known rate did not admit a call, so this may be no steady limit at all. Once a
+            # call is not refused, the next ones find out by following it closely.
+            if self._streak == 1:
+                gap = self._seconds_to_refuse
+            elif self._calls_a_second:
+                gap /= _TRIAL_SPEED
+        self._next_at = ticket.time + gap
 
-    def give_back(self, ticket: Ticket) -> None:
-        if self._since is None or ticket.time > self._since:
-            self._calls -= 1
-            self._tokens -= ticket.tokens
+    def admitted(self, ticket: Ticket) -> None:
+        for span in self._spans:
+            span.add(ticket)
+            calls, tokens = span.rates()
+            self._calls_a_second = max(self._calls_a_second, calls)
+            self._tokens_a_second = max(self._tokens_a_second, tokens)
 
     def slow_down(self, ticket: Ticket, refusals_in_a_row: int, now: float) -> None:
-        self._refusals += 1
-        if self._on_trial and refusals_in_a_row >= _REFUSALS_THAT_END_A_TRIAL:
-            self._end_trial()
-        self._measure(now)
-        self._streak = 0
-        gap = self.gap(ticket.tokens)
-        backoff = min(gap * 2.0 ** min(refusals_in_a_row - 1, 20), _LONGEST_BACKOFF)
-        self._next_at = now + max(gap, backoff)
+        self._spans.append(_Span(ticket, now))
+        # A run that was idle has proved little, so one stray refusal must not set a slow pace.
+        self._widest_gap = min(max(2 * self._widest_gap, _FIRST_GAP), _LONGEST_GAP)
+        self._streak, self._refusals_in_a_row = 0, refusals_in_a_row
+        self._seconds_to_refuse = 1.5 * (now - ticket.time)
+        wait = self._gap(ticket.tokens)
+        if refusals_in_a_row == 1:
+            # An allowance that comes back all at once is gone for about as long each time.
+            if self._seconds_of_row > _SECONDS_OF_A_LONG_ROW:
+                wait = max(wait, min(0.6 * self._seconds_of_row, _LONGEST_GAP))
+            self._row_began = now
+        elif (doublings := min(refusals_in_a_row - _REFUSALS_BEFORE_BACKOFF, 20)) > 0:
+            wait = max(wait, min(max(wait, _FIRST_GAP) * 2.0**doublings, _LONGEST_BACKOFF))
+        self._seconds_of_row = now - self._row_began
+        self._next_at = now + wait
 
-    def _measure(self, now: float) -> None:
-        if self._since is None:
-            self._seconds_a_call = _FIRST_GAP
-            self._since, self._calls, self._tokens = now, 0, 0
-        if self._calls <= 0:
-            return
-        span = _Span(now, now - self._since, self._calls, self._tokens)
-        if span.calls >= _CALLS_A_MEASUREMENT:
-            self._plan_trial(span)
-            self._spans.append(span)
-            self._since, self._calls, self._tokens = now, 0, 0
-        while self._spans and self._spans[0].end < now - _SECONDS_A_MEASUREMENT_HOLDS:
-            self._spans.popleft()
-        # The best span counts. An idle one, or a server that refuses calls at random, would
-        # otherwise slow the run more and more.
-        spans = self._spans or [span]
-        self._seconds_a_call = min(each.seconds / each.calls for each in spans)
-        self._seconds_a_token = min(each.seconds / max(each.tokens, 1) for each in spans)
-
-    def _plan_trial(self, span: _Span) -> None:
-        refusals, self._refusals = self._refusals, 0
-        if self._on_trial and span.seconds / span.calls > 0.7 * self._seconds_a_call:
-            self._end_trial()
-        elif refusals >= _REFUSALS_A_CALL_THAT_START_A_TRIAL * span.calls:
-            self._spans_to_trial -= 1
-            self._on_trial = self._spans_to_trial <= 0
-
-    def _end_trial(self) -> None:
-        self._on_trial = False
-        self._spans_to_trial = self._spans_between_trials
-        self._spans_between_trials += 1
+    def _gap(self, tokens: int) -> float:
+        if not self._calls_a_second:
+            return min(_FIRST_GAP, self._widest_gap)
+        by_tokens = tokens / self._tokens_a_second if self._tokens_a_second else 0.0
+        return min(max(1 / self._calls_a_second, by_tokens), self._widest_gap)
