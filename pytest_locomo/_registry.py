@@ -80,7 +80,7 @@ def find(name: str, folders: Sequence[Path] = ()) -> type[Backend]:
         before = set(sys.modules)
         found = resolve_name(target)
         _loaded_with.setdefault(name, set()).update(sys.modules.keys() - before)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise SetupError(
             f"Cannot load the backend {name!r}: {type(error).__name__}: {brief(str(error))}. "
             "Give module:Class, with no .py, for a module that imports from the root folder."

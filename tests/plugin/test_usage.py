@@ -107,3 +107,8 @@ class TestDownload:
     def test_that_fails_says_where_to_put_the_file(self, project, host, reply):
         host.fault = lambda call: reply
         project.refused(project.offline(), "Cannot download", "dataset/locomo10.json")
+
+
+def test_a_backend_that_exits_as_it_is_imported_is_a_usage_error(project):
+    project.write("script.py", "raise SystemExit(0)")
+    project.refused(project.offline(backend="script:Mine"), "Cannot load", "SystemExit")
