@@ -10,7 +10,8 @@ from .._analysis.report import Report
 from .._analysis.scores import Entry
 from .._text import printable
 
-_BUDGET = 9_000_000
+_LEAST_BYTES = 9_000_000
+_BYTES_AN_ITEM = 800  # What a question or a reply takes when none of its texts is long.
 _LONGEST_CUT, _SHORTEST_CUT = 1 << 15, 32
 _CUT = " [cut to keep the page small: locomo show has it all] "
 _FIGURES = ("score", "f1", "bleu", "recall", "coverage", "random_coverage")
@@ -46,8 +47,10 @@ class PageData:
 
     def to_json(self) -> str:
         """JSON that cannot close its script element, with long texts cut until it fits."""
+        items = sum(1 + sum(map(bool, question["replies"])) for question in self.questions)
+        budget = max(_LEAST_BYTES, _BYTES_AN_ITEM * items)
         text, limit = self._dump(self.questions, list(self._memories)), _LONGEST_CUT
-        while len(text.encode()) > _BUDGET and limit >= _SHORTEST_CUT:
+        while len(text.encode()) > budget and limit >= _SHORTEST_CUT:
             text = self._dump(_cut_prose(self.questions, limit), self._cut_memories(limit))
             limit //= 2
         return text
