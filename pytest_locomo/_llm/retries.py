@@ -10,6 +10,7 @@ from .protocol import Request, Response
 
 _TRIES_WHILE_OTHERS_SUCCEED = 8
 _FAILURES_OF_AN_OUTAGE = 8
+_FAULTS_OF_ONE_CALL = {500, 502, 504}  # The pause that these ask for holds up no other call.
 _TIME_OUTS = 3
 _REFUSALS_OF_AN_OUTAGE = 6
 _LONGEST_RETRY_AFTER = 120  # As in openai's own client.
@@ -51,11 +52,11 @@ class Attempts:
             self._require_hope(response, now - self._failing_since)
 
         wait = faults.backoff(self._failures)
-        if (asked := self._bearable_pause(response)) is not None:
-            health.resume_at = max(health.resume_at, now + asked)
-        elif health.failures_in_a_row >= _FAILURES_OF_AN_OUTAGE:
-            health.resume_at = max(health.resume_at, now + wait)
-        return wait
+        asked = self._bearable_pause(response)
+        is_outage = health.failures_in_a_row >= _FAILURES_OF_AN_OUTAGE
+        if is_outage or (asked is not None and response.status not in _FAULTS_OF_ONE_CALL):
+            health.resume_at = max(health.resume_at, now + (wait if asked is None else asked))
+        return max(wait, asked or 0)
 
     def note_rate_limit(self, response: Response, pacer: Pacer, in_flight: int) -> None:
         """A limit fails no call. Only one that lets nothing through stops the run."""

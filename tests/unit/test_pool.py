@@ -1,3 +1,4 @@
+import asyncio
 import json
 from dataclasses import replace
 
@@ -48,6 +49,19 @@ def test_a_passing_fault_is_sat_out(blip):
     provider = Provider(lambda body: blip if now() < 3 else ok(), latency=0.1)
     assert set(provider.run(*(provider.ask() for _ in range(20)))) == {"Oslo"}
     assert len(provider.bill) == 20
+
+
+@pytest.mark.parametrize(("status", "other_ends"), [(502, 2), (503, 31), (429, 31)])
+def test_a_pause_holds_up_other_calls_only_if_it_is_about_the_server(status, other_ends):
+    replies = iter([fault(status, "Later", {"retry-after": "30"})])
+    provider = Provider(lambda body: next(replies, ok()))
+
+    async def ask_at(second):
+        await asyncio.sleep(second)
+        await provider.ask()
+        return round(now())
+
+    assert provider.run(ask_at(0), ask_at(1)) == [31, other_ends]
 
 
 @pytest.mark.parametrize(
