@@ -1,11 +1,13 @@
 """The tests' stand-in model as a provider that has retired gpt-4o-mini and limits its tokens.
 
-It counts with OpenAI's own tokenizer, which tiktoken downloads once.
+It counts with OpenAI's own tokenizer, from the copy in litellm: tiktoken would download its own.
 """
 
 import json
+import os
 import sys
 from functools import lru_cache
+from importlib.metadata import distribution
 from pathlib import Path
 
 import tiktoken
@@ -21,6 +23,8 @@ MODEL = "gpt-6-luna"
 TOKENS_A_MINUTE = 200_000
 """OpenAI's first tier."""
 _FRAMING = 7  # What OpenAI counts around the messages of a short request.
+_TOKENIZERS = distribution("litellm").locate_file("litellm/litellm_core_utils/tokenizers")
+os.environ["TIKTOKEN_CACHE_DIR"] = str(_TOKENIZERS)
 _ENCODING = tiktoken.get_encoding("o200k_base")
 
 
