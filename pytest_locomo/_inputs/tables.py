@@ -3,12 +3,15 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
-from datetime import date, datetime, time
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
 
 from .._errors import SetupError
-from .._files import SIZE_LIMIT
+from .._files import SIZE_LIMIT, too_large
+from .cells import as_typed
 
 Cells = Iterator[tuple[str, list[str]]]
 """The header and then each row, with its place in the file."""
@@ -55,28 +58,41 @@ def _find_header(lines: list[str], is_header: IsHeader) -> tuple[int, str, int]:
 
 def sheets(data: bytes, path: Path, is_header: IsHeader) -> Iterator[Cells]:
     """Each visible sheet that has a header."""
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
     try:
-        with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
-            tables = {
-                sheet.name: book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
-                for sheet in book.sheets_metadata
-                if sheet.visible == SheetVisibleEnum.Visible
-            }
-    except CalamineError:
+        tables = _visible_sheets(data, path)
+    except SetupError:
+        raise
+    except Exception:  # openpyxl has no error of its own for a damaged file.
         raise SetupError(f"{path} is no spreadsheet that can be read. Save it as xlsx.") from None
     for name, table in tables.items():
-        rows = [(f"{name}, row {n}", list(map(_shown, row))) for n, row in enumerate(table, 1)]
+        width = max(map(len, table), default=0)
+        rows = [
+            (f"{name}, row {number}", cells + [""] * (width - len(cells)))
+            for number, cells in enumerate(table, 1)
+            if cells
+        ]
         headers = (n for n, (_, cells) in enumerate(rows[:_HEADER_WITHIN]) if is_header(cells))
         if (start := next(headers, None)) is not None:
             yield iter(rows[start:])
 
 
-def _shown(cell: object) -> str:
-    """As it was typed: a spreadsheet stores 20 as 20.0, and a day as its midnight."""
-    if isinstance(cell, float):
-        return f"{cell:.15g}"
-    if isinstance(cell, datetime) and cell.time() == time():
-        cell = cell.date()
-    return cell.isoformat() if type(cell) is date else str(cell)
+def _visible_sheets(data: bytes, path: Path) -> dict[str, list[list[str]]]:
+    from openpyxl import load_workbook
+
+    if sum(part.file_size for part in ZipFile(io.BytesIO(data)).infolist()) > SIZE_LIMIT:
+        raise too_large(path, "too much in it once unpacked", SIZE_LIMIT)
+    tables = {}
+    with warnings.catch_warnings(action="ignore"):  # About styles and the like, which are not read.
+        for sheet in load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
+            if sheet.sheet_state == "visible":
+                sheet.reset_dimensions()  # Some programs state a wrong size, which would hide rows.
+                tables[sheet.title] = list(map(_texts, sheet.iter_rows()))
+    return tables
+
+
+def _texts(row: Iterable[Any]) -> list[str]:
+    """Up to the last cell that is filled."""
+    texts = [as_typed(cell.value, cell.number_format) for cell in row]
+    while texts and not texts[-1]:
+        texts.pop()
+    return texts

@@ -3,15 +3,16 @@
 import csv
 import io
 import json
-import zipfile
 from datetime import datetime
 from pathlib import Path
 
+import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_locomo import SetupError
+from pytest_locomo._inputs.cells import as_typed
 from pytest_locomo._inputs.dataset import read_dataset
 from pytest_locomo._model import marking
 
@@ -35,26 +36,13 @@ def read(tmp_path_factory):
 
 
 def workbook(rows):
-    def cell(value):
-        number = f"<c><v>{value}</v></c>"
-        return f'<c t="inlineStr"><is><t>{value}</t></is></c>' if value == str(value) else number
-
-    office = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
-    parts = {
-        "_rels/.rels": f'<Relationships><Relationship Id="b" Type="{office}/officeDocument" '
-        'Target="xl/workbook.xml"/></Relationships>',
-        "xl/workbook.xml": f'<workbook xmlns:r="{office}"><sheets>'
-        '<sheet name="Asked" sheetId="1" r:id="s"/></sheets></workbook>',
-        "xl/_rels/workbook.xml.rels": f'<Relationships><Relationship Id="s" Type="{office}/'
-        'worksheet" Target="worksheets/s.xml"/></Relationships>',
-        "xl/worksheets/s.xml": "<worksheet><sheetData>{}</sheetData></worksheet>".format(
-            "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
-        ),
-    }
-    stream = io.BytesIO()
-    with zipfile.ZipFile(stream, "w") as archive:
-        for name, text in parts.items():
-            archive.writestr(name, text)
+    """A cell is a value, or a value and its format."""
+    book, stream = openpyxl.Workbook(), io.BytesIO()
+    for number, row in enumerate(rows, 1):
+        for column, cell in enumerate(row, 1):
+            value, number_format = cell if isinstance(cell, tuple) else (cell, "General")
+            book.active.cell(number, column, value).number_format = number_format
+    book.save(stream)
     return stream.getvalue()
 
 
@@ -141,9 +129,47 @@ def test_another_way_of_saving_is_the_same_dataset(read, questions, logs):
 
 
 def test_a_spreadsheets_numbers_are_as_they_were_typed(read):
-    sheet = workbook([["user_id", "question", "answer"], [7, "How much?", 18]])
+    sheet = workbook([["user_id", "question", "answer"], [7, "How much?", (0.15, "0%")]])
     (question,) = read(sheet, [LOGS[0] | {"user_id": "007"}]).questions.values()
-    assert (question.id, question.gold) == ("007-general-q000", "18")
+    assert (question.id, question.gold) == ("007-general-q000", "15%")
+
+
+@pytest.mark.parametrize(
+    ("value", "number_format", "typed"),
+    [
+        (18.0, "General", "18"),
+        (-0.1 - 0.2, "General", "-0.3"),
+        (True, "General", "True"),
+        (0.155, "0.00%", "15.5%"),
+        (0.07, "0%", "7%"),
+        (0.5, "0", "0.5"),
+        (1234, "#,##0.00", "1234"),
+        (2134, "00000", "02134"),
+        (20.5, '"$"#,##0.00_);[Red]\\("$"#,##0.00\\)', "$20.50"),
+        (-20.5, '_($* #,##0.00_);_($* (#,##0.00);_($* "-"??_);_(@_)', "-$20.50"),
+        (20, "#,##0.00\\ [$€-407]", "20 €"),
+        (3, '0" kg"', "3 kg"),
+        (1200, "0.00E+00", "1200"),
+        (datetime(2024, 5, 7), "mm-dd-yy", "2024-05-07"),
+        (datetime(2024, 5, 7), "[$-F800]dddd\\,\\ mmmm\\ dd\\,\\ yyyy", "2024-05-07"),
+        (datetime(2024, 5, 7, 9, 30), "m/d/yy h:mm", "2024-05-07 09:30:00"),
+        (datetime(2024, 5, 1), "mmm-yy", "May 2024"),
+        (datetime(2026, 5, 7), "d-mmm", "7 May"),
+    ],
+)
+def test_a_cell_keeps_what_its_format_holds(value, number_format, typed):
+    assert as_typed(value, number_format) == typed
+
+
+@given(st.integers(1, 10**9), st.text('0#?,.;"\\[]$_* E-', max_size=8))
+def test_no_format_loses_a_digit(value, number_format):
+    assert str(value) in as_typed(value, number_format)
+
+
+@pytest.mark.parametrize("data", [b"PK\x03\x04 cut short", b"\xd0\xcf\x11\xe0 an old xls"])
+def test_a_spreadsheet_that_cannot_be_read_is_named(read, data):
+    with pytest.raises(SetupError, match="Save it as xlsx"):
+        read(data)
 
 
 @pytest.mark.parametrize(
