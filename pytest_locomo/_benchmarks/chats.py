@@ -18,7 +18,7 @@ from .base import HALVES, Benchmark, Category, Dataset
 from .chat_logs import OWNER_FIELDS, TIME_FIELDS, History, Logs
 
 _COLUMNS = {
-    "question": ("question", "query"),
+    "question": ("question", "query", "user_input"),
     "answer": (
         *("answer", "gold", "gold_answer", "golden_answer", "expected", "expected_answer"),
         *("correct_answer", "ground_truth", "reference", "reference_answer"),

@@ -124,10 +124,13 @@ class _File:
         self.columns = Columns(self.rows, path, fields)
         self.asked = self.columns.questions()
 
+    def label(self, number: int) -> str:
+        """The row's question, or else its id."""
+        ids = map(self.rows[number].get, ID_FIELDS)
+        return self.asked[number] or str(next(filter(None, ids), ""))
+
     def describe(self, number: int) -> str:
-        row = self.rows[number]
-        label = self.asked[number] or next(filter(None, map(row.get, ID_FIELDS)), "")
-        return f"{self._prefix}{row.place}: {brief(str(label), 80)}"
+        return f"{self._prefix}{self.rows[number].place}: {brief(self.label(number), 80)}"
 
     def given(self, matches: Sequence[Match], part_marks: bool) -> list[GivenAnswer | None]:
         """None for a row that was never answered."""
@@ -149,6 +152,12 @@ class _File:
 def _add_file(result: AnswerFile, file: _File, index: QuestionIndex, dataset: Dataset) -> None:
     matches = index.join(file.rows, file.asked, file.path)
     if not any(match.candidates for match in matches):
+        if not any(map(file.label, range(len(file.rows)))):
+            problem = (
+                f"does not show which question of the dataset {dataset.name!r} a row answers. If "
+                "it is about another, name that with --dataset"
+            )
+            raise _NoResults(file.columns.ask("question", problem))
         raise _NoResults(
             f"No row of {file.path} answers a question of the dataset {dataset.name!r}. Name the "
             "dataset that it was made from, as in --dataset longmemeval-s or beam-100k, and check "

@@ -16,7 +16,7 @@ from .._text import brief
 from .grades import as_text, combined, read_grades
 from .rows import Row, field_name
 
-QUESTION_FIELDS = ("question", "query", "question_text")
+QUESTION_FIELDS = ("question", "query", "question_text", "user_input")
 _ANSWER = re.compile(
     r"(?!.*(?:judge|grade|eval|raw))(?:.+_)?"
     r"(?:response|prediction|hypothesis)"
@@ -112,6 +112,7 @@ class Columns:
                 )
         else:
             names = self._without_doubtful(self._verdict_names(part_marks))
+            self.notes += () if names else self._other_scales()
         found = {name: self._read(name) for name in names}
         self._require_agreement("verdict", names, _same_verdict)
         # Beside a verdict that they agree with, part marks say more.
@@ -197,6 +198,15 @@ class Columns:
             for name, doubt in doubts.items()
         )
         return []
+
+    def _other_scales(self) -> Iterator[str]:
+        for name in self._matching(_VAGUE_VERDICT):
+            marks = (re.fullmatch(r"(\d+(?:\.\d+)?)(?:/\d+)?", as_text(v)) for v in self._all[name])
+            if any(mark and float(mark[1]) > 1 for mark in marks):
+                yield (
+                    f"Warning: {name!r} in {self._path.name} is not read as a verdict, since it "
+                    "has marks above 1. Use marks from 0 to 1."
+                )
 
     def _is_about_the_answer(self, name: str) -> bool:
         parent = name.rpartition(".")[0]

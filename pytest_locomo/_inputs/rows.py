@@ -79,7 +79,7 @@ def parse_rows(data: bytes, path: Path, marks: Collection[str]) -> list[Row]:
     if not _IS_JSON.get(path.suffix.lower(), text.lstrip().startswith(("[", "{"))):
         return list(_table(csv_cells(text, path, is_header), path))
     if (lines := parse_json_lines(text, path)) is None:
-        return list(_walk(parse_json(text, path), wanted, Row(""), 0))
+        return list(_walk(_by_row(parse_json(text, path), wanted), wanted, Row(""), 0))
     return list(_listed({f"line {n}": value for n, value in lines.items()}, wanted, Row(""), 0))
 
 
@@ -108,9 +108,33 @@ def _walk(value: Any, marks: set[str], at: Row, depth: int) -> Iterator[Row]:
     elif isinstance(value, dict):
         plain = {key: item for key, item in value.items() if isinstance(item, str | int)}
         around = at.around | respell(plain)
+        found: list[Row] = []
         for position, (key, item) in enumerate(value.items()):
             inner = Row(f"{at.place}[{key!r}]", {}, (*at.keys, key), around, at.place, position)
-            yield from _walk(item, marks, inner, depth + 1)
+            found += _walk(item, marks, inner, depth + 1)
+        if depth and len(value) > 1 and (nested := _only_question(found, marks, at)):
+            found = [replace(at, fields=nested.fields | respell(value))]
+        yield from found
+
+
+def _only_question(found: Sequence[Row], marks: set[str], at: Row) -> Row | None:
+    """The inner object of a row such as ``{"doc": {"question": ...}, "prediction": ...}``."""
+    inner = [row for row in found if row.collection == at.place]
+    asked = {tuple(str(row.fields.get(mark)) for mark in marks) for row in found}
+    # Several objects side by side are rows of their own, even if they ask the same.
+    return inner[0] if len(inner) == len(asked) == 1 else None
+
+
+def _by_row(value: Any, marks: set[str]) -> Any:
+    """Turns a table that was saved column by column, as pandas does by default, into rows."""
+    if not _is_row(value, marks):
+        return value
+    columns = list(value.values())
+    if all(isinstance(column, dict) and column.keys() == columns[0].keys() for column in columns):
+        return [{name: value[name][index] for name in value} for index in columns[0]]
+    if all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns):
+        return [dict(zip(value, cells, strict=True)) for cells in zip(*columns, strict=True)]
+    return value
 
 
 def _listed(items: dict[str, Any], marks: set[str], at: Row, depth: int) -> Iterator[Row]:

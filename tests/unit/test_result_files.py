@@ -94,12 +94,42 @@ def test_the_usual_fields_need_no_flags(read, shape):
 
 
 @pytest.mark.parametrize(
+    "shape",
+    [
+        lambda q, a, ok: {"user_input": q.text, "reference": q.gold, "response": a, "correct": ok},
+        lambda q, a, ok: {"doc": {"question": q.text, "answer": q.gold}, "pred": a, "correct": ok},
+        lambda q, a, ok: {"doc": {"question": q.text, "answer": q.gold}, "answer": a, "grade": ok},
+        lambda q, a, ok: {"run": "x", "item": {"question": q.text, "response": a, "correct": ok}},
+        lambda q, a, ok: {
+            "testCase": {"vars": {"question": q.text}},
+            "vars": {"question": q.text},
+            "response": {"output": a},
+            "score": int(ok),
+        },
+    ],
+)
+def test_the_question_may_stand_in_an_object_of_its_own(read, shape):
+    file = read(list(map(shape, FOUR, SAID, RIGHT)))
+    assert (found(file), file.extra) == (EXPECTED, [])
+
+
+def test_a_question_under_an_unusual_name_is_asked_for(read):
+    unusual = [{"asked": row.pop("question")} | row for row in rows()]
+    with pytest.raises(SetupError, match="--question-field one of: asked, response, correct"):
+        read(unusual)
+    assert found(read(unusual, question="asked")) == EXPECTED
+
+
+@pytest.mark.parametrize(
     "contents",
     [
         [gzip.compress(json.dumps(rows()).encode())],
         [{"run": "x", "questions": {f"key {n}": row for n, row in enumerate(rows())}}],
         [[{"sample_id": "sample-1", "qa": rows()}]],
         [rows()[2:], rows()[:2]],
+        [{name: {str(n): row[name] for n, row in enumerate(rows())} for name in rows()[0]}],
+        [{name: [row[name] for row in rows()] for name in rows()[0]}],
+        [[{"accuracy": 0.5, "qa": [row]} for row in rows()]],
         [rows(), {"accuracy": 0.75}],
         [rows(lambda q, a, ok: {"correct": ok}), rows(lambda q, a, ok: {"response": a})],
     ],
@@ -154,6 +184,8 @@ def test_an_objects_fields_are_not_votes(read, judgment):
         ({"format_check": {"passed": True}}, "'format_check.passed'.*something else"),
         ({"safety_eval": {"result": {"correct": True}}}, "something else"),
         ({"score": 1, "max_score": 5}, "scale of 'max_score'"),
+        ({"score": 5}, "'score'.*marks above 1"),
+        ({"score": "4/5"}, "'score'.*marks above 1"),
         ({"judge": {"score": "1", "scale": "1-5"}}, "scale of 'judge.scale'"),
     ],
 )
