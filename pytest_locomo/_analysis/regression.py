@@ -16,7 +16,11 @@ from .scores import FREE_METRICS, LEVELLED_METRICS, metric_name
 from .statistics import SIGNIFICANCE, drop_p_value, holm
 
 _FEWEST_PAIRS = 20
-_CODE_HASHES = ("backend_source", "backend_code")
+_HASHES = {
+    **dict.fromkeys(("backend_source", "backend_code"), "the backend's code"),
+    "question_set": "which questions were selected",
+}
+"""Settings whose values tell a reader nothing, and what each stands for."""
 _MAKE_ANEW = "Run it again, and use: locomo export RUN --format baseline"
 
 
@@ -26,7 +30,7 @@ class NoDrop:
     metrics: Sequence[str]
     max_drop: float | None = None
     untested: Sequence[str] = ()
-    """The default metrics that the baseline is too old to have."""
+    """The default metrics that the baseline lacks."""
 
     @classmethod
     def parse(
@@ -64,16 +68,21 @@ class NoDrop:
     def notes(self, report: Report) -> Iterator[str]:
         before, now = recorded_by_both(self.baseline.settings, report.settings)
         recorded = before.model_dump()  # An older release recorded less, which is no change.
-        changes = before.differences(now, (name for name in recorded if name not in _CODE_HASHES))
-        if before.differences(now, recorded.keys() & _CODE_HASHES):
-            changes.append("the backend's code")
+        changes = before.differences(now, (name for name in recorded if name not in _HASHES))
+        changes += dict.fromkeys(
+            subject
+            for name, subject in _HASHES.items()
+            if name in recorded and before.differences(now, [name])
+        )
         if changes:
             yield f"The baseline and this run differ in {'; '.join(changes)}."
         if self.untested:
-            yield (
-                f"The baseline has no {' or '.join(self.untested)}, which older releases did not "
-                f"store, so the gate tests only {' and '.join(self.metrics)}. {_MAKE_ANEW}"
-            )
+            lack = f"The baseline has no {' or '.join(self.untested)}"
+            effect = f"so the gate tests only {' and '.join(self.metrics)}."
+            if before.answerer in ("agent", "file"):
+                yield f"{lack}, since its answers came without memories, {effect}"
+            else:
+                yield f"{lack}, which older releases did not store, {effect} {_MAKE_ANEW}"
         if mismatches := self.baseline.mismatches:
             yield (
                 "Warning: the baseline's report was edited, and its totals do not match its "

@@ -130,7 +130,7 @@ class Searches:
         return sum(search.overstated for search in self.by_question.values())
 
     def notes(self) -> list[str]:
-        return [*self._size_warnings(), *self._source_warnings()]
+        return [*self._size_warnings(), *self._source_warnings(), *self._evidence_notes()]
 
     def _memories(self, record: Record) -> Sequence[Memory] | None:
         if not self._agent:
@@ -157,6 +157,15 @@ class Searches:
                 f"Warning: {whole:,} of {len(searches):,} searches returned about the whole "
                 "conversation, so this measures no retrieval. Lower --locomo-top-k, or have the "
                 "backend declare selective = False."
+            )
+
+    def _evidence_notes(self) -> Iterator[str]:
+        levels = [search.levels for search in self.by_question.values()]
+        unmarked = sum(found["turn"] is None and found["session"] is not None for found in levels)
+        if unmarked and self.level() == "turn":
+            yield (
+                f"Recall by turn leaves out {counted(unmarked, 'question')} whose evidence is only "
+                "a session. session_recall counts every question that has evidence."
             )
 
     def _source_warnings(self) -> Iterator[str]:

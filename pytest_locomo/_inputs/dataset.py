@@ -11,6 +11,7 @@ from .nodes import Node
 from .streaming import file_sha256, opening
 
 _PARQUET = "PAR1"
+_TABLES = (".csv", ".tsv", ".xlsx")
 
 
 def read_dataset(path: Path, name: str | None = None, questions: Path | None = None) -> Dataset:
@@ -26,6 +27,11 @@ def read_dataset(path: Path, name: str | None = None, questions: Path | None = N
         dataset = beam.read_folder(path, name)
     elif longmemeval.LAYOUT.search(start := opening(path)):
         dataset = longmemeval.read(path, name)
+    elif path.suffix.lower() in _TABLES and not start.lstrip().startswith(("[", "{")):
+        raise SetupError(
+            f"{path} is a table, but chat logs and benchmarks must be JSON or JSON Lines. If it "
+            "holds your questions, name it with --locomo-questions."
+        )
     else:
         is_parquet = start.startswith(_PARQUET)
         root = beam.parquet_rows(path) if is_parquet else Node.parse(read_text(path), path)

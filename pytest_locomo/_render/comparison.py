@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from .._analysis.comparison import Comparison
 from .._analysis.ranking import Ranking, System
+from .._analysis.report import Report
 from .._analysis.scores import FREE_METRICS
 from .._text import counted
 from . import caveats, columns
@@ -64,6 +65,8 @@ def notes(ranking: Ranking) -> list[str]:
             "Cost is that of one run's model calls, uncached. Paid is what they did cost. "
             "Neither has a service's fees, or the calls that it makes by itself."
         )
+    if any(map(_lacks_a_latency, runs)):
+        found.append("Calls that came from the cache have no latency. --locomo-no-cache times all.")
     if "coverage" in ranking.metrics:
         found.append("Coverage rewards length, as random text shows. It does not rank vendors.")
     if any(run.settings.judge == "lexical" for run in runs):
@@ -71,6 +74,15 @@ def notes(ranking: Ranking) -> list[str]:
     if any(run.settings.dataset == "sample" for run in runs):
         found.append("The sample is model-written, and its scores compare with nothing.")
     return found
+
+
+def _lacks_a_latency(run: Report) -> bool:
+    return any(
+        (usage := run.usage.get(step))
+        and usage.cached_calls
+        and not run.measures.get(f"{step}_seconds")
+        for step in columns.STEPS
+    )
 
 
 def category_ids(ranking: Ranking) -> list[str]:

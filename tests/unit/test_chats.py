@@ -11,10 +11,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_locomo import SetupError
+from pytest_locomo import Memory, SetupError
 from pytest_locomo._inputs.cells import as_typed
 from pytest_locomo._inputs.dataset import read_dataset
 from pytest_locomo._model import marking
+from reports import make_report
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 LOGS = [json.loads(line) for line in (SAMPLES / "logs.jsonl").read_text().splitlines()]
@@ -60,6 +61,12 @@ def test_backends_get_what_was_said_in_order_on_the_owners_clock():
         "Assistant: I have sent a refund of 18 euros for the lid.",
     ]
     assert "1 system message, 1 tool call, 1 tool result" in CHATS.notes[0]
+
+
+def test_evidence_that_is_only_a_session_is_left_out_of_recall_aloud():
+    first_turn = [Memory("Hello", sources=["D1:1"])]
+    notes = make_report(lambda question: first_turn, dataset=CHATS).notes
+    assert "Recall by turn leaves out 1 question whose evidence" in " ".join(notes)
 
 
 ASKED = {"role": "user", "content": "Any tea?"}
@@ -257,6 +264,8 @@ def test_logs_need_questions_and_a_benchmark_takes_none():
         read_dataset(SAMPLES / "logs.jsonl")
     with pytest.raises(SetupError, match="may be swapped"):
         read_dataset(SAMPLES / "questions.csv", questions=SAMPLES / "logs.jsonl")
+    with pytest.raises(SetupError, match="is a table, but chat logs"):
+        read_dataset(SAMPLES / "questions.csv")
     with pytest.raises(SetupError, match="has its own questions"):
         read_dataset(SAMPLES / "beam", questions=SAMPLES / "questions.csv")
 

@@ -236,6 +236,23 @@ def test_one_note_says_how_the_run_differs_from_its_baseline():
     ]
 
 
+def test_a_slice_differs_from_its_baseline_in_plain_words():
+    report = make_report(
+        run="main", dataset=replace(SAMPLE, questions={q.id: q for q in QUESTIONS[1:]})
+    )
+    gated(report, baseline=saved(MAIN))
+    assert report.notes == ["The baseline and this run differ in which questions were selected."]
+
+
+def test_an_agents_baseline_without_memories_is_not_called_old():
+    before, report = (make_report(lambda question: None, answerer="agent") for _ in range(2))
+    gated(report, baseline=saved(before))
+    assert report.notes == [
+        "The baseline has no recall or coverage, since its answers came without memories, "
+        "so the gate tests only judge."
+    ]
+
+
 def test_a_failed_baseline_has_each_categorys_change_and_the_old_answers():
     report = make_report(score=lambda q: float(q.category not in ("temporal", "adversarial")))
     gated(report, baseline=Baseline.of(MAIN))

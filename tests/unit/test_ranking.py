@@ -197,6 +197,15 @@ def test_only_differences_that_the_names_do_not_tell_are_listed():
     assert "They differ" not in printed("mine k=1", "mine k=10")
 
 
+def test_a_latency_that_the_cache_hid_is_explained():
+    def timed(number, entry):
+        entry.answer_seconds = 1.0
+
+    assert "--locomo-no-cache" in " ".join(comparison.notes(ranking(report("a", (), cost=1))))
+    partly_cached = report("a", (), cost=1, change=timed)
+    assert "--locomo-no-cache" not in " ".join(comparison.notes(ranking(partly_cached)))
+
+
 def test_cost_is_uncached_and_unknown_is_never_zero():
     old = Usage(calls=1, cached_calls=5, input_tokens=9, output_tokens=1, cost=0.1)
     ranked = ranking(
