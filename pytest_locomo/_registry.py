@@ -111,6 +111,15 @@ def parameters(backend: type[Backend]) -> dict[str, inspect.Parameter]:
     return dict(signature.parameters)
 
 
+def declares_ingest_options(backend: type[Backend]) -> bool:
+    """A base class's declaration says nothing of the options that a subclass has added."""
+    owner = next(base for base in backend.__mro__ if "ingest_options" in vars(base))
+    own = (
+        p for p in parameters(backend).values() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
+    )
+    return owner is not Backend and all(p.name in parameters(owner) for p in own)
+
+
 def resolve_options(backend: type[Backend], given: Mapping[str, str]) -> dict[str, Any]:
     """Check the given options against ``__init__``, and convert them to its types."""
     declared = parameters(backend)

@@ -59,6 +59,7 @@ def _join_run(config: pytest.Config, sent: Mapping[str, Any]) -> None:
 
 def _lead_run(config: pytest.Config, values: Mapping[str, Any]) -> None:
     # Imported here, so that eight workers do not each pay for what only the controller uses.
+    from .._run.command import ONE_OF_SEVERAL
     from .._run.plan import Invocation, Plan
     from .._run.settings import Settings
     from .controller import Controller
@@ -75,6 +76,11 @@ def _lead_run(config: pytest.Config, values: Mapping[str, Any]) -> None:
     )
     if invocation.overridden and settings.option:
         raise SetupError("conftest.py builds the backend itself, so set its options there.")
+    if invocation.overridden and os.environ.get(ONE_OF_SEVERAL):
+        raise SetupError(
+            f"conftest.py builds the backend itself, so {settings.backend} would not run. "
+            "Remove its locomo_backend fixture to sweep over backends."
+        )
     plan = Plan(settings, invocation)
     if settings.estimate:
         from .estimate import Estimator

@@ -65,6 +65,10 @@ def notes(ranking: Ranking) -> list[str]:
             "Cost is that of one run's model calls, uncached. Paid is what they did cost. "
             "Neither has a service's fees, or the calls that it makes by itself."
         )
+    if any((run.settings.reuses or "").endswith("from search") for run in runs):
+        found.append(
+            "Runs that share an ingestion are comparable only if searching changes no memory."
+        )
     if any(map(_lacks_a_latency, runs)):
         found.append("Calls that came from the cache have no latency. --locomo-no-cache times all.")
     if "coverage" in ranking.metrics:

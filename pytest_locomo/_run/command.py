@@ -11,6 +11,8 @@ from .._text import HIDDEN, is_secret, redact
 
 IN_SWEEP = "_LOCOMO_IN_SWEEP"
 """Set in the environment of a sweep's runs, where a wrong answer is no failure."""
+ONE_OF_SEVERAL = "_LOCOMO_ONE_OF_SEVERAL"
+"""Set there too if the run must be of the backend that it names, since the sweep has others."""
 OWN_CACHE = "--override-ini=cache_dir="
 _STOPPING = ("--locomo-token-budget", "--locomo-ingest-only", "-x", "--exitfirst", "--maxfail")
 _NARROWING = ("--locomo-limit", "--locomo-seed", "-k", "-m", "--deselect", "--lf", "--last-failed")

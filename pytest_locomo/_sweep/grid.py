@@ -12,7 +12,7 @@ from typing import Self
 from .. import _registry
 from .._backend import Backend
 from .._errors import SetupError, unknown
-from .._run.command import OWN_CACHE
+from .._run.command import ONE_OF_SEVERAL, OWN_CACHE
 from .._run.settings import Settings
 from .._text import digest, guard_secrets, is_secret, redact, slug
 
@@ -119,6 +119,11 @@ class Grid:
 
     def has(self, flag: str) -> bool:
         return any(given.partition("=")[0] == flag for given in self.shared_flags)
+
+    def variables(self, cell: Cell) -> dict[str, str]:
+        """For the cell's environment. A name that nothing can load is left to conftest.py."""
+        is_chosen = len(self.backends) > 1 and self.backends[cell.backend]
+        return {ONE_OF_SEVERAL: "1"} if is_chosen else {}
 
     def arguments(self, cell: Cell, caches: Path | None = None) -> list[str]:
         """pytest's, but for what the cell takes from another. ``caches`` holds the repeats'."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from .._registry import declares_ingest_options
 from .._run.estimate import ESTIMATE_FILE, Estimate, Phase
 from .grid import Cell, Grid
 from .process import Ending, run_pytest
@@ -50,7 +51,9 @@ def _estimate(grid: Grid, cell: Cell) -> Estimate | Ending:
     with TemporaryDirectory() as folder:
         path = Path(folder, "estimate.json")
         arguments = [*reuse, *grid.arguments(cell, caches=Path(folder))]
-        ending = run_pytest(arguments, quiet=True, **{ESTIMATE_FILE: str(path)})
+        ending = run_pytest(
+            arguments, quiet=True, **grid.variables(cell) | {ESTIMATE_FILE: str(path)}
+        )
         is_priced = path.is_file() and not ending.status
         return Estimate.model_validate_json(path.read_bytes()) if is_priced else ending
 
@@ -60,6 +63,6 @@ def _will_share(grid: Grid, cell: Cell, earlier: list[Cell], uses_model: bool) -
     backend = grid.backends[cell.backend]
     if not backend or backend.persistent is not True:
         return False
-    declared = backend.ingest_options
-    options = declared if declared and isinstance(declared, Collection) else None
+    declared = backend.ingest_options if declares_ingest_options(backend) else None
+    options = declared if isinstance(declared, Collection) else None
     return any(cell.ingests_as(other, options, uses_model) for other in earlier)

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from .._analysis.report import FILE_NAME as REPORT
@@ -70,16 +71,17 @@ class SweepRunner:
     def _run_sharing(self, cell: Cell) -> Ending:
         grid = self._grid
         arguments, folder = grid.arguments(cell), grid.run_folder(cell)
+        run = partial(run_pytest, quiet=False, **grid.variables(cell))
         if grid.has("--locomo-reuse"):
-            return run_pytest(arguments)
+            return run(arguments)
         if folder.exists():
-            return run_pytest([*reuse_flags(source_so_far(grid, cell)), *arguments])
+            return run([*reuse_flags(source_so_far(grid, cell)), *arguments])
         if source := find_source(grid, cell, self._reported):
-            ending = run_pytest([*reuse_flags(source), *arguments])
+            ending = run([*reuse_flags(source), *arguments])
             # pytest has the last word on what can be reused, and leaves no folder if it refuses.
             if not ending.is_refusal or folder.exists():
                 return ending
-        return run_pytest(arguments)
+        return run(arguments)
 
 
 def _written(folder: Path) -> tuple[int, int] | None:

@@ -82,7 +82,7 @@ class BackendHost:
             details = self._finish(backend.start()) or {}
             if backend.concurrency is not None and backend.concurrency < 1:
                 raise SetupError("A backend's concurrency must be 1 or more, or None.")
-            declares = _overrides(backend, "ingest_options", Backend)
+            declares = "ingest_options" in vars(backend) or _registry.declares_ingest_options(kind)
             return Profile(
                 persistent=bool(backend.persistent),
                 concurrency=backend.concurrency,

@@ -27,6 +27,7 @@ def test_cells_share_an_ingestion_where_its_options_allow(project):
     assert len(project.events("search")) == 4 * 10
     assert "spies:Lasting flavour=b reverse=1" in table(project)
     assert "Ranking by recall" in project.said(result)
+    assert "only if searching changes no memory" in project.said(result)
     assert len(project.cli_json("compare", "s")["pairs"]) == 6
 
     listed = project.cli_json("list")["runs"]
@@ -37,6 +38,23 @@ def test_cells_share_an_ingestion_where_its_options_allow(project):
     cleaned = project.cli("clean", "s", "--option=api_key=of-another-backend")
     assert (cleaned.ret, "Warning" in project.said(cleaned)) == (0, False)
     assert sorted(project.events("forget")) == sorted(e[1:] for e in project.events("ingest"))
+
+
+def test_an_option_that_a_subclass_adds_shares_no_ingestion(project):
+    backend = project.backend("\n def __init__(self, keep=1): super().__init__()", base="Lasting")
+    flags = (f"--locomo-backend={backend}", "--locomo-option=keep=1", "--locomo-option=keep=2")
+    assert project.cli("sweep", "s", *flags, *OFFLINE).ret == 0
+    assert len(project.events("ingest")) == 2 * 2
+
+
+def test_backends_that_conftest_would_replace_are_not_ranked(project):
+    project.write(
+        "conftest.py",
+        "import pytest, spies\n"
+        "@pytest.fixture(scope='session')\ndef locomo_backend(): return spies.Lasting()",
+    )
+    result = project.cli("sweep", "s", "--locomo-backend=bm25", "--locomo-backend=none", *OFFLINE)
+    project.refused(result, "none would not run", "No system has a score")
 
 
 def test_repeats_ask_afresh_and_a_resume_pays_for_nothing(project, models):
