@@ -73,6 +73,12 @@ class Columns:
             for name, value in _nested(row.fields, "", 1):
                 self._all[name][number] = value
         self.notes: list[str] = []
+        # If the answer is outside the question's object, a "label" in that may be about anything.
+        outer = {name for row in rows for name in row.fields.keys() - row.lifted}
+        is_outside = any(
+            n == "answer" or _ANSWER.fullmatch(n) or _VAGUE_ANSWER.fullmatch(n) for n in outer
+        )
+        self._lifted = {name for row in rows for name in row.lifted if is_outside} - outer
 
     def questions(self) -> list[str]:
         """Empty for a row that has none."""
@@ -235,6 +241,7 @@ class Columns:
             name
             for name in self._all
             if pattern.fullmatch(_last(name))
+            and name.partition(".")[0] not in self._lifted
             and not _OF_SOMETHING_ELSE.search(name.rpartition(".")[0])
         ]
 

@@ -28,6 +28,8 @@ class Row:
     """The place of its list."""
     position: int = 0
     """Its place in that list."""
+    lifted: frozenset[str] = frozenset()
+    """The fields that really stand in the inner object that holds its question."""
 
     def get(self, name: str | None) -> Any:
         """A field by its name in any spelling, or by a dotted path into nested objects."""
@@ -113,7 +115,9 @@ def _walk(value: Any, marks: set[str], at: Row, depth: int) -> Iterator[Row]:
             inner = Row(f"{at.place}[{key!r}]", {}, (*at.keys, key), around, at.place, position)
             found += _walk(item, marks, inner, depth + 1)
         if depth and len(value) > 1 and (nested := _only_question(found, marks, at)):
-            found = [replace(at, fields=nested.fields | respell(value))]
+            own = respell(value)
+            lifted = frozenset(nested.fields.keys() - own.keys())
+            found = [replace(at, fields=nested.fields | own, lifted=lifted)]
         yield from found
 
 

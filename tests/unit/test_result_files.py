@@ -113,6 +113,12 @@ def test_the_question_may_stand_in_an_object_of_its_own(read, shape):
     assert (found(file), file.extra) == (EXPECTED, [])
 
 
+@pytest.mark.parametrize(("holder", "flag"), [("retrieval", "correct"), ("item", "label")])
+def test_a_flag_beside_a_nested_question_is_no_verdict(read, holder, flag):
+    file = read([{holder: {"query": q.text, flag: True}, "response": "Crumbs"} for q in FOUR])
+    assert found(file) == {q.id: ("Crumbs", None) for q in FOUR}
+
+
 def test_a_question_under_an_unusual_name_is_asked_for(read):
     unusual = [{"asked": row.pop("question")} | row for row in rows()]
     with pytest.raises(SetupError, match="--question-field one of: asked, response, correct"):
