@@ -1,7 +1,7 @@
 """From results to a report."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from .._benchmarks.base import Dataset
@@ -20,6 +20,7 @@ _CAUSE_BY_FOUND = {
     None: "unknown",
 }
 CAUSES = ("gold answer disputed", "not stored", *_CAUSE_BY_FOUND.values())
+_LONG_ANSWER = 2000
 _COPIED = ("answer", "reason", "error", "votes", "not_stored", *MEASUREMENTS)
 
 
@@ -77,7 +78,19 @@ def summarise(
             f"Warning: {report.facts_lost:.0%} of the evidence that the memories cite is not in "
             "their text, so recall overstates what was found. Read coverage instead."
         )
+    if provenance.judge == "lexical":
+        report.notes += _length_warnings(entries)
     return report
+
+
+def _length_warnings(entries: Sequence[Entry]) -> Iterator[str]:
+    accepted = [entry.answer or "" for entry in entries if entry.correct]
+    long = sum(len(answer) > _LONG_ANSWER for answer in accepted)
+    if 10 * long > len(accepted):
+        yield (
+            f"Warning: {long:,} of the {len(accepted):,} accepted answers have over "
+            f"{_LONG_ANSWER:,} characters, and the lexical judge rewards length. Let a model judge."
+        )
 
 
 def _begun_by_conversation(records: Sequence[Record]) -> dict[str, list[Record]]:

@@ -53,7 +53,10 @@ def judge(question: Question, answer: str) -> Finding:
         return True, "It is the gold answer."
     asked = normalise(question.text)
     if _stance(said) is None and _declines(said):
-        return bool(_REFUSAL.search(gold)), "It declines to answer."
+        # A gold answer that only remarks "(scale not mentioned)" still states a fact.
+        return refuses(
+            _first_sentence(re.sub(r"\([^()]+\)(?!$)", "", gold))
+        ), "It declines to answer."
     return _polarity(asked, gold, said) or _facts(asked, gold, said)
 
 

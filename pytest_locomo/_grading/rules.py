@@ -17,6 +17,7 @@ _UNSPACED_REFUSAL = re.compile(
     "|[わ分]かりません|不明|情報[はが]ありません"
 )
 _UNSPACED_NEGATED = re.compile(r"(?:不|没|沒|并非|並非)\w*")
+_ENDS = 300  # In characters. The middle of a long text has "not sure" by chance.
 _NEARLY_ALL = 0.75
 _HALF = 0.5
 _SOME = 0.25
@@ -29,7 +30,7 @@ def mark(question: Question, answer: str) -> Mark:
             return 1, "It declines."
         if known.style == "abstain":
             # Unlike LoCoMo's, such a question has no false premise that a "never" might correct.
-            declines = lexical.refuses(answer)
+            declines = lexical.refuses(answer[:_ENDS]) or lexical.refuses(answer[-_ENDS:])
             return float(declines), "It declines." if declines else "It does not decline."
     elif not any(map(str.isalnum, answer)):
         return 0, "It is empty."

@@ -144,6 +144,24 @@ def test_overlap_counts_characters_where_there_are_no_spaces():
     assert overlap.scores(question, "跑步")["f1"] == 0
 
 
+@pytest.mark.parametrize(
+    ("gold", "mark"),
+    [
+        ("Five kits. The scale of one is not mentioned.", 0),
+        ("An Eagle (scale not mentioned) and a Spitfire", 0),
+        ("It is not mentioned.", 1),
+    ],
+)
+def test_a_refusal_is_right_only_if_the_gold_is_one(gold, mark):
+    assert marked(gold, "The conversation does not say.") == mark
+
+
+def test_a_refusal_deep_in_a_long_answer_is_none():
+    talk, refusal = "We spoke of tea. " * 30, "I am not sure. "
+    answers = (refusal + talk, talk + refusal, talk + refusal + talk)
+    assert [marked(None, answer, style="abstain") for answer in answers] == [1, 1, 0]
+
+
 def test_the_lexical_judge_marks_each_rubric_item():
     items = ("LLM response should state: 8 weeks", "cedar planks", "a slate roof")
     assert marked("Gold", "Eight weeks, with cedar and a slate roof", items=items) == 2.5 / 3

@@ -216,3 +216,9 @@ def test_a_benchmark_may_average_its_categories_and_show_abstentions_alone():
     assert "abstention 10 1.0000" in text
     assert "the mean of the categories: 0.2000" in text
     assert "Other's official recall_all" in text
+
+
+@pytest.mark.parametrize(("judge", "warned"), [("lexical", True), ("lenient", False)])
+def test_long_answers_that_only_rules_accepted_get_a_warning(judge, warned):
+    report = make_report(run="long" * 501, judge=judge)  # The name is in each answer.
+    assert any("rewards length" in note for note in report.notes) == warned
