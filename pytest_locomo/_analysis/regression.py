@@ -143,6 +143,10 @@ class NoDrop:
             detail += f", {reach}"
         if too_far:
             detail += f", past the allowed drop of {self.max_drop:g}"
+        # Even if every pair were lost, chance could explain it.
+        is_blind = len(self.metrics) * 0.5**change.count > SIGNIFICANCE
+        if is_blind and change.difference < 0 and self.max_drop is None:
+            return False, f"{detail}, too few pairs to test a drop: give --locomo-max-drop"
         return p_value > SIGNIFICANCE and not too_far, detail
 
     def _why_unpaired(self, report: Report, metric: str) -> str:

@@ -1,5 +1,6 @@
 """What a ranking says, in blocks that the terminal, Markdown, LaTeX and the page each lay out."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from .._analysis.comparison import Comparison
@@ -22,7 +23,7 @@ def title(ranking: Ranking) -> str:
 
 def verdict(ranking: Ranking) -> Block:
     """The claim and its caveats are one sentence, so that neither is quoted without the other."""
-    reservations = [*caveats.caveats(ranking), *_bought_with_text(ranking)]
+    reservations = [*caveats.caveats(ranking), *_bought_with_text(ranking), *_other_leads(ranking)]
     claim = _claim(ranking, "scores higher than" if reservations else "is better than")
     if not reservations:
         return Block(lines=[f"{claim}."], tone="good")
@@ -170,6 +171,23 @@ def _bought_with_text(ranking: Ranking) -> Iterator[str]:
         if own and other and own.mean > _MUCH_MORE_TEXT * other.mean > 0:
             times = f"{own.mean / other.mean:,.0f} times the text of {rival.name}"
             yield f"{leader.name} returns {times}, and {metric} rewards length"
+
+
+def _other_leads(ranking: Ranking) -> Iterator[str]:
+    """Sure differences in the other metrics, which the claim would hide."""
+    leader = _leader(ranking)
+    found: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for other in ranking.systems:
+        if other is leader:
+            continue
+        comparison = ranking.between(leader, other)
+        lead, *rest = comparison.metrics.values()
+        for own in rest:
+            if not own.tie and (lead.tie or own.difference * lead.difference < 0):
+                ahead = (own.difference > 0) == (comparison.a == leader.name)
+                found[own.metric, "leads" if ahead else "is behind"].append(other.name)
+    for (metric, relation), names in found.items():
+        yield f"on {label(metric)}, {leader.name} {relation} {_listed(names)}"
 
 
 def _claim(ranking: Ranking, beats: str) -> str:

@@ -236,6 +236,17 @@ def test_one_note_says_how_the_run_differs_from_its_baseline():
     ]
 
 
+@pytest.mark.parametrize(
+    ("lost", "max_drop", "passed"), [(0, None, True), (4, None, False), (1, "0.25", True)]
+)
+def test_a_drop_on_too_few_pairs_to_test_does_not_pass(lost, max_drop, passed):
+    asked = {q.id: q if q in QUESTIONS[:4] else replace(q, evidence=()) for q in QUESTIONS}
+    dataset = replace(SAMPLE, questions=asked)
+    before, report = (make_report(losing(n), dataset=dataset) for n in (0, lost))
+    [check] = gated(report, baseline=saved(before), metrics=["recall"], max_drop=max_drop)
+    assert (check.passed, "too few pairs" in check.detail) == (passed, not passed)
+
+
 def test_a_slice_differs_from_its_baseline_in_plain_words():
     report = make_report(
         run="main", dataset=replace(SAMPLE, questions={q.id: q for q in QUESTIONS[1:]})

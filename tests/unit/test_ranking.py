@@ -197,6 +197,13 @@ def test_only_differences_that_the_names_do_not_tell_are_listed():
     assert "They differ" not in printed("mine k=1", "mine k=10")
 
 
+def test_a_tie_does_not_hide_a_sure_difference_in_another_metric():
+    mute = make_report(score=lambda question: 0, run="mute")
+    said = verdict(ranking(mute, make_report(run="good")))
+    assert said.startswith("A tie on recall")
+    assert said.endswith("on judge, good leads mute.")
+
+
 def test_a_latency_that_the_cache_hid_is_explained():
     def timed(number, entry):
         entry.answer_seconds = 1.0
