@@ -52,7 +52,7 @@ def _estimate(grid: Grid, cell: Cell) -> Estimate | Ending:
         path = Path(folder, "estimate.json")
         arguments = [*reuse, *grid.arguments(cell, caches=Path(folder))]
         ending = run_pytest(
-            arguments, quiet=True, **grid.variables(cell) | {ESTIMATE_FILE: str(path)}
+            arguments, grid.variables(cell) | {ESTIMATE_FILE: str(path)}, quiet=True
         )
         is_priced = path.is_file() and not ending.status
         return Estimate.model_validate_json(path.read_bytes()) if is_priced else ending

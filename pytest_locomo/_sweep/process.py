@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from tempfile import TemporaryFile
@@ -30,7 +30,9 @@ class Ending:
         return self.error or f"pytest ended with status {self.status}"
 
 
-def run_pytest(arguments: Sequence[str], *, quiet: bool = False, **variables: str) -> Ending:
+def run_pytest(
+    arguments: Sequence[str], variables: Mapping[str, str], *, quiet: bool = False
+) -> Ending:
     """It prints for itself, so that its progress shows. Stopping the sweep stops it too."""
     # -P keeps the working folder off sys.path, as the pytest command does.
     command = [sys.executable, "-P", "-m", "pytest", *arguments]
@@ -38,7 +40,7 @@ def run_pytest(arguments: Sequence[str], *, quiet: bool = False, **variables: st
     # A pipe would not do: a server that the backend left running would hold it open.
     with _sigterm_as_ctrl_c(), TemporaryFile("w+", errors="replace") as errors:
         output = subprocess.DEVNULL if quiet else None
-        environment = os.environ | {IN_SWEEP: "1"} | variables
+        environment = {**os.environ, IN_SWEEP: "1", **variables}
         status = _wait(subprocess.Popen(command, stdout=output, stderr=errors, env=environment))
         errors.seek(0)
         lines = errors.readlines()

@@ -71,7 +71,7 @@ class SweepRunner:
     def _run_sharing(self, cell: Cell) -> Ending:
         grid = self._grid
         arguments, folder = grid.arguments(cell), grid.run_folder(cell)
-        run = partial(run_pytest, quiet=False, **grid.variables(cell))
+        run = partial(run_pytest, variables=grid.variables(cell))
         if grid.has("--locomo-reuse"):
             return run(arguments)
         if folder.exists():
