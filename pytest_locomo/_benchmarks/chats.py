@@ -38,6 +38,7 @@ _FLAGS = {
 _NO_ANSWER = ("unanswerable", "no_answer", "not_answerable", "n_a")
 _NO_ANSWER_CATEGORIES = (*_NO_ANSWER, "abstention", "abstain", "adversarial")
 _NO_CATEGORY = "general"
+_FORMULA_ERROR = re.compile(r"#(?:N/A|(?:REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC|ERROR)!|NAME\?)")
 _SPACED_LETTER = r"[0-9a-z\u00c0-\u08ff\u1e00-\u1fff]"
 """Of the scripts that put spaces between words, such as Latin, Cyrillic and Arabic."""
 _WORD_EDGE = rf"(?!(?<={_SPACED_LETTER}){_SPACED_LETTER})"
@@ -94,7 +95,9 @@ class _Sheet:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._rows = read_rows(path, _COLUMNS["question"], remedy="Name a column 'question'.")
+        self._warnings: list[str] = []
+        remedy = "Name a column 'question'."
+        self._rows = read_rows(path, _COLUMNS["question"], remedy, self._warnings.append)
         present = {name for row in self._rows for name in row.fields}
         self.columns = {
             role: found[0]
@@ -133,7 +136,7 @@ class _Sheet:
                 "owner's messages",
             ),
         )
-        return [
+        return self._warnings + [
             note
             for places, problem in problems
             for note in assistant.warning(places, "question", problem)
@@ -159,7 +162,10 @@ class _Sheet:
     def _cell(self, row: Row, role: str) -> Node:
         column = self.columns.get(role, role)
         value = row.fields.get(column)
-        return Node("" if value is None else value, f"{self._path}, {row.place}, {column}")
+        cell = Node("" if value is None else value, f"{self._path}, {row.place}, {column}")
+        if isinstance(value, str) and _FORMULA_ERROR.fullmatch(value.strip()):
+            raise cell.fail(f"{value.strip()} is a spreadsheet's error. Mend its formula")
+        return cell
 
     def _text(self, row: Row, role: str) -> str:
         return ", ".join(self._cell(row, role).texts())

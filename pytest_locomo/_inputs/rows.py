@@ -1,7 +1,7 @@
 """Rows out of JSON, JSON Lines, CSV or a spreadsheet."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -14,6 +14,8 @@ from .tables import Cells, csv_cells, is_workbook, sheets
 _IS_JSON = {".json": True, ".jsonl": True, ".csv": False, ".tsv": False}
 _SAMPLED = 50
 _DEEPEST_GROUP = 6
+
+Warn = Callable[[str], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,8 +53,8 @@ def respell(fields: dict[str, Any]) -> dict[str, Any]:
     return {field_name(name): value for name, value in fields.items()}
 
 
-def read_rows(path: Path, marks: Sequence[str], remedy: str) -> list[Row]:
-    if rows := parse_rows(read_bytes(path), path, marks):
+def read_rows(path: Path, marks: Sequence[str], remedy: str, warn: Warn | None = None) -> list[Row]:
+    if rows := parse_rows(read_bytes(path), path, marks, warn):
         return rows
     raise no_rows(path, marks[0], remedy)
 
@@ -63,7 +65,9 @@ def no_rows(path: Path, mark: str, remedy: str) -> SetupError:
     )
 
 
-def parse_rows(data: bytes, path: Path, marks: Collection[str]) -> list[Row]:
+def parse_rows(
+    data: bytes, path: Path, marks: Collection[str], warn: Warn | None = None
+) -> list[Row]:
     """Every row that has one of the fields in ``marks``, which tell rows from the rest."""
     wanted = {*marks, *(name.partition(".")[0] for name in marks)}
 
@@ -74,7 +78,13 @@ def parse_rows(data: bytes, path: Path, marks: Collection[str]) -> list[Row]:
         return wide and not wanted.isdisjoint(names)
 
     if is_workbook(data):
-        return [row for cells in sheets(data, path, is_header) for row in _table(cells, path)]
+        tables = sheets(data, path, is_header)
+        if warn and (unread := [repr(name) for name, cells in tables.items() if cells is None]):
+            warn(
+                f"Warning: in {path.name}, a sheet with no column {next(iter(marks))!r} is not "
+                f"read: {', '.join(unread)}. Rename its column, or hide the sheet."
+            )
+        return [row for cells in tables.values() if cells for row in _table(cells, path)]
     text = decode(data, path)
     if not text.strip():
         raise SetupError(f"{path} is empty. Export it again.")

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -19,6 +19,7 @@ IsHeader = Callable[[Sequence[str]], bool]
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
+_MOST_CELLS = 2_000_000
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -56,24 +57,20 @@ def _find_header(lines: list[str], is_header: IsHeader) -> tuple[int, str, int]:
     return len(lines), ",", 0
 
 
-def sheets(data: bytes, path: Path, is_header: IsHeader) -> Iterator[Cells]:
-    """Each visible sheet that has a header."""
+def sheets(data: bytes, path: Path, is_header: IsHeader) -> dict[str, Cells | None]:
+    """Each visible sheet that is not empty. None for one that has no header."""
     try:
         tables = _visible_sheets(data, path)
     except SetupError:
         raise
     except Exception:  # openpyxl has no error of its own for a damaged file.
         raise SetupError(f"{path} is no spreadsheet that can be read. Save it as xlsx.") from None
+    found: dict[str, Cells | None] = {}
     for name, table in tables.items():
-        width = max(map(len, table), default=0)
-        rows = [
-            (f"{name}, row {number}", cells + [""] * (width - len(cells)))
-            for number, cells in enumerate(table, 1)
-            if cells
-        ]
-        headers = (n for n, (_, cells) in enumerate(rows[:_HEADER_WITHIN]) if is_header(cells))
-        if (start := next(headers, None)) is not None:
-            yield iter(rows[start:])
+        if rows := [(f"{name}, row {n}", cells) for n, cells in enumerate(table, 1) if any(cells)]:
+            headers = (n for n, (_, cells) in enumerate(rows[:_HEADER_WITHIN]) if is_header(cells))
+            found[name] = None if (start := next(headers, None)) is None else iter(rows[start:])
+    return found
 
 
 def _visible_sheets(data: bytes, path: Path) -> dict[str, list[list[str]]]:
@@ -81,18 +78,20 @@ def _visible_sheets(data: bytes, path: Path) -> dict[str, list[list[str]]]:
 
     if sum(part.file_size for part in ZipFile(io.BytesIO(data)).infolist()) > SIZE_LIMIT:
         raise too_large(path, "too much in it once unpacked", SIZE_LIMIT)
-    tables = {}
     with warnings.catch_warnings(action="ignore"):  # About styles and the like, which are not read.
-        for sheet in load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
-            if sheet.sheet_state == "visible":
-                sheet.reset_dimensions()  # Some programs state a wrong size, which would hide rows.
-                tables[sheet.title] = list(map(_texts, sheet.iter_rows()))
-    return tables
+        book = load_workbook(io.BytesIO(data), data_only=True)
+    return {s.title: _texts(s, path) for s in book.worksheets if s.sheet_state == "visible"}
 
 
-def _texts(row: Iterable[Any]) -> list[str]:
-    """Up to the last cell that is filled."""
-    texts = [as_typed(cell.value, cell.number_format) for cell in row]
-    while texts and not texts[-1]:
-        texts.pop()
-    return texts
+def _texts(sheet: Any, path: Path) -> list[list[str]]:
+    if sheet.max_row * sheet.max_column > _MOST_CELLS:
+        raise SetupError(
+            f"{path}: the sheet {sheet.title!r} spans {sheet.dimensions}, and the limit is "
+            f"{_MOST_CELLS:,} cells. Delete its unused rows and columns, or save it as CSV."
+        )
+    table = [[as_typed(c.value, c.number_format) for c in row] for row in sheet.iter_rows()]
+    # A cell that is merged down several rows is meant for each, and stored in the first alone.
+    for merged in sheet.merged_cells.ranges:
+        for row in table[merged.min_row : merged.max_row]:
+            row[merged.min_col - 1] = table[merged.min_row - 1][merged.min_col - 1]
+    return table

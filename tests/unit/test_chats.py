@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from datetime import datetime
+from datetime import datetime, time
 from pathlib import Path
 
 import openpyxl
@@ -36,13 +36,14 @@ def read(tmp_path_factory):
     return read
 
 
-def workbook(rows):
+def workbook(rows, edit=lambda book: None):
     """A cell is a value, or a value and its format."""
     book, stream = openpyxl.Workbook(), io.BytesIO()
     for number, row in enumerate(rows, 1):
         for column, cell in enumerate(row, 1):
             value, number_format = cell if isinstance(cell, tuple) else (cell, "General")
             book.active.cell(number, column, value).number_format = number_format
+    edit(book)
     book.save(stream)
     return stream.getvalue()
 
@@ -154,7 +155,16 @@ def test_a_spreadsheets_numbers_are_as_they_were_typed(read):
         (2134, "00000", "02134"),
         (20.5, '"$"#,##0.00_);[Red]\\("$"#,##0.00\\)', "$20.50"),
         (-20.5, '_($* #,##0.00_);_($* (#,##0.00);_($* "-"??_);_(@_)', "-$20.50"),
-        (20, "#,##0.00\\ [$€-407]", "20 €"),
+        (20, "#,##0.00\\ [$€-407]", "20.00 €"),
+        (20, '"$"#,##0', "$20"),
+        (21341234, "00000\\-0000", "02134-1234"),
+        (4111111111111110.0, "0", "4111111111111110"),
+        (0.5, "# ?/?", "1/2"),
+        (4 / 3, "# ?/?", "1 1/3"),
+        (time(15), "h:mm AM/PM", "3 PM"),
+        (time(0, 5), "h:mm AM/PM", "12:05 AM"),
+        (time(15), "h:mm", "15:00"),
+        (datetime(2024, 5, 7), "dddd", "Tuesday"),
         (3, '0" kg"', "3 kg"),
         (1200, "0.00E+00", "1200"),
         (datetime(2024, 5, 7), "mm-dd-yy", "2024-05-07"),
@@ -170,7 +180,32 @@ def test_a_cell_keeps_what_its_format_holds(value, number_format, typed):
 
 @given(st.integers(1, 10**9), st.text('0#?,.;"\\[]$_* E-', max_size=8))
 def test_no_format_loses_a_digit(value, number_format):
-    assert str(value) in as_typed(value, number_format)
+    assert str(value) in as_typed(value, number_format).replace("-", "")
+
+
+TWO_ROWS = [
+    ["user_id", "question", "answer", "category"],
+    ["u1", "Q", "A", "billing"],
+    [None, "R", "B"],
+]
+
+
+def test_a_merged_cell_counts_in_each_of_its_rows(read):
+    sheet = workbook(TWO_ROWS, lambda book: [*map(book.active.merge_cells, ("A2:A3", "D2:D3"))])
+    assert list(read(sheet).questions) == ["u1-billing-q000", "u1-billing-q001"]
+
+
+def test_a_sheet_that_is_not_read_is_named(read):
+    def add_sheets(book):
+        book.create_sheet("Empty")
+        book.create_sheet("More").append(["user_id", "Questions", "answer"])
+
+    assert "is not read: 'More'." in read(workbook(TWO_ROWS[:2], add_sheets)).notes[-1]
+
+
+def test_a_vast_sheet_is_refused(read):
+    with pytest.raises(SetupError, match="spans A1:XFD1000000"):
+        read(workbook(TWO_ROWS, lambda book: book.active.cell(10**6, 16384, "stray")))
 
 
 @pytest.mark.parametrize("data", [b"PK\x03\x04 cut short", b"\xd0\xcf\x11\xe0 an old xls"])
@@ -244,6 +279,8 @@ def test_logs_of_whole_requests_get_a_warning(read):
     ("questions", "logs", "message"),
     [
         (SHEET.replace("u2", "u3"), LOGS, "line 5: the logs have no owner 'u3'"),
+        ("user_id,question,answer\nu1,Q,#N/A", LOGS, "line 2, answer: #N/A is a spreadsheet's"),
+        (workbook([TWO_ROWS[0], ["u1", "Q", "#REF!"]]), LOGS, "row 2, answer: #REF! is a"),
         ("question,answer\nQ,A", LOGS, "line 2: it names no owner"),
         ("user_id,question,answer,gold\nu1,Q,A,B", LOGS, "both 'answer' and 'gold'"),
         (SHEET.replace("2024-05-13", "05/06/2024"), LOGS, "line 2, asked_at.*day first"),
@@ -252,7 +289,7 @@ def test_logs_of_whole_requests_get_a_warning(read):
         (SHEET, [LOGS[0] | {"messages": [{"role": "cat"}]}], r"messages\[0\].role: unknown role"),
         (SHEET, [{"user_id": "u1", **ASKED}], "a row must be one session"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_an_error_names_the_place(read, questions, logs, message):
     with pytest.raises(SetupError, match=message):
