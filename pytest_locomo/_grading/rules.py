@@ -1,6 +1,7 @@
 """The lexical judge's rules for what LoCoMo lacks: rubrics, abstentions and unspaced scripts."""
 
 import re
+from dataclasses import replace
 from statistics import fmean
 
 from .._model import Question, marking, unanswerable
@@ -17,6 +18,9 @@ _UNSPACED_REFUSAL = re.compile(
     "|[わ分]かりません|不明|情報[はが]ありません"
 )
 _UNSPACED_NEGATED = re.compile(r"(?:不|没|沒|并非|並非)\w*")
+_CURRENCY = re.compile("[$€£¥]")
+_IDLE_ZEROS = re.compile(r"(?<=\d)\.00\b|(?<=\d\.\d)0\b")
+"""Only in a price, since version 3.10 is not 3.1."""
 _ENDS = 300  # In characters. The middle of a long text has "not sure" by chance.
 _NEARLY_ALL = 0.75
 _HALF = 0.5
@@ -41,6 +45,9 @@ def mark(question: Question, answer: str) -> Mark:
         return _description(question.text, question.gold or "", answer)
     elif unspaced.found_in(question.gold or ""):
         return _unspaced(question.text, question.gold or "", answer)
+    elif _CURRENCY.search(question.gold or ""):
+        question = replace(question, gold=_IDLE_ZEROS.sub("", question.gold or ""))
+        answer = _IDLE_ZEROS.sub("", answer)
     correct, reason = lexical.judge(question, answer)
     return float(correct), reason
 

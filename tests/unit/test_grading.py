@@ -156,6 +156,14 @@ def test_a_refusal_is_right_only_if_the_gold_is_one(gold, mark):
     assert marked(gold, "The conversation does not say.") == mark
 
 
+@pytest.mark.parametrize(
+    ("gold", "right", "wrong"),
+    [("$20.00", "$20", "$200"), ("€20.5", "20.50 euros", "20.05 euros"), ("3.10", "v3.10", "v3.1")],
+)
+def test_a_price_is_the_same_without_its_last_zeros(gold, right, wrong):
+    assert (marked(gold, right), marked(gold, wrong)) == (1, 0)
+
+
 def test_a_refusal_deep_in_a_long_answer_is_none():
     talk, refusal = "We spoke of tea. " * 30, "I am not sure. "
     answers = (refusal + talk, talk + refusal, talk + refusal + talk)
