@@ -111,26 +111,29 @@ def parameters(backend: type[Backend]) -> dict[str, inspect.Parameter]:
     return dict(signature.parameters)
 
 
+def named_options(backend: type[Backend]) -> dict[str, inspect.Parameter]:
+    return {
+        name: parameter
+        for name, parameter in parameters(backend).items()
+        if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+    }
+
+
+def takes_any_option(backend: type[Backend]) -> bool:
+    return any(p.kind is p.VAR_KEYWORD for p in parameters(backend).values())
+
+
 def declares_ingest_options(backend: type[Backend]) -> bool:
     """A base class's declaration says nothing of the options that a subclass has added."""
     owner = next(base for base in backend.__mro__ if "ingest_options" in vars(base))
-    own = (
-        p for p in parameters(backend).values() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
-    )
-    return owner is not Backend and all(p.name in parameters(owner) for p in own)
+    return owner is not Backend and named_options(backend).keys() <= parameters(owner).keys()
 
 
 def resolve_options(backend: type[Backend], given: Mapping[str, str]) -> dict[str, Any]:
     """Check the given options against ``__init__``, and convert them to its types."""
-    declared = parameters(backend)
-    named = {
-        name: parameter
-        for name, parameter in declared.items()
-        if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
-    }
-    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in declared.values())
+    named = named_options(backend)
     for name in given:
-        if name not in named and not takes_any:
+        if name not in named and not takes_any_option(backend):
             raise unknown(f"{backend.__name__} option", name, named)
     options: dict[str, Any] = dict(given)
     for name, parameter in named.items():

@@ -46,6 +46,10 @@ class Comparison(Verdict):
     def lead(self) -> Verdict:
         return next(iter(self.metrics.values()))
 
+    def ahead(self, verdict: Verdict) -> str:
+        """The run that scores higher on one of its metrics."""
+        return self.a if verdict.difference > 0 else self.b
+
 
 def compare(reports: Sequence[Report], metrics: Sequence[str] = ()) -> list[Comparison]:
     """Every two of the reports. False alarms stay at 5% over all the pairs and metrics."""

@@ -53,15 +53,17 @@ def judge(question: Question, answer: str) -> Finding:
         return True, "It is the gold answer."
     asked = normalise(question.text)
     if _stance(said) is None and _declines(said):
-        # A gold answer that only remarks "(scale not mentioned)" still states a fact.
-        return refuses(
-            _first_sentence(re.sub(r"\([^()]+\)(?!$)", "", gold))
-        ), "It declines to answer."
+        return _is_a_refusal(gold), "It declines to answer."
     return _polarity(asked, gold, said) or _facts(asked, gold, said)
 
 
 def refuses(answer: str) -> bool:
     return bool(_REFUSAL.search(normalise(answer).strip()))
+
+
+def _is_a_refusal(gold: str) -> bool:
+    """A gold answer that only remarks "(scale not mentioned)" still states a fact."""
+    return refuses(_first_sentence(re.sub(r"\([^()]+\)(?!$)", "", gold)))
 
 
 def _declines(said: str) -> bool:

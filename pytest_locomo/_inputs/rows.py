@@ -134,9 +134,10 @@ def _walk(value: Any, marks: set[str], at: Row, depth: int) -> Iterator[Row]:
 def _only_question(found: Sequence[Row], marks: set[str], at: Row) -> Row | None:
     """The inner object of a row such as ``{"doc": {"question": ...}, "prediction": ...}``."""
     inner = [row for row in found if row.collection == at.place]
+    if len(inner) != 1:
+        return None  # Objects side by side are rows of their own, even if they ask the same.
     asked = {tuple(str(row.fields.get(mark)) for mark in marks) for row in found}
-    # Several objects side by side are rows of their own, even if they ask the same.
-    return inner[0] if len(inner) == len(asked) == 1 else None
+    return inner[0] if len(asked) == 1 else None
 
 
 def _by_row(value: Any, marks: set[str]) -> Any:

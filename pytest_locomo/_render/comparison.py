@@ -137,7 +137,6 @@ def pairs(ranking: Ranking) -> Block:
     rows = [[*header, "p, adjusted", "verdict"]]
     for comparison in ranking.comparisons:
         for metric, found in comparison.metrics.items():
-            leader = comparison.a if found.difference > 0 else comparison.b
             rows.append(
                 [
                     f"{comparison.a} against {comparison.b}",
@@ -146,7 +145,7 @@ def pairs(ranking: Ranking) -> Block:
                     f"{found.difference:+.4f}",
                     interval(found.interval, "+.4f"),
                     *(f"{found.wins:,}", f"{found.losses:,}", f"{found.adjusted_p_value:.2g}"),
-                    "a tie" if found.tie else f"{leader} leads",
+                    "a tie" if found.tie else f"{comparison.ahead(found)} leads",
                 ]
             )
     return Block("Every pair", table=rows)
@@ -184,7 +183,7 @@ def _other_leads(ranking: Ranking) -> Iterator[str]:
         lead, *rest = comparison.metrics.values()
         for own in rest:
             if not own.tie and (lead.tie or own.difference * lead.difference < 0):
-                ahead = (own.difference > 0) == (comparison.a == leader.name)
+                ahead = comparison.ahead(own) == leader.name
                 found[own.metric, "leads" if ahead else "is behind"].append(other.name)
     for (metric, relation), names in found.items():
         yield f"on {label(metric)}, {leader.name} {relation} {_listed(names)}"
@@ -199,7 +198,7 @@ def _claim(ranking: Ranking, beats: str) -> str:
         if other is not leader:
             comparison = ranking.between(leader, other)
             # The leader may be behind a system that takes no rank.
-            ahead = (comparison.lead.difference > 0) == (comparison.a == leader.name)
+            ahead = comparison.ahead(comparison.lead) == leader.name
             relation = beats if ahead else "scores lower than"
             relations["ties with" if comparison.lead.tie else relation].append(_called(other))
     if len(relations["ties with"]) == len(ranking.systems) - 1:

@@ -163,7 +163,7 @@ def _check_shared(arguments: Sequence[str]) -> None:
 def _load(name: str) -> type[Backend] | None:
     try:
         return _registry.find(name, [Path.cwd()])
-    except (SetupError, SystemExit):
+    except SetupError:
         return None  # Its cells fail with the reason, unless conftest.py supplies it.
 
 
@@ -184,15 +184,10 @@ def _options_by_backend(
     values: Mapping[str, list[str]], backends: Mapping[str, type[Backend] | None]
 ) -> dict[str, dict[str, list[str]]]:
     """An option goes to the backends that name it or, if none does, to those that may take any."""
-    named: dict[str, set[str]] = {}
-    open_ended = []
-    for name, backend in backends.items():
-        parameters = _registry.parameters(backend).values() if backend else ()
-        named[name] = {
-            p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
-        }
-        if not backend or any(p.kind is p.VAR_KEYWORD for p in parameters):
-            open_ended.append(name)
+    named = {name: _registry.named_options(kind) if kind else {} for name, kind in backends.items()}
+    open_ended = [
+        name for name, kind in backends.items() if not kind or _registry.takes_any_option(kind)
+    ]
     options: dict[str, dict[str, list[str]]] = {name: {} for name in backends}
     for key, choices in values.items():
         if not (takers := [name for name in backends if key in named[name]] or open_ended):

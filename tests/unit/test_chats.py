@@ -136,10 +136,11 @@ def test_another_way_of_saving_is_the_same_dataset(read, questions, logs):
     assert read(questions, logs).fingerprint == CHATS.fingerprint
 
 
-def test_a_spreadsheets_numbers_are_as_they_were_typed(read):
-    sheet = workbook([["user_id", "question", "answer"], [7, "How much?", (0.15, "0%")]])
+@pytest.mark.parametrize(("cell", "typed"), [(18, "18"), ((0.15, "0%"), "15%")])
+def test_a_spreadsheets_numbers_are_as_they_were_typed(read, cell, typed):
+    sheet = workbook([["user_id", "question", "answer"], [7, "How much?", cell]])
     (question,) = read(sheet, [LOGS[0] | {"user_id": "007"}]).questions.values()
-    assert (question.id, question.gold) == ("007-general-q000", "15%")
+    assert (question.id, question.gold) == ("007-general-q000", typed)
 
 
 @pytest.mark.parametrize(
