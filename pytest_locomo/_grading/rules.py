@@ -30,11 +30,12 @@ _SOME = 0.25
 def mark(question: Question, answer: str) -> Mark:
     known = marking(question)
     if unanswerable(question):
-        if _UNSPACED_REFUSAL.search(answer):
+        ends = (answer[:_ENDS], answer[-_ENDS:])
+        if any(map(_UNSPACED_REFUSAL.search, ends)):
             return 1, "It declines."
         if known.style == "abstain":
             # Unlike LoCoMo's, such a question has no false premise that a "never" might correct.
-            declines = lexical.refuses(answer[:_ENDS]) or lexical.refuses(answer[-_ENDS:])
+            declines = any(map(lexical.refuses, ends))
             return float(declines), "It declines." if declines else "It does not decline."
     elif not any(map(str.isalnum, answer)):
         return 0, "It is empty."

@@ -164,8 +164,12 @@ def test_a_price_is_the_same_without_its_last_zeros(gold, right, wrong):
     assert (marked(gold, right), marked(gold, wrong)) == (1, 0)
 
 
-def test_a_refusal_deep_in_a_long_answer_is_none():
-    talk, refusal = "We spoke of tea. " * 30, "I am not sure. "
+@pytest.mark.parametrize(
+    ("talk", "refusal"),
+    [("We spoke of tea. " * 30, "I am not sure. "), ("我喜欢喝茶。" * 60, "我不知道。")],
+    ids=["english", "chinese"],
+)
+def test_a_refusal_deep_in_a_long_answer_is_none(talk, refusal):
     answers = (refusal + talk, talk + refusal, talk + refusal + talk)
     assert [marked(None, answer, style="abstain") for answer in answers] == [1, 1, 0]
 
