@@ -123,10 +123,11 @@ def takes_any_option(backend: type[Backend]) -> bool:
     return any(p.kind is p.VAR_KEYWORD for p in parameters(backend).values())
 
 
-def declares_ingest_options(backend: type[Backend]) -> bool:
+def declares_ingest_options(backend: type[Backend], given: Iterable[str]) -> bool:
     """A base class's declaration says nothing of the options that a subclass has added."""
     owner = next(base for base in backend.__mro__ if "ingest_options" in vars(base))
-    return owner is not Backend and named_options(backend).keys() <= parameters(owner).keys()
+    own = {*named_options(backend), *(() if takes_any_option(owner) else given)}
+    return owner is not Backend and own <= parameters(owner).keys()
 
 
 def resolve_options(backend: type[Backend], given: Mapping[str, str]) -> dict[str, Any]:

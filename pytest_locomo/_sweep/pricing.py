@@ -63,6 +63,6 @@ def _will_share(grid: Grid, cell: Cell, earlier: list[Cell], uses_model: bool) -
     backend = grid.backends[cell.backend]
     if not backend or backend.persistent is not True:
         return False
-    declared = backend.ingest_options if declares_ingest_options(backend) else None
+    declared = backend.ingest_options if declares_ingest_options(backend, cell.options) else None
     options = declared if isinstance(declared, Collection) else None
     return any(cell.ingests_as(other, options, uses_model) for other in earlier)

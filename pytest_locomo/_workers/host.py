@@ -82,7 +82,8 @@ class BackendHost:
             details = self._finish(backend.start()) or {}
             if backend.concurrency is not None and backend.concurrency < 1:
                 raise SetupError("A backend's concurrency must be 1 or more, or None.")
-            declares = "ingest_options" in vars(backend) or _registry.declares_ingest_options(kind)
+            by_class = _registry.declares_ingest_options(kind, self._options)
+            declares = by_class or "ingest_options" in vars(backend)
             return Profile(
                 persistent=bool(backend.persistent),
                 concurrency=backend.concurrency,

@@ -40,8 +40,9 @@ def test_cells_share_an_ingestion_where_its_options_allow(project):
     assert sorted(project.events("forget")) == sorted(e[1:] for e in project.events("ingest"))
 
 
-def test_an_option_that_a_subclass_adds_shares_no_ingestion(project):
-    backend = project.backend("\n def __init__(self, keep=1): super().__init__()", base="Lasting")
+@pytest.mark.parametrize("added", ["keep=1", "**options"])
+def test_an_option_that_a_subclass_adds_shares_no_ingestion(project, added):
+    backend = project.backend(f"\n def __init__(self, {added}): super().__init__()", base="Lasting")
     flags = (f"--locomo-backend={backend}", "--locomo-option=keep=1", "--locomo-option=keep=2")
     assert project.cli("sweep", "s", *flags, *OFFLINE).ret == 0
     assert len(project.events("ingest")) == 2 * 2
