@@ -15,6 +15,13 @@ class StepFailed(Exception):
     """One ingestion, search, answer or verdict failed. The rest of the run goes on."""
 
 
+class Outage(StepFailed):
+    """A model call gave up on a fault that may pass: no connection, a time-out or a server error.
+
+    After any other failed model call, that very request was refused or its reply was unusable.
+    """
+
+
 class ConnectionFailed(StepFailed):
     """The backend raised ConnectionError or TimeoutError, so another try may work."""
 

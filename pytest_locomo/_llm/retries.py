@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 
-from .._errors import SetupError, StepFailed
+from .._errors import Outage, SetupError
 from . import faults, headers
 from .pacing import Pacer
 from .protocol import Request, Response
@@ -76,7 +76,7 @@ class Attempts:
         """The server may charge for each try, so there are few."""
         self._time_outs += 1
         if self._time_outs >= (2 if seconds >= self._patience else _TIME_OUTS):
-            raise StepFailed(f"{self._request.model} gave {response.text}")
+            raise Outage(f"{self._request.model} gave {response.text}")
 
     def _require_hope(self, response: Response, seconds: float) -> None:
         never_reached = response.status == 0 and not self._health.successes
@@ -88,7 +88,7 @@ class Attempts:
                 "Start the server, or check its address."
             )
         if outlasted or self._own_failures >= _TRIES_WHILE_OTHERS_SUCCEED:
-            raise StepFailed(f"{self._request.model} kept failing ({faults.describe(response)})")
+            raise Outage(f"{self._request.model} kept failing ({faults.describe(response)})")
 
     def _bearable_pause(self, response: Response) -> float | None:
         asked = headers.retry_after(response)

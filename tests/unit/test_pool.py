@@ -6,7 +6,7 @@ import pytest
 
 from fakes.provider import ENDPOINT, KEY, Provider, fault, now, ok
 from pytest_locomo._analysis import costs
-from pytest_locomo._errors import RunStopped, SetupError, StepFailed
+from pytest_locomo._errors import Outage, RunStopped, SetupError, StepFailed
 from pytest_locomo._llm.cache import ReplyCache
 from pytest_locomo._llm.model import Model
 from pytest_locomo._llm.protocol import Call, Endpoint, Request, Response, chat
@@ -84,6 +84,17 @@ def test_a_lasting_fault_is_named(response, kind, phrase, calls):
     error = provider.run(provider.ask())
     assert (type(error), len(provider.bodies)) == (kind, calls)
     assert phrase in str(error)
+
+
+@pytest.mark.parametrize(
+    "response",
+    [fault(503, "Down"), Response(0, "reset"), Response(408, "no reply", timed_out=True)],
+)
+def test_giving_up_on_a_fault_that_may_pass_is_an_outage(response):
+    replies = iter([ok()])
+    provider = Provider(lambda body: next(replies, response))
+    provider.run(provider.ask())
+    assert type(provider.run(provider.ask("Again?"))) is Outage
 
 
 @pytest.mark.parametrize("empty", [ok(""), ok(None, "length"), ok("<think>Hm</think>")])
