@@ -3,14 +3,14 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 
 from .._inputs.nodes import Node
 from .._inputs.rows import field_name
-from .._model import Session
 from .._text import brief, counted
 from . import assistant
+from .chat_history import History
 
 OWNER_FIELDS = (
     *("user_id", "userid", "owner_id", "owner", "customer_id", "client_id", "member_id"),
@@ -42,13 +42,6 @@ class _Row:
     ids: list[str]
     messages: list[tuple[int, str, str, str]]
     """For each one that was said: its place in the row, its role, its text and its own id."""
-
-
-@dataclass
-class History:
-    sessions: list[Session] = field(default_factory=list)
-    named: dict[str, list[str]] = field(default_factory=dict)
-    """The turns or sessions that bear each of the logs' own ids."""
 
 
 class Logs:
