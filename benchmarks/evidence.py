@@ -11,9 +11,9 @@ import bm25s
 from common import DATA, LOCOMO
 
 from pytest_locomo import Memory
+from pytest_locomo._benchmarks.locate import load_dataset
 from pytest_locomo._grading.evidence import EvidenceFinder
 from pytest_locomo._grading.language import keywords
-from pytest_locomo._inputs.locate import load_dataset
 
 DATASET = load_dataset(str(LOCOMO), [])
 FINDERS = {key: EvidenceFinder(found) for key, found in DATASET.conversations.items()}

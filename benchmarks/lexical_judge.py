@@ -9,10 +9,10 @@ import re
 from common import DATA
 
 from pytest_locomo._analysis.statistics import Agreement
+from pytest_locomo._benchmarks.registry import read_dataset
 from pytest_locomo._grading.language import keywords
 from pytest_locomo._grading.lexical import judge
-from pytest_locomo._inputs.answers import Fields, read_answers
-from pytest_locomo._inputs.dataset import read_dataset
+from pytest_locomo._results.answers import Fields, read_answers
 
 REAL = [
     "memobase_eval_0710_3000",

@@ -6,9 +6,9 @@ from statistics import fmean
 
 from .._benchmarks.base import Dataset
 from .._grading import overlap
-from .._inputs.answers import AnswerFile
 from .._model import Question, Record
 from .._provenance import Provenance
+from .._results.answers import AnswerFile
 from .._text import brief, counted
 from .report import Report, Rows
 from .summary import summarise

@@ -12,8 +12,8 @@ from .._errors import SetupError
 from .._files import check_format
 from .._grading.passages import size_of
 from .._grading.retrieval import Level
-from .._inputs.answers import AnswerFile
 from .._provenance import Provenance
+from .._results.answers import AnswerFile
 from . import edits
 from .limits import Check
 from .pairing import BaselineChange

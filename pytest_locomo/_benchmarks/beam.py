@@ -10,11 +10,12 @@ from pathlib import Path
 
 from .._errors import SetupError
 from .._files import SIZE_LIMIT, decode, opened
+from .._grading import prompts
 from .._inputs.folders import files_in
 from .._inputs.nodes import Node
 from .._model import Conversation, Marking, Question, Style, question_id
 from .._text import brief
-from . import assistant, prompts
+from . import assistant
 from .base import Benchmark, Category, Dataset, LazyConversations
 
 _STYLES: dict[str, Style] = {

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .._errors import SetupError
+from .._grading import prompts
 from .._inputs.nodes import Node
 from .._inputs.streaming import file_sha256
 from .._model import Question, unanswerable
 from .._text import digest
-from . import assistant, prompts
+from . import assistant
 from .base import Benchmark, Category, Dataset
 from .chat_logs import Logs
 from .chat_questions import Sheet

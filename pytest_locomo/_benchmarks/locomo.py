@@ -7,10 +7,10 @@ from dataclasses import replace
 from datetime import datetime
 from itertools import groupby
 
+from .._grading import prompts
 from .._inputs.nodes import Node
 from .._model import Conversation, Marking, Question, Session, Turn, question_id
 from .._text import brief, digest
-from . import prompts
 from .base import Benchmark, Category, Dataset
 
 # Published tables disagree on these names. The ids are the dataset's own.

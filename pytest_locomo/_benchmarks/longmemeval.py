@@ -8,12 +8,13 @@ from pydantic import BaseModel, ValidationError
 
 from .._errors import SetupError
 from .._files import MEGABYTE, read_bytes, write_text
+from .._grading import prompts
 from .._inputs.downloads import cache_folder
 from .._inputs.nodes import Node
 from .._inputs.streaming import LargeList, Span, file_sha256
 from .._model import Conversation, Marking, Question, marking, question_id
 from .._text import brief, digest
-from . import assistant, prompts
+from . import assistant
 from .base import Benchmark, Category, Dataset, LazyConversations
 
 _PREFERENCE = "single_session_preference"

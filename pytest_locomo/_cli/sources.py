@@ -8,11 +8,11 @@ from pathlib import Path
 
 from .._analysis.report import FILE_NAME, Report
 from .._benchmarks.base import Dataset
+from .._benchmarks.locate import load_dataset
 from .._errors import SetupError
 from .._files import read_bytes, read_json
-from .._inputs.answers import AnswerFile, Fields, read_answers
-from .._inputs.errata import read_errata
-from .._inputs.locate import load_dataset
+from .._results.answers import AnswerFile, Fields, read_answers
+from .._results.errata import read_errata
 from .._run.store import FILE_NAME as STORE_FILE
 from .._run.store import Store
 from .._text import counted

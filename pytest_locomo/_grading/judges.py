@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 from statistics import fmean, median_low
 
-from .._benchmarks import prompts
 from .._benchmarks.base import Benchmark
 from .._errors import SetupError, unknown
 from .._llm.model import Model, Schema
@@ -15,7 +14,7 @@ from .._model import PASS_MARK, Memory, Question, marking, unanswerable
 from .._prompt import Prompt
 from .._provenance import Provenance
 from .._text import digest, well_formed
-from . import lexical, rules
+from . import lexical, prompts, rules
 from .answerers import dated
 from .extractive import DECLINE
 from .verdicts import read_relevant, read_score, read_verdict

@@ -1,1 +1,1 @@
-"""Reading what users bring: datasets, result files and errata."""
+"""Reading the kinds of file that users bring: JSON, tables, folders, dates and downloads."""

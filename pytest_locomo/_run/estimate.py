@@ -10,9 +10,9 @@ from pydantic import BaseModel
 
 from .. import _registry
 from .._analysis.costs import PHASES, price
-from .._benchmarks.prompts import RELEVANCE
 from .._grading.answerers import ModelAnswerer
 from .._grading.judges import ModelJudge
+from .._grading.prompts import RELEVANCE
 from .._llm.model import DEFAULT_MODEL, NEXT_DEFAULT_MODEL, Model
 from .._llm.tokens import in_text
 from .._model import Question, marking, unanswerable

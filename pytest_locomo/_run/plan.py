@@ -12,11 +12,11 @@ from .. import _registry
 from .._analysis.baseline import Baseline
 from .._analysis.gate import Gates
 from .._analysis.report import FILE_NAME as REPORT
+from .._benchmarks.locate import is_named_dataset, load_dataset
 from .._errors import SetupError
-from .._inputs.answers import AnswerFile, Fields, read_answers
-from .._inputs.errata import read_errata
-from .._inputs.locate import is_named_dataset, load_dataset
 from .._provenance import Provenance
+from .._results.answers import AnswerFile, Fields, read_answers
+from .._results.errata import read_errata
 from .._text import digest, guard_secrets, is_secret, redact, slug
 from .command import Commands
 from .graders import Graders

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from fakes.server import Reply, Server
-from pytest_locomo._inputs import locate
+from pytest_locomo._benchmarks import locate
 
 
 @pytest.mark.parametrize(

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from pytest_locomo import SetupError
 from pytest_locomo._benchmarks import longmemeval
+from pytest_locomo._benchmarks.registry import read_dataset
 from pytest_locomo._inputs import streaming
-from pytest_locomo._inputs.dataset import read_dataset
 from pytest_locomo._model import marking
 
 SAMPLES = Path(__file__).parents[1] / "samples"

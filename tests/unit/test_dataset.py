@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_locomo import SetupError
-from pytest_locomo._inputs.dataset import read_dataset
+from pytest_locomo._benchmarks.registry import read_dataset
 from pytest_locomo._inputs.dates import parse_time
 
 ENTRY = {

@@ -8,8 +8,8 @@ import pytest
 
 from fakes.server import DROP, Reply, Server
 from pytest_locomo import SetupError
-from pytest_locomo._inputs import locate
-from pytest_locomo._inputs.dataset import read_dataset
+from pytest_locomo._benchmarks import locate
+from pytest_locomo._benchmarks.registry import read_dataset
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 LONGMEMEVAL = (SAMPLES / "longmemeval.json").read_bytes().decode()

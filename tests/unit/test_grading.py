@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_locomo import Question
-from pytest_locomo._benchmarks.prompts import ANSWER
 from pytest_locomo._grading import lexical, overlap, rules
+from pytest_locomo._grading.prompts import ANSWER
 from pytest_locomo._model import Marking
 
 PHRASES = st.lists(

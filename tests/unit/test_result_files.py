@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 from fakes.models import SAMPLE
 from pytest_locomo import SetupError
 from pytest_locomo._analysis.published import score_file
-from pytest_locomo._inputs.answers import Fields, read_answers
-from pytest_locomo._inputs.dataset import read_dataset
-from pytest_locomo._inputs.errata import read_errata
+from pytest_locomo._benchmarks.registry import read_dataset
 from pytest_locomo._model import marking
+from pytest_locomo._results.answers import Fields, read_answers
+from pytest_locomo._results.errata import read_errata
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 LONGMEMEVAL = read_dataset(SAMPLES / "longmemeval.json")

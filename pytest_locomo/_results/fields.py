@@ -11,10 +11,10 @@ from statistics import fmean
 from typing import Any
 
 from .._errors import SetupError
+from .._inputs.rows import Row, field_name
 from .._model import PASS_MARK
 from .._text import brief
 from .grades import as_text, combined, read_grades
-from .rows import Row, field_name
 
 QUESTION_FIELDS = ("question", "query", "question_text", "user_input")
 _ANSWER = re.compile(

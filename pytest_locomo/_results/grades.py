@@ -3,8 +3,8 @@
 import re
 from statistics import fmean
 
-from .nodes import clean
-from .rows import field_name
+from .._inputs.nodes import clean
+from .._inputs.rows import field_name
 
 _WORDS = {
     **dict.fromkeys(("true", "yes", "y", "correct", "right", "pass", "passed"), 1.0),

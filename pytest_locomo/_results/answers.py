@@ -9,14 +9,14 @@ from statistics import fmean
 from .._benchmarks.base import Dataset
 from .._errors import SetupError
 from .._files import read_bytes
+from .._inputs.folders import files_in, is_folder
+from .._inputs.rows import Row, field_name, no_rows, parse_rows
 from .._model import PASS_MARK, Question
 from .._text import brief, counted
 from .fields import QUESTION_FIELDS, Columns
 from .fields import Fields as Fields
-from .folders import files_in, is_folder
 from .grades import combined
 from .joining import ID_FIELDS, Match, QuestionIndex, first_free
-from .rows import Row, field_name, no_rows, parse_rows
 
 _WITHOUT_A_QUESTION = (
     *("hypothesis", "response", "llm_response", "prediction", "predicted_answer"),

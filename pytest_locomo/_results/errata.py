@@ -4,10 +4,10 @@ from pathlib import Path
 
 from .._benchmarks.base import Dataset
 from .._errors import SetupError
+from .._inputs.rows import field_name, read_rows
 from .._text import counted
 from .grades import as_text
 from .joining import ID_FIELDS, QuestionIndex, first_free
-from .rows import field_name, read_rows
 
 
 def read_errata(path: Path, dataset: Dataset) -> frozenset[str]:

@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .._benchmarks import beam
-from .._benchmarks.base import Dataset
 from .._errors import SetupError, unknown
-from .dataset import read_dataset
-from .downloads import cache_folder, download, download_each, hugging_face
+from .._inputs.downloads import cache_folder, download, download_each, hugging_face
+from . import beam
+from .base import Dataset
+from .registry import read_dataset
 
 SAMPLE = "sample"
 URL = (

@@ -9,9 +9,9 @@ from difflib import SequenceMatcher
 from pathlib import Path
 
 from .._benchmarks.base import Dataset
+from .._inputs.rows import Row, field_name
 from .._model import Question, marking, question_number
 from .grades import as_text
-from .rows import Row, field_name
 
 ID_FIELDS = ("question_id", "qid", "qa_id", "query_id")
 _PLACES = tuple(f"{a}_{b}" for a in ("conversation", "conv", "sample") for b in ("idx", "index"))

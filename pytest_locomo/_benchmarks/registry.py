@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from .._benchmarks import beam, chats, locomo, longmemeval
-from .._benchmarks.base import Dataset
 from .._errors import SetupError
 from .._files import read_text
-from .folders import is_folder
-from .nodes import Node
-from .streaming import file_sha256, opening
+from .._inputs.folders import is_folder
+from .._inputs.nodes import Node
+from .._inputs.streaming import file_sha256, opening
+from . import beam, chats, locomo, longmemeval
+from .base import Dataset
 
 _PARQUET = "PAR1"
 _TABLES = (".csv", ".tsv", ".xlsx")

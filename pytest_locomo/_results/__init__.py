@@ -1,0 +1,1 @@
+"""Other harnesses' result files, read and joined to a dataset's questions."""
