@@ -43,6 +43,9 @@ class Backend(ABC):
     persistent: bool = False
     """Whether another process can search what this one ingested."""
 
+    incremental: bool = False
+    """Whether ``ingest`` may be called again on a namespace, with only the later sessions."""
+
     concurrency: int | None = None
     """The calls it takes at once, over all workers. None is one at a time in each worker."""
 

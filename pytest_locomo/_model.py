@@ -93,6 +93,12 @@ class Question:
     """The ids of the turns that hold the answer."""
     time: datetime | None = None
     """When it is asked, if the benchmark says."""
+    after: str | None = None
+    """The id of the last session that is ingested before it is asked. None is all of them."""
+    forbidden: tuple[str, ...] = ()
+    """Texts that neither the memories nor the answer may hold."""
+    options: tuple[str, ...] = ()
+    """The answers to choose from, in a benchmark that gives them."""
     _marking: Marking = field(default=Marking(), repr=False, compare=False, kw_only=True)
 
 
@@ -128,6 +134,8 @@ class Result:
     judge_seconds: float | None = None
     score: float | None = None
     """From 0 to 1. It lies between them only in a benchmark that gives part marks."""
+    clean: bool | None = None
+    """Whether nothing forbidden came back. None where nothing is forbidden."""
 
 
 PASS_MARK = 0.5

@@ -1,7 +1,7 @@
 """What every benchmark has."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from .._model import Conversation, Question
@@ -48,6 +48,12 @@ class Benchmark:
         return self.categories[question.category].counts
 
 
+def sessions_until(conversation: Conversation, after: str | None) -> int:
+    """How many sessions there are up to and including this one. None stands for the last."""
+    ids = [session.id for session in conversation.sessions]
+    return len(ids) if after is None else ids.index(after) + 1
+
+
 class LazyConversations(Mapping[str, Conversation]):
     """Reads a conversation each time that it is asked for, and keeps none."""
 
@@ -80,6 +86,15 @@ class Dataset:
     benchmark: Benchmark
     notes: tuple[str, ...] = ()
     """What the report should say about this data. A warning starts with "Warning"."""
+    partners: Mapping[str, str] = field(default_factory=dict)
+    """For a conversation, another that must be in the same backend before it is searched."""
+    private: bool = False
+    """Whether each conversation is one owner's secret. The run then ingests them in pairs."""
+
+    def history(self, question: Question) -> Conversation:
+        """Its conversation, as far as the question may see it."""
+        whole = self.conversations[question.conversation]
+        return replace(whole, sessions=whole.sessions[: sessions_until(whole, question.after)])
 
     @cached_property
     def places(self) -> dict[str, int]:

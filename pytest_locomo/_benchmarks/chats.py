@@ -38,6 +38,7 @@ def read(rows: Sequence[Node], path: Path, questions: Path | None, name: str) ->
         questions={question.id: question for question in asked},
         benchmark=_benchmark(asked),
         notes=(*logs.notes, *sheet.notes),
+        private=True,
     )
 
 
