@@ -1,18 +1,22 @@
+import math
 import re
 import unicodedata
+from array import array
+from collections import defaultdict
 from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
-import bm25s
+import numpy as np
 import Stemmer
 from bm25s.stopwords import STOPWORDS_EN
 
-from pytest_locomo import Backend, Conversation, Memory, SetupError, Turn
+from pytest_locomo import Conversation, Memory, SetupError, Turn
 
-from ._support import day, versions
+from ._support import Incremental, day, versions
 
 _STOP_WORDS = frozenset(STOPWORDS_EN)
+_K1, _B = 1.5, 0.75
 _CACHED_STEMS = 50_000
 _WORD = re.compile(r"\w\w+")
 _GAPS = {code: chr(code) if re.match(r"\w", chr(code)) else " " for code in range(128)}
@@ -31,7 +35,39 @@ class _Passage(NamedTuple):
         return Memory("\n".join(map(str, self.turns)), self.time, [t.id for t in self.turns])
 
 
-class BM25(Backend):
+class _Index:
+    """Gives the scores of bm25s, whose own index would have to be rebuilt for each new session."""
+
+    def __init__(self) -> None:
+        self._passages: list[_Passage] = []
+        self._lengths = array("i")
+        self._occurrences: dict[str, array[int]] = defaultdict(lambda: array("i"))
+
+    def add(self, terms: list[str], passage: _Passage) -> None:
+        place = len(self._passages)
+        self._passages.append(passage)
+        self._lengths.append(len(terms))
+        for term in terms:
+            self._occurrences[term].append(place)
+
+    def best(self, terms: list[str], limit: int) -> list[_Passage]:
+        if not (known := [self._occurrences[t] for t in terms if t in self._occurrences]):
+            return []
+        total, lengths = len(self._passages), np.array(self._lengths)
+        damping = _K1 * (1 - _B + _B * lengths / lengths.mean())
+        # Rounded to 32 bits where bm25s rounds, and sorted stably, so that ties always fall alike.
+        scores = np.zeros(total, np.float32)
+        for places in known:
+            counts = np.bincount(places, minlength=total)
+            holders = np.count_nonzero(counts)
+            rarity = np.float32(math.log(1 + (total - holders + 0.5) / (holders + 0.5)))
+            scores += (rarity * (counts / (damping + counts))).astype(np.float32)
+        (found,) = scores.nonzero()
+        ranked = found[(-scores[found]).argsort(kind="stable")[:limit]]
+        return [self._passages[place] for place in ranked.tolist()]
+
+
+class BM25(Incremental):
     """Keyword search over single turns. Needs nothing.
 
     With ``window``, a turn is returned with that many neighbours on each side.
@@ -48,33 +84,23 @@ class BM25(Backend):
         self._term = lru_cache(_CACHED_STEMS)(
             lambda word: "" if len(word) < 2 or word in _STOP_WORDS else stem(word)
         )
-        self._indexes: dict[str, tuple[bm25s.BM25, list[_Passage]]] = {}
+        self._indexes: dict[str, _Index] = {}
 
     def start(self) -> dict[str, str]:
         return versions("bm25s")
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
-        documents, passages = [], []
+        index = self._indexes.setdefault(namespace, _Index())
         for session in conversation.sessions:
             turns, date = tuple(session.turns), day(session.time)
             for place, turn in enumerate(turns):
-                documents.append(
-                    self._terms(f"{turn.speaker} {turn.text} {turn.caption or ''} {date}")
-                )
+                terms = self._terms(f"{turn.speaker} {turn.text} {turn.caption or ''} {date}")
                 around = turns[max(place - self._window, 0) : place + self._window + 1]
-                passages.append(_Passage(session.time, around))
-        index = bm25s.BM25()
-        index.index(documents, show_progress=False)
-        self._indexes[namespace] = index, passages
+                index.add(terms, _Passage(session.time, around))
 
     def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
-        if namespace not in self._indexes or not (terms := self._terms(query)):
-            return []
-        index, passages = self._indexes[namespace]
-        scores = index.get_scores(terms)
-        # A stable sort, so that ties fall the same way on every machine.
-        best = (-scores).argsort(kind="stable")[:limit]
-        return [passages[place].memory() for place in best if scores[place] > 0]
+        index = self._indexes.get(namespace)
+        return [found.memory() for found in index.best(self._terms(query), limit)] if index else []
 
     def forget(self, namespace: str) -> None:
         self._indexes.pop(namespace, None)
@@ -88,6 +114,6 @@ class BM25(Backend):
                 pieces += (*run, *(run[start : start + 2] for start in range(len(run) - 1)))
             text = _UNSPACED.sub(" ", text)
         text = text.lower()
-        # The same words either way, once single letters are dropped, but a table is much faster.
+        # For ASCII, a table finds the same words as the pattern does, and much faster.
         words = text.translate(_GAPS).split() if text.isascii() else _WORD.findall(text)
         return [*filter(None, map(self._term, words)), *pieces]

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
-from pytest_locomo import Backend, Conversation, Memory
+from pytest_locomo import Conversation, Memory
+
+from ._support import Incremental
 
 
-class Nothing(Backend):
+class Nothing(Incremental):
     """A control that remembers nothing: what the answerer scores by guessing. Needs nothing."""
 
     _is_control = True
@@ -17,26 +19,27 @@ class Nothing(Backend):
         return []
 
 
-class Oracle(Backend):
+class Oracle(Incremental):
     """A control that gives exactly the evidence: what perfect retrieval scores. Needs nothing."""
 
     top_k = 100  # More turns than any question cites.
     _is_control = True
 
     def __init__(self) -> None:
-        self._turns: dict[str, dict[str, Memory]] = {}
+        self._turns: dict[str, dict[str, tuple[int, Memory]]] = {}
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
-        self._turns[namespace] = {
-            turn.id: Memory(str(turn), session.time, [turn.id])
-            for session in conversation.sessions
-            for turn in session.turns
-        }
+        turns = self._turns.setdefault(namespace, {})
+        for session in conversation.sessions:
+            for turn in session.turns:
+                turns[turn.id] = len(turns), Memory(str(turn), session.time, [turn.id])
 
     def search(
         self, namespace: str, query: str, limit: int, evidence: Sequence[str] = ()
     ) -> list[Memory]:
-        return [memory for key, memory in self._turns[namespace].items() if key in evidence][:limit]
+        turns = self._turns[namespace]
+        found = dict(turns[key] for key in evidence if key in turns)
+        return [found[place] for place in sorted(found)[:limit]]
 
     def forget(self, namespace: str) -> None:
         self._turns.pop(namespace, None)

@@ -1,9 +1,9 @@
-from pytest_locomo import Backend, Conversation, Memory
+from pytest_locomo import Conversation, Memory
 
-from ._support import dated
+from ._support import Incremental, dated
 
 
-class FullContext(Backend):
+class FullContext(Incremental):
     """No retrieval: the whole transcript for every question. Needs nothing."""
 
     top_k = 1
@@ -16,10 +16,14 @@ class FullContext(Backend):
     def ingest(self, namespace: str, conversation: Conversation) -> None:
         lines = (dated(s, turn) for s in conversation.sessions for turn in s.turns)
         sources = [turn.id for session in conversation.sessions for turn in session.turns]
-        self._transcripts[namespace] = [Memory("\n".join(lines), sources=sources)]
+        self._transcripts.setdefault(namespace, []).append(Memory("\n".join(lines), None, sources))
 
     def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
-        return self._transcripts.get(namespace, [])
+        parts = self._transcripts.get(namespace, [])
+        if len(parts) > 1:
+            text = "\n".join(part.text for part in parts if part.text)
+            parts[:] = [Memory(text, None, [source for part in parts for source in part.sources])]
+        return parts.copy()
 
     def forget(self, namespace: str) -> None:
         self._transcripts.pop(namespace, None)

@@ -12,11 +12,11 @@ from ._extraction import Garbled, check_kept, insist
 from ._models import (
     EmbeddingModel,
     ExtractingModel,
+    append_memories,
     choose_embedding_model,
     embed,
     embeddable,
-    load_memories,
-    save_memories,
+    read_memories,
 )
 from ._stores import OpenStores
 from ._support import (
@@ -67,7 +67,7 @@ class LangMem(Backend):
         def ingest_side(side: str) -> list[bool]:
             # LangMem puts a random id in every prompt, so the cache never serves an old reply.
             memories = self._extract(conversation, side)
-            save_memories(self._path(f"{namespace}-{side}"), memories)
+            append_memories(self._path(f"{namespace}-{side}"), memories)
             self._stores.load(f"{namespace}-{side}")
             cited = {source for memory in memories for source in memory.sources}
             heard = (_heard(conversation, session, side) for session in conversation.sessions)
@@ -135,7 +135,7 @@ class LangMem(Backend):
         """LangGraph's SQLite store needs extensions that many Pythons lack, so this is rebuilt."""
         from langgraph.store.base import PutOp
 
-        store, memories = self._new_store(), load_memories(self._path(name))
+        store, memories = self._new_store(), next(read_memories(self._path(name)))
         puts = [
             PutOp(_SHELF, str(place), {"content": {"content": memory.text}})
             for place, memory in enumerate(memories)

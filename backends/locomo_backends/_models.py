@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -39,11 +39,15 @@ def embed(workspace: Workspace, model: str, texts: Sequence[str]) -> list[list[f
     return [item.embedding for item in sorted(data, key=lambda item: item.index or 0)]
 
 
-def save_memories(path: Path, memories: Iterable[Memory]) -> None:
+def append_memories(path: Path, memories: Iterable[Memory]) -> None:
+    """Add a line to the file, which has one for each call of ``ingest``."""
     rows = [(memory.text, memory.time and str(memory.time), memory.sources) for memory in memories]
-    path.write_text(json.dumps({"format": _FORMAT, "memories": rows}), encoding="utf-8")
+    with path.open("a", encoding="utf-8") as file:
+        print(json.dumps({"format": _FORMAT, "memories": rows}), file=file)
 
 
-def load_memories(path: Path) -> list[Memory]:
-    rows = json.loads(path.read_bytes())["memories"]
-    return [Memory(text, parse_time(time), sources) for text, time, sources in rows]
+def read_memories(path: Path) -> Iterator[list[Memory]]:
+    """The memories of each line."""
+    for line in path.read_bytes().splitlines():
+        rows = json.loads(line)["memories"]
+        yield [Memory(text, parse_time(time), sources) for text, time, sources in rows]

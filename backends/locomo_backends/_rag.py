@@ -7,19 +7,36 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from pytest_locomo import Backend, Conversation, Memory
+from pytest_locomo import Conversation, Memory
 
-from ._models import EmbeddingModel, choose_embedding_model, embed, load_memories, save_memories
+from ._models import EmbeddingModel, append_memories, choose_embedding_model, embed, read_memories
 from ._stores import OpenStores
-from ._support import batches, dated
+from ._support import Incremental, batches, dated
 
 _CHARACTERS_A_TOKEN = 4  # No tokenizer fits every server, and tiktoken's needs a download.
 _REQUEST_TOKENS = 100_000  # OpenAI takes 300,000 in one request.
 Vectors = NDArray[np.float32]
 
 
+class _Index:
+    def __init__(self) -> None:
+        self.chunks: list[Memory] = []
+        self._parts: list[Vectors] = []
+
+    def extend(self, chunks: Sequence[Memory], vectors: Vectors) -> None:
+        """The first of these replaces the last chunk so far, which it continues."""
+        self.chunks[-1:] = chunks
+        self._parts[-1:] = [*(last[:-1] for last in self._parts[-1:]), vectors]
+
+    def nearest(self, vector: Vectors, limit: int) -> list[Memory]:
+        if len(parts := self._parts) > 1:
+            self._parts = [np.concatenate(parts)]
+        order = np.argsort(-(self._parts[0] @ vector), kind="stable")
+        return [self.chunks[place] for place in order[:limit]]
+
+
 @dataclass
-class Rag(Backend):
+class Rag(Incremental):
     """The transcript's nearest chunks by cosine. Needs OPENAI_API_KEY, for embeddings."""
 
     chunk_size: Annotated[int, Field(gt=0, le=8000, description="Tokens, of 4 characters")] = 500
@@ -40,24 +57,36 @@ class Rag(Backend):
         return {"embedding_model": self._model}
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
-        chunks = list(_chunks(conversation, self.chunk_size * _CHARACTERS_A_TOKEN))
-        size = min(self.batch_size, _REQUEST_TOKENS // self.chunk_size)
-        vectors = [self._embed(batch) for batch in batches([c.text for c in chunks], size)]
-        np.save(self._path(namespace, "npy"), np.concatenate(vectors))
-        save_memories(self._path(namespace, "json"), chunks)
+        for suffix in ("npy", "json"):
+            self._path(namespace, suffix).touch()
+        with self._indexes.use(namespace) as index:
+            characters = self.chunk_size * _CHARACTERS_A_TOKEN
+            chunks = list(_chunks(index.chunks[-1:], conversation, characters))
+            size = min(self.batch_size, _REQUEST_TOKENS // self.chunk_size)
+            if not chunks:
+                return
+            texts = batches([chunk.text for chunk in chunks], size)
+            vectors = np.concatenate([self._embed(batch) for batch in texts])
+            with self._path(namespace, "npy").open("ab") as file:
+                np.save(file, vectors)
+            append_memories(self._path(namespace, "json"), chunks)
+            index.extend(chunks, vectors)
 
     def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
-        with self._indexes.use(namespace) as (vectors, chunks):
-            nearest = np.argsort(-(vectors @ self._embed([query])[0]), kind="stable")
-        return [chunks[place] for place in nearest[:limit]]
+        with self._indexes.use(namespace) as index:
+            return index.nearest(self._embed([query])[0], limit) if index.chunks else []
 
     def forget(self, namespace: str) -> None:
         self._indexes.close(namespace)
         for suffix in ("npy", "json"):
             self._path(namespace, suffix).unlink(missing_ok=True)
 
-    def _load(self, namespace: str) -> tuple[Vectors, list[Memory]]:
-        return np.load(self._path(namespace, "npy")), load_memories(self._path(namespace, "json"))
+    def _load(self, namespace: str) -> _Index:
+        index = _Index()
+        with self._path(namespace, "npy").open("rb") as file:
+            for chunks in read_memories(self._path(namespace, "json")):
+                index.extend(chunks, np.load(file))
+        return index
 
     def _path(self, namespace: str, suffix: str) -> Path:
         return self.workspace.directory / f"{namespace}.{suffix}"
@@ -68,10 +97,10 @@ class Rag(Backend):
         return unit
 
 
-def _chunks(conversation: Conversation, characters: int) -> Iterator[Memory]:
-    """Whole turns where they fit, so that a chunk's sources are exact."""
-    lines: list[str] = []
-    sources: dict[str, None] = {}
+def _chunks(last: list[Memory], conversation: Conversation, characters: int) -> Iterator[Memory]:
+    """Whole turns where they fit, so that sources are exact. ``last`` is filled up first."""
+    lines = [chunk.text for chunk in last]
+    sources = dict.fromkeys(source for chunk in last for source in chunk.sources)
     for session in conversation.sessions:
         for turn in session.turns:
             text = dated(session, turn)
@@ -82,4 +111,5 @@ def _chunks(conversation: Conversation, characters: int) -> Iterator[Memory]:
                     lines, sources = [], {}
                 lines.append(line)
                 sources[turn.id] = None
-    yield Memory("\n".join(lines), sources=list(sources))
+    if lines:
+        yield Memory("\n".join(lines), sources=list(sources))

@@ -12,13 +12,25 @@ from pathlib import Path
 from threading import Thread
 from typing import Any, TypeVar
 
-from pytest_locomo import Conversation, Memory, Session, SetupError, Turn, Workspace
+from pytest_locomo import Backend, Conversation, Memory, Session, SetupError, Turn, Workspace
 
 T = TypeVar("T")
 SIDES = ("a", "b")
 """The published runs keep one store for each speaker. A chat with an assistant has the first."""
 TURN_BYTES = 7500
 """With its date and speaker, this much fits OpenAI's 8,192 tokens: a token is a byte at least."""
+
+
+class Incremental(Backend):
+    """A built-in backend that takes later sessions. A user's ``ingest`` must say so for itself."""
+
+    incremental = True
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        declarer = next(base for base in cls.__mro__ if "incremental" in vars(base))
+        if declarer is Incremental and not cls.ingest.__module__.startswith(f"{__package__}."):
+            cls.incremental = False
 
 
 def sdk(module: str, extra: str) -> Any:

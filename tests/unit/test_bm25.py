@@ -1,5 +1,6 @@
 from datetime import datetime
 
+import bm25s
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -59,3 +60,18 @@ def test_text_without_spaces_is_searched(texts, query):
 def test_ascii_text_has_the_same_terms_as_any_other(text):
     backend = BM25()
     assert backend._terms(text) == backend._terms(f"{text} \N{EM DASH}")
+
+
+WORDS = st.lists(st.sampled_from(["cat", "boat", "tree", "kite", "dog"]), min_size=1).map(" ".join)
+
+
+@given(st.lists(WORDS, min_size=1, max_size=12), WORDS)
+def test_an_index_that_grew_ranks_as_bm25s_does(texts, query):
+    backend, reference = BM25(), bm25s.BM25()
+    for place, text in enumerate(texts):
+        session = Session(f"s{place}", datetime(2024, 5, 1), [Turn(str(place), "A", text)])
+        backend.ingest("n", Conversation("c", ["A"], [session]))
+    reference.index([backend._terms(f"{text} May 2024") for text in texts], show_progress=False)
+    scores = reference.get_scores(backend._terms(query))
+    found = [scores[int(memory.sources[0])] for memory in backend.search("n", query, 99)]
+    assert found == pytest.approx(sorted(scores[scores > 0], reverse=True))
