@@ -12,7 +12,7 @@ from pydantic import Field
 from pytest_locomo import Backend, Conversation, Memory, Session, SetupError
 
 from .._extraction import require_some
-from .._models import EmbeddingModel, choose_embedding_model, load_memories, save_memories
+from .._models import EmbeddingModel, append_memories, choose_embedding_model, read_memories
 from .._service import Wait, wait_until
 from .._support import utc
 from .client import MOST_RECALLED, Client
@@ -76,14 +76,16 @@ class Signet(Backend):
             if self.embeddings:
                 wait_until(embedded, self.wait, "Signet's embedding (embeddings=false skips it)")
                 client.require_vector_search(namespace, next(iter(origins)))
-        save_memories(self._path(namespace), origins.values())
+        append_memories(self._path(namespace), origins.values())
 
     def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
         if limit > MOST_RECALLED:
             raise SetupError(f"Signet recalls {MOST_RECALLED} at most. Lower --locomo-top-k.")
         if namespace not in self._origins:
             # Recall does not say where a memory came from, so that is kept here by memory id.
-            self._origins[namespace] = {m.text: m for m in load_memories(self._path(namespace))}
+            self._origins[namespace] = {
+                m.text: m for m in next(read_memories(self._path(namespace)))
+            }
         origins, memories = self._origins[namespace], []
         with self._daemons.reading(namespace, limit) as client:
             for found in client.search(namespace, query, limit, known=next(iter(origins))):
