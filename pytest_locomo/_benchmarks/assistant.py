@@ -49,6 +49,7 @@ def fingerprint(content_hashes: Sequence[str], questions: Iterable[Question]) ->
     # Baselines store this, so it names its fields: a new attribute must not change it.
     asked = [
         (q.id, q.text, q.gold, q.evidence, q.time, marking(q).items, marking(q).sessions)
+        + ((q.after, q.forbidden) if q.after or q.forbidden else ())
         for q in questions
     ]
     return digest([content_hashes, sorted(asked)])[:16]

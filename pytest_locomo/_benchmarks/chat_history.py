@@ -3,39 +3,125 @@
 import re
 import unicodedata
 from dataclasses import dataclass, field
+from datetime import datetime, time
+from functools import cached_property
 
+from .._inputs.dates import parse_moment
+from .._inputs.nodes import Node
 from .._model import Session
+from .._text import brief
 
 _SPACED_LETTER = r"[0-9a-z\u00c0-\u08ff\u1e00-\u1fff]"
 """Of the scripts that put spaces between words, such as Latin, Cyrillic and Arabic."""
-_WORD_EDGE = rf"(?!(?<={_SPACED_LETTER}){_SPACED_LETTER})"
+_WORD_EDGE = re.compile(f"(?!(?<={_SPACED_LETTER}){_SPACED_LETTER})")
+_ZONE_OR_UNIX_TIME = re.compile(r":\d\d(\.\d+)?\s*(Z|UTC|GMT|[+-]\d)|^(\d{10}|\d{13})\b", re.I)
 
 
 @dataclass
 class History:
     sessions: list[Session] = field(default_factory=list)
+    spans: list[tuple[datetime, datetime]] = field(default_factory=list)
+    """The first and the last moment of each session, with their zones."""
     named: dict[str, list[str]] = field(default_factory=dict)
     """The turns or sessions that bear each of the logs' own ids."""
 
-    def trace(self, cited: str) -> list[str]:
-        """What one piece of evidence names: by the logs' own id, by ours, or by a quote."""
-        cited = cited.strip(" \t\r[]\"'\u201c\u201d")
-        if len(self.named.get(cited, ())) == 1:
-            return self.named[cited]
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """For our id of each session and turn, the session's place in ``sessions``."""
+        return {
+            key: place
+            for place, session in enumerate(self.sessions)
+            for key in (session.id, *(turn.id for turn in session.turns))
+        }
+
+    @cached_property
+    def texts(self) -> dict[str, str]:
+        """The ``plain`` text of each message, with the id of the turn that first says it."""
         turns = [turn for session in self.sessions for turn in session.turns]
-        ours = (*(session.id for session in self.sessions), *(turn.id for turn in turns))
-        if found := [key for key in ours if key.lower() == cited.lower()]:
+        return {plain(turn.text): turn.id for turn in reversed(turns)}
+
+    def is_session(self, key: str) -> bool:
+        return self.sessions[self.places[key]].id == key
+
+    def trace(self, cited: str, last: int) -> list[str]:
+        """What one piece of evidence names: by the logs' own id, by ours, or by a quote.
+
+        A quote is looked for up to the session at the place ``last``, and only then beyond it.
+        """
+        cited = cited.strip(" \t\r[]\"'\u201c\u201d")
+        if len(found := self._ids(cited)) == 1:
             return found
         if not (quote := plain(cited)) or quote.isdigit():
             return []
-        words = re.compile(_WORD_EDGE + re.escape(quote) + _WORD_EDGE)
-        # A message that is repeated counts once, where it is first said.
-        holders = {text: turn.id for turn in turns[::-1] if words.search(text := plain(turn.text))}
+        holders = {text: key for text, key in self.texts.items() if quotes(text, quote)}
+        holders = {t: key for t, key in holders.items() if self.places[key] <= last} or holders
         if quote in holders:
             return [holders[quote]]
         return list(holders.values()) if len(holders) == 1 else []
+
+    def last_seen(self, after: Node) -> int:
+        """The place of the session that a question's ``after`` names, by an id or by a date."""
+        text = after.text()
+        if keys := self._ids(text) or self._ids(text.removesuffix(".0")):
+            if last := [self.places[key] for key in keys if self.is_session(key)]:
+                return last[-1]
+            session = self.sessions[self.places[keys[0]]].id
+            raise after.fail(f"{brief(text, 60)!r} is a message. Name its session, {session}")
+        try:
+            moment = parse_moment(after.value)
+        except ValueError as error:
+            raise after.fail(
+                f"{error}, or name one of this owner's sessions: an id from the logs, or "
+                f"{self.sessions[0].id} to {self.sessions[-1].id}"
+            ) from None
+        return self._last_by(moment, after)
+
+    def _last_by(self, moment: datetime, after: Node) -> int:
+        text, spans = after.text(), self.spans
+        if not _ZONE_OR_UNIX_TIME.search(text):  # Then it is a time on the owner's own clock.
+            zone = moment.tzinfo
+            spans = [(start.replace(tzinfo=zone), end.replace(tzinfo=zone)) for start, end in spans]
+        day_end = end_of(moment)
+        if ":" not in text:
+            moment = day_end
+        later = next((n for n, (_, end) in enumerate(spans) if end > moment), len(spans))
+        if later < len(spans) and spans[later][0] <= day_end:
+            # Exports write a date with 00:00 too, so midnight may mean the day's start or its end.
+            raise after.fail(
+                f"it is unclear whether {text} includes {self.sessions[later].id}, which began "
+                f"at {self.sessions[later].time}. Name a session instead"
+            )
+        if not later:
+            raise after.fail(
+                f"{text} is before this owner's first session, at {self.sessions[0].time}. "
+                "Give a later date"
+            )
+        return later - 1
+
+    def _ids(self, name: str) -> list[str]:
+        """Several sessions share an id if they are one thread. An id of many turns names none."""
+        keys = self.named.get(name, [])
+        if len(keys) == 1 or (keys and all(map(self.is_session, keys))):
+            return keys
+        return [key for key in (name.lower(), name.upper()) if key in self.places][:1]
+
+
+def end_of(moment: datetime) -> datetime:
+    """A date without a time is read as midnight, but stands for its whole day."""
+    if moment.time() != time.min:
+        return moment
+    return datetime.combine(moment, time.max, moment.tzinfo)
 
 
 def plain(text: str) -> str:
     """In lower case, with an underscore for each run of spaces and punctuation."""
     return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", text).casefold()).strip("_")
+
+
+def quotes(text: str, quote: str) -> bool:
+    """Whether one ``plain`` text holds another as whole words."""
+    start = -1
+    while (start := text.find(quote, start + 1)) >= 0:
+        if _WORD_EDGE.match(text, start) and _WORD_EDGE.match(text, start + len(quote)):
+            return True
+    return False

@@ -95,6 +95,7 @@ class Logs:
             # The time on the owner's own clock, from which their "yesterday" counts.
             session = assistant.session(number, row.moment.replace(tzinfo=None), turns)
             history.sessions.append(session)
+            history.spans.append((row.moment, row.moment))
             for own_id in dict.fromkeys(row.ids):
                 history.named.setdefault(own_id, []).append(session.id)
             said = [(role, text) for _, role, text, _ in row.messages]

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from datetime import datetime
+from difflib import get_close_matches
 from pathlib import Path
 
 from .._errors import SetupError
@@ -12,7 +13,7 @@ from .._model import Marking, Question, question_id
 from .._text import brief
 from . import assistant
 from .base import HALVES
-from .chat_history import History, plain
+from .chat_history import History, end_of, plain, quotes
 from .chat_logs import OWNER_FIELDS, TIME_FIELDS, Logs
 
 _COLUMNS = {
@@ -24,6 +25,8 @@ _COLUMNS = {
     "category": ("category", "question_type", "type", "topic"),
     "evidence": ("evidence", "evidence_ids", "source", "sources"),
     "time": ("asked_at", "question_date", "question_time", *TIME_FIELDS),
+    "after": ("after",),
+    "forbidden": ("forbidden",),
     "unanswerable": ("unanswerable", "no_answer", "abstain", "abstention"),
     "answerable": ("answerable", "has_answer"),
     "id": ("question_id", "id"),
@@ -37,6 +40,20 @@ _NO_ANSWER = ("unanswerable", "no_answer", "not_answerable", "n_a")
 _NO_ANSWER_CATEGORIES = (*_NO_ANSWER, "abstention", "abstain", "adversarial")
 _NO_CATEGORY = "general"
 _FORMULA_ERROR = re.compile(r"#(?:N/A|(?:REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC|ERROR)!|NAME\?)")
+_LIST = re.compile(r"[,|\u3001\uff0c]")
+_DOUBTS = {
+    "empty": "with an empty answer, so that declining is taken as right. If that is meant, "
+    "write 'unanswerable' as the answer",
+    "literal": "with the answer 'No answer', which is taken as the fact to recall. If the logs "
+    "do not tell, write 'unanswerable' as the answer",
+    "untraced": "left out of recall, for evidence that is no id or quote from just one of the "
+    "owner's messages",
+    "early": "with an 'asked_at' before a session that the backend is given all the same. "
+    "To keep later sessions from it, put the date in the column 'after'",
+    "listed": "with a forbidden text that looks like a list, but is taken as one text. "
+    "Put ';' between several",
+}
+"""The warnings, each of which follows a count of questions."""
 # A category is also a marker and a row of the table. As a marker, "skip" would skip its tests.
 _TAKEN = {
     *("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings", "tryfirst"),
@@ -58,41 +75,28 @@ class Sheet:
             if (found := [name for name in names if name in present])
         }
         answers = [name for name in _COLUMNS["answer"] if name in present]
-        if len(answers) != 1:
+        if len(answers) > 1 or not (answers or "forbidden" in present):
             problem = (
                 f"both {' and '.join(map(repr, answers))}" if answers else "no column 'answer'"
             )
             raise SetupError(
                 f"{path} has {problem}. Put the right answers in one column, 'answer'."
             )
+        # Other columns are ignored, but a slip in one of these would switch a check off unseen.
+        for wanted in sorted({"after", "forbidden"} - present):
+            for name in get_close_matches(wanted, present, n=1, cutoff=0.7):
+                self._warnings.append(
+                    f"Warning: the column {brief(name)!r} is not read. Did you mean {wanted!r}?"
+                )
         self.histories: dict[str, History] = {}
-        self._unmarked: list[str] = []
-        self._literal: list[str] = []
-        self._untraced: list[str] = []
+        self._doubts: dict[str, list[str]] = defaultdict(list)
 
     @property
     def notes(self) -> list[str]:
-        problems = (
-            (
-                self._unmarked,
-                "with an empty answer, so that declining is taken as right. If that is meant, "
-                "write 'unanswerable' as the answer",
-            ),
-            (
-                self._literal,
-                "with the answer 'No answer', which is taken as the fact to recall. If the logs "
-                "do not tell, write 'unanswerable' as the answer",
-            ),
-            (
-                self._untraced,
-                "left out of recall, for evidence that is no id or quote from just one of the "
-                "owner's messages",
-            ),
-        )
         return self._warnings + [
             note
-            for places, problem in problems
-            for note in assistant.warning(places, "question", problem)
+            for kind, problem in _DOUBTS.items()
+            for note in assistant.warning(self._doubts[kind], "question", problem)
         ]
 
     def questions(self, logs: Logs) -> list[Question]:
@@ -119,6 +123,9 @@ class Sheet:
         if isinstance(value, str) and _FORMULA_ERROR.fullmatch(value.strip()):
             raise cell.fail(f"{value.strip()} is a spreadsheet's error. Mend its formula")
         return cell
+
+    def _doubt(self, kind: str, row: Row, text: str = "") -> None:
+        self._doubts[kind].append(f"{self._path.name}, {row.place}{text and ': '}{text}")
 
     def _text(self, row: Row, role: str) -> str:
         return ", ".join(self._cell(row, role).texts())
@@ -147,29 +154,32 @@ class Sheet:
         elif not category[0].isalpha():
             category = f"category_{category}"
         answer = self._text(row, "answer")
-        turns: list[str] = []
-        sessions: list[str] = []
+        history = self.histories[owner]
+        cut = bool(self._text(row, "after"))
+        last = history.last_seen(self._cell(row, "after")) if cut else len(history.sessions) - 1
+        forbidden = self._forbidden(row, history)
+        evidence: list[str] = []
+        gold = explanation = None
         if self._marked(row, category, answer):
             explanation = None if plain(answer) in ("", *_NO_ANSWER) else answer
-            gold = None
-        else:
-            gold, explanation = answer or None, None
-            if answer:
-                turns, sessions = self._evidence(row, self.histories[owner])
-            else:
-                self._unmarked.append(f"{self._path.name}, {row.place}")
+        elif answer:
+            gold, evidence = answer, self._evidence(row, history, last)
+        elif not forbidden:
+            self._doubt("empty", row)
         return Question(
             id=question_id(owner, category, number),
             conversation=owner,
             category=category,
             text=self._cell(row, "question").text(),
             gold=gold,
-            evidence=tuple(turns),
-            time=self._time(row),
+            evidence=tuple(key for key in evidence if not history.is_session(key)),
+            time=self._time(row, history.sessions[last].time),
+            after=history.sessions[last].id if cut else None,
+            forbidden=forbidden,
             _marking=Marking(
                 style="fact" if gold else "abstain",
                 explanation=explanation,
-                sessions=tuple(sessions),
+                sessions=tuple(filter(history.is_session, evidence)),
                 source_id=self._text(row, "id") or None,
             ),
         )
@@ -190,29 +200,50 @@ class Sheet:
             answer.casefold().strip(" .").split() == ["no", "answer"]
             and category not in _NO_ANSWER_CATEGORIES
         ):
-            self._literal.append(f"{self._path.name}, {row.place}")
+            self._doubt("literal", row)
             return False
         return plain(answer) in _NO_ANSWER
 
-    def _time(self, row: Row) -> datetime | None:
-        return self._cell(row, "time").time() if self._text(row, "time") else None
+    def _time(self, row: Row, latest_session: datetime) -> datetime | None:
+        if not self._text(row, "time"):
+            return None
+        time = self._cell(row, "time").time()
+        if end_of(time) < latest_session:
+            self._doubt("early", row)
+        return time
 
-    def _evidence(self, row: Row, history: History) -> tuple[list[str], list[str]]:
-        """The ids of the turns, and of the whole sessions."""
+    def _forbidden(self, row: Row, history: History) -> tuple[str, ...]:
+        cell = self._cell(row, "forbidden")
+        texts = cell.texts()
+        if not isinstance(cell.value, list):
+            texts = [part.strip() for text in texts for part in re.split(r"[;\uff1b\n]", text)]
+        # pandas saves 7100 as 7100.0 in a column that has empty cells.
+        texts = [re.sub(r"^(\d{3,})\.0$", r"\1", text.strip('"\u201c\u201d')) for text in texts]
+        texts = [text for text in dict.fromkeys(texts) if text.strip("-\u2013\u2014")]
+        for text in texts:
+            if _LIST.search(text) and not any(quotes(said, plain(text)) for said in history.texts):
+                self._doubt("listed", row, text)
+                break
+        return tuple(texts)
+
+    def _evidence(self, row: Row, history: History, last: int) -> list[str]:
+        """Our ids of the turns and sessions. ``last`` is the place of the last session seen."""
         ids: list[str] = []
-        for entry in self._cell(row, "evidence").texts():
+        cell = self._cell(row, "evidence")
+        for entry in cell.texts():
             # The separators may also be part of a quote, so the entry is tried whole first.
             splits = ([entry], re.split(r"[;|\n]", entry), re.split(r"[;|\n,]", entry))
-            traced = ([history.trace(part) for part in parts if part.strip()] for parts in splits)
+            traced = ([history.trace(p, last) for p in parts if p.strip()] for parts in splits)
             if (found := next(filter(all, traced), None)) is None:
-                self._untraced.append(f"{self._path.name}, {row.place}: {entry}")
-                return [], []
+                self._doubt("untraced", row, entry)
+                return []
             ids += (key for keys in found for key in keys)
-        sessions = {session.id for session in history.sessions}
-        distinct = dict.fromkeys(ids)
-        return [key for key in distinct if key not in sessions], [
-            k for k in distinct if k in sessions
-        ]
+        if (latest := max((history.places[key] for key in ids), default=0)) > last:
+            raise cell.fail(
+                f"it is in {history.sessions[latest].id}, but 'after' ends the history at "
+                f"{history.sessions[last].id}. Correct one of the two"
+            )
+        return list(dict.fromkeys(ids))
 
 
 def _loose(owner: str) -> str:
