@@ -1,11 +1,14 @@
-"""What every benchmark has."""
+"""What a benchmark declares, and the dataset that its reader returns."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from .._grading.answerers import Answerer, AnswererChoice
+from .._grading.judges import Judge, JudgeChoice
+from .._inputs.dataset_file import DatasetFile
+from .._inputs.downloads import Download
 from .._model import Conversation, Question
-from .._prompt import Prompt
 from .._provenance import Provenance
 
 HALVES = ("tuning", "holdout")
@@ -19,19 +22,40 @@ class Category:
     """The number by which published tables know it, if any."""
     counts: bool = True
     """Whether its questions are part of the overall score."""
-    rubric: Prompt | None = None
-    """The judge's prompt for its questions, where the benchmark has rules of its own."""
 
 
 @dataclass(frozen=True)
+class Layout:
+    """How a benchmark's files are told from others, and read."""
+
+    recognises: Callable[[DatasetFile], bool]
+    read: Callable[[DatasetFile], "Dataset"]
+    takes_questions: bool = False
+    """Whether the questions come from ``--locomo-questions``, and not from the file."""
+
+
+Source = Download | Callable[[int], "Dataset"]
+"""Pinned files to fetch, or a function that makes the dataset from ``--locomo-seed``."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Benchmark:
+    """All that is particular to one benchmark. ``registry.BENCHMARKS`` lists them."""
+
     name: str
     title: str
+    licence: str | None
+    """That of its data. None where the data is the user's own."""
+    sources: Mapping[str, Source] = field(default_factory=dict)
+    """By the name that ``--locomo-dataset`` takes."""
+    layout: Layout | None = None
+    """None for a benchmark that is generated, and has no files."""
     categories: Mapping[str, Category]
     """By name, in the order of a table's rows."""
-    answer_prompt: Prompt
-    decline_rubric: Prompt | None = None
-    """The judge's prompt for a question that has no answer, whatever its category."""
+    answerer: Callable[[AnswererChoice], Answerer]
+    judge: Callable[[JudgeChoice], Judge]
+    headline: str = "judge"
+    """The metric that stands for the benchmark, and that a baseline gates unless told otherwise."""
     part_marks: bool = False
     """Whether a question's score can lie between 0 and 1."""
     task_averaged: bool = False

@@ -5,18 +5,21 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from hashlib import sha256
-from importlib import import_module
 from pathlib import Path
 
 from .._errors import SetupError
-from .._files import SIZE_LIMIT, decode, opened
+from .._files import decode
 from .._grading import prompts
+from .._grading.answerers import Answering
+from .._grading.judges import Rubrics
+from .._inputs.dataset_file import DatasetFile
+from .._inputs.downloads import Download, hugging_face
 from .._inputs.folders import files_in
 from .._inputs.nodes import Node
 from .._model import Conversation, Marking, Question, Style, question_id
 from .._text import brief
 from . import assistant
-from .base import Benchmark, Category, Dataset, LazyConversations
+from .base import Benchmark, Category, Dataset, Layout, LazyConversations
 
 _STYLES: dict[str, Style] = {
     "abstention": "abstain",
@@ -30,19 +33,6 @@ _STYLES: dict[str, Style] = {
     "summarization": "fact",
     "temporal_reasoning": "fact",
 }
-BEAM = Benchmark(
-    name="beam",
-    title="BEAM",
-    categories={name: Category(name, rubric=prompts.RUBRIC_ITEM) for name in _STYLES},
-    answer_prompt=prompts.BEAM_ANSWER,
-    part_marks=True,
-    task_averaged=True,
-    notes=(
-        "This variant of BEAM gives each rubric item 0, 0.5 or 1, in event ordering too, where "
-        "the official script ranks by Kendall's tau. A question's score is the mean of its items, "
-        "and it is correct from 0.5 up.",
-    ),
-)
 CHAT_FILE = "chat.json"
 QUESTIONS_FILE = "probing_questions/probing_questions.json"
 _REFERENCES = ("answer", "ideal_response", "ideal_answer", "ideal_summary", "expected_compliance")
@@ -53,7 +43,23 @@ _Chat = tuple[str, Callable[[], Node], Node]
 """A chat's name, what reads its batches, and its questions."""
 
 
-def read_folder(folder: Path, name: str) -> Dataset:
+def _recognises(file: DatasetFile) -> bool:
+    return file.is_folder or _is_in_a_chats_folder(file.path) or "probing_questions" in file.keys
+
+
+def _is_in_a_chats_folder(path: Path) -> bool:
+    return path.name == CHAT_FILE and (path.parent / QUESTIONS_FILE).exists()
+
+
+def _read(file: DatasetFile) -> Dataset:
+    if _is_in_a_chats_folder(file.path):
+        return _read_folder(file.path.parent, file.name)
+    if file.is_folder:
+        return _read_folder(file.path, file.name)
+    return _read_rows(file.rows, file.name, file.sha256)
+
+
+def _read_folder(folder: Path, name: str) -> Dataset:
     files = files_in(folder)
     homes = sorted((path.parent for path in files if path.name == CHAT_FILE), key=_by_number)
     if not homes:
@@ -79,21 +85,7 @@ def read_folder(folder: Path, name: str) -> Dataset:
     return _dataset(chats, name, sha256("".join(hashes).encode()).hexdigest())
 
 
-def parquet_rows(path: Path) -> Node:
-    try:
-        pyarrow, parquet = import_module("pyarrow"), import_module("pyarrow.parquet")
-    except ImportError:
-        raise SetupError(
-            f'{path.name} needs the beam extra. Run: pip install "pytest-locomo[beam]"'
-        ) from None
-    try:
-        with opened(path, SIZE_LIMIT) as file:
-            return Node(parquet.ParquetFile(file).read().to_pylist(), f"{path}: ")
-    except pyarrow.ArrowException:
-        raise SetupError(f"{path} is a damaged Parquet file. Download it again.") from None
-
-
-def read_rows(rows: Sequence[Node], name: str, file_hash: str) -> Dataset:
+def _read_rows(rows: Sequence[Node], name: str, file_hash: str) -> Dataset:
     chats: list[_Chat] = []
     for row in rows:
         fields = row.fields()
@@ -152,7 +144,9 @@ def _conversation(identifier: str, index: int, chat: Node) -> tuple[Conversation
             role, text = assistant.role_and_text(message)
             if text := _RESIDUE.sub("", text).rstrip():
                 turns.append(assistant.turn(number, place, role, text))
-                turn_ids.setdefault(message.field(message.fields(), "id").text(), turns[-1].id)
+                turn_ids.setdefault(
+                    _message_id(message.field(message.fields(), "id")), turns[-1].id
+                )
         sessions.append(assistant.session(number, time, turns))
     if not turn_ids:
         raise chat.fail("it has no messages. Copy it again")
@@ -199,4 +193,54 @@ def _leaves(node: Node) -> Iterator[str]:
         for child in node.fields().values() if isinstance(node.value, dict) else node.items():
             yield from _leaves(child)
     elif node.value is not None:
-        yield node.text(may_be_empty=True)
+        yield _message_id(node)
+
+
+def _message_id(node: Node) -> str:
+    """pandas turns a column of integers that has a gap into floats, so 7 may come as 7.0."""
+    return node.text(may_be_empty=True).removesuffix(".0")
+
+
+def _folder(tier: str, chats: int, sha256: str) -> Download:
+    url = (
+        "https://raw.githubusercontent.com/mohammadtavakoli78/BEAM/"
+        f"b2a3ee8ba12d68f83143dda191097dc3e028ddd3/chats/{tier}"
+    )
+    files = (f"{n}/{name}" for n in range(1, chats + 1) for name in (CHAT_FILE, QUESTIONS_FILE))
+    return Download(f"BEAM {tier}", f"beam-{tier.lower()}", url, sha256, tuple(files))
+
+
+BEAM = Benchmark(
+    name="beam",
+    title="BEAM",
+    licence="CC BY-SA 4.0",
+    sources={
+        "beam-100k": _folder(
+            "100K", 20, "b5d6827bb5f5d0651437c927c9b52cb4d7ef95b679033041e7f7ee242031b5dc"
+        ),
+        "beam-500k": _folder(
+            "500K", 35, "fa8c95a373cdad3f13801b2cb6fb280fd9efc412bdd83959490cbd6a94035369"
+        ),
+        "beam-1m": Download(
+            "BEAM 1M",
+            "beam-1m.parquet",
+            hugging_face(
+                "Mohammadta/BEAM",
+                "3205395e897e7318c7b094ef4e6047b9b82dbb03",
+                "data/1M-00000-of-00001.parquet",
+            ),
+            "41b5acbbb55a586b1305514ef9d9fb03365d9b3331b598a1c2dd7603d93ef533",
+        ),
+    },
+    layout=Layout(_recognises, _read),
+    categories={name: Category(name) for name in _STYLES},
+    answerer=Answering(prompts.BEAM_ANSWER),
+    judge=Rubrics("beam", dict.fromkeys(_STYLES, prompts.RUBRIC_ITEM)),
+    part_marks=True,
+    task_averaged=True,
+    notes=(
+        "This variant of BEAM gives each rubric item 0, 0.5 or 1, in event ordering too, where "
+        "the official script ranks by Kendall's tau. A question's score is the mean of its items, "
+        "and it is correct from 0.5 up.",
+    ),
+)

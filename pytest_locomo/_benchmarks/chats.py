@@ -1,21 +1,29 @@
 """A team's own questions about its own chat logs."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 
 from .._errors import SetupError
 from .._grading import prompts
-from .._inputs.nodes import Node
+from .._grading.answerers import Answering
+from .._grading.judges import Rubrics
+from .._inputs.dataset_file import DatasetFile
 from .._inputs.streaming import file_sha256
 from .._model import Question, unanswerable
 from .._text import digest
 from . import assistant
-from .base import Benchmark, Category, Dataset
+from .base import Benchmark, Category, Dataset, Layout
 from .chat_logs import Logs
 from .chat_questions import Sheet
 
 
-def read(rows: Sequence[Node], path: Path, questions: Path | None, name: str) -> Dataset:
+def _recognises(file: DatasetFile) -> bool:
+    has_own_questions = not file.keys.isdisjoint(("qa", "question", "questions"))
+    return not has_own_questions and bool(file.questions or "messages" in file.keys)
+
+
+def read(file: DatasetFile) -> Dataset:
+    rows, path, questions = file.rows, file.path, file.questions
     if questions is None:
         raise SetupError(
             f"{path} holds chat logs, and no questions. Name a file of them with "
@@ -31,8 +39,8 @@ def read(rows: Sequence[Node], path: Path, questions: Path | None, name: str) ->
     }
     hashes = list(map(assistant.content_hash, conversations.values()))
     return Dataset(
-        name=name,
-        sha256=digest([file_sha256(path), file_sha256(questions)]),
+        name=file.name,
+        sha256=digest([file.sha256, file_sha256(questions)]),
         fingerprint=assistant.fingerprint(hashes, asked),
         conversations=conversations,
         questions={question.id: question for question in asked},
@@ -45,12 +53,20 @@ def read(rows: Sequence[Node], path: Path, questions: Path | None, name: str) ->
 def _benchmark(questions: Sequence[Question]) -> Benchmark:
     names = dict.fromkeys(question.category for question in questions)
     kinds = {(question.category, unanswerable(question)) for question in questions}
-    return Benchmark(
-        name="chats",
-        title="Chat logs",
+    return replace(
+        CHATS,
         categories={name: Category(name) for name in names},
-        answer_prompt=prompts.CHAT_ANSWER,
-        decline_rubric=prompts.NO_ANSWER,
         task_averaged=len(names) > 1,
         abstentions_alone=len(kinds) > len(names) and "abstention" not in names,
     )
+
+
+CHATS = Benchmark(
+    name="chats",
+    title="Chat logs",
+    licence=None,
+    layout=Layout(_recognises, read, takes_questions=True),
+    categories={},  # The questions name them.
+    answerer=Answering(prompts.CHAT_ANSWER),
+    judge=Rubrics(decline=prompts.NO_ANSWER),
+)

@@ -6,25 +6,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from itertools import groupby
+from pathlib import Path
 
 from .._grading import prompts
+from .._grading.answerers import Answering
+from .._grading.judges import Rubrics
+from .._inputs.dataset_file import DatasetFile
+from .._inputs.downloads import Download
 from .._inputs.nodes import Node
 from .._model import Conversation, Marking, Question, Session, Turn, question_id
 from .._text import brief, digest
-from .base import Benchmark, Category, Dataset
+from .base import Benchmark, Category, Dataset, Layout
 
 # Published tables disagree on these names. The ids are the dataset's own.
 _IDS = {"multi_hop": 1, "temporal": 2, "open_domain": 3, "single_hop": 4, "adversarial": 5}
 _ADVERSARIAL = "adversarial"
-LOCOMO = Benchmark(
-    name="locomo",
-    title="LoCoMo",
-    categories={
-        name: Category(name, number, counts=name != _ADVERSARIAL) for name, number in _IDS.items()
-    },
-    answer_prompt=prompts.ANSWER,
-    decline_rubric=prompts.ADVERSARIAL,
-)
 _CATEGORY_NAMES = {str(number): name for name, number in _IDS.items()}
 _MARKINGS = {
     "multi_hop": Marking("list"),
@@ -34,7 +30,8 @@ _MARKINGS = {
 _TURN_ID = re.compile(r"D:?(\d{1,9}):(\d{1,9})", re.I)
 
 
-def read(root: Node, name: str, sha256: str) -> Dataset:
+def _read(file: DatasetFile) -> Dataset:
+    root = file.root
     conversations: dict[str, Conversation] = {}
     questions: list[Question] = []
     for index, (key, entry) in enumerate(_entries(root)):
@@ -48,8 +45,8 @@ def read(root: Node, name: str, sha256: str) -> Dataset:
     if not questions:
         raise root.fail("it has no questions. Add some under 'qa'")
     return Dataset(
-        name=name,
-        sha256=sha256,
+        name=file.name,
+        sha256=file.sha256,
         fingerprint=_fingerprint(list(conversations.values()), questions),
         conversations=conversations,
         questions={question.id: question for question in questions},
@@ -181,3 +178,26 @@ def _evidence(cited: Sequence[str], turn_ids: set[str]) -> tuple[str, ...]:
         for word in ([entry] if entry in turn_ids else re.split(r"[;,\s]+", entry))
     ]
     return tuple(dict.fromkeys(word for word in words if word in turn_ids))
+
+
+LOCOMO = Benchmark(
+    name="locomo",
+    title="LoCoMo",
+    licence="CC BY-NC 4.0",
+    sources={
+        "locomo": Download(
+            "LoCoMo",
+            "locomo10.json",
+            "https://raw.githubusercontent.com/snap-research/locomo/"
+            "3eb6f2c585f5e1699204e3c3bdf7adc5c28cb376/data/locomo10.json",
+            "79fa87e90f04081343b8c8debecb80a9a6842b76a7aa537dc9fdf651ea698ff4",
+        ),
+        "sample": lambda _: _read(DatasetFile(Path(__file__).with_name("sample.json"), "sample")),
+    },
+    layout=Layout(recognises=lambda _: True, read=_read),
+    categories={
+        name: Category(name, number, counts=name != _ADVERSARIAL) for name, number in _IDS.items()
+    },
+    answerer=Answering(prompts.ANSWER),
+    judge=Rubrics(decline=prompts.ADVERSARIAL),
+)

@@ -2,20 +2,22 @@
 
 import re
 from contextlib import suppress
-from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from .._errors import SetupError
 from .._files import MEGABYTE, read_bytes, write_text
 from .._grading import prompts
-from .._inputs.downloads import cache_folder
+from .._grading.answerers import Answering
+from .._grading.judges import Rubrics
+from .._inputs.dataset_file import DatasetFile
+from .._inputs.downloads import Download, cache_folder, hugging_face
 from .._inputs.nodes import Node
 from .._inputs.streaming import LargeList, Span, file_sha256
 from .._model import Conversation, Marking, Question, marking, question_id
 from .._text import brief, digest
 from . import assistant
-from .base import Benchmark, Category, Dataset, LazyConversations
+from .base import Benchmark, Category, Dataset, Layout, LazyConversations
 
 _PREFERENCE = "single_session_preference"
 _RUBRICS = {
@@ -26,17 +28,7 @@ _RUBRICS = {
     "temporal_reasoning": prompts.TIME_SPAN,
     "knowledge_update": prompts.NEWEST_FACT,
 }
-LONGMEMEVAL = Benchmark(
-    name="longmemeval",
-    title="LongMemEval",
-    categories={name: Category(name, rubric=rubric) for name, rubric in _RUBRICS.items()},
-    answer_prompt=prompts.CHAT_ANSWER,
-    decline_rubric=prompts.NO_ANSWER,
-    task_averaged=True,
-    abstentions_alone=True,
-    all_evidence=True,
-)
-LAYOUT = re.compile(r'"haystack_(?:sessions|dates|session_ids)\s*"\s*:', re.I)
+_LAYOUT = re.compile(r'"haystack_(?:sessions|dates|session_ids)\s*"\s*:', re.I)
 _INDEX_FORMAT = 1  # Raise it with any change to what is read, so that stored indexes are made anew.
 _WORTH_STORING = 20 * MEGABYTE
 
@@ -53,7 +45,8 @@ class _Index(BaseModel):
     notes: list[str]
 
 
-def read(path: Path, name: str) -> Dataset:
+def _read(given: DatasetFile) -> Dataset:
+    path = given.path
     file = LargeList(path)
     index = _stored_index(file) if path.stat().st_size > _WORTH_STORING else _index(file)
     questions = index.questions
@@ -62,7 +55,7 @@ def read(path: Path, name: str) -> Dataset:
         return _entry(Node(file.read(index.spans[place]), f"{path}: [{place}]"), place)[0]
 
     return Dataset(
-        name=name,
+        name=given.name,
         sha256=index.sha256,
         fingerprint=index.fingerprint,
         conversations=LazyConversations((q.conversation for q in questions), conversation),
@@ -181,3 +174,40 @@ def _category(node: Node) -> str:
         choices = ", ".join(_RUBRICS).replace("_", "-")
         raise node.fail(f"unknown type {brief(node.text(), 40)!r}. Use one of {choices}")
     return name
+
+
+def _download(size: str, file: str, sha256: str) -> Download:
+    commit = "98d7416c24c778c2fee6e6f3006e7a073259d48f"
+    url = hugging_face("xiaowu0162/longmemeval-cleaned", commit, file)
+    return Download(f"LongMemEval-{size}", file, url, sha256)
+
+
+LONGMEMEVAL = Benchmark(
+    name="longmemeval",
+    title="LongMemEval",
+    licence="MIT",
+    sources={
+        "longmemeval-s": _download(
+            "S",
+            "longmemeval_s_cleaned.json",
+            "d6f21ea9d60a0d56f34a05b609c79c88a451d2ae03597821ea3d5a9678c3a442",
+        ),
+        "longmemeval-m": _download(
+            "M",
+            "longmemeval_m_cleaned.json",
+            "9d79e5524794a2e6900a3aa9cb7d9152c5a3e8319c9a87c25494ba1eacee495f",
+        ),
+        "longmemeval-oracle": _download(
+            "oracle",
+            "longmemeval_oracle.json",
+            "821a2034d219ab45846873dd14c14f12cfe7776e73527a483f9dac095d38620c",
+        ),
+    },
+    layout=Layout(recognises=lambda file: bool(_LAYOUT.search(file.start)), read=_read),
+    categories={name: Category(name) for name in _RUBRICS},
+    answerer=Answering(prompts.CHAT_ANSWER),
+    judge=Rubrics("longmemeval", _RUBRICS, decline=prompts.NO_ANSWER),
+    task_averaged=True,
+    abstentions_alone=True,
+    all_evidence=True,
+)

@@ -10,7 +10,7 @@ from .._analysis.sampling import stratified_sample
 from .._analysis.statistics import Agreement
 from .._benchmarks.base import Benchmark
 from .._errors import SetupError, StepFailed
-from .._grading.judges import Judge, ModelJudge, Vote, majority, make_judge
+from .._grading.judges import Attempt, Judge, JudgeChoice, Vote, majority
 from .._llm.budget import TokenBudget
 from .._llm.cache import ReplyCache
 from .._llm.pool import Limits, ModelPool
@@ -92,10 +92,10 @@ def _judge(arguments: Namespace, benchmark: Benchmark) -> tuple[Judge, list[str]
     prompt = arguments.judge_prompt and Prompt.read(arguments.judge_prompt, JUDGE_PLACEHOLDERS)
     chosen = Settings(judge_model=arguments.judge_model, judge_param=arguments.judge_param)
     models = ModelChoice(chosen)
-    if arguments.judge != "lexical":
-        models.allow_looking_up()
-    name, repeats = arguments.judge, arguments.judge_repeats
-    return make_judge(name, benchmark, models.judging(), prompt, repeats), list(models.notes)
+    models.allow_looking_up()
+    repeats = arguments.judge_repeats
+    judge = benchmark.judge(JudgeChoice(models.judging, arguments.judge, False, prompt, repeats))
+    return judge, list(models.notes)
 
 
 def _sample(cases: Sequence[_Case], size: int) -> list[_Case]:
@@ -112,16 +112,14 @@ def _sample(cases: Sequence[_Case], size: int) -> list[_Case]:
 async def _judge_all(judge: Judge, cases: Sequence[_Case], limits: Limits) -> list[Vote]:
     async def verdict(case: _Case) -> Vote | StepFailed:
         try:
-            numbers = range(judge.repeats)
-            return majority(
-                [await judge.vote(pool, case.question, case.answer, n) for n in numbers]
-            )
+            attempt = Attempt(case.question, case.answer, by_system=True)
+            return majority([await judge.vote(pool, attempt, n) for n in range(judge.repeats)])
         except StepFailed as error:
             return error
 
     pool = ModelPool(limits, TokenBudget(), ReplyCache(_PYTEST_CACHE))
     try:
-        if isinstance(judge, ModelJudge):
+        if judge.model:
             await judge.model.check(pool, "judge")
         verdicts = await asyncio.gather(*map(verdict, cases))
     finally:

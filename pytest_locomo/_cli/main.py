@@ -121,7 +121,7 @@ def _parser() -> _Parser:
     audit.add_argument("source", metavar="FILE", type=Path)
     audit.add_argument("--all-wrong", action="store_true", help="Label every answer wrong.")
     audit.add_argument("--all", action="store_true", help="List every disagreement.")
-    audit.option("judge", "lenient (default), strict or lexical.", default="lenient")
+    audit.option("judge", "lenient (default), strict or lexical.")
     audit.option("judge-model", "Default: as in a run.")
     audit.option("judge-param", "KEY=VALUE for each request.", action="append", default=[])
     audit.option("judge-prompt", "A prompt of your own.", type=Path)

@@ -1,16 +1,60 @@
 """From memories to an answer. An answerer never sees the category or the gold answer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
+from typing import Protocol, Self
 
+from .._errors import SetupError
 from .._llm.model import Model
 from .._llm.pool import ModelPool, Reply
-from .._model import Memory
+from .._model import Memory, Question
 from .._prompt import Prompt
 from .._provenance import Provenance
 from . import extractive
+
+
+@dataclass(frozen=True, slots=True)
+class Asked:
+    """As much of a question as an answerer may know."""
+
+    text: str
+    time: datetime | None = None
+
+    @classmethod
+    def of(cls, question: Question) -> Self:
+        return cls(question.text, question.time)
+
+
+class Answerer(Protocol):
+    @property
+    def model(self) -> Model | None:
+        """The model that it calls, if any."""
+
+    @property
+    def prompts(self) -> dict[str, str]:
+        """Its templates, by the name under which a report shows each."""
+
+    @property
+    def provenance(self) -> Provenance: ...
+
+    def filled(self, asked: Asked, memories: Sequence[Memory]) -> str:
+        """What it would send to its model, for an estimate."""
+
+    async def answer(
+        self, pool: ModelPool, asked: Asked, memories: Sequence[Memory]
+    ) -> Reply[str]: ...
+
+
+@dataclass(frozen=True)
+class AnswererChoice:
+    """What the user's flags say about the answerer."""
+
+    model: Callable[[], Model]
+    """Calling it may ask the server which models it has, so call it only if one is needed."""
+    offline: bool = False
+    prompt: Prompt | None = None
 
 
 def context(memories: Sequence[Memory]) -> str:
@@ -30,20 +74,31 @@ def _spell(time: datetime) -> str:
 
 @dataclass(frozen=True)
 class ExtractiveAnswerer:
+    model = None
+
+    @property
+    def prompts(self) -> dict[str, str]:
+        return {}
+
     @property
     def provenance(self) -> Provenance:
         return Provenance(answerer="extractive", model=None, answer_prompt=None)
 
-    async def answer(
-        self, _: ModelPool, query: str, time: datetime | None, memories: Sequence[Memory]
-    ) -> Reply[str]:
-        return Reply(extractive.answer(query, memories), None)
+    def filled(self, asked: Asked, memories: Sequence[Memory]) -> str:
+        return ""
+
+    async def answer(self, pool: ModelPool, asked: Asked, memories: Sequence[Memory]) -> Reply[str]:
+        return Reply(extractive.answer(asked.text, memories), None)
 
 
 @dataclass(frozen=True)
 class ModelAnswerer:
     model: Model
     prompt: Prompt
+
+    @property
+    def prompts(self) -> dict[str, str]:
+        return {"answer": self.prompt.template}
 
     @property
     def provenance(self) -> Provenance:
@@ -55,15 +110,25 @@ class ModelAnswerer:
             answer_prompt=self.prompt.hash,
         )
 
-    def filled(self, query: str, time: datetime | None, memories: Sequence[Memory]) -> str:
+    def filled(self, asked: Asked, memories: Sequence[Memory]) -> str:
         """The question's date stands above the template, so that a user's own prompt has it too."""
-        today = f"The question is asked on {_spell(time)}.\n\n" if time else ""
-        return today + self.prompt.fill(question=query, context=context(memories))
+        today = f"The question is asked on {_spell(asked.time)}.\n\n" if asked.time else ""
+        return today + self.prompt.fill(question=asked.text, context=context(memories))
 
-    async def answer(
-        self, pool: ModelPool, query: str, time: datetime | None, memories: Sequence[Memory]
-    ) -> Reply[str]:
-        return await self.model.ask(pool, "answer", self.filled(query, time, memories), str)
+    async def answer(self, pool: ModelPool, asked: Asked, memories: Sequence[Memory]) -> Reply[str]:
+        return await self.model.ask(pool, "answer", self.filled(asked, memories), str)
 
 
-Answerer = ExtractiveAnswerer | ModelAnswerer
+@dataclass(frozen=True)
+class Answering:
+    """Declares that a model answers with this prompt, and that an offline run quotes a memory."""
+
+    prompt: Prompt | None
+    """None for a benchmark that marks the search, so that no run needs a model to answer."""
+
+    def __call__(self, choice: AnswererChoice) -> Answerer:
+        if choice.prompt and not self.prompt:
+            raise SetupError("No model answers in this benchmark. Drop --locomo-answer-prompt.")
+        if choice.offline or not self.prompt:
+            return ExtractiveAnswerer()
+        return ModelAnswerer(choice.model(), choice.prompt or self.prompt)

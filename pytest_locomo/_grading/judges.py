@@ -1,12 +1,12 @@
 """From an answer to a verdict."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from statistics import fmean, median_low
+from typing import Protocol
 
-from .._benchmarks.base import Benchmark
 from .._errors import SetupError, unknown
 from .._llm.model import Model, Schema
 from .._llm.pool import ModelPool, Reply
@@ -20,8 +20,8 @@ from .extractive import DECLINE
 from .verdicts import read_relevant, read_score, read_verdict
 
 _RUBRICS = {"lenient": prompts.LENIENT, "strict": prompts.STRICT}
-
-
+_ANY_CATEGORY = "answers"
+"""Stands for a category's name where one rubric grades them all."""
 _VERDICT = Schema(
     "verdict",
     {"reason": {"type": "string"}, "label": {"type": "string", "enum": ["CORRECT", "WRONG"]}},
@@ -45,14 +45,75 @@ class Vote:
         return float(self.correct) if self.marks is None else self.marks
 
 
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """What a judge marks."""
+
+    question: Question
+    answer: str
+    memories: Sequence[Memory] | None = None
+    """What the search returned. None if there was no search, as for a result file."""
+    by_system: bool = False
+    """Whether the system under test wrote the answer: it is an agent's, or a result file's."""
+
+
+class Judge(Protocol):
+    @property
+    def model(self) -> Model | None:
+        """The model that it calls, if any."""
+
+    @property
+    def repeats(self) -> int:
+        """The number of votes, whose majority is the verdict."""
+
+    @property
+    def prompts(self) -> dict[str, str]:
+        """Its templates, by the name under which a report shows each."""
+
+    @property
+    def provenance(self) -> Provenance: ...
+
+    def filled(self, question: Question, answer: str) -> list[str]:
+        """What one vote would send to its model, for an estimate."""
+
+    async def vote(self, pool: ModelPool, attempt: Attempt, number: int) -> Vote: ...
+
+
 @dataclass(frozen=True)
-class LexicalJudge:
+class JudgeChoice:
+    """What the user's flags say about the judge."""
+
+    model: Callable[[], Model]
+    """Calling it may ask the server which models it has, so call it only if one is needed."""
+    name: str | None = None
+    offline: bool = False
+    prompt: Prompt | None = None
+    repeats: int = 1
+
+
+@dataclass(frozen=True)
+class RuleJudge:
+    """A judge that needs no model. A benchmark that has no other declares it as its ``judge``."""
+
+    name: str
+    version: int
+    """Users' baselines hold it. Raise it with any change to ``mark``."""
+    mark: Callable[[Attempt], rules.Mark]
+
+    model = None
     repeats = 1
+
+    def __call__(self, choice: JudgeChoice) -> Judge:
+        if choice.name not in (None, self.name):
+            raise SetupError(f"This benchmark has only the {self.name} judge. Leave out the name.")
+        if choice.prompt or choice.repeats != 1:
+            raise SetupError(f"The {self.name} judge takes no prompt or repeats. Leave them out.")
+        return self
 
     @property
     def provenance(self) -> Provenance:
-        version = f"rules-{lexical.VERSION}"
-        return Provenance(judge="lexical", judge_model=None, judge_prompt=version, judge_repeats=1)
+        version = f"rules-{self.version}"
+        return Provenance(judge=self.name, judge_model=None, judge_prompt=version, judge_repeats=1)
 
     @property
     def prompts(self) -> dict[str, str]:
@@ -61,11 +122,14 @@ class LexicalJudge:
     def filled(self, question: Question, answer: str) -> list[str]:
         return []
 
-    async def vote(self, _: ModelPool, question: Question, answer: str, number: int) -> Vote:
+    async def vote(self, pool: ModelPool, attempt: Attempt, number: int) -> Vote:
         started = time.perf_counter()
-        score, reason = rules.mark(question, answer)
-        marks = score if marking(question).items else None
+        score, reason = self.mark(attempt)
+        marks = score if marking(attempt.question).items else None
         return Vote(score >= PASS_MARK, reason, time.perf_counter() - started, marks)
+
+
+LEXICAL = RuleJudge("lexical", lexical.VERSION, lambda it: rules.mark(it.question, it.answer))
 
 
 @dataclass(frozen=True)
@@ -73,17 +137,20 @@ class ModelJudge:
     name: str
     model: Model
     rubrics: Mapping[str, Prompt]
-    """By category."""
+    """By category, or one under ``_ANY_CATEGORY``."""
     decline_rubric: Prompt | None
     repeats: int
 
     @property
     def prompts(self) -> dict[str, str]:
-        """Each template in full, under the categories that it grades."""
+        """Each template, under the names of the categories that it grades."""
         users: dict[str, list[str]] = {}
         for category, rubric in self.rubrics.items():
             users.setdefault(rubric.template, []).append(category)
-        named = {", ".join(names) if len(users) > 1 else "answers": t for t, names in users.items()}
+        named = {
+            ", ".join(names) if len(users) > 1 else _ANY_CATEGORY: template
+            for template, names in users.items()
+        }
         if self.decline_rubric and self.decline_rubric.template not in users:
             named["questions without an answer"] = self.decline_rubric.template
         return named
@@ -104,7 +171,7 @@ class ModelJudge:
 
     def filled(self, question: Question, answer: str) -> list[str]:
         """What one vote sends: a prompt for each rubric item, or else just one."""
-        rubric = self.rubrics[question.category]
+        rubric = self.rubrics.get(question.category) or self.rubrics[_ANY_CATEGORY]
         if self.decline_rubric and unanswerable(question):
             rubric = self.decline_rubric
         known = marking(question)
@@ -113,7 +180,8 @@ class ModelJudge:
             for gold in known.items or [question.gold or known.explanation or DECLINE]
         ]
 
-    async def vote(self, pool: ModelPool, question: Question, answer: str, number: int) -> Vote:
+    async def vote(self, pool: ModelPool, attempt: Attempt, number: int) -> Vote:
+        question, answer = attempt.question, attempt.answer
         if marking(question).items:
             return await self._mark_items(pool, question, answer, number)
         (text,) = self.filled(question, answer)
@@ -140,34 +208,36 @@ class ModelJudge:
         return Vote(fmean(marks) >= PASS_MARK, reason, seconds, fmean(marks))
 
 
-Judge = LexicalJudge | ModelJudge
+@dataclass(frozen=True)
+class Rubrics:
+    """Declares that a model judges, unless the user chooses the lexical judge."""
 
+    name: str = "lenient"
+    """What reports call the judge that uses ``by_category``."""
+    by_category: Mapping[str, Prompt] | None = None
+    """The benchmark's own prompts. Without them, the user chooses lenient or strict."""
+    decline: Prompt | None = None
+    """The prompt for a question that has no answer, whatever its category."""
 
-def make_judge(
-    name: str, benchmark: Benchmark, model: Model, prompt: Prompt | None, repeats: int
-) -> Judge:
-    if repeats < 1 or repeats % 2 == 0:
-        raise SetupError(f"{repeats} verdicts can have no majority. Ask for 1, 3, 5 and so on.")
-    if name == "lexical":
-        if prompt or repeats > 1:
-            raise SetupError("The lexical judge takes no prompt or repeats. Leave them out.")
-        return LexicalJudge()
-    own_rules = all(category.rubric for category in benchmark.categories.values())
-    if own_rules and name in ("lenient", benchmark.name):
-        name = benchmark.name
-    elif name not in _RUBRICS:
-        raise unknown("judge", name, [*_RUBRICS, "lexical"])
-    elif own_rules:
-        raise SetupError(
-            f"{benchmark.title} has rules of its own for judging, and no {name} form of them. "
-            "Leave out the judge's name, or give a prompt of your own."
-        )
-    rubrics = {
-        category.name: prompt or category.rubric or _RUBRICS[name]
-        for category in benchmark.categories.values()
-    }
-    decline_rubric = benchmark.decline_rubric and (prompt or benchmark.decline_rubric)
-    return ModelJudge("custom" if prompt else name, model, rubrics, decline_rubric, repeats)
+    def __call__(self, choice: JudgeChoice) -> Judge:
+        name, prompt, repeats = choice.name, choice.prompt, choice.repeats
+        if repeats < 1 or repeats % 2 == 0:
+            raise SetupError(f"{repeats} verdicts can have no majority. Ask for 1, 3, 5 and so on.")
+        if choice.offline or name == LEXICAL.name:
+            return LEXICAL(choice)
+        name = self.name if name in (None, "lenient") else name
+        if name not in (self.name, *_RUBRICS):
+            raise unknown("judge", name, [*_RUBRICS, LEXICAL.name])
+        if self.by_category and name != self.name:
+            raise SetupError(
+                f"This benchmark has rules of its own for judging, and no {name} form of them. "
+                "Leave out the judge's name, or give a prompt of your own."
+            )
+        if prompt:
+            decline = self.decline and prompt
+            return ModelJudge("custom", choice.model(), {_ANY_CATEGORY: prompt}, decline, repeats)
+        rubrics = self.by_category or {_ANY_CATEGORY: _RUBRICS[name]}
+        return ModelJudge(name, choice.model(), rubrics, self.decline, repeats)
 
 
 def majority(votes: Sequence[Vote]) -> Vote:

@@ -1,10 +1,30 @@
 """Pinned files, fetched once into the user's cache folder."""
 
 import os
-from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from .._errors import SetupError
+
+_HUGGING_FACE = "https://huggingface.co"
+
+
+@dataclass(frozen=True)
+class Download:
+    title: str
+    file: str
+    """Its name in the cache, and in the project's ``dataset`` folder."""
+    url: str
+    sha256: str
+    """For a folder, the hash of its files' hashes."""
+    members: tuple[str, ...] = ()
+    """If it is a folder, the paths of its files."""
+
+    @property
+    def address(self) -> str:
+        """``HF_ENDPOINT`` names a mirror, as it does for Hugging Face's own tools."""
+        mirror = os.environ.get("HF_ENDPOINT", "").rstrip("/")
+        return self.url.replace(_HUGGING_FACE, mirror or _HUGGING_FACE, 1)
 
 
 def cache_folder() -> Path:
@@ -13,10 +33,8 @@ def cache_folder() -> Path:
     return Path(pooch.os_cache("pytest-locomo"))
 
 
-def hugging_face(repository: str, commit: str, file: str) -> str:
-    """``HF_ENDPOINT`` names a mirror, as it does for Hugging Face's own tools."""
-    host = os.environ.get("HF_ENDPOINT", "").rstrip("/") or "https://huggingface.co"
-    return f"{host}/datasets/{repository}/resolve/{commit}/{file}"
+def hugging_face(repository: str, commit: str, file: str = "") -> str:
+    return f"{_HUGGING_FACE}/datasets/{repository}/resolve/{commit}/{file}".removesuffix("/")
 
 
 def download(url: str, target: Path, sha256: str | None, title: str, remedy: str) -> None:
@@ -41,9 +59,9 @@ def download(url: str, target: Path, sha256: str | None, title: str, remedy: str
         logger.setLevel(level)
 
 
-def download_each(url: str, files: Sequence[str], folder: Path, title: str, remedy: str) -> None:
-    """Those that the folder lacks, under one progress bar. The caller checks their hash."""
+def download_members(source: Download, folder: Path, remedy: str) -> None:
+    """Fetch the files that the folder lacks, under one progress bar. The caller checks the hash."""
     from tqdm import tqdm  # type: ignore[import-untyped]
 
-    for file in tqdm(files, desc=title, unit="file"):
-        download(f"{url}/{file}", folder / file, None, title, remedy)
+    for file in tqdm(source.members, desc=source.title, unit="file"):
+        download(f"{source.address}/{file}", folder / file, None, source.title, remedy)

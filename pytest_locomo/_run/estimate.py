@@ -10,8 +10,7 @@ from pydantic import BaseModel
 
 from .. import _registry
 from .._analysis.costs import PHASES, price
-from .._grading.answerers import ModelAnswerer
-from .._grading.judges import ModelJudge
+from .._grading.answerers import Asked
 from .._grading.prompts import RELEVANCE
 from .._llm.model import DEFAULT_MODEL, NEXT_DEFAULT_MODEL, Model
 from .._llm.tokens import in_text
@@ -138,15 +137,15 @@ def _add_reading(
 
     if rater and not (key in remaining.rated or found.has_sources or unanswerable(question)):
         add("relevance", rater.model, RELEVANCE.template + question.text, _PICK_TOKENS)
-    if isinstance(answerer, ModelAnswerer) and not (by_agent or key in remaining.answers):
-        prompt = answerer.filled(question.text, question.time, ())
+    if answerer and answerer.model and not (by_agent or key in remaining.answers):
+        prompt = answerer.filled(Asked.of(question), ())
         add("answer", answerer.model, prompt, _answer_tokens(question))
 
 
 def _judging(plan: Plan, question: Question, remaining: Remaining) -> Iterator[Calls]:
     judge, answer = plan.graders.judge, remaining.answers.get(question.id)
     votes = judge.repeats - remaining.votes.get(question.id, 0)
-    if isinstance(judge, ModelJudge) and votes > 0:
+    if judge.model and votes > 0:
         further = _SCHEMA_TOKENS + (_answer_tokens(question) if answer is None else 0)
         for prompt in judge.filled(question, answer or ""):
             read = in_text(prompt) + further

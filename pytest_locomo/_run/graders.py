@@ -6,10 +6,9 @@ from typing import Literal, Self
 
 from .._benchmarks.base import Benchmark
 from .._errors import SetupError
-from .._grading.answerers import Answerer, ExtractiveAnswerer, ModelAnswerer
-from .._grading.judges import Judge, ModelJudge, RelevanceJudge, make_judge
-from .._llm.model import DEFAULT_MODEL, Model
-from .._llm.protocol import Endpoint
+from .._grading.answerers import Answerer, AnswererChoice
+from .._grading.judges import Judge, JudgeChoice, RelevanceJudge
+from .._llm.model import Model
 from .._prompt import ANSWER_PLACEHOLDERS, JUDGE_PLACEHOLDERS, Prompt
 from .._provenance import Provenance
 from .models import ModelChoice, without_secrets
@@ -27,15 +26,14 @@ class Graders:
 
     @classmethod
     def of(cls, settings: Settings, benchmark: Benchmark, models: ModelChoice) -> Self:
-        if settings.judge_name != "lexical" or settings.relevance:
-            model = models.judging()
-        else:
-            model = Model(Endpoint.of("JUDGE"), DEFAULT_MODEL)
         prompt = _read(settings.judge_prompt, JUDGE_PLACEHOLDERS)
+        choice = JudgeChoice(
+            models.judging, settings.judge, settings.offline, prompt, settings.judge_repeats
+        )
         return cls(
+            judge=benchmark.judge(choice),
+            relevance=RelevanceJudge(models.judging()) if settings.relevance else None,
             answerer=_answerer(settings, benchmark, models),
-            judge=make_judge(settings.judge_name, benchmark, model, prompt, settings.judge_repeats),
-            relevance=RelevanceJudge(model) if settings.relevance else None,
             is_idle=settings.ingest_only,
         )
 
@@ -43,19 +41,15 @@ class Graders:
     def models(self) -> dict[Literal["answer", "judge"], Model]:
         """Those that the run will call, by role."""
         models: dict[Literal["answer", "judge"], Model] = {}
-        if isinstance(self.answerer, ModelAnswerer):
+        if self.answerer and self.answerer.model:
             models["answer"] = self.answerer.model
-        if judge := self.relevance or (isinstance(self.judge, ModelJudge) and self.judge):
-            models["judge"] = judge.model
+        if judge := (self.relevance or self.judge).model:
+            models["judge"] = judge
         return {} if self.is_idle else models
 
     @property
     def prompts(self) -> dict[str, str]:
-        answerer = self.answerer
-        answering = (
-            {"answer": answerer.prompt.template} if isinstance(answerer, ModelAnswerer) else {}
-        )
-        return answering | self.judge.prompts
+        return (self.answerer.prompts if self.answerer else {}) | self.judge.prompts
 
     @property
     def provenance(self) -> Provenance:
@@ -80,10 +74,8 @@ def _answerer(settings: Settings, benchmark: Benchmark, models: ModelChoice) -> 
                 "This run makes no answers. Drop the answering model, prompt or parameter."
             )
         return None
-    if settings.offline:
-        return ExtractiveAnswerer()
-    prompt = _read(settings.answer_prompt, ANSWER_PLACEHOLDERS) or benchmark.answer_prompt
-    return ModelAnswerer(models.answering(), prompt)
+    prompt = _read(settings.answer_prompt, ANSWER_PLACEHOLDERS)
+    return benchmark.answerer(AnswererChoice(models.answering, settings.offline, prompt))
 
 
 def _read(path: Path | None, placeholders: tuple[str, ...]) -> Prompt | None:

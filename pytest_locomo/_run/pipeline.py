@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from .._errors import StepFailed, WorkerLost
-from .._grading.judges import majority
+from .._grading.answerers import Asked
+from .._grading.judges import Attempt, majority
 from .._llm.budget import TokenBudget
 from .._llm.pool import ModelPool
 from .._model import Question, Record, unanswerable
@@ -132,7 +133,7 @@ class Pipeline:
             assert self.plan.graders.answerer
             self.budget.check()
             reply = await self.plan.graders.answerer.answer(
-                self.pool, question.text, question.time, record.memories or ()
+                self.pool, Asked.of(question), record.memories or ()
             )
             answer = Answered(reply.value, reply.seconds)
         self.store.set_answered(question.id, answer)
@@ -141,10 +142,12 @@ class Pipeline:
 
     async def _judge(self, record: Record, answer: str) -> Record:
         question, judge = record.question, self.plan.graders.judge
+        by_system = self.by_agent or self.plan.answer_file is not None
+        attempt = Attempt(question, answer, record.memories, by_system)
         votes = self.store.votes(question.id)
         while len(votes) < judge.repeats:
             self.budget.check()
-            votes.append(await judge.vote(self.pool, question, answer, len(votes)))
+            votes.append(await judge.vote(self.pool, attempt, len(votes)))
             self.store.set_votes(question.id, votes)
             self.worked_on.add(question.id)
         verdict = majority(votes)

@@ -65,7 +65,9 @@ class Plan:
         self.run_id = self._name()
         self.folder = settings.report_dir / self.run_id
         self.commands = Commands.of(invocation.arguments, self.run_id, invocation.ini_overrides)
-        self.dataset = load_dataset(self._dataset_choice, invocation.folders, self._questions_file)
+        self.dataset = load_dataset(
+            self._dataset_choice, invocation.folders, self._questions_file, settings.seed
+        )
         self.answer_file = self._answer_file()
         self.disputed = read_errata(settings.errata, self.dataset) if settings.errata else None
         baseline = self._baseline()

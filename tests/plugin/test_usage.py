@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -93,8 +94,9 @@ class TestDownload:
             server.fault = lambda call: Reply(200, text)
             monkeypatch.delenv("LOCOMO_DATASET")
             monkeypatch.setattr("pooch.os_cache", lambda name: project.path / "cache")
-            monkeypatch.setattr(locate, "URL", f"{server.url}/locomo10.json")
-            monkeypatch.setattr(locate, "SHA256", hashlib.sha256(text.encode()).hexdigest())
+            url, sha256 = f"{server.url}/locomo10.json", hashlib.sha256(text.encode()).hexdigest()
+            small = replace(locate.SOURCES["locomo"], url=url, sha256=sha256)
+            monkeypatch.setitem(locate.SOURCES, "locomo", small)
             yield server
 
     def test_happens_once(self, project, host):

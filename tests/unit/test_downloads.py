@@ -30,7 +30,7 @@ def host(monkeypatch, tmp_path):
         monkeypatch.setenv("HF_ENDPOINT", server.url)
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path / "cache")
-        real = locate.published()
+        real = locate.SOURCES
         small = {
             "longmemeval-s": replace(
                 real["longmemeval-s"], sha256=hashlib.sha256(LONGMEMEVAL.encode()).hexdigest()
@@ -39,10 +39,10 @@ def host(monkeypatch, tmp_path):
                 real["beam-100k"],
                 url=f"{server.url}/beam",
                 sha256=read_dataset(SAMPLES / "beam").sha256,
-                chats=2,
+                members=real["beam-100k"].members[:4],
             ),
         }
-        monkeypatch.setattr(locate, "published", lambda: small)
+        monkeypatch.setattr(locate, "SOURCES", small)
         yield server
 
 
@@ -103,9 +103,9 @@ def test_beams_pins_are_those_of_the_published_tiers(data):
     hashes = dict(line.split("\t")[::2] for line in lines)
     files = ("chat.json", "probing_questions/probing_questions.json")
     joined = "".join(hashes[f"chats/500K/{n}/{file}"] for n in range(1, 36) for file in files)
-    assert hashlib.sha256(joined.encode()).hexdigest() == locate.published()["beam-500k"].sha256
+    assert hashlib.sha256(joined.encode()).hexdigest() == locate.SOURCES["beam-500k"].sha256
     tier = read_dataset(data / "beam/100K.tar.gz")
-    assert (tier.sha256, len(tier.questions)) == (locate.published()["beam-100k"].sha256, 400)
+    assert (tier.sha256, len(tier.questions)) == (locate.SOURCES["beam-100k"].sha256, 400)
 
 
 @pytest.mark.parametrize(

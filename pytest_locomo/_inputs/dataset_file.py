@@ -1,0 +1,88 @@
+"""The file or folder that a user names as a dataset, as each benchmark's reader sees it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+
+from .._errors import SetupError
+from .._files import SIZE_LIMIT, opened, read_text
+from . import folders
+from .nodes import Node
+from .streaming import file_sha256, opening
+
+_PARQUET = "PAR1"
+_TABLES = (".csv", ".tsv", ".xlsx")
+
+
+@dataclass(frozen=True)
+class DatasetFile:
+    """Each view of it is read when first asked for, since some files are too large to parse."""
+
+    path: Path
+    name: str
+    """What reports call the dataset."""
+    questions: Path | None = None
+    """The value of ``--locomo-questions``."""
+    seed: int = 0
+    """The value of ``--locomo-seed``, for a reader that generates a part of its data."""
+
+    @property
+    def is_folder(self) -> bool:
+        return folders.is_folder(self.path)
+
+    @property
+    def is_table(self) -> bool:
+        return self.path.suffix.lower() in _TABLES and self.start.lstrip()[:1] not in ("[", "{")
+
+    @cached_property
+    def start(self) -> str:
+        """The first megabyte of a file, or nothing for a folder."""
+        return "" if self.is_folder else opening(self.path)
+
+    @cached_property
+    def root(self) -> Node:
+        """The whole content of JSON, JSON Lines or Parquet."""
+        if self.is_table:
+            raise SetupError(
+                f"{self.path} is a table, but chat logs and benchmarks must be JSON or JSON Lines. "
+                "If it holds your questions, name it with --locomo-questions."
+            )
+        if self.start.startswith(_PARQUET):
+            return _parquet_rows(self.path)
+        return Node.parse(read_text(self.path), self.path)
+
+    @cached_property
+    def rows(self) -> list[Node]:
+        """The rows of a list, of an export such as ``{"data": [...]}``, or one row alone."""
+        root = self.root
+        if isinstance(root.value, dict):
+            fields = root.fields()
+            lists = [node for node in fields.values() if isinstance(node.value, list)]
+            if len(lists) == 1 and fields.keys().isdisjoint(("messages", "chat", "conversation")):
+                return lists[0].items()
+        return root.items() if isinstance(root.value, list) else [root]
+
+    @cached_property
+    def keys(self) -> set[str]:
+        """The names of the rows' fields, in lower case. A folder or a table has none."""
+        rows = [] if self.is_folder or self.is_table else self.rows
+        return {key for row in rows if isinstance(row.value, dict) for key in row.fields()}
+
+    @cached_property
+    def sha256(self) -> str:
+        return file_sha256(self.path)
+
+
+def _parquet_rows(path: Path) -> Node:
+    try:
+        pyarrow, parquet = import_module("pyarrow"), import_module("pyarrow.parquet")
+    except ImportError:
+        raise SetupError(
+            f'{path.name} needs the beam extra. Run: pip install "pytest-locomo[beam]"'
+        ) from None
+    try:
+        with opened(path, SIZE_LIMIT) as file:
+            return Node(parquet.ParquetFile(file).read().to_pylist(), f"{path}: ")
+    except pyarrow.ArrowException:
+        raise SetupError(f"{path} is a damaged Parquet file. Download it again.") from None
