@@ -8,6 +8,7 @@ from statistics import mean
 
 from .._llm.parameters import NO_REASONING
 from .._llm.protocol import Call
+from .._notes import Note
 from .._text import counted
 from .report import Usage
 
@@ -122,32 +123,37 @@ def _spellings(model: str) -> Iterator[tuple[str, str | None]]:
     yield bare, "openai" if bare.startswith(("text-embedding-3", "text-embedding-ada")) else None
 
 
-def notes(calls: Sequence[Call]) -> list[str]:
+def notes(calls: Sequence[Call]) -> list[Note]:
     found = [*_cut_prompts(calls)]
     for model, name in sorted({(call.model, name) for call in calls for name in call.without}):
         found.append(
-            f'{model} takes tools only with reasoning_effort="none", and was given them so.'
-            if name == NO_REASONING
-            else f"{model} rejects {name}, and was used without it."
+            Note.remark(
+                f'{model} takes tools only with reasoning_effort="none", and was given them so.'
+                if name == NO_REASONING
+                else f"{model} rejects {name}, and was used without it."
+            )
         )
     if lost := sum(call.estimated for call in calls):
         found.append(
-            f"{counted(lost, 'call')} timed out or gave no reply. The bill counts their prompts "
-            "by size, and the server may have charged for output too."
+            Note.remark(
+                f"{counted(lost, 'call')} timed out or gave no reply. The bill counts their "
+                "prompts by size, and the server may have charged for output too."
+            )
         )
     return found
 
 
-def _cut_prompts(calls: Sequence[Call]) -> Iterator[str]:
+def _cut_prompts(calls: Sequence[Call]) -> Iterator[Note]:
     cuts = defaultdict(list)
     for call in calls:
         if call.cut:
             cuts[call.model].append(call.cut)
     for model, pairs in sorted(cuts.items()):
         sent, read = (mean(column) for column in zip(*pairs, strict=True))
-        yield (
-            f"Warning: the server read only a fraction of {counted(len(pairs), 'prompt')} to "
+        yield Note.warning(
+            "prompts cut",
+            f"the server read only a fraction of {counted(len(pairs), 'prompt')} to "
             f"{model}: {read:,.0f} tokens of about {sent:,.0f} on average. The score is not that "
             "of the whole prompts. Raise the server's context length (OLLAMA_CONTEXT_LENGTH for "
-            "Ollama), then make a new run with --cache-clear."
+            "Ollama), then make a new run with --cache-clear.",
         )

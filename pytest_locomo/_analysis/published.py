@@ -7,6 +7,7 @@ from statistics import fmean
 from .._benchmarks.base import Dataset
 from .._grading import overlap
 from .._model import Question, Record
+from .._notes import Note
 from .._provenance import Provenance
 from .._results.answers import AnswerFile
 from .._text import brief, counted
@@ -33,7 +34,7 @@ def score_file(file: AnswerFile, dataset: Dataset, disputed: Collection[str] | N
     report = summarise(file.name, dataset, list(map(record, file.expected)), provenance, disputed)
     report.rows = Rows.of(file)
     # The benchmark's own notes say how a run is judged, and these verdicts are the file's.
-    kept = [note for note in report.notes if note not in dataset.benchmark.notes]
+    kept = [note for note in report.notes if note.sentence not in dataset.benchmark.notes]
     report.benchmark.notes = []
     report.notes = [*kept, *file.notes, *_notes(file)]
     return report
@@ -46,7 +47,9 @@ def _without_unjudged_extras(file: AnswerFile, dataset: Dataset) -> AnswerFile:
     extras = file.answers.keys() - counting.keys()
     if not (extras and judged) or extras & judged:
         return file
-    note = f"Left out {counted(len(extras), 'answer')} with no verdict and no part in overall."
+    note = Note.remark(
+        f"Left out {counted(len(extras), 'answer')} with no verdict and no part in overall."
+    )
     return replace(
         file,
         answers={key: given for key, given in file.answers.items() if key in counting},
@@ -55,30 +58,34 @@ def _without_unjudged_extras(file: AnswerFile, dataset: Dataset) -> AnswerFile:
     )
 
 
-def _notes(file: AnswerFile) -> Iterator[str]:
+def _notes(file: AnswerFile) -> Iterator[Note]:
     scores = {key: given.score for key, given in file.answers.items() if given.score is not None}
     if not scores:
-        yield (
+        yield Note.remark(
             "The file has no verdicts. Name their field with --verdict-field, "
             "or judge the answers with pytest --locomo-answers."
         )
     elif undecided := [key for key in file.answers if key not in scores]:
-        yield (
-            f"Warning: left out of every count, with an empty or tied verdict: "
-            f"{counted(len(undecided), 'row')} ({brief(', '.join(undecided))})."
+        yield Note.warning(
+            "rows left out",
+            f"left out of every count, with an empty or tied verdict: "
+            f"{counted(len(undecided), 'row')} ({brief(', '.join(undecided))}).",
         )
     if not any(given.answered for given in file.answers.values()):
-        yield "No answers were found, so there is no F1 or BLEU. Name them with --answer-field."
+        yield Note.remark(
+            "No answers were found, so there is no F1 or BLEU. Name them with --answer-field."
+        )
     if any(0 < score < 1 for score in scores.values()):
-        yield "The file gives part marks. The judge column is their mean."
+        yield Note.remark("The file gives part marks. The judge column is their mean.")
     if differing := {q.id for q, given in file.repeats if given.score != scores.get(q.id)}:
-        yield (
-            f"Warning: for {counted(len(differing), 'question')} an extra row has another verdict, "
-            "and the first row counts. If these are several runs, use locomo compare."
+        yield Note.warning(
+            "repeated rows",
+            f"for {counted(len(differing), 'question')} an extra row has another verdict, "
+            "and the first row counts. If these are several runs, use locomo compare.",
         )
     means = [m for key in scores if (m := file.answers[key].item_mean) is not None]
     if means and len(means) == len(scores) and abs(fmean(means) - fmean(scores.values())) > 5e-5:
-        yield (
+        yield Note.remark(
             f"These are the file's own scores. From its marks for each rubric item, overall is "
             f"{fmean(means):.4f}: BEAM's script used to round a mark of 0.5 down."
         )

@@ -7,6 +7,7 @@ from typing import Self
 
 from .._errors import SetupError
 from .._model import Question
+from .._notes import Note
 from .baseline import Baseline
 from .comparison import recorded_by_both
 from .limits import ROUNDING, Check, doubt_about, level_of, reach_of
@@ -65,7 +66,7 @@ class NoDrop:
                 "run the baseline again on all of these."
             )
 
-    def notes(self, report: Report) -> Iterator[str]:
+    def notes(self, report: Report) -> Iterator[Note]:
         before, now = recorded_by_both(self.baseline.settings, report.settings)
         recorded = before.model_dump()  # An older release recorded less, which is no change.
         changes = before.differences(now, (name for name in recorded if name not in _HASHES))
@@ -75,18 +76,21 @@ class NoDrop:
             if name in recorded and before.differences(now, [name])
         )
         if changes:
-            yield f"The baseline and this run differ in {'; '.join(changes)}."
+            yield Note.remark(f"The baseline and this run differ in {'; '.join(changes)}.")
         if self.untested:
             lack = f"The baseline has no {' or '.join(self.untested)}"
             effect = f"so the gate tests only {' and '.join(self.metrics)}."
             if before.answerer in ("agent", "file"):
-                yield f"{lack}, since its answers came without memories, {effect}"
+                yield Note.remark(f"{lack}, since its answers came without memories, {effect}")
             else:
-                yield f"{lack}, which older releases did not store, {effect} {_MAKE_ANEW}"
+                yield Note.remark(
+                    f"{lack}, which older releases did not store, {effect} {_MAKE_ANEW}"
+                )
         if mismatches := self.baseline.mismatches:
-            yield (
-                "Warning: the baseline's report was edited, and its totals do not match its "
-                f"questions: {mismatches[0]}. The gate uses its questions."
+            yield Note.warning(
+                "edited baseline",
+                "the baseline's report was edited, and its totals do not match its "
+                f"questions: {mismatches[0]}. The gate uses its questions.",
             )
 
     def change(self, report: Report) -> BaselineChange | None:

@@ -5,13 +5,14 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, field_serializer
 
 from .._benchmarks.base import Benchmark
 from .._errors import SetupError
 from .._files import check_format
 from .._grading.passages import size_of
 from .._grading.retrieval import Level
+from .._notes import Labels, Note, StoredNote, labels_of
 from .._provenance import Provenance
 from .._results.answers import AnswerFile
 from . import edits
@@ -137,11 +138,22 @@ class Report(BaseModel):
     rows: Rows | None = None
     gates: list[Check] = []
     baseline: BaselineChange | None = None
-    notes: list[str] = []
+    notes: list[StoredNote] = []
+    note_labels: Labels = {}
+    """Only the file has these. In memory, each note holds its own label."""
     questions: list[Entry]
     memories: list[FoundMemory] = []
     turns: dict[str, dict[str, str]] = {}
     """The text of the evidence, by conversation and turn."""
+
+    def model_post_init(self, _: object) -> None:
+        if self.note_labels:
+            self.notes = [Note.decode(str(note), self.note_labels) for note in self.notes]
+            self.note_labels = {}
+
+    @field_serializer("note_labels")
+    def _labels(self, _: Labels) -> Labels:
+        return labels_of(self.notes)
 
     @classmethod
     def load(cls, document: Any, path: Path) -> Self:
@@ -199,9 +211,12 @@ class Report(BaseModel):
         return sum(entry.answer is not None and not entry.memories for entry in self.questions)
 
     @property
-    def warnings(self) -> list[str]:
-        mixed = [f"Warning: its results are a mix: {why.removesuffix('.')}." for why in self.mixed]
-        return [*mixed, *(note for note in self.notes if note.startswith("Warning"))]
+    def warnings(self) -> list[Note]:
+        mixed = [
+            Note.warning("mixed", f"its results are a mix: {why.removesuffix('.')}.")
+            for why in self.mixed
+        ]
+        return [*mixed, *(note for note in self.notes if note.warns)]
 
     def add_up(self) -> None:
         """Set every total from the questions. Categories keep their order and their ids."""
@@ -265,9 +280,12 @@ class Report(BaseModel):
         self.mismatches += mismatches
         more = len(mismatches) - _MISMATCHES_NAMED
         self.notes.append(
-            "Warning: this report was edited, and its totals do not match its questions: "
-            f"{'; '.join(mismatches[:_MISMATCHES_NAMED])}{f'; and {more} more' * (more > 0)}. "
-            "The figures shown are those of the questions."
+            Note.warning(
+                "edited",
+                "this report was edited, and its totals do not match its questions: "
+                f"{'; '.join(mismatches[:_MISMATCHES_NAMED])}{f'; and {more} more' * (more > 0)}. "
+                "The figures shown are those of the questions.",
+            )
         )
         for check in self.gates:
             check.passed, check.detail = False, "the report was edited"

@@ -10,6 +10,7 @@ from .._grading.evidence import EvidenceFinder
 from .._grading.passages import size_of
 from .._grading.retrieval import Citation, Level, Retrieval
 from .._model import Conversation, Memory, Record, marking
+from .._notes import Note
 from .._provenance import Provenance
 from .._text import counted
 
@@ -129,7 +130,7 @@ class Searches:
     def overstated(self) -> int:
         return sum(search.overstated for search in self.by_question.values())
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         return [*self._size_warnings(), *self._source_warnings(), *self._evidence_notes()]
 
     def _memories(self, record: Record) -> Sequence[Memory] | None:
@@ -139,36 +140,38 @@ class Searches:
         shown = self._agent_shows_memories and record.answer is not None
         return (record.memories or ()) if shown else None
 
-    def _size_warnings(self) -> Iterator[str]:
+    def _size_warnings(self) -> Iterator[Note]:
         searches = self.by_question.values()
         empty, whole = sum(s.empty for s in searches), sum(s.whole for s in searches)
         if self._agent and empty:
-            yield (
+            yield Note.remark(
                 f"The agent gave no memories with {empty:,} of {len(searches):,} answers. "
                 "These count as having found nothing."
             )
         elif 2 * empty > len(searches) and not self._provenance.control:
-            yield (
-                f"Warning: {empty:,} of {len(searches):,} searches came back empty. "
-                "Check that ingest stores what search looks for."
+            yield Note.warning(
+                "empty searches",
+                f"{empty:,} of {len(searches):,} searches came back empty. "
+                "Check that ingest stores what search looks for.",
             )
         if self._provenance.selective is not False and 2 * whole > len(searches):
-            yield (
-                f"Warning: {whole:,} of {len(searches):,} searches returned about the whole "
+            yield Note.warning(
+                "no retrieval",
+                f"{whole:,} of {len(searches):,} searches returned about the whole "
                 "conversation, so this measures no retrieval. Lower --locomo-top-k, or have the "
-                "backend declare selective = False."
+                "backend declare selective = False.",
             )
 
-    def _evidence_notes(self) -> Iterator[str]:
+    def _evidence_notes(self) -> Iterator[Note]:
         levels = [search.levels for search in self.by_question.values()]
         unmarked = sum(found["turn"] is None and found["session"] is not None for found in levels)
         if unmarked and self.level() == "turn":
-            yield (
+            yield Note.remark(
                 f"Recall by turn leaves out {counted(unmarked, 'question')} whose evidence is only "
                 "a session. session_recall counts every question that has evidence."
             )
 
-    def _source_warnings(self) -> Iterator[str]:
+    def _source_warnings(self) -> Iterator[Note]:
         level, levels = self.level(), [citation.level for citation in self._citations]
         by_turn, by_session = levels.count("turn"), levels.count("session")
         if by_turn and by_session:
@@ -177,20 +180,27 @@ class Searches:
                 if level == "turn"
                 else "recall by session is easier, and is not comparable with recall by turn"
             )
-            yield (
-                f"Warning: {by_session:,} of the memories found name only sessions, and "
-                f"{by_turn:,} name turns. Retrieval is scored by {level}, as most are: {effect}."
+            yield Note.warning(
+                "mixed sources",
+                f"{by_session:,} of the memories found name only sessions, and "
+                f"{by_turn:,} name turns. Retrieval is scored by {level}, as most are: {effect}.",
             )
         if inflated := sum(citation.inflated for citation in self._citations):
-            yield (
-                f"Warning: the sources of {counted(inflated, 'memory', 'memories')} are not "
+            yield Note.warning(
+                "inflated sources",
+                f"the sources of {counted(inflated, 'memory', 'memories')} are not "
                 "counted, since they cite most of a conversation with too little text to hold "
-                "it. Cite only the turns that a memory was made from."
+                "it. Cite only the turns that a memory was made from.",
             )
         elif self._any_sources and not (by_turn or by_session):
-            yield "Warning: the memories' sources are no turn or session ids, so are unused."
+            yield Note.warning(
+                "unknown sources",
+                "the memories' sources are no turn or session ids, so are unused.",
+            )
         if overstated := self.overstated:
-            yield (
-                f"Warning: {overstated:,} of {len(self.by_question):,} searches cite most turns of "
-                "their conversation with little text, so recall says little. Read coverage instead."
+            yield Note.warning(
+                "inflated sources",
+                f"{overstated:,} of {len(self.by_question):,} searches cite most turns of "
+                "their conversation with little text, so recall says little. Read coverage "
+                "instead.",
             )

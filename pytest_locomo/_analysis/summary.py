@@ -7,6 +7,7 @@ from typing import Any
 from .._benchmarks.base import Dataset
 from .._grading.retrieval import Level
 from .._model import MEASUREMENTS, Conversation, Memory, Record, marking, unanswerable
+from .._notes import Note
 from .._provenance import Provenance
 from .._text import digest
 from .report import BenchmarkFacts, FoundMemory, Report
@@ -67,7 +68,7 @@ def summarise(
         retrieval_level=level,
         overstated_searches=searches.overstated,
         counts_long_times=True,
-        notes=[*benchmark.notes, *dataset.notes, *searches.notes()],
+        notes=[*map(Note.remark, benchmark.notes), *dataset.notes, *searches.notes()],
         questions=entries,
         memories=[FoundMemory(text=m.text, time=m.time, sources=list(m.sources)) for m in pool],
         turns=turns,
@@ -75,21 +76,26 @@ def summarise(
     report.add_up()
     if report.sources_overstate:
         report.notes.append(
-            f"Warning: {report.facts_lost:.0%} of the evidence that the memories cite is not in "
-            "their text, so recall overstates what was found. Read coverage instead."
+            Note.warning(
+                "recall overstated",
+                f"{report.facts_lost:.0%} of the evidence that the memories cite is not in "
+                "their text, so recall overstates what was found. Read coverage instead.",
+            )
         )
     if provenance.judge == "lexical":
         report.notes += _length_warnings(entries)
     return report
 
 
-def _length_warnings(entries: Sequence[Entry]) -> Iterator[str]:
+def _length_warnings(entries: Sequence[Entry]) -> Iterator[Note]:
     accepted = [entry.answer or "" for entry in entries if entry.correct]
     long = sum(len(answer) > _LONG_ANSWER for answer in accepted)
     if 10 * long > len(accepted):
-        yield (
-            f"Warning: {long:,} of the {len(accepted):,} accepted answers have over "
-            f"{_LONG_ANSWER:,} characters, and the lexical judge rewards length. Let a model judge."
+        yield Note.warning(
+            "long answers",
+            f"{long:,} of the {len(accepted):,} accepted answers have over "
+            f"{_LONG_ANSWER:,} characters, and the lexical judge rewards length. Let a model "
+            "judge.",
         )
 
 

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from .._inputs.nodes import Node, clean
 from .._model import Conversation, Question, Session, Turn, marking
+from .._notes import Note
 from .._text import brief, counted, digest
 
 SPEAKERS = {"user": "User", "assistant": "Assistant"}
@@ -55,8 +56,13 @@ def fingerprint(content_hashes: Sequence[str], questions: Iterable[Question]) ->
     return digest([content_hashes, sorted(asked)])[:16]
 
 
-def warning(places: Sequence[str], noun: str, problem: str) -> list[str]:
-    """As "Warning: 2 questions with no answer, first at line 4", or nothing."""
+def warning(places: Sequence[str], noun: str, problem: str) -> list[Note]:
+    """As "2 questions with no answer (first: line 4)", or nothing."""
     if not places:
         return []
-    return [f"Warning: {counted(len(places), noun)} {problem} (first: {brief(places[0], 120)})."]
+    return [
+        Note.warning(
+            "check the data",
+            f"{counted(len(places), noun)} {problem} (first: {brief(places[0], 120)}).",
+        )
+    ]

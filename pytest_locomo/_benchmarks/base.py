@@ -9,6 +9,7 @@ from .._grading.judges import Judge, JudgeChoice
 from .._inputs.dataset_file import DatasetFile
 from .._inputs.downloads import Download
 from .._model import Conversation, Question
+from .._notes import Note
 from .._provenance import Provenance
 
 HALVES = ("tuning", "holdout")
@@ -108,8 +109,8 @@ class Dataset:
     """A large dataset reads each from its file when asked, so keep few of them."""
     questions: dict[str, Question]
     benchmark: Benchmark
-    notes: tuple[str, ...] = ()
-    """What the report should say about this data. A warning starts with "Warning"."""
+    notes: tuple[Note, ...] = ()
+    """What the report should say about this data."""
     partners: Mapping[str, str] = field(default_factory=dict)
     """For a conversation, another that must be in the same backend before it is searched."""
     private: bool = False

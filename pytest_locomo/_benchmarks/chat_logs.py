@@ -8,6 +8,7 @@ from datetime import datetime
 
 from .._inputs.nodes import Node
 from .._inputs.rows import field_name
+from .._notes import Note
 from .._text import brief, counted
 from . import assistant
 from .chat_history import History
@@ -67,7 +68,7 @@ class Logs:
         return sorted(self._rows, key=lambda o: (re.sub(r"\d+", lambda n: n[0].zfill(20), o), o))
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         notes = assistant.warning(
             self._repeats,
             "row",
@@ -78,7 +79,11 @@ class Logs:
             counts = ", ".join(
                 counted(count, kind) for kind, count in sorted(self._left_out.items())
             )
-            notes.append(f"Backends get what the user and the assistant said. Left out: {counts}.")
+            notes.append(
+                Note.remark(
+                    f"Backends get what the user and the assistant said. Left out: {counts}."
+                )
+            )
         return notes
 
     def history(self, owner: str) -> History:

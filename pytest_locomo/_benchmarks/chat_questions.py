@@ -10,6 +10,7 @@ from .._errors import SetupError
 from .._inputs.nodes import Node
 from .._inputs.rows import Row, read_rows
 from .._model import Marking, Question, question_id
+from .._notes import Note
 from .._text import brief
 from . import assistant
 from .base import HALVES
@@ -65,7 +66,7 @@ _TAKEN = {
 class Sheet:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._warnings: list[str] = []
+        self._warnings: list[Note] = []
         remedy = "Name a column 'question'."
         self._rows = read_rows(path, _COLUMNS["question"], remedy, self._warnings.append)
         present = {name for row in self._rows for name in row.fields}
@@ -86,13 +87,16 @@ class Sheet:
         for wanted in sorted({"after", "forbidden"} - present):
             for name in get_close_matches(wanted, present, n=1, cutoff=0.7):
                 self._warnings.append(
-                    f"Warning: the column {brief(name)!r} is not read. Did you mean {wanted!r}?"
+                    Note.warning(
+                        "column unread",
+                        f"the column {brief(name)!r} is not read. Did you mean {wanted!r}?",
+                    )
                 )
         self.histories: dict[str, History] = {}
         self._doubts: dict[str, list[str]] = defaultdict(list)
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         return self._warnings + [
             note
             for kind, problem in _DOUBTS.items()

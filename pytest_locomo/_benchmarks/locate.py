@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .._errors import SetupError, unknown
 from .._inputs.downloads import Download, cache_folder, download, download_members
+from .._notes import Note
 from .base import Dataset
 from .registry import BENCHMARKS, read_dataset
 
@@ -57,7 +58,10 @@ def _with_warning(dataset: Dataset, source: Download, named: bool) -> Dataset:
     """A report that says "longmemeval-s" must not pass off another file as that one."""
     if not named or dataset.sha256 == source.sha256:
         return dataset
-    note = f"Warning: {_LOCAL_FOLDER}/{source.file} differs from the published {source.title}."
+    note = Note.warning(
+        "altered dataset",
+        f"{_LOCAL_FOLDER}/{source.file} differs from the published {source.title}.",
+    )
     return replace(dataset, notes=(*dataset.notes, note))
 
 

@@ -15,6 +15,7 @@ from .._inputs.downloads import Download, cache_folder, hugging_face
 from .._inputs.nodes import Node
 from .._inputs.streaming import LargeList, Span, file_sha256
 from .._model import Conversation, Marking, Question, marking, question_id
+from .._notes import Note
 from .._text import brief, digest
 from . import assistant
 from .base import Benchmark, Category, Dataset, Layout, LazyConversations
@@ -42,7 +43,7 @@ class _Index(BaseModel):
     fingerprint: str
     spans: list[Span]
     questions: list[Question]
-    notes: list[str]
+    notes: list[Note]
 
 
 def _read(given: DatasetFile) -> Dataset:

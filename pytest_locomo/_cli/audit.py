@@ -15,6 +15,7 @@ from .._llm.budget import TokenBudget
 from .._llm.cache import ReplyCache
 from .._llm.pool import Limits, ModelPool
 from .._model import Question
+from .._notes import Note
 from .._prompt import JUDGE_PLACEHOLDERS, Prompt
 from .._render import terminal
 from .._render.answer import answer_lines
@@ -79,7 +80,10 @@ def run(arguments: Namespace) -> int:
         print_json({"format": 1, **judge.provenance.model_dump(), **counts, **listed})
         return 0
     shown = disagreements if arguments.all else disagreements[:_LISTED]
-    remarks = [*notes, *file.notes, *_remarks(left_out, len(disagreements), len(shown))]
+    remarks = [
+        *map(str, [*notes, *file.notes]),
+        *_remarks(left_out, len(disagreements), len(shown)),
+    ]
     name = " ".join(filter(None, [judge.provenance.judge, judge.provenance.judge_model]))
     summary = Block(f"The {name} judge on {file.name}", remarks, _table(found, len(labelled)))
     blocks = [_disagreement(case, vote, whole=arguments.all) for case, vote in shown]
@@ -87,7 +91,7 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _judge(arguments: Namespace, benchmark: Benchmark) -> tuple[Judge, list[str]]:
+def _judge(arguments: Namespace, benchmark: Benchmark) -> tuple[Judge, list[Note]]:
     """The judge that a run would use, and what to say of its model."""
     prompt = arguments.judge_prompt and Prompt.read(arguments.judge_prompt, JUDGE_PLACEHOLDERS)
     chosen = Settings(judge_model=arguments.judge_model, judge_param=arguments.judge_param)

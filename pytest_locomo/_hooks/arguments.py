@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 
 from .._errors import SetupError
+from .._notes import Note
 
 _PATHS = (
     *("dataset", "questions", "answers", "answer_prompt", "judge_prompt"),
@@ -86,12 +87,16 @@ def ini_overrides(config: pytest.Config) -> list[str]:
     return overrides
 
 
-def ignored_backends(config: pytest.Config) -> list[str]:
+def ignored_backends(config: pytest.Config) -> list[Note]:
     """A warning, if there are any. The last one wins, so that a flag can replace addopts."""
     given = getattr(config.option, "locomo_backends_given", ())
     if len(given) < 2:
         return []
     return [
-        f"Warning: {len(given)} backends were given ({', '.join(given)}), and pytest runs only "
-        f"{config.getoption('locomo_backend')}. To run them all, use: locomo sweep NAME FLAGS..."
+        Note.warning(
+            "several backends",
+            f"{len(given)} backends were given ({', '.join(given)}), and pytest runs only "
+            f"{config.getoption('locomo_backend')}. To run them all, use: locomo sweep NAME "
+            "FLAGS...",
+        )
     ]

@@ -83,7 +83,7 @@ class Controller:
         lines = [f"run {plan.run_id}, {system} on {plan.dataset.name}"]
         if models := plan.graders.models:
             lines.append(", ".join(f"{role}: {model.name}" for role, model in models.items()))
-        lines += [*plan.models.notes, *ignored_backends(self._config)]
+        lines += map(str, [*plan.models.notes, *ignored_backends(self._config)])
         return [printable(f"locomo: {line}") for line in lines]
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -112,7 +112,7 @@ class Controller:
                 terminalreporter.write_line(text, **({_MARKUP[tone]: True} if tone else {}))
 
         self._tracebacks.write(terminalreporter)
-        ignored = Block(lines=ignored_backends(self._config), tone="warn")
+        ignored = Block(lines=list(map(str, ignored_backends(self._config))), tone="warn")
         report, closing = self._report, list(terminal.render([ignored, *self._closing]))
         if report and any(entry.correct is False for entry in report.questions):
             if self._plan.settings.show_wrong or self._config.get_verbosity() > 0:
@@ -161,7 +161,10 @@ class Controller:
             self._fail("complete", f"INCOMPLETE: {outcome.stopped or 'an ingestion failed.'}")
         elif not kept:
             lines.append("The backend is not persistent, so a later run ingests them again.")
-        lines += [*outcome.notes, *outcome.facts.warnings, "To go on to the questions, run:"]
+        lines += [
+            *map(str, [*outcome.notes, *outcome.facts.notes]),
+            "To go on to the questions, run:",
+        ]
         self._closing.append(Block(lines=lines, command=outcome.facts.command))
 
     def _grade(self, outcome: Outcome) -> None:

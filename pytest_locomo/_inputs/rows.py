@@ -9,13 +9,14 @@ from typing import Any
 
 from .._errors import SetupError
 from .._files import decode, parse_json, parse_json_lines, read_bytes
+from .._notes import Note
 from .tables import Cells, csv_cells, is_workbook, sheets
 
 _IS_JSON = {".json": True, ".jsonl": True, ".csv": False, ".tsv": False}
 _SAMPLED = 50
 _DEEPEST_GROUP = 6
 
-Warn = Callable[[str], None]
+Warn = Callable[[Note], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,8 +82,11 @@ def parse_rows(
         tables = sheets(data, path, is_header)
         if warn and (unread := [repr(name) for name, cells in tables.items() if cells is None]):
             warn(
-                f"Warning: in {path.name}, a sheet with no column {next(iter(marks))!r} is not "
-                f"read: {', '.join(unread)}. Rename its column, or hide the sheet."
+                Note.warning(
+                    "sheet unread",
+                    f"in {path.name}, a sheet with no column {next(iter(marks))!r} is not "
+                    f"read: {', '.join(unread)}. Rename its column, or hide the sheet.",
+                )
             )
         return [row for cells in tables.values() if cells for row in _table(cells, path)]
     text = decode(data, path)

@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime
 from typing import Any
 
 from .._errors import SetupError
+from .._notes import Note
 from .._text import brief
 from . import faults
 from .model import DEFAULT_MODEL, NEXT_DEFAULT_MODEL
@@ -46,18 +47,23 @@ class Catalogue:
     def shutdown_date(self, endpoint: Endpoint, model: str) -> str | None:
         return self._listing(endpoint).get(model)
 
-    def notes(self, endpoint: Endpoint, model: str, *, named: bool) -> list[str]:
+    def notes(self, endpoint: Endpoint, model: str, *, named: bool) -> list[Note]:
         """What the header and the report say of a model. ``named`` is False for a default."""
         notes = []
         if not named and model == NEXT_DEFAULT_MODEL:
             notes.append(
-                f"No model was named and the server does not serve {DEFAULT_MODEL}, so {model} is "
-                f"used. Its scores are not on the scale of those from {DEFAULT_MODEL}."
+                Note.remark(
+                    f"No model was named and the server does not serve {DEFAULT_MODEL}, so {model} "
+                    f"is used. Its scores are not on the scale of those from {DEFAULT_MODEL}."
+                )
             )
         if day := self.shutdown_date(endpoint, model):
             notes.append(
-                f"Warning: the server gives {day} as the shutdown date of {model}. "
-                "After that, this run cannot be repeated or used as a baseline for its judge."
+                Note.warning(
+                    "model retiring",
+                    f"the server gives {day} as the shutdown date of {model}. "
+                    "After that, this run cannot be repeated or used as a baseline for its judge.",
+                )
             )
         return notes
 

@@ -139,8 +139,8 @@ def _run_caveats(report: Report) -> Iterator[str]:
     if empty > _MANY_EMPTY * len(searches) and not report.settings.control:
         yield f"{empty:,} of {len(searches):,} searches came back empty"
     for note in report.notes:
-        if note.startswith("Warning") and not (report.mismatches and "edited" in note):
-            yield _first_sentence(note.removeprefix("Warning").lstrip(": "))
+        if note.warns and note.label != "edited":
+            yield _first_sentence(note.sentence)
 
 
 def _first_sentence(text: str) -> str:

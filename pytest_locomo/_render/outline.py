@@ -311,9 +311,8 @@ def _notes(report: Report) -> Iterator[str]:
         counts = ", ".join(f"{len(items):,} {kind}" for kind, items in odd.items())
         yield f"Rows: {rows.matched:,} matched, {counts}."
         yield from (f"{kind}: {some(items)}" for kind, items in odd.items() if items)
-    warnings = report.warnings
-    yield from (note for note in report.notes if note not in warnings)
-    yield from warnings
+    yield from (str(note) for note in report.notes if not note.warns)
+    yield from map(str, report.warnings)
 
 
 def _incompleteness(report: Report) -> Iterator[str]:

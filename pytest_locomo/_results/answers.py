@@ -12,6 +12,7 @@ from .._files import read_bytes
 from .._inputs.folders import files_in, is_folder
 from .._inputs.rows import Row, field_name, no_rows, parse_rows
 from .._model import PASS_MARK, Question
+from .._notes import Note
 from .._text import brief, counted
 from .fields import QUESTION_FIELDS, Columns
 from .fields import Fields as Fields
@@ -59,7 +60,7 @@ class AnswerFile:
     repeats: list[tuple[Question, GivenAnswer]] = field(default_factory=list)
     """What those rows say."""
     unmatched: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
     @property
     def missing(self) -> list[str]:
@@ -93,8 +94,10 @@ def read_answers(
             raise SetupError(f"{result.name} has no answers. Name their field with --answer-field.")
     if passed_over:
         result.notes.append(
-            f"Passed over {counted(len(passed_over), 'file')} with no results. "
-            f"First: {str(passed_over[0]).split('. ')[0]}."
+            Note.remark(
+                f"Passed over {counted(len(passed_over), 'file')} with no results. "
+                f"First: {str(passed_over[0]).split('. ')[0]}."
+            )
         )
     counts = dataset.benchmark.counts
     everything = not all(counts(dataset.questions[key]) for key in result.answers)
@@ -174,8 +177,10 @@ def _add_file(result: AnswerFile, file: _File, index: QuestionIndex, dataset: Da
     result.notes += file.columns.notes
     if reworded := [n for n, match in enumerate(matches) if match.reworded]:
         result.notes.append(
-            f"Joined {counted(len(reworded), 'row')} by index, since the wording differs from the "
-            f"dataset's. First: {file.describe(reworded[0])}"
+            Note.remark(
+                f"Joined {counted(len(reworded), 'row')} by index, since the wording differs from "
+                f"the dataset's. First: {file.describe(reworded[0])}"
+            )
         )
 
 

@@ -13,6 +13,7 @@ from typing import Any
 from .._errors import SetupError
 from .._inputs.rows import Row, field_name
 from .._model import PASS_MARK
+from .._notes import Note
 from .._text import brief
 from .grades import as_text, combined, read_grades
 
@@ -72,7 +73,7 @@ class Columns:
         for number, row in enumerate(rows):
             for name, value in _nested(row.fields, "", 1):
                 self._all[name][number] = value
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         # If the answer is outside the question's object, a "label" in that may be about anything.
         outer = {name for row in rows for name in row.fields.keys() - row.lifted}
         is_outside = any(
@@ -101,8 +102,11 @@ class Columns:
             raise SetupError(f"Every {names[0]!r} in {self._path} is empty. Check --answer-field.")
         if len(answers) >= _MANY_ROWS and _share_equal(answers, golds) == 1:
             self.notes.append(
-                f"Warning: every {names[0]!r} in {self._path.name} is the gold answer, word for "
-                "word. If the system's answers are in another field, give --answer-field."
+                Note.warning(
+                    "gold answers",
+                    f"every {names[0]!r} in {self._path.name} is the gold answer, word for "
+                    "word. If the system's answers are in another field, give --answer-field.",
+                )
             )
         return answers
 
@@ -178,8 +182,11 @@ class Columns:
                 if sure:
                     continue
                 self.notes.append(
-                    f"Warning: {name!r} in {self._path.name} is read as a judge's part marks. "
-                    "If it is F1 or the like, the judge column is wrong."
+                    Note.warning(
+                        "unsure verdicts",
+                        f"{name!r} in {self._path.name} is read as a judge's part marks. "
+                        "If it is F1 or the like, the judge column is wrong.",
+                    )
                 )
             names.append(name)
         return names
@@ -200,18 +207,22 @@ class Columns:
                 if name not in doubts or (_VERDICT.fullmatch(_last(name)) and not self._scale(name))
             ]
         self.notes += (
-            f"Warning: {name!r} in {self._path.name} is not read as a verdict, since {doubt}."
+            Note.warning(
+                "verdicts unread",
+                f"{name!r} in {self._path.name} is not read as a verdict, since {doubt}.",
+            )
             for name, doubt in doubts.items()
         )
         return []
 
-    def _other_scales(self) -> Iterator[str]:
+    def _other_scales(self) -> Iterator[Note]:
         for name in self._matching(_VAGUE_VERDICT):
             marks = (re.fullmatch(r"(\d+(?:\.\d+)?)(?:/\d+)?", as_text(v)) for v in self._all[name])
             if any(mark and float(mark[1]) > 1 for mark in marks):
-                yield (
-                    f"Warning: {name!r} in {self._path.name} is not read as a verdict, since it "
-                    "has marks above 1. Use marks from 0 to 1."
+                yield Note.warning(
+                    "verdicts unread",
+                    f"{name!r} in {self._path.name} is not read as a verdict, since it "
+                    "has marks above 1. Use marks from 0 to 1.",
                 )
 
     def _is_about_the_answer(self, name: str) -> bool:

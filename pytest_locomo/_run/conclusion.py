@@ -9,6 +9,7 @@ from .._analysis.report import Ingestion, Report, Rows
 from .._analysis.statistics import mean
 from .._analysis.summary import summarise
 from .._model import Record
+from .._notes import Note
 from .._provenance import Provenance
 from .._text import counted
 from .plan import Plan
@@ -51,7 +52,7 @@ def conclude(
     # Whoever works on the tuning half must not be urged to spend the other.
     if report.subset and "tuning" not in plan.invocation.arguments:
         report.whole_command = plan.commands.whole
-    report.notes += [*costs.notes(outcome.calls), *facts.warnings, *_notes(plan, outcome, report)]
+    report.notes += [*costs.notes(outcome.calls), *facts.notes, *_notes(plan, outcome, report)]
     seconds = {i.conversation: i.seconds for i in outcome.ingestions if i.seconds is not None}
     if seconds:
         report.ingestion = Ingestion(conversations=len(seconds), seconds=sum(seconds.values()))
@@ -88,29 +89,31 @@ def _subset(plan: Plan, outcome: Outcome, size: int, skipped_late: int) -> str |
     )
 
 
-def _notes(plan: Plan, outcome: Outcome, report: Report) -> Iterator[str]:
+def _notes(plan: Plan, outcome: Outcome, report: Report) -> Iterator[Note]:
     settings = plan.settings
     yield from outcome.notes
     if (resumed := len(outcome.records.keys() - outcome.worked_on) - report.errors) > 0:
-        yield f"{counted(resumed, 'result')} came from what this run had stored."
+        yield Note.remark(f"{counted(resumed, 'result')} came from what this run had stored.")
     if settings.reuse and not settings.needs_backend:
-        yield (
+        yield Note.remark(
             f"The backend was not run. Its results are those of {settings.reuse}, so they do not "
             "show any change to it since then."
         )
     if settings.start == "search" and outcome.ingested:
-        yield (
+        yield Note.remark(
             f"{counted(len(outcome.ingested), 'conversation')} had to be ingested again: "
             f"{settings.reuse} kept no memories of them."
         )
     is_replaced = plan.invocation.overridden and settings.needs_backend
     if is_replaced and plan.backend in _registry.installed():
-        yield f"Warning: this is conftest.py's backend, and not the built-in {plan.backend}."
+        yield Note.warning(
+            "own backend", f"this is conftest.py's backend, and not the built-in {plan.backend}."
+        )
     if file := plan.answer_file:
         pairs = ((entry.correct, file.answers[entry.id].correct) for entry in report.questions)
         agreement = mean(ours == theirs for ours, theirs in pairs if None not in (ours, theirs))
         if agreement is not None:
-            yield f"The judge agrees with {agreement:.1%} of the file's own verdicts."
+            yield Note.remark(f"The judge agrees with {agreement:.1%} of the file's own verdicts.")
 
 
 def _obstacle(outcome: Outcome) -> str | None:

@@ -19,6 +19,7 @@ from .._llm.budget import POLL_SECONDS, TokenBudget
 from .._llm.cache import ReplyCache
 from .._llm.pool import ModelPool
 from .._model import Question, Record
+from .._notes import Note
 from .._text import counted
 from .._workers.messages import Code, Completed, ModelCall, ModelReply
 from .._workers.scheduler import BackendScheduler, Worker
@@ -72,7 +73,7 @@ class Engine:
         self._unsearched: dict[str, set[str]] = defaultdict(set)
         self._finished: dict[str, Record] = {}
         self._unsent: dict[int, dict[str, Record]] = defaultdict(dict)
-        self._notes: dict[str, None] = {}
+        self._notes: dict[Note, None] = {}
 
     # What workers ask for, through RunService.
 
@@ -101,7 +102,7 @@ class Engine:
             raise SetupError("--locomo-diagnose needs a search. Give the agent one, or drop it.")
         if profile.has_unused_answer:
             hint = "The backend's answer method is not used. To have it answer, subclass Agent."
-            self._notes[hint] = None
+            self._notes[Note.remark(hint)] = None
         self._provenance.add_backend(profile, settings.top_k or profile.top_k, self._relay.fact)
         # A diagnosis comes after all scored searches, wherever their conversations fit in memory.
         few = len(self._selection.shares) <= _CONVERSATIONS_KEPT_FOR_DIAGNOSIS
@@ -294,7 +295,9 @@ class Engine:
             try:
                 await self._diagnosis.run(conversation, questions, self._pipeline.top_k)
             except StepFailed as error:
-                self._notes[f"Warning: some evidence was not diagnosed: {error}"] = None
+                self._notes[
+                    Note.warning("not diagnosed", f"some evidence was not diagnosed: {error}")
+                ] = None
 
     def _share(self, conversation: str) -> int:
         return self._selection.shares[conversation]
@@ -313,5 +316,9 @@ class Engine:
             ingestions=store.ingestions(),
             ingested=frozenset(self._ingestions.ended),
             worked_on=frozenset(self._pipeline.worked_on if self._pipeline else ()),
-            notes=[*self._plan.models.notes, *self._notes, *filter(None, [problem])],
+            notes=[
+                *self._plan.models.notes,
+                *self._notes,
+                *([Note.remark(problem)] if problem else []),
+            ],
         )

@@ -10,6 +10,7 @@ from .._errors import SetupError
 from .._llm.catalogue import Catalogue
 from .._llm.model import DEFAULT_MODEL, NEXT_DEFAULT_MODEL, Model
 from .._llm.protocol import Endpoint
+from .._notes import Note
 from .._provenance import Provenance
 from .._text import brief, guard_secrets, redact
 from .settings import Settings
@@ -23,7 +24,7 @@ class ModelChoice:
 
     def __init__(self, settings: Settings) -> None:
         self.catalogue = Catalogue()
-        self.notes: dict[str, None] = {}
+        self.notes: dict[Note, None] = {}
         self.params = _parse_params(settings.param, "param")
         self._judge_params = _parse_params(settings.judge_param, "judge-param")
         self._named = {

@@ -7,6 +7,7 @@ from typing import Any
 from .._errors import SetupError
 from .._files import unwritable
 from .._model import Question
+from .._notes import Note, labels_of
 from .._provenance import SHAPING, Provenance, differences
 from .._workers.messages import Code, Profile
 from .settings import Start
@@ -35,7 +36,7 @@ class ProvenanceKeeper:
         # Only memories are stored, and the user asked for exactly those.
         self._is_fresh_reuse = bool(self._stored.reuses) and self._phases == {"ingest"}
         self._drift: dict[str, None] = {}
-        self._warnings = dict.fromkeys(store.facts.warnings)
+        self._warnings = dict.fromkeys(store.facts.notes)
         self._files = dict(store.facts.backend_files)
         self._has_begun = False
         self._answering = planned.only(_ANSWERING)
@@ -83,9 +84,9 @@ class ProvenanceKeeper:
     def add_calls(self, calls: Mapping[str, Any]) -> None:
         self._extend(backend_calls=calls)
 
-    def warn(self, text: str) -> None:
-        if text not in self._warnings:
-            self._warnings[text] = None
+    def warn(self, note: Note) -> None:
+        if str(note) not in map(str, self._warnings):  # Older stores kept no labels.
+            self._warnings[note] = None
             self._save()
 
     def begin(self) -> None:
@@ -115,9 +116,12 @@ class ProvenanceKeeper:
         old, declared = stored.backend_options or {}, profile.ingest_options
         if declared is None and (changes := differences(old, profile.options)):
             self.warn(
-                f"Warning: the memories come from {stored.reuses}, which differs in the option "
-                f"{'; '.join(changes)}. An option that shapes what is stored has had no effect. "
-                "List such options in the backend's ingest_options."
+                Note.warning(
+                    "reused memories",
+                    f"the memories come from {stored.reuses}, which differs in the option "
+                    f"{'; '.join(changes)}. An option that shapes what is stored has had no "
+                    "effect. List such options in the backend's ingest_options.",
+                )
             )
         fixed = {name: old[name] for name in declared or () if name in old}
         return stored | Provenance(backend_options=profile.options | fixed)
@@ -155,11 +159,14 @@ class ProvenanceKeeper:
             return
         drift = list(self._drift)
         if self._is_fresh_reuse and drift:
-            made = f"Warning: since the reused memories were made, {'; '.join(drift)}."
+            made = Note.warning(
+                "reused memories", f"since the reused memories were made, {'; '.join(drift)}."
+            )
             self._warnings[made], drift = None, []
         self._store.record(
             mixed=list(dict.fromkeys([*self._store.facts.mixed, *drift])),
-            warnings=list(self._warnings),
+            warnings=list(map(str, self._warnings)),
+            warning_labels=labels_of(self._warnings),
             backend_files=self._files,
             provenance=self.current,
         )
@@ -184,6 +191,7 @@ def seed(store: Store, source: Store, start: Start, label: str) -> None:
         provenance=(kept if keeps_work else Provenance()) | Provenance(reuses=label),
         backend_files=source.facts.backend_files,
         warnings=source.facts.warnings if keeps_work else [],
+        warning_labels=source.facts.warning_labels if keeps_work else {},
         mixed=source.facts.mixed if keeps_work else [],
     )
 

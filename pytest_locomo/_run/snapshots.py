@@ -7,6 +7,7 @@ from .._analysis.searches import Search
 from .._errors import SetupError
 from .._llm.protocol import Call
 from .._model import Record
+from .._notes import Note
 from .selection import Selection
 from .stored import Facts, Ingestion
 
@@ -44,6 +45,6 @@ class Outcome:
     """The conversations that this invocation ingested."""
     worked_on: frozenset[str]
     """The questions for which it did anything."""
-    notes: Sequence[str]
+    notes: Sequence[Note]
     searches: Mapping[str, Search] = field(default_factory=dict)
     """The measures of those searches that have been measured already."""

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from .._model import Memory
+from .._notes import Labels, Note
 from .._provenance import Provenance
 
 State = Literal["started", "in process", "in folder", "lasting", "dropped"]
@@ -44,8 +45,13 @@ class Facts(BaseModel):
     backend_files: dict[str, str] = {}
     """Where each module of the provenance's ``backend_code`` is."""
     warnings: list[str] = []
+    warning_labels: Labels = {}
     mixed: list[str] = []
     """What changed between one part of its results and another."""
+
+    @property
+    def notes(self) -> list[Note]:
+        return [Note.decode(text, self.warning_labels) for text in self.warnings]
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 from .._model import Memory
+from .._notes import Note
 
 T = TypeVar("T", covariant=True)
 
@@ -75,7 +76,7 @@ class Completed(Generic[T]):
     """Without its waits for a rate limit."""
     used_cache: bool
     used_directory: bool
-    warnings: tuple[str, ...]
+    warnings: tuple[Note, ...]
     new_code: Code | None
 
 

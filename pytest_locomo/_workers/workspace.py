@@ -13,6 +13,7 @@ from logging import LogRecord
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .._notes import Note
 from .._text import brief, digest
 from .messages import ModelCall, ModelReply
 
@@ -69,7 +70,7 @@ class RunWorkspace:
         self._directory = directory
         self._relay = relay
         self.calls: list[BackendCall] = []
-        self._warnings: dict[str, None] = {}
+        self._warnings: dict[Note, None] = {}
         self._clients: dict[bool, OpenAI] = {}
 
     @cached_property
@@ -91,10 +92,11 @@ class RunWorkspace:
         return self._clients[cached]
 
     def warn(self, text: str) -> None:
-        self._warnings[f"Warning: {brief(text.removeprefix('Warning: '), 1000)}"] = None
+        sentence = Note.decode(text).sentence  # A backend may have written the prefix itself.
+        self._warnings[Note.warning("backend warned", brief(sentence, 1000))] = None
 
     @property
-    def warnings(self) -> tuple[str, ...]:
+    def warnings(self) -> tuple[Note, ...]:
         return tuple(self._warnings)
 
     @contextmanager

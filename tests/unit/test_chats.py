@@ -61,13 +61,13 @@ def test_backends_get_what_was_said_in_order_on_the_owners_clock():
         "User: My parcel came with a cracked lid.",
         "Assistant: I have sent a refund of 18 euros for the lid.",
     ]
-    assert "1 system message, 1 tool call, 1 tool result" in CHATS.notes[0]
+    assert "1 system message, 1 tool call, 1 tool result" in str(CHATS.notes[0])
 
 
 def test_evidence_that_is_only_a_session_is_left_out_of_recall_aloud():
     first_turn = [Memory("Hello", sources=["D1:1"])]
     notes = make_report(lambda question: first_turn, dataset=CHATS).notes
-    assert "Recall by turn leaves out 1 question whose evidence" in " ".join(notes)
+    assert "Recall by turn leaves out 1 question whose evidence" in str(notes[-1])
 
 
 ASKED = {"role": "user", "content": "Any tea?"}
@@ -91,7 +91,7 @@ def test_the_assistants_reply_is_read_once_wherever_it_was_logged(read, row, lef
     _, dataset = one(read, [{"user_id": "u1", "time": "2024-05-08"} | row])
     (session,) = dataset.conversations["u1"].sessions
     assert list(map(str, session.turns)) == ["User: Any tea?", "Assistant: Oolong."]
-    assert [note.partition("Left out: ")[2] for note in dataset.notes] == (
+    assert [note.sentence.partition("Left out: ")[2] for note in dataset.notes] == (
         [f"{left_out}."] if left_out else []
     )
 
@@ -201,7 +201,7 @@ def test_a_sheet_that_is_not_read_is_named(read):
         book.create_sheet("Empty")
         book.create_sheet("More").append(["user_id", "Questions", "answer"])
 
-    assert "is not read: 'More'." in read(workbook(TWO_ROWS[:2], add_sheets)).notes[-1]
+    assert "is not read: 'More'." in str(read(workbook(TWO_ROWS[:2], add_sheets)).notes[-1])
 
 
 def test_a_vast_sheet_is_refused(read):
@@ -250,7 +250,7 @@ def test_a_category_is_a_harmless_marker(read, given, name):
 def test_what_is_doubtful_gets_a_warning(read, fields, gold, warned):
     question, dataset = one(read, **fields)
     assert (question.gold, question.evidence) == (gold, ())
-    assert any(note.startswith("Warning") for note in dataset.notes) == warned
+    assert any(note.warns for note in dataset.notes) == warned
 
 
 @pytest.mark.parametrize(
@@ -268,12 +268,12 @@ def test_a_quote_is_whole_words_of_one_message(read, quote, evidence):
     logs = [LOGS[0] | {"messages": [{"role": "user", "content": text} for text in said]}]
     question, dataset = one(read, logs, evidence=quote)
     assert question.evidence == evidence
-    assert any("just one" in note for note in dataset.notes) == (not evidence)
+    assert any("just one" in str(note) for note in dataset.notes) == (not evidence)
 
 
 def test_logs_of_whole_requests_get_a_warning(read):
     shorter = LOGS[2] | {"messages": LOGS[2]["messages"][:2]}
-    assert "get them twice" in one(read, [shorter, LOGS[2]], user_id="u2")[1].notes[0]
+    assert "get them twice" in str(one(read, [shorter, LOGS[2]], user_id="u2")[1].notes[0])
 
 
 @pytest.mark.parametrize(

@@ -94,7 +94,7 @@ def test_a_local_copy_comes_first_and_is_not_passed_off_as_the_published_one(hos
     (tmp_path / "dataset").mkdir()
     (tmp_path / "dataset/longmemeval_s_cleaned.json").write_text(LONGMEMEVAL + "\n")
     dataset = locate.load_dataset("longmemeval-s", [tmp_path])
-    assert "differs from the published" in dataset.notes[-1]
+    assert "differs from the published" in str(dataset.notes[-1])
     assert host.calls == []
 
 

@@ -101,7 +101,7 @@ def test_a_gate_that_was_written_in_is_found_out(gate, detail):
     report = make_report(score=lambda question: 0)
     report.gates = [Check(gate=gate, passed=True, detail=detail)]
     report = reopened(report)
-    assert (report.gates[0].passed, gate in report.warnings[0]) == (False, True)
+    assert (report.gates[0].passed, gate in str(report.warnings[0])) == (False, True)
 
 
 def test_a_failed_baseline_cannot_be_edited_to_pass():
@@ -155,7 +155,7 @@ def test_a_gate_on_sources_says_if_their_text_is_missing(source):
     flags = {"under": ["recall=1", "judge=1"], "baseline": saved(MAIN)}
     doubt = "100% of the cited evidence is not in the text"
     assert [doubt in check.detail for check in gated(report, **flags)] == [True, False, True]
-    assert "recall overstates" in report.warnings[0]
+    assert "recall overstates" in str(report.warnings[0])
 
 
 def test_an_obstacle_or_a_mix_voids_every_gate():
@@ -225,13 +225,13 @@ def test_part_marks_can_fall_while_every_answer_stays_correct():
 def test_an_older_baseline_gates_the_verdicts_with_a_note():
     report = make_report(lambda question: [Memory("nothing")])
     assert gated(report, baseline=Baseline.read(OLD_BASELINE))[0].passed
-    assert "tests only judge" in " ".join(report.notes)
+    assert "tests only judge" in " ".join(map(str, report.notes))
 
 
 def test_one_note_says_how_the_run_differs_from_its_baseline():
     report = make_report(run="main", top_k=7, backend_source="new", backend_packages={"a": "1"})
     gated(report, baseline=saved(make_report(run="main", backend_source="old")))
-    assert report.notes == [
+    assert list(map(str, report.notes)) == [
         "The baseline and this run differ in top_k (10 against 7); the backend's code."
     ]
 
@@ -252,13 +252,15 @@ def test_a_slice_differs_from_its_baseline_in_plain_words():
         run="main", dataset=replace(SAMPLE, questions={q.id: q for q in QUESTIONS[1:]})
     )
     gated(report, baseline=saved(MAIN))
-    assert report.notes == ["The baseline and this run differ in which questions were selected."]
+    assert list(map(str, report.notes)) == [
+        "The baseline and this run differ in which questions were selected."
+    ]
 
 
 def test_an_agents_baseline_without_memories_is_not_called_old():
     before, report = (make_report(lambda question: None, answerer="agent") for _ in range(2))
     gated(report, baseline=saved(before))
-    assert report.notes == [
+    assert list(map(str, report.notes)) == [
         "The baseline has no recall or coverage, since its answers came without memories, "
         "so the gate tests only judge."
     ]
@@ -279,7 +281,7 @@ def test_an_edited_baseline_is_named(tmp_path):
     (tmp_path / "report.json").write_text(json.dumps(document))
     report = make_report()
     gated(report, baseline=Baseline.read(tmp_path / "report.json"))
-    assert "overall.judge says 0.1" in report.warnings[0]
+    assert "overall.judge says 0.1" in str(report.warnings[0])
 
 
 def test_an_offline_comparison_leads_with_recall_and_keeps_the_judges_keys():
@@ -343,5 +345,7 @@ def test_a_package_that_only_one_run_saw_is_no_difference():
     before = make_report(run="main", backend_packages={"a": "1", "b": "1"})
     report = make_report(run="main", backend_packages={"a": "2", "c": "1"})
     gated(report, baseline=saved(before))
-    assert report.notes == ["The baseline and this run differ in backend_packages.a (1 against 2)."]
+    assert list(map(str, report.notes)) == [
+        "The baseline and this run differ in backend_packages.a (1 against 2)."
+    ]
     assert compare([before, report])[0].ruler_differences == ["backend_packages.a (1 against 2)"]

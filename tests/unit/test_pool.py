@@ -115,7 +115,7 @@ def test_a_call_that_times_out_is_billed_and_seldom_repeated():
     provider = Provider(latency=90, timeout=60)
     assert "--locomo-timeout" in str(provider.run(provider.ask("word" * 999)))
     assert [call.input_tokens for call in provider.bill] == [1000, 1000]
-    assert "2 calls timed out" in costs.notes(provider.bill)[0]
+    assert "2 calls timed out" in str(costs.notes(provider.bill)[0])
 
 
 def test_calls_that_time_out_use_up_the_budget():
@@ -130,7 +130,9 @@ def test_parameters_are_dropped_one_at_a_time():
     provider = Provider(lambda body: both if {"temperature", "top_p"} <= body.keys() else ok())
     provider.run(*(provider.relay(temperature=0, top_p=0.1) for _ in range(3)))
     assert provider.bodies[-1]["temperature"] == 0
-    assert costs.notes(provider.bill) == ["m rejects top_p, and was used without it."]
+    assert list(map(str, costs.notes(provider.bill))) == [
+        "m rejects top_p, and was used without it."
+    ]
 
 
 def test_a_refused_response_format_does_not_take_the_other_kind_with_it():
@@ -166,7 +168,7 @@ def test_reasoning_is_turned_off_only_for_tools_and_the_report_says_so(cache):
     for _ in ("paid", "cached"):
         provider = Provider(respond, cache=cache)
         provider.run(provider.relay(**TOOLS))
-        assert 'reasoning_effort="none"' in costs.notes(provider.bill)[0]
+        assert 'reasoning_effort="none"' in str(costs.notes(provider.bill)[0])
     provider.run(provider.ask())
     assert "reasoning_effort" not in provider.bodies[-1]
 
@@ -288,7 +290,9 @@ def test_a_prompt_that_the_server_cut_is_warned_of_even_from_the_cache(cache, pr
         provider = Provider(lambda body: ok(read=read), cache=cache)
         provider.run(provider.ask(prompt))
         stored = [Call(**json.loads(json.dumps(vars(call)))) for call in provider.bill]
-        assert [note[:24] for note in costs.notes(stored)] == ["Warning: the server read"] * warned
+        assert [str(note)[:24] for note in costs.notes(stored)] == [
+            "Warning: the server read"
+        ] * warned
 
 
 def test_a_query_in_the_base_url_goes_after_the_path():

@@ -172,7 +172,7 @@ def test_a_copy_of_the_gold_under_any_name_does_not_hide_the_answers(read):
     with pytest.raises(SetupError, match="'human_response' or 'output'"):
         read(rows(lambda q, a, ok: {"human_response": q.gold, "output": a}))
     copies = [{"question": q.text, "human_response": q.gold} for q in SAMPLE.questions.values()]
-    assert "is the gold answer, word for word" in read(copies).notes[0]
+    assert "is the gold answer, word for word" in str(read(copies).notes[0])
 
 
 @pytest.mark.parametrize(
@@ -198,7 +198,7 @@ def test_an_objects_fields_are_not_votes(read, judgment):
 def test_what_may_be_no_verdict_is_named_and_not_scored(read, more, cause):
     file = read(rows(lambda q, a, ok: {"response": a} | more))
     assert {given.score for given in file.answers.values()} == {None}
-    assert re.search(cause, file.notes[0])
+    assert re.search(cause, str(file.notes[0]))
 
 
 def test_a_named_field_may_be_anywhere_but_on_no_other_scale(read):
@@ -226,7 +226,9 @@ def test_accents_are_the_same_however_they_are_saved(read):
 
 
 def test_a_score_that_may_be_an_f1_gets_a_warning(read):
-    assert "If it is F1" in read(rows(lambda q, a, ok: {"response": a, "score": 0.37})).notes[0]
+    assert "If it is F1" in str(
+        read(rows(lambda q, a, ok: {"response": a, "score": 0.37})).notes[0]
+    )
 
 
 def test_an_empty_verdict_is_listed_and_left_out_of_every_count(read):
@@ -234,7 +236,7 @@ def test_an_empty_verdict_is_listed_and_left_out_of_every_count(read):
     report = score_file(read([first | {"correct": ""}, *rest]), SAMPLE, None)
     assert (report.overall.count, report.overall.judge) == (3, 2 / 3)
     assert sum(row.count for row in report.categories.values()) == 3
-    assert any(FOUR[0].id in note for note in report.notes)
+    assert any(FOUR[0].id in str(note) for note in report.notes)
 
 
 def test_a_file_that_judges_only_what_counts_is_complete(read):
@@ -260,7 +262,7 @@ def test_rows_that_stand_twice_invent_no_adversarial_score(read, write):
 def test_two_runs_in_one_result_get_a_warning(read):
     file = read(rows(), [row | {"correct": True} for row in rows()])
     assert (found(file), len(file.extra)) == (EXPECTED, 4)
-    assert any("several runs" in note for note in score_file(file, SAMPLE, None).notes)
+    assert any("several runs" in str(note) for note in score_file(file, SAMPLE, None).notes)
 
 
 @pytest.mark.parametrize(
@@ -277,7 +279,7 @@ def test_a_reworded_question_joins_by_an_index_that_the_others_bear_out(read, in
     numbered[3]["question"] = FOUR[3].text.replace("Tobias", "Toby")
     file = read(numbered)
     assert found(file) == EXPECTED
-    assert "Joined 1 row by index" in file.notes[0]
+    assert "Joined 1 row by index" in str(file.notes[0])
 
 
 def test_an_index_of_the_files_own_joins_nothing(read):

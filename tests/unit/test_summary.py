@@ -110,20 +110,20 @@ def test_one_memory_that_names_a_session_lifts_nothing():
     report = make_report(lambda q: [*search(q), Memory("x", sources=["session_5"])])
     assert report.retrieval_level == "turn"
     assert report.overall.recall == make_report(search).overall.recall
-    assert "name only sessions" in report.warnings[0]
+    assert "name only sessions" in str(report.warnings[0])
 
 
 @pytest.mark.parametrize("sources", [list(TURNS["sample-1"]), [f"session_{n}" for n in range(9)]])
 def test_a_memory_that_says_nothing_and_cites_everything_scores_nothing(sources):
     report = make_report(lambda question: [Memory("nothing", sources=sources)])
     assert (report.overall.recall, report.overall.coverage) == (0, 0)
-    assert "are not counted" in report.warnings[0]
+    assert "are not counted" in str(report.warnings[0])
 
 
 def test_spreading_every_turn_over_many_empty_memories_is_remarked():
     ids = list(TURNS["sample-1"])
     report = make_report(lambda q: [Memory("nothing", sources=ids[n::10]) for n in range(10)])
-    assert "recall says little" in report.warnings[0]
+    assert "recall says little" in str(report.warnings[0])
 
 
 def test_the_whole_conversation_may_cite_every_turn():
@@ -221,4 +221,4 @@ def test_a_benchmark_may_average_its_categories_and_show_abstentions_alone():
 @pytest.mark.parametrize(("judge", "warned"), [("lexical", True), ("lenient", False)])
 def test_long_answers_that_only_rules_accepted_get_a_warning(judge, warned):
     report = make_report(run="long" * 501, judge=judge)  # The name is in each answer.
-    assert any("rewards length" in note for note in report.notes) == warned
+    assert any("rewards length" in str(note) for note in report.notes) == warned
