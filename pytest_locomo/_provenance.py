@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
 
+from ._text import redact
+
 Phase = Literal["ingest", "search", "relevance", "answer", "judge"]
 
 
@@ -109,9 +111,14 @@ def differences(
         one, other = first.get(key), second.get(key)
         if isinstance(one, dict) and isinstance(other, dict):
             found += [f"{key}.{inner}" for inner in differences(one, other)]
-        elif one != other:
+        elif _as_shown(one) != _as_shown(other):
             found.append(f"{key} ({spell(one)} against {spell(other)})")
     return found
+
+
+def _as_shown(value: object) -> object:
+    """An older run may have stored an address with a secret that is now hidden."""
+    return redact(value) if isinstance(value, str) and "?" in value else value
 
 
 def spell(value: object) -> str:

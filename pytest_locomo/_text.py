@@ -4,8 +4,10 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Mapping
+from base64 import b64encode
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from urllib.parse import unquote, unquote_plus
 
 HIDDEN = "***"
 _SECRET_NAME = re.compile(
@@ -15,10 +17,12 @@ _SECRET_SHAPE = re.compile(
     r"\bsk-[\w*-]{8,}|(?<=://)[^/\s@]+(?=@)"
     r"|(?:(?<=key=)|(?<=[?&_]token=)|(?<=[?&_]secret=)|(?<=[?&]code=)|(?<=[?&]sig=))[^&\s]+"
 )
+_CREDENTIAL_NAME = re.compile("key|token|secret|pass|auth|sig|code|cookie|credential", re.I)
 _WORD_OR_NUMBER = re.compile(r"[a-z]{,12}|[\d.]{,16}", re.I)
 _SHORTEST_SECRET = 8  # Local servers get keys like "ollama", which also occur in plain prose.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _secrets: set[str] = set()
+_header_values: set[str] = set()  # Most are no secret, so only a server's errors lose them.
 
 
 def is_secret(name: str) -> bool:
@@ -32,7 +36,7 @@ def guard_secrets(options: Mapping[str, object]) -> None:
 
 
 def _guard(name: str, value: object) -> None:
-    """A value may be JSON, with keys of its own inside."""
+    """A value may be JSON, a URL or lines of headers, with keys of its own inside."""
     if isinstance(value, dict):
         for inner_name, inner in value.items():
             _guard(inner_name, inner)
@@ -41,27 +45,54 @@ def _guard(name: str, value: object) -> None:
             _guard(name, inner)
     else:
         text = str(value).strip()
-        if is_secret(name) and len(text) >= _SHORTEST_SECRET:
-            _secrets.add(text)
+        if is_secret(name):
+            _remember(_secrets, text)
         if text.startswith(("{", "[")):
             with suppress(ValueError, RecursionError):
                 _guard(name, json.loads(text))
+        elif text.startswith(("http://", "https://")):
+            _guard_url(text, of_model_server=name.endswith("BASE_URL"))
+        elif name.endswith("_HEADERS"):
+            for header, content in header_lines(text).items():
+                hidden = _secrets if _CREDENTIAL_NAME.search(header) else _header_values
+                _remember(hidden, content, *re.split(r"[\s;=]", content))
+
+
+def _guard_url(url: str, *, of_model_server: bool) -> None:
+    """Gateways give their keys any name, and a model server's query holds little else."""
+    if login := re.match(r"\w+://([^/:]*:([^/]*))@", url):
+        as_sent = b64encode(unquote(login[1]).encode(errors="replace")).decode()
+        _remember(_secrets, unquote(login[2]), as_sent)
+    for name, value in re.findall(r"[?&]([^=&]*)=([^&]*)", url):
+        if _CREDENTIAL_NAME.search(name) or (of_model_server and name != "api-version"):
+            _remember(_secrets, value, unquote(value), unquote_plus(value))
+
+
+def _remember(hidden: set[str], *texts: str) -> None:
+    hidden.update(text for text in texts if len(text) >= _SHORTEST_SECRET)
+
+
+def header_lines(text: str) -> dict[str, str]:
+    """The headers in text that has a "Name: value" on each line."""
+    lines = (line.partition(":") for line in text.splitlines())
+    return {name.strip(): value.strip() for name, _, value in lines if name.strip()}
 
 
 def redact(text: str) -> str:
-    for secret in sorted(_secrets, key=len, reverse=True):
+    return _SECRET_SHAPE.sub(HIDDEN, _without(_secrets, text))
+
+
+def _without(hidden: Iterable[str], text: str) -> str:
+    for secret in sorted(hidden, key=len, reverse=True):
         text = text.replace(secret, HIDDEN)
-    return _SECRET_SHAPE.sub(HIDDEN, text)
+    return text
 
 
 def hide_keys(text: str) -> str:
-    """For a model's text, which is scored. Only this run's own keys are hidden, and not one
-    like "anything", which an honest answer may hold.
+    """Hide this run's own keys in a model's reply. The reply is scored, so this leaves what only
+    looks like a key, and a placeholder key such as "anything", which an honest answer may hold.
     """
-    for secret in sorted(_secrets, key=len, reverse=True):
-        if secret in text and not _WORD_OR_NUMBER.fullmatch(secret):
-            text = text.replace(secret, HIDDEN)
-    return text
+    return _without((key for key in tuple(_secrets) if not _WORD_OR_NUMBER.fullmatch(key)), text)
 
 
 def well_formed(text: str) -> str:
@@ -76,7 +107,7 @@ def printable(text: str) -> str:
 
 def brief(text: str, limit: int = 400) -> str:
     """An outside message, made fit for one of ours."""
-    line = printable(" ".join(redact(text).split()))
+    line = printable(" ".join(_without(_header_values, redact(text)).split()))
     return line if len(line) <= limit else f"{line[:limit]}..."
 
 

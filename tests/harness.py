@@ -178,7 +178,7 @@ class Project:
 def preloaded():
     """pytester unloads what an in-process run imported, and numpy cannot be imported twice."""
     own = pkgutil.walk_packages(pytest_locomo.__path__, "pytest_locomo.")
-    others = ("aiohttp", "genai_prices", "locomo_backends._bm25", "openai.resources", "pooch")
+    others = ("genai_prices", "locomo_backends._bm25", "openai.resources", "pooch")
     others += ("httpcore2", "httpx2", "tenacity", "xdist.plugin")
     for name in (*(module.name for module in own), *others):
         importlib.import_module(name)

@@ -12,6 +12,7 @@ from .._text import brief
 from . import faults
 from .model import DEFAULT_MODEL, NEXT_DEFAULT_MODEL
 from .protocol import MODELS, Endpoint, Probe, Request, Response, check_request
+from .sender import open_connection
 
 _CONNECT_SECONDS = 3
 _REPLY_SECONDS = 10
@@ -95,11 +96,9 @@ class Catalogue:
 
 
 def _fetch(request: Request) -> Response:
-    from .connection import HttpConnection  # Late, since an offline run has no use for aiohttp.
-
     async def fetch() -> Response:
         request.endpoint.require_key()
-        connection = HttpConnection(request.endpoint, _REPLY_SECONDS, _CONNECT_SECONDS)
+        connection = open_connection(request.endpoint, _REPLY_SECONDS, _CONNECT_SECONDS)
         try:
             response = await connection.send(request.path, request.body or None)
         finally:

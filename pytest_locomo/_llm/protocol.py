@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from .._errors import SetupError, StepFailed
-from .._text import brief, redact, well_formed
+from .._text import brief, header_lines, redact, well_formed
 
 CHAT = "/chat/completions"
 EMBEDDINGS = "/embeddings"
@@ -70,9 +70,17 @@ class Endpoint:
 
     @property
     def headers(self) -> dict[str, str]:
+        """An empty one is not sent. Older versions of openai do not read the custom ones."""
+        given = {
+            "OpenAI-Organization": os.environ.get("OPENAI_ORG_ID", "").strip(),
+            "OpenAI-Project": os.environ.get("OPENAI_PROJECT_ID", "").strip(),
+            **header_lines(os.environ.get("OPENAI_CUSTOM_HEADERS", "")),
+        }
+        if not all(map(_fits_a_header, [*given, *given.values()])):
+            raise SetupError("OPENAI_CUSTOM_HEADERS holds a character that no header can. Mend it.")
         # Azure's classic URLs take the key in a header of their own.
         azure = {"api-key": self.key} if "api-version=" in self.url else {}
-        return {**_usual_headers(), "Authorization": f"Bearer {self.key}", **azure}
+        return {**given, "Authorization": f"Bearer {self.key}", **azure}
 
     def require_key(self, alternative: str = "") -> None:
         if not self.key:
@@ -80,23 +88,15 @@ class Endpoint:
                 f"{self.key_name} is not set. Put it in the environment or in .env "
                 f"(any value does for a server that takes no key){alternative}."
             )
-        if not (self.key.isascii() and self.key.isprintable()):
+        if not _fits_a_header(self.key):
             raise SetupError(f"{self.key_name} holds a character that no key has. Copy it again.")
 
     def __str__(self) -> str:
         return redact(self.url)
 
 
-def _usual_headers() -> dict[str, str]:
-    """With those that openai's own client takes from the environment."""
-    custom = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
-    given = {
-        "User-Agent": "pytest-locomo",
-        "OpenAI-Organization": os.environ.get("OPENAI_ORG_ID", ""),
-        "OpenAI-Project": os.environ.get("OPENAI_PROJECT_ID", ""),
-        **{name.strip(): value for name, _, value in (line.partition(":") for line in custom)},
-    }
-    return {name: value.strip() for name, value in given.items() if name and value.strip()}
+def _fits_a_header(text: str) -> bool:
+    return text.isascii() and text.isprintable()
 
 
 def _is_web_address(url: str) -> bool:

@@ -29,10 +29,10 @@ class Connection(Protocol):
     async def close(self) -> None: ...
 
 
-def open_connection(endpoint: Endpoint, timeout: float) -> Connection:
-    from .connection import HttpConnection  # Late, since an offline run has no use for aiohttp.
+def open_connection(endpoint: Endpoint, timeout: float, connect_timeout: float = 10) -> Connection:
+    from .sdk import OpenAIConnection  # Late, since an offline run has no use for openai.
 
-    return HttpConnection(endpoint, timeout)
+    return OpenAIConnection(endpoint, timeout, connect_timeout)
 
 
 @dataclass(frozen=True, slots=True)

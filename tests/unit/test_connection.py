@@ -1,30 +1,38 @@
 """One attempt at a model server, over a real socket."""
 
 import asyncio
+import logging
 import os
 import time
 
 import pytest
 
+from fakes.proxy import Proxy
 from fakes.server import Reply, Server
-from pytest_locomo._llm.connection import HttpConnection
+from pytest_locomo import _text
+from pytest_locomo._errors import SetupError
+from pytest_locomo._llm import faults
 from pytest_locomo._llm.protocol import Endpoint
+from pytest_locomo._llm.sender import open_connection
+from pytest_locomo._provenance import differences
 
 
 @pytest.fixture
 def server(monkeypatch):
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
+    monkeypatch.setattr(_text, "_secrets", set())
+    monkeypatch.setattr(_text, "_header_values", set())
     with Server() as server:
         server.fault = lambda call: Reply(429, {"said": "東京"}, {"Retry-After": "2"})
         yield server
 
 
-def send(url, timeout=5):
+def send(url, timeout=20, text="Żółć"):
     async def once():
-        connection = HttpConnection(Endpoint(url, "KEY", "k"), timeout)
+        connection = open_connection(Endpoint(url, "KEY", "k"), timeout)
         try:
-            return await connection.send("/chat/completions", {"text": "Żółć"})
+            return await connection.send("/chat/completions", {"text": text})
         finally:
             await connection.close()
 
@@ -54,9 +62,12 @@ def test_it_goes_through_the_environments_proxy_unless_told_not_to(server, monke
         assert send(server.url).status == 429
 
 
-def test_a_login_in_the_address_is_sent(server):
-    send(server.url.replace("//", "//me:pw@"))
+def test_a_login_in_the_address_is_sent_and_never_shown(server):
+    url = server.url.replace("//", "//me:pw@")
+    send(url)
     assert server.calls[0].headers["Authorization"] == "Basic bWU6cHc="
+    _text.guard_secrets({"url": url})
+    assert _text.redact("Basic bWU6cHc=") == "Basic ***"
 
 
 def test_a_slow_reply_is_told_from_no_connection(server):
@@ -65,3 +76,65 @@ def test_a_slow_reply_is_told_from_no_connection(server):
     with Server() as closed:
         url = closed.url
     assert (send(url).status, send(url).timed_out) == (0, False)
+
+
+@pytest.mark.parametrize("scheme", ["http", "socks5"])
+def test_a_proxy_sees_no_secret_of_an_encrypted_call(server, monkeypatch, scheme):
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway: hush")
+    with Proxy() as proxy:
+        monkeypatch.setenv("HTTPS_PROXY", f"{scheme}://{proxy.address}")
+        send(server.url.replace("http:", "https:") + "/v1?api-version=1&code=hush", timeout=1)
+    [opening] = proxy.openings
+    assert opening.startswith(b"CONNECT" if scheme == "http" else b"\x05")
+    assert not [word for word in (b"bearer", b"api-key", b"hush") if word in opening.lower()]
+
+
+def test_a_call_gets_through_a_socks_proxy(server, monkeypatch):
+    with Proxy() as proxy:
+        monkeypatch.setenv("ALL_PROXY", f"socks5://{proxy.address}")
+        assert send(server.url).status == 429
+    assert len(proxy.openings) == 1
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [
+        ("ALL_PROXY", "socks4://me:hush@127.0.0.1:9"),
+        ("OPENAI_CUSTOM_HEADERS", "X-Team: hush\u2019"),
+    ],
+)
+def test_a_setting_that_the_client_cannot_use_is_named(server, monkeypatch, variable, value):
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(SetupError, match=variable) as raised:
+        send(server.url)
+    assert "hush" not in str(raised.value)
+
+
+def test_a_long_reply_header_is_read(server):
+    server.fault = lambda call: Reply(200, {}, {"Set-Cookie": "x" * 30_000})
+    assert send(server.url).status == 200
+
+
+def test_half_a_surrogate_pair_does_not_fail_a_call(server):
+    assert send(server.url, text="Cut \ud83d").status == 429
+
+
+def test_secrets_that_a_server_quotes_reach_no_error_or_log(server, monkeypatch, caplog):
+    url = f"{server.url}/v1?api-version=2024-10-21&pw=hush%2Fquery"
+    monkeypatch.setenv("OPENAI_BASE_URL", url)
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Auth: Bearer hush-named\nX-Gate: hush-unnamed")
+    _text.guard_secrets({})
+    server.fault = lambda call: Reply(400, f"{call.query} hush-named {call.headers['X-Gate']}")
+    with caplog.at_level(logging.INFO):
+        said = faults.describe(send(url))
+    assert said == "HTTP 400: {'api-version': '2024-10-21', 'pw': '***'} *** ***"
+    assert "pw=***" in caplog.text
+    shown = str(Endpoint.default())
+    assert shown.endswith("?api-version=2024-10-21&pw=***")
+    assert not differences({"model_server": url}, {"model_server": shown})
+
+
+def test_an_ordinary_header_is_left_in_answers_and_commands(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Title: pytest-locomo")
+    _text.guard_secrets({"url": "http://127.0.0.1:9/?db=pytest-locomo&signature=hush-signed"})
+    assert _text.redact("pytest-locomo hush-signed") == "pytest-locomo ***"
