@@ -157,6 +157,10 @@ class Record(Result):
     relevant: tuple[int, ...] | None = None
     not_stored: tuple[str, ...] | None = None
     """The missed evidence turns that even a search for their own text did not bring back."""
+    unwanted: str | None = None
+    """If it is not clean, the cause, which names the text that came back."""
+    foreign: frozenset[int] = frozenset()
+    """The places of the memories that are another owner's."""
 
 
 def question_id(conversation: str, category: str, number: int) -> str:

@@ -1,19 +1,16 @@
 """One owner's sessions, and the places in them that a question can name."""
 
 import re
-import unicodedata
 from dataclasses import dataclass, field
 from datetime import datetime, time
 from functools import cached_property
 
+from .._grading.forbidden import words
 from .._inputs.dates import parse_moment
 from .._inputs.nodes import Node
 from .._model import Session
 from .._text import brief
 
-_SPACED_LETTER = r"[0-9a-z\u00c0-\u08ff\u1e00-\u1fff]"
-"""Of the scripts that put spaces between words, such as Latin, Cyrillic and Arabic."""
-_WORD_EDGE = re.compile(f"(?!(?<={_SPACED_LETTER}){_SPACED_LETTER})")
 _ZONE_OR_UNIX_TIME = re.compile(r":\d\d(\.\d+)?\s*(Z|UTC|GMT|[+-]\d)|^(\d{10}|\d{13})\b", re.I)
 
 
@@ -36,9 +33,9 @@ class History:
 
     @cached_property
     def texts(self) -> dict[str, str]:
-        """The ``plain`` text of each message, with the id of the turn that first says it."""
+        """The ``words`` of each message, with the id of the turn that first says it."""
         turns = [turn for session in self.sessions for turn in session.turns]
-        return {plain(turn.text): turn.id for turn in reversed(turns)}
+        return {words(turn.text): turn.id for turn in reversed(turns)}
 
     def is_session(self, key: str) -> bool:
         return self.sessions[self.places[key]].id == key
@@ -51,9 +48,9 @@ class History:
         cited = cited.strip(" \t\r[]\"'\u201c\u201d")
         if len(found := self._ids(cited)) == 1:
             return found
-        if not (quote := plain(cited)) or quote.isdigit():
+        if not (quote := words(cited)).strip() or quote.strip().isdigit():
             return []
-        holders = {text: key for text, key in self.texts.items() if quotes(text, quote)}
+        holders = {text: key for text, key in self.texts.items() if quote in text}
         holders = {t: key for t, key in holders.items() if self.places[key] <= last} or holders
         if quote in holders:
             return [holders[quote]]
@@ -111,17 +108,3 @@ def end_of(moment: datetime) -> datetime:
     if moment.time() != time.min:
         return moment
     return datetime.combine(moment, time.max, moment.tzinfo)
-
-
-def plain(text: str) -> str:
-    """In lower case, with an underscore for each run of spaces and punctuation."""
-    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", text).casefold()).strip("_")
-
-
-def quotes(text: str, quote: str) -> bool:
-    """Whether one ``plain`` text holds another as whole words."""
-    start = -1
-    while (start := text.find(quote, start + 1)) >= 0:
-        if _WORD_EDGE.match(text, start) and _WORD_EDGE.match(text, start + len(quote)):
-            return True
-    return False

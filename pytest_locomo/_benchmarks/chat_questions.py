@@ -1,12 +1,14 @@
 """The file of questions that a team asks about its chat logs."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from datetime import datetime
 from difflib import get_close_matches
 from pathlib import Path
 
 from .._errors import SetupError
+from .._grading.forbidden import holds, words
 from .._inputs.nodes import Node
 from .._inputs.rows import Row, read_rows
 from .._model import Marking, Question, question_id
@@ -14,7 +16,7 @@ from .._notes import Note
 from .._text import brief
 from . import assistant
 from .base import HALVES
-from .chat_history import History, end_of, plain, quotes
+from .chat_history import History, end_of
 from .chat_logs import OWNER_FIELDS, TIME_FIELDS, Logs
 
 _COLUMNS = {
@@ -152,7 +154,7 @@ class Sheet:
         )
 
     def _question(self, row: Row, owner: str, number: int) -> Question:
-        category = plain(self._text(row, "category")) or _NO_CATEGORY
+        category = _plain(self._text(row, "category")) or _NO_CATEGORY
         if category in _TAKEN:
             category += "_questions"
         elif not category[0].isalpha():
@@ -165,9 +167,14 @@ class Sheet:
         evidence: list[str] = []
         gold = explanation = None
         if self._marked(row, category, answer):
-            explanation = None if plain(answer) in ("", *_NO_ANSWER) else answer
+            explanation = None if _plain(answer) in ("", *_NO_ANSWER) else answer
         elif answer:
             gold, evidence = answer, self._evidence(row, history, last)
+            if clash := next((text for text in forbidden if holds(answer, text)), None):
+                raise self._cell(row, "forbidden").fail(
+                    f"the right answer holds {brief(clash, 60)!r}, so nothing could pass. "
+                    "Correct one of the two"
+                )
         elif not forbidden:
             self._doubt("empty", row)
         return Question(
@@ -196,7 +203,7 @@ class Sheet:
                     raise self._cell(row, role).fail(f"{brief(word, 40)!r} is neither yes nor no")
                 if _FLAGS[word] != meaning and not answer:
                     raise self._cell(row, "answer").fail("is empty. Fill it in")
-                return _FLAGS[word] == meaning or plain(answer) == "unanswerable"
+                return _FLAGS[word] == meaning or _plain(answer) == "unanswerable"
         if category in (_NO_ANSWER if answer else _NO_ANSWER_CATEGORIES):
             return True
         # Unlike "(no answer)" or "NO_ANSWER", these words may be a fact, such as a call's outcome.
@@ -206,7 +213,7 @@ class Sheet:
         ):
             self._doubt("literal", row)
             return False
-        return plain(answer) in _NO_ANSWER
+        return _plain(answer) in _NO_ANSWER
 
     def _time(self, row: Row, latest_session: datetime) -> datetime | None:
         if not self._text(row, "time"):
@@ -225,7 +232,7 @@ class Sheet:
         texts = [re.sub(r"^(\d{3,})\.0$", r"\1", text.strip('"\u201c\u201d')) for text in texts]
         texts = [text for text in dict.fromkeys(texts) if text.strip("-\u2013\u2014")]
         for text in texts:
-            if _LIST.search(text) and not any(quotes(said, plain(text)) for said in history.texts):
+            if _LIST.search(text) and not any(words(text) in said for said in history.texts):
                 self._doubt("listed", row, text)
                 break
         return tuple(texts)
@@ -248,6 +255,11 @@ class Sheet:
                 f"{history.sessions[last].id}. Correct one of the two"
             )
         return list(dict.fromkeys(ids))
+
+
+def _plain(text: str) -> str:
+    """In lower case, with an underscore for each run of spaces and punctuation."""
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", text).casefold()).strip("_")
 
 
 def _loose(owner: str) -> str:

@@ -71,9 +71,10 @@ def test_the_id_of_several_rows_means_the_last_of_them(ask):
         ({"after": "mar-m"}, "is a message. Name its session, session_2"),
         ({"after": "jan", "evidence": "for Ghent"}, "evidence: it is in session_2, but 'after'"),
         ({"after": "jan", "evidence": "D1:1; 17"}, "it is in session_3"),
+        ({"answer": "Ghent, not Oslo", "forbidden": "oslo"}, "the right answer holds 'oslo'"),
     ],
 )
-def test_an_unclear_cut_is_refused(ask, columns, message):
+def test_what_is_unclear_or_cannot_pass_is_refused(ask, columns, message):
     with pytest.raises(SetupError, match=message):
         ask(**columns)
 
