@@ -7,13 +7,14 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from tempfile import TemporaryFile
 
 from .._run.command import IN_SWEEP
 from .._text import brief
 
 USAGE_ERROR = 4
-_SECONDS_TO_END = 3
+_CHILD = str(Path(__file__).with_name("child.py"))
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,17 @@ def run_pytest(
 ) -> Ending:
     """It prints for itself, so that its progress shows. Stopping the sweep stops it too."""
     # -P keeps the working folder off sys.path, as the pytest command does.
-    command = [sys.executable, "-P", "-m", "pytest", *arguments]
+    command, lifeline = [sys.executable, "-P", _CHILD, *arguments], subprocess.PIPE
+    if {"--pdb", "--trace"} & {*arguments}:  # A debugger needs the input for itself.
+        command[2:3], lifeline = ["-m", "pytest"], sys.stdin.fileno()
     sys.stdout.flush()
     # A pipe would not do: a server that the backend left running would hold it open.
     with _sigterm_as_ctrl_c(), TemporaryFile("w+", errors="replace") as errors:
         output = subprocess.DEVNULL if quiet else None
         environment = {**os.environ, IN_SWEEP: "1", **variables}
-        status = _wait(subprocess.Popen(command, stdout=output, stderr=errors, env=environment))
+        status = _wait(
+            subprocess.Popen(command, stdin=lifeline, stdout=output, stderr=errors, env=environment)
+        )
         errors.seek(0)
         lines = errors.readlines()
     if not quiet:
@@ -55,19 +60,14 @@ def run_pytest(
 def _wait(process: "subprocess.Popen[bytes]") -> int:
     try:
         return process.wait()
-    except KeyboardInterrupt:
-        # Ctrl-C at a terminal reaches pytest too, and a second signal would cut its reports short.
-        try:
-            process.wait(_SECONDS_TO_END)
-        except subprocess.TimeoutExpired:
-            process.terminate()
-            process.wait()
-        raise
+    finally:
+        process.stdin.close() if process.stdin else process.terminate()
+        process.wait()  # After an interruption it still writes its reports.
 
 
 @contextmanager
 def _sigterm_as_ctrl_c() -> Iterator[None]:
-    """Or pytest would go on spending after CI had ended the sweep."""
+    """So that a sweep that CI ends waits for its run's reports, and says how to resume."""
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield

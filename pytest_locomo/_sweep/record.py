@@ -19,7 +19,7 @@ FORMAT = 1
 FILE_NAME = "sweep.json"
 
 
-class Outcome(BaseModel):
+class Attempt(BaseModel):
     """What came of the sweep's last try at a cell."""
 
     problem: str | None = None
@@ -34,7 +34,7 @@ class CellRecord(BaseModel):
     system: str
     repeat: int
     command: str
-    outcome: Outcome
+    outcome: Attempt
 
 
 class SweepRecord(BaseModel):

@@ -11,7 +11,7 @@ from .._run.command import spell
 from .._run.store import FILE_NAME as STORE
 from .grid import Cell, Grid
 from .process import Ending, run_pytest
-from .record import CellRecord, Outcome, SweepRecord, read_report, report_problem, report_sha256
+from .record import Attempt, CellRecord, SweepRecord, read_report, report_problem, report_sha256
 from .sharing import find_source, reuse_flags, source_so_far
 
 
@@ -41,7 +41,7 @@ class SweepRunner:
         self._note(record, self._outcome(cell, ending, _written(folder) not in (None, written)))
         return ending
 
-    def _outcome(self, cell: Cell, ending: Ending, wrote_report: bool) -> Outcome:
+    def _outcome(self, cell: Cell, ending: Ending, wrote_report: bool) -> Attempt:
         folder, failure = self._grid.run_folder(cell), str(ending) if ending.status else None
         if not wrote_report:
             return _unreported(folder, failure or "pytest ran no question")
@@ -51,9 +51,9 @@ class SweepRunner:
             return _unreported(folder, str(error))
         self._reported.append(cell)
         problem = ending.error or report_problem(report) or failure
-        return Outcome(problem=problem, reported=True, report_sha256=report_sha256(folder))
+        return Attempt(problem=problem, reported=True, report_sha256=report_sha256(folder))
 
-    def _cell_record(self, cell: Cell, known: dict[str, Outcome]) -> CellRecord:
+    def _cell_record(self, cell: Cell, known: dict[str, Attempt]) -> CellRecord:
         folder = self._grid.run_folder(cell)
         command = spell(["pytest", *self._grid.arguments(cell)])
         return CellRecord(
@@ -64,7 +64,7 @@ class SweepRunner:
             outcome=known.get(command) or _unreported(folder, "it has not been run yet"),
         )
 
-    def _note(self, record: CellRecord, outcome: Outcome) -> None:
+    def _note(self, record: CellRecord, outcome: Attempt) -> None:
         record.outcome, self.record.date = outcome, datetime.now(UTC)
         self.record.write(self._grid.folder)
 
@@ -92,5 +92,5 @@ def _written(folder: Path) -> tuple[int, int] | None:
     return None
 
 
-def _unreported(folder: Path, problem: str) -> Outcome:
-    return Outcome(problem=problem, reported=False, report_sha256=report_sha256(folder))
+def _unreported(folder: Path, problem: str) -> Attempt:
+    return Attempt(problem=problem, reported=False, report_sha256=report_sha256(folder))

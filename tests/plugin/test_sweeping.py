@@ -5,6 +5,7 @@ import json
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -174,16 +175,21 @@ def test_no_broken_cell_is_green(project, source, flag, problem):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
-def test_ending_the_sweep_ends_its_cell(project):
-    backend = project.backend("\n def search(self, *a): note('pid', os.getpid()); time.sleep(60)")
+@pytest.mark.parametrize("how", ["SIGTERM", "SIGKILL"])
+def test_ending_the_sweep_ends_its_run_with_no_new_call(project, models, how):
+    models.when("answer", lambda _: time.sleep(0.5))
     script = "from pytest_locomo._cli.main import main; raise SystemExit(main())"
-    command = [sys.executable, "-c", script, "sweep", "s", f"--locomo-backend={backend}", *OFFLINE]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as sweep:
-        project.wait(lambda: project.events("pid"))
-        sweep.send_signal(signal.SIGTERM)
-        assert "the sweep was interrupted" in sweep.communicate(timeout=40)[0]
-    assert sweep.returncode == 2
-    assert "FAILED or unfinished" in project.said(project.cli("list"))
+    command = [sys.executable, "-c", script, "sweep", "s", "--locomo-backend=bm25"]
+    with subprocess.Popen([*command, "--locomo-concurrency=1"], stdout=subprocess.PIPE) as sweep:
+        project.wait(lambda: models.made("answer"))
+        sweep.send_signal(getattr(signal, how))
+        before = len(models.made("answer"))
+        said = sweep.communicate(timeout=60)[0]  # The run holds the output open until it ends.
+    assert len(models.made("answer")) <= before + 1  # One may have been on its way.
+    assert project.report("s.bm25")["stopped"] == "Interrupted."
+    if how == "SIGTERM":
+        assert (sweep.returncode, b"the sweep was interrupted" in said) == (2, True)
+        assert "FAILED or unfinished" in project.said(project.cli("list"))
 
 
 def test_a_sweep_whose_reader_has_left_is_not_green(project, monkeypatch):
