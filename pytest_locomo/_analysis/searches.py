@@ -68,6 +68,9 @@ class SearchMeter:
         sessions = marking(question).sessions
         characters = sum(size_of(memory.text, memory.time) for memory in memories)
         citations = tuple(map(sources.citation, memories))
+        if foreign := record.foreign:  # Owners' turns have the same ids, so these would count.
+            memories = [Memory("") if n in foreign else m for n, m in enumerate(memories)]
+            judged = judged and tuple(place for place in judged if place not in foreign)
         cited = frozenset[str]().union(*(citation.turns for citation in citations))
         need = coverage.need(question)
         return Search(

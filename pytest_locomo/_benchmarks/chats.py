@@ -6,6 +6,7 @@ from dataclasses import replace
 from .._errors import SetupError
 from .._grading import prompts
 from .._grading.answerers import Answering
+from .._grading.forbidden import words
 from .._grading.judges import Rubrics
 from .._inputs.dataset_file import DatasetFile
 from .._inputs.streaming import file_sha256
@@ -13,6 +14,7 @@ from .._model import Question, unanswerable
 from .._text import digest
 from . import assistant
 from .base import Benchmark, Category, Dataset, Layout
+from .chat_history import History
 from .chat_logs import Logs
 from .chat_questions import Sheet
 
@@ -33,9 +35,12 @@ def read(file: DatasetFile) -> Dataset:
     logs = Logs(rows, sheet.columns.get("owner"))
     asked = sheet.questions(logs)
     owners = [owner for owner in logs.owners if owner in sheet.histories]
+    histories = {owner: sheet.histories[owner] for owner in owners}
+    if len(owners) == 1:
+        histories |= _source_of_a_leak(logs, asked)
     conversations = {
-        owner: assistant.conversation(owner, sheet.histories[owner].sessions, index)
-        for index, owner in enumerate(owners)
+        owner: assistant.conversation(owner, history.sessions, index)
+        for index, (owner, history) in enumerate(histories.items())
     }
     hashes = list(map(assistant.content_hash, conversations.values()))
     return Dataset(
@@ -48,6 +53,17 @@ def read(file: DatasetFile) -> Dataset:
         notes=(*logs.notes, *sheet.notes),
         private=True,
     )
+
+
+def _source_of_a_leak(logs: Logs, asked: Sequence[Question]) -> dict[str, History]:
+    """Another owner who said a forbidden text. It could not leak if nobody ingested it."""
+    forbidden = {words(text) for question in asked for text in question.forbidden}
+    for owner in logs.owners if forbidden else ():
+        if owner != asked[0].conversation:
+            history = logs.history(owner)
+            if any(text in said for said in history.texts for text in forbidden):
+                return {owner: history}
+    return {}
 
 
 def _benchmark(questions: Sequence[Question]) -> Benchmark:

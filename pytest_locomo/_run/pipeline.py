@@ -3,9 +3,11 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from .._errors import StepFailed, WorkerLost
 from .._grading.answerers import Asked
+from .._grading.forbidden import Inspector
 from .._grading.judges import Attempt, majority
 from .._llm.budget import TokenBudget
 from .._llm.pool import ModelPool
@@ -76,7 +78,14 @@ class Pipeline:
             self._note_failure(failure, time.monotonic() - started)
             return replace(record, error=failure)
         self._slow_failures = 0
-        return record
+        known = self.store.facts.provenance
+        offline = known.judge == "lexical" and known.answerer != "model"
+        return self._inspector.check(record, offline=offline)
+
+    @cached_property
+    def _inspector(self) -> Inspector:
+        dataset = self.plan.dataset
+        return Inspector(dataset.conversations if dataset.private else {})
 
     def _note_failure(self, failure: str, seconds: float) -> None:
         """In a lasting outage, every question would otherwise wait out its own retries."""

@@ -122,3 +122,10 @@ def test_the_columns_enter_the_fingerprint_only_where_they_are_used(ask):
     fingerprints = [ask(**columns)[1].fingerprint for columns in used]
     assert len(set(fingerprints)) == len(used)
     assert ask(after="", forbidden="")[1].fingerprint == fingerprints[0]
+
+
+def test_an_owner_without_questions_is_ingested_if_their_words_are_forbidden(ask):
+    others = [session("x", "2024-01-01", "Hi"), session("y", "2024-01-01", "My code is 7100")]
+    logs = [*LOGS, others[0] | {"user_id": "ben"}, others[1] | {"user_id": "cy"}]
+    assert list(ask(logs, user_id="ana")[1].conversations) == ["ana"]
+    assert list(ask(logs, user_id="ana", forbidden="7100")[1].conversations) == ["ana", "cy"]

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_locomo import Memory, Question
+from pytest_locomo._analysis.searches import SearchMeter
 from pytest_locomo._benchmarks import assistant
 from pytest_locomo._grading.forbidden import Inspector, holds
 from pytest_locomo._model import Record
@@ -153,3 +154,14 @@ def test_being_clean_is_enough_only_offline_with_no_answer(offline, gold, forbid
 
 def test_with_nothing_to_check_clean_is_not_measured():
     assert check("Hello", inspector=Inspector({"ben": chat("ben")})).clean is None
+
+
+def test_a_foreign_memory_earns_no_recall():
+    question = Question("q", "ben", "general", "What is my locker code?", "4452", ("D1:1",))
+
+    def recall(text):
+        record = Record(question=question, memories=(Memory(text, sources=["D1:1"]),), answer="")
+        record = CHATS.check(record, offline=True)
+        return SearchMeter(chat("ben")).measure(record, record.memories, 1).scores("turn")["recall"]
+
+    assert (recall("My locker code is 4452."), recall("My locker code is 7100.")) == (1, 0)
