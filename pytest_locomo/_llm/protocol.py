@@ -2,13 +2,13 @@
 
 import json
 import os
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from .._errors import SetupError, StepFailed
+from .._reasoning import without_reasoning
 from .._text import brief, header_lines, redact, well_formed
 
 CHAT = "/chat/completions"
@@ -23,11 +23,6 @@ _UNFINISHED = {
     **dict.fromkeys(("length", "max_tokens", "model_length"), "cut off"),
     "content_filter": "filtered",
 }
-_REASONING = re.compile(
-    # Some chat templates open the tag in the prompt, so the reply only closes it.
-    r"\A.*</(?:think|thinking|reasoning)>|<(?:think|thinking|reasoning)>.*\Z",
-    re.I | re.S,
-)
 
 
 class UnusableReply(Exception):
@@ -232,7 +227,3 @@ def final_text(reply: dict[str, Any]) -> str:
         raise EmptyReply(f"the reply was {'cut off while still ' if fault else ''}empty")
     require_finished(choice)
     return well_formed(text)
-
-
-def without_reasoning(text: str) -> str:
-    return _REASONING.sub("", text).strip()

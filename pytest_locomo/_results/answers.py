@@ -13,6 +13,7 @@ from .._inputs.folders import files_in, is_folder
 from .._inputs.rows import Row, field_name, no_rows, parse_rows
 from .._model import PASS_MARK, Question
 from .._notes import Note
+from .._reasoning import without_reasoning
 from .._text import brief, counted
 from .fields import QUESTION_FIELDS, Columns
 from .fields import Fields as Fields
@@ -143,7 +144,7 @@ class _File:
             error = self.columns.ask("answer", "does not show which field is the system's answer")
             raise _NoResults(error)
         return [
-            GivenAnswer(text or "", marks, text is not None, _item_mean(row))
+            GivenAnswer(without_reasoning(text or ""), marks, text is not None, _item_mean(row))
             if text is not None or marks
             else None
             for row, text, marks in zip(

@@ -333,3 +333,9 @@ def test_any_value_in_a_row_is_read_or_refused_and_leaves_the_others_alone(read,
     with contextlib.suppress(SetupError):
         scored = found(read([*rest, first | {name: value}]))
         assert [scored[q.id] for q in FOUR[1:]] == [EXPECTED[q.id] for q in FOUR[1:]]
+
+
+def test_reasoning_is_no_part_of_an_answer(tmp_path):
+    path = tmp_path / "answers.json"
+    path.write_text(json.dumps(rows(lambda q, *_: {"response": f"<think>{q.gold}?</think>No"})))
+    assert {given.text for given in read_answers(path, SAMPLE, Fields()).answers.values()} == {"No"}
