@@ -116,7 +116,7 @@ class ModelAnswerer:
         return today + self.prompt.fill(question=asked.text, context=context(memories))
 
     async def answer(self, pool: ModelPool, asked: Asked, memories: Sequence[Memory]) -> Reply[str]:
-        return await self.model.ask(pool, "answer", self.filled(asked, memories), str)
+        return await self.model.ask(pool, "answer", self.filled(asked, memories))
 
 
 @dataclass(frozen=True)

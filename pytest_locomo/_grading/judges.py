@@ -8,7 +8,7 @@ from statistics import fmean, median_low
 from typing import Protocol
 
 from .._errors import SetupError, unknown
-from .._llm.model import Model, Schema
+from .._llm.model import Form, Model, Schema
 from .._llm.pool import ModelPool, Reply
 from .._model import PASS_MARK, Memory, Question, marking, unanswerable
 from .._prompt import Prompt
@@ -17,17 +17,23 @@ from .._text import digest, well_formed
 from . import lexical, prompts, rules
 from .answerers import dated
 from .extractive import DECLINE
-from .verdicts import read_relevant, read_score, read_verdict
+from .verdicts import read_reason, read_relevant, read_score, read_verdict
 
 _RUBRICS = {"lenient": prompts.LENIENT, "strict": prompts.STRICT}
 _ANY_CATEGORY = "answers"
 """Stands for a category's name where one rubric grades them all."""
-_VERDICT = Schema(
+_REASON = {"reason": {"type": "string"}}
+_VERDICT = Form(
     "verdict",
-    {"reason": {"type": "string"}, "label": {"type": "string", "enum": ["CORRECT", "WRONG"]}},
+    read_verdict,
+    "Give your verdict as one word and nothing else: CORRECT or WRONG.",
+    Schema("verdict", _REASON | {"label": {"type": "string", "enum": ["CORRECT", "WRONG"]}}),
 )
-_SCORE = Schema(
-    "score", {"reason": {"type": "string"}, "score": {"type": "number", "enum": [0, 0.5, 1]}}
+_SCORE = Form(
+    "score",
+    read_score,
+    "Give your score as one number and nothing else: 0, 0.5 or 1.",
+    Schema("score", _REASON | {"score": {"type": "number", "enum": [0, 0.5, 1]}}),
 )
 _RELEVANCE = Schema("relevance", {"relevant": {"type": "array", "items": {"type": "integer"}}})
 
@@ -185,23 +191,22 @@ class ModelJudge:
         if marking(question).items:
             return await self._mark_items(pool, question, answer, number)
         (text,) = self.filled(question, answer)
-        read = partial(read_verdict, answer=answer)
-        reply = await self.model.ask(pool, "judge", text, read, schema=_VERDICT, sample=number)
-        return Vote(reply.value[0], well_formed(reply.value[1]), reply.seconds)
+        reply = await self.model.ask_for(_VERDICT, pool, "judge", text, number)
+        correct, said = reply.value
+        return Vote(correct, well_formed(read_reason(said)), reply.seconds)
 
     async def _mark_items(
         self, pool: ModelPool, question: Question, answer: str, number: int
     ) -> Vote:
         """One after another, so that a question takes one of the run's places for a call."""
-        read = partial(read_score, answer=answer)
         replies = [
-            await self.model.ask(pool, "judge", text, read, schema=_SCORE, sample=number)
+            await self.model.ask_for(_SCORE, pool, "judge", text, number)
             for text in self.filled(question, answer)
         ]
         marks = [reply.value[0] for reply in replies]
         weakest = marks.index(min(marks))
         reason = f"Its rubric items get {rules.listed(marks)}."
-        if why := replies[weakest].value[1]:
+        if why := read_reason(replies[weakest].value[1]):
             reason += f" Item {weakest + 1}: {well_formed(why)}"
         times = [reply.seconds for reply in replies if reply.seconds is not None]
         seconds = sum(times) if len(times) == len(replies) else None
@@ -258,5 +263,7 @@ class RelevanceJudge:
             gold_answer=question.gold or DECLINE,
             context="\n".join(f"{n}. {dated(memory)}" for n, memory in enumerate(memories, 1)),
         )
-        read = partial(read_relevant, count=len(memories))
-        return await self.model.ask(pool, "relevance", text, read, schema=_RELEVANCE)
+        reminder = 'Give the numbers as JSON and nothing else, in the form {"relevant": [1, 2]}.'
+        form = Form("list", partial(read_relevant, count=len(memories)), reminder, _RELEVANCE)
+        reply = await self.model.ask_for(form, pool, "relevance", text)
+        return Reply(reply.value[0], reply.seconds)

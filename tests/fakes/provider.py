@@ -70,7 +70,7 @@ class Provider:
         pass
 
     async def ask(self, prompt="Where?", model="m", **params):
-        return (await Model(ENDPOINT, model, params).ask(self.pool, "answer", prompt, str)).value
+        return (await Model(ENDPOINT, model, params).ask(self.pool, "answer", prompt)).value
 
     async def relay(self, cached=True, **fields):
         body = {"model": "m", "messages": [{"role": "user", "content": "Extract."}], **fields}

@@ -85,16 +85,8 @@ def test_a_lasting_outage_stops_the_run(project, models):
     assert len({prompt(call) for call in models.made("answer")}) < 12
 
 
-@pytest.mark.parametrize(
-    "reply",
-    [
-        says('{"label": "CORRECT"}', "length"),
-        says('{"reason": "No.", "correct'),
-        Reply(200, "<html>"),
-    ],
-)
-def test_an_unusable_verdict_is_asked_again_then_an_error_and_never_cached(project, models, reply):
-    models.when("judge", reply, about=LEASE)
+def test_a_cut_off_verdict_is_asked_again_then_an_error(project, models):
+    models.when("judge", says('{"label": "CORRECT"}', "length"), about=LEASE)
     result = project.run(*FEW, "--locomo-fail-under=0")
     report = project.report()
     assert result.ret == 1
