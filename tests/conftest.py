@@ -6,3 +6,4 @@ def pytest_configure(config):
     if not any(config.getoption(f"locomo_{flag}") for flag in ("backend", "answers", "reuse")):
         pytest.register_assert_rewrite("systems")
         config.pluginmanager.import_plugin("harness")
+        config.pluginmanager.import_plugin("rig")

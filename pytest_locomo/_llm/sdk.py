@@ -76,14 +76,12 @@ def _hide_secrets(record: logging.LogRecord) -> bool:
     return True
 
 
-def relay_client(forward: Callable[[str, dict[str, Any]], dict[str, Any]]) -> openai.OpenAI:
+def relay_client(forward: Callable[[str, Any], dict[str, Any]]) -> openai.OpenAI:
     """The client that a backend is lent. It only hands each request to ``forward``."""
 
     class Relay(httpx.BaseTransport):
         def handle_request(self, request: httpx.Request) -> httpx.Response:
             body = json.loads(request.read()) if request.method == "POST" else None
-            if not isinstance(body, dict) or body.get("stream"):
-                raise NotImplementedError("The workspace's client takes JSON posts, unstreamed.")
             return httpx.Response(
                 200,
                 content=json.dumps(forward(request.url.path, body)),

@@ -143,6 +143,8 @@ class Engine:
         self._relay.settle(key, failed=False)
         for warning in done.warnings:
             self._provenance.warn(warning)
+        if done.refusals:
+            self._provenance.add_refusals(done.phase, key, done.refusals)
         if done.new_code:
             self._provenance.add_code(done.new_code)
 

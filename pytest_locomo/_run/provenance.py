@@ -1,7 +1,7 @@
 """Keeps a run's provenance true, across resumes and the reuse of another run's work."""
 
 import shutil
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from .._errors import SetupError
@@ -9,9 +9,11 @@ from .._files import unwritable
 from .._model import Question
 from .._notes import Note, labels_of
 from .._provenance import SHAPING, Provenance, differences
+from .._text import brief
 from .._workers.messages import Code, Profile
 from .settings import Start
 from .store import BACKEND_FOLDER, Store
+from .stored import Refusals
 
 _ANSWERING = [name for name, mark in SHAPING.items() if mark.phase == "answer"]
 _BY_AGENT = Provenance.model_validate(dict.fromkeys(_ANSWERING) | {"answerer": "agent"})
@@ -36,7 +38,8 @@ class ProvenanceKeeper:
         # Only memories are stored, and the user asked for exactly those.
         self._is_fresh_reuse = bool(self._stored.reuses) and self._phases == {"ingest"}
         self._drift: dict[str, None] = {}
-        self._warnings = dict.fromkeys(store.facts.notes)
+        self._warnings = dict.fromkeys(store.facts.stored_notes)
+        self._refusals = dict(store.facts.refusals)
         self._files = dict(store.facts.backend_files)
         self._has_begun = False
         self._answering = planned.only(_ANSWERING)
@@ -88,6 +91,11 @@ class ProvenanceKeeper:
         if str(note) not in map(str, self._warnings):  # Older stores kept no labels.
             self._warnings[note] = None
             self._save()
+
+    def add_refusals(self, phase: str, key: str, reasons: Sequence[str]) -> None:
+        known = self._refusals.setdefault(phase, Refusals(first=brief(reasons[0]), counts={}))
+        known.counts[key] = max(known.counts.get(key, 0), len(reasons))
+        self._save()
 
     def begin(self) -> None:
         """Work starts here. Until then nothing is stored, so a refusal changes nothing."""
@@ -167,6 +175,7 @@ class ProvenanceKeeper:
             mixed=list(dict.fromkeys([*self._store.facts.mixed, *drift])),
             warnings=list(map(str, self._warnings)),
             warning_labels=labels_of(self._warnings),
+            refusals=self._refusals,
             backend_files=self._files,
             provenance=self.current,
         )
@@ -185,6 +194,7 @@ def seed(store: Store, source: Store, start: Start, label: str) -> None:
     shaping = [name for name, mark in SHAPING.items() if mark.phase in ("ingest", *phases)]
     kept = source.facts.provenance.only([*shaping, "control", "pytest_locomo"])
     keeps_work = start != "search" or any(i.outlives_process for i in source.ingestions())
+    refusals = source.facts.refusals.items()
     store.take_over(
         source,
         phases,
@@ -192,6 +202,7 @@ def seed(store: Store, source: Store, start: Start, label: str) -> None:
         backend_files=source.facts.backend_files,
         warnings=source.facts.warnings if keeps_work else [],
         warning_labels=source.facts.warning_labels if keeps_work else {},
+        refusals={p: own for p, own in refusals if keeps_work and p in ("ingest", *phases)},
         mixed=source.facts.mixed if keeps_work else [],
     )
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from .._model import Memory
 from .._notes import Labels, Note
 from .._provenance import Provenance
+from .._text import counted
 
 State = Literal["started", "in process", "in folder", "lasting", "dropped"]
 """Where an ingestion's memories are: "in folder" and "lasting" outlive the process."""
@@ -24,6 +25,14 @@ class Arguments(BaseModel):
     dataset: str | None
     questions: str | None = None
     model: str
+
+
+class Refusals(BaseModel):
+    """Model calls of the backend that failed, and that it carried on without."""
+
+    first: str
+    counts: dict[str, int]
+    """By question or conversation, so that ingesting one again does not count them twice."""
 
 
 class Facts(BaseModel):
@@ -46,12 +55,25 @@ class Facts(BaseModel):
     """Where each module of the provenance's ``backend_code`` is."""
     warnings: list[str] = []
     warning_labels: Labels = {}
+    refusals: dict[str, Refusals] = {}
+    """By phase."""
     mixed: list[str] = []
     """What changed between one part of its results and another."""
 
     @property
-    def notes(self) -> list[Note]:
+    def stored_notes(self) -> list[Note]:
         return [Note.decode(text, self.warning_labels) for text in self.warnings]
+
+    @property
+    def notes(self) -> list[Note]:
+        notes = self.stored_notes
+        if refusals := list(self.refusals.values()):
+            calls = counted(sum(sum(own.counts.values()) for own in refusals), "refused model call")
+            gaps = f"the backend carried on after {calls}, so its work may have gaps."
+            # Apart, since a server may quote the dataset, and baseline files repeat a flaw.
+            first = f"The first refusal: {refusals[0].first.removesuffix('.')}."
+            notes += [Note.flaw("refused calls", gaps), Note.remark(first)]
+        return notes
 
 
 @dataclass(frozen=True)

@@ -192,10 +192,12 @@ class BackendHost:
                 self.traces.pop(key, None)
             return Completed(
                 value,
+                phase=phase,
                 seconds=call.seconds(),
                 used_cache=call.used_cache,
                 used_directory=workspace.used_directory,
                 warnings=workspace.warnings,
+                refusals=tuple(call.refusals),
                 new_code=self._code.new_code() if self._code and watch else None,
             )
 

@@ -72,11 +72,14 @@ class Completed(Generic[T]):
     """A call's value, and what the worker noticed meanwhile."""
 
     value: T
+    phase: str
     seconds: float
     """Without its waits for a rate limit."""
     used_cache: bool
     used_directory: bool
     warnings: tuple[Note, ...]
+    refusals: tuple[str, ...]
+    """Why each model call failed that the backend carried on without."""
     new_code: Code | None
 
 

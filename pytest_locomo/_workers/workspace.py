@@ -13,6 +13,7 @@ from logging import LogRecord
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .._errors import Outage, StepFailed
 from .._notes import Note
 from .._text import brief, digest
 from .messages import ModelCall, ModelReply
@@ -39,6 +40,10 @@ class BackendCall:
     cached: set[str] = field(default_factory=set)
     logs: deque[LogRecord] = field(default_factory=lambda: deque(maxlen=_LOG_LINES_KEPT))
     error: BaseException | None = None
+    interruption: Exception | None = None
+    """The stop or outage that one of its model calls met."""
+    refusals: list[str] = field(default_factory=list)
+    """Why each of its other failed model calls failed."""
 
     @property
     def used_cache(self) -> bool:
@@ -72,6 +77,7 @@ class RunWorkspace:
         self.calls: list[BackendCall] = []
         self._warnings: dict[Note, None] = {}
         self._clients: dict[bool, OpenAI] = {}
+        self._refused_between_calls: list[str] = []
 
     @cached_property
     def model(self) -> str:
@@ -101,6 +107,10 @@ class RunWorkspace:
 
     @contextmanager
     def during(self, call: BackendCall) -> Iterator[None]:
+        """Libraries often catch a model's exception and carry on with half of their work.
+
+        So a call that met a stop or an outage ends with that, whatever the backend made of it.
+        """
         token = current_call.set(call)
         self.calls.append(call)
         try:
@@ -108,6 +118,10 @@ class RunWorkspace:
         finally:
             self.calls.remove(call)
             current_call.reset(token)
+            if call.interruption:
+                raise call.interruption
+        late, self._refused_between_calls = self._refused_between_calls, []
+        call.refusals += late
 
     @contextmanager
     def _untimed(self) -> Iterator[None]:
@@ -117,18 +131,37 @@ class RunWorkspace:
         finally:
             wait.ended = time.perf_counter()
 
-    def _forward(self, cached: bool, path: str, body: dict[str, Any]) -> dict[str, Any]:
+    def _forward(self, cached: bool, path: str, body: Any) -> dict[str, Any]:
         call, worked = self._current(), 0.0
+        if call.interruption and call is current_call.get(None):
+            raise call.interruption  # Its work is lost, so each further wait would be wasted.
         # The run has its own time-out for a model, and may hold the request back for a rate limit.
         # So the backend is charged only for the request that succeeded, once that is known.
         call.waits.append(wait := _Wait(time.perf_counter()))
         try:
+            if not isinstance(body, dict) or body.get("stream"):
+                raise StepFailed("the workspace's client takes JSON posts, unstreamed")
             reply = self._relay(ModelCall(call.phase, call.key, path, body, cached)).result()
             worked = reply.seconds or 0.0
+        except Exception as error:
+            self._note_failure(error)
+            raise
         finally:
             wait.ended = time.perf_counter() - worked
         (call.cached if reply.seconds is None else call.paid).add(digest(body))
         return reply.body
+
+    def _note_failure(self, error: Exception) -> None:
+        under_way, own = self.calls.copy(), current_call.get(None)
+        # On an SDK's own thread the request may belong to any call, so none can be trusted.
+        suspects = [call for call in under_way if call is own] or under_way
+        if not suspects:
+            self._refused_between_calls.append(str(error))
+        elif isinstance(error, StepFailed) and not isinstance(error, Outage):
+            suspects[0].refusals.append(str(error))
+        else:
+            for call in suspects:
+                call.interruption = call.interruption or error
 
     def _current(self) -> BackendCall:
         # An SDK's own threads lose the context. Their work goes to the oldest call under way.
