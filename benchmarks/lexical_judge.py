@@ -11,7 +11,7 @@ from common import DATA
 from pytest_locomo._analysis.statistics import Agreement
 from pytest_locomo._benchmarks.registry import read_dataset
 from pytest_locomo._grading.language import keywords
-from pytest_locomo._grading.lexical import judge
+from pytest_locomo._grading.lexical.english import judge
 from pytest_locomo._results.answers import Fields, read_answers
 
 REAL = [

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_locomo import Question
-from pytest_locomo._grading import lexical, overlap, rules
+from pytest_locomo._grading import overlap
+from pytest_locomo._grading.lexical import english, rules
 from pytest_locomo._grading.prompts import ANSWER
 from pytest_locomo._model import Marking
 
@@ -51,7 +52,7 @@ def test_word_by_word_gives_nltks_own_tokens(chunks):
 
 def judged(question, gold, answer):
     category = "single_hop" if gold else "adversarial"
-    return lexical.judge(Question("id", "c", category, question, gold), answer)[0]
+    return english.judge(Question("id", "c", category, question, gold), answer)[0]
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,13 @@
-"""The lexical judge's rules for what LoCoMo lacks: rubrics, abstentions and unspaced scripts."""
+"""Marking an answer of any kind. Rubrics, abstentions and unspaced scripts have rules here."""
 
 import re
 from dataclasses import replace
 from statistics import fmean
 
-from .._model import Question, marking, unanswerable
-from . import lexical, unspaced
-from .language import keywords, normalise
+from ..._model import Question, marking, unanswerable
+from .. import unspaced
+from ..language import keywords, normalise
+from . import english
 
 Mark = tuple[float, str]
 """From 0 to 1, with the reason."""
@@ -20,7 +21,7 @@ _UNSPACED_REFUSAL = re.compile(
 _UNSPACED_NEGATED = re.compile(r"(?:不|没|沒|并非|並非)\w*")
 _CURRENCY = re.compile("[$€£¥]")
 _IDLE_ZEROS = re.compile(r"(?<=\d)\.00\b|(?<=\d\.\d)0\b")
-"""Only in a price, since version 3.10 is not 3.1."""
+"""Zeros that do not change a price. They are kept elsewhere, since version 3.10 is not 3.1."""
 _ENDS = 300  # In characters. The middle of a long text has "not sure" by chance.
 _NEARLY_ALL = 0.75
 _HALF = 0.5
@@ -35,7 +36,7 @@ def mark(question: Question, answer: str) -> Mark:
             return 1, "It declines."
         if known.style == "abstain":
             # Unlike LoCoMo's, such a question has no false premise that a "never" might correct.
-            declines = any(map(lexical.refuses, ends))
+            declines = any(map(english.refuses, ends))
             return float(declines), "It declines." if declines else "It does not decline."
     elif not any(map(str.isalnum, answer)):
         return 0, "It is empty."
@@ -49,7 +50,7 @@ def mark(question: Question, answer: str) -> Mark:
     elif _CURRENCY.search(question.gold or ""):
         question = replace(question, gold=_IDLE_ZEROS.sub("", question.gold or ""))
         answer = _IDLE_ZEROS.sub("", answer)
-    correct, reason = lexical.judge(question, answer)
+    correct, reason = english.judge(question, answer)
     return float(correct), reason
 
 

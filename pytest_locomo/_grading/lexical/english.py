@@ -1,15 +1,12 @@
-"""A free, deterministic judge, made of general rules about English answers."""
+"""General rules about short English answers: refusals, yes and no, dates, numbers and words."""
 
 import re
 from collections.abc import Set
 from difflib import SequenceMatcher
 
-from .._model import Question, unanswerable
-from .language import keywords, normalise, stems
-from .periods import Period, find_periods
-
-VERSION = 1
-"""Raise it with any change of verdicts, so that older baselines are refused."""
+from ..._model import Question, unanswerable
+from ..language import keywords, normalise, stems
+from ..periods import Period, find_periods
 
 Finding = tuple[bool, str]
 _LONG_ANSWER = 12  # Key words. In one that long, "various" only introduces the detail.
