@@ -1,7 +1,7 @@
 """Calling a memory service: retries that never store twice, and bounded waits."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import nullcontext
 from functools import partial
 from typing import Annotated, Any, TypeVar
@@ -122,17 +122,28 @@ class Service:
 class JsonClient:
     """For systems that have routes and no SDK."""
 
-    def __init__(self, url: str, token: str | None, *, use_proxy: bool = True) -> None:
+    def __init__(
+        self,
+        url: str,
+        token: str | None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        use_proxy: bool = True,
+    ) -> None:
         if not url.startswith(("http://", "https://")):
             raise SetupError(f"{url!r} is no address. Write it like http://127.0.0.1:3851.")
-        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        headers = {"Authorization": f"Bearer {token}"} if token else headers
         self._client = httpx2.Client(base_url=url, headers=headers, timeout=60, trust_env=use_proxy)
 
-    def send(self, method: str, path: str, body: object = None, **keywords: Any) -> Any:
-        response = self._client.request(method, path, json=body, **keywords)
+    def request(self, method: str, path: str, **keywords: Any) -> httpx2.Response:
+        response = self._client.request(method, path, **keywords)
         if not response.is_success:
             said = f"HTTP {response.status_code} on {method}: {response.text[:300]}"
             raise httpx2.HTTPStatusError(said, request=response.request, response=response)
+        return response
+
+    def send(self, method: str, path: str, body: object = None, **keywords: Any) -> Any:
+        response = self.request(method, path, json=body, **keywords)
         reply = response.json() if response.content else None
         if isinstance(reply, dict) and reply.get("error"):
             raise errors.ReportedError(_reported_status(reply), response.text, response.headers)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from .. import _registry
+from .._backend import Backend
 from .._errors import SetupError, StepFailed
 from .._provenance import differences
 from .._run.settings import Settings
@@ -53,8 +54,10 @@ def _clean(folder: Path, arguments: Namespace, sweep: Sequence[Path] = ()) -> in
             and input("Remove them? [y/N] ").lower() not in ("y", "yes")
         ):
             return 1
-        if own:
-            _forget(store, own, reusers, arguments.backend, options)
+        if own and not _forget(store, own, reusers, arguments.backend, options):
+            namespaces = " ".join(ingestion.namespace for ingestion in own)
+            print(f"This backend cannot forget. These stay on its server: {printable(namespaces)}")
+            return 0
         shutil.rmtree(store.folder / BACKEND_FOLDER, ignore_errors=True)
     print(f"Removed {counted(len(own), 'namespace')} of {printable(name)}. Its reports stay.")
     return 0
@@ -79,13 +82,17 @@ def _forget(
     reusers: Sequence[Path],
     backend: str | None,
     given_options: dict[str, str],
-) -> None:
+) -> bool:
+    """False if the backend is a built-in whose system has no way to forget."""
     stored = store.facts.arguments
     assert stored  # They are stored before any ingestion is.
     options = stored.options | given_options
     guard_secrets(options)
     if not (name := backend or (stored.named and stored.backend)):
         raise SetupError("This run's backend came from a fixture. Give --backend module:Class.")
+    kind = _registry.find(name, [Path.cwd()])
+    if _registry.is_built_in(kind) and kind.forget is Backend.forget and kind.persistent:
+        return False  # Without starting it, since its server may be down by now.
     with Standalone(store.folder / BACKEND_FOLDER, Settings(model=stored.model)) as system:
         details = store.facts.provenance.backend_details or {}
         profile = system.start_named(name, options, [Path.cwd()])
@@ -105,3 +112,4 @@ def _forget(
                     other.remove_ingestion(ingestion.namespace)
             bounded(system.host.forget(ingestion.namespace))
             store.remove_ingestion(ingestion.namespace)
+    return True

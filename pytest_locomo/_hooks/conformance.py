@@ -23,6 +23,7 @@ class Conformance(PackagedTests):
     def __init__(self, config: pytest.Config, settings: Settings, *, named: bool) -> None:
         super().__init__(config, contract)
         self.named = named
+        self.left_memories = False
         self._settings = settings
         self._options = _registry.parse_options(settings.option)
         self._folders = search_folders(config)
@@ -45,6 +46,12 @@ class Conformance(PackagedTests):
         except (SetupError, StepFailed) as error:
             system.close()
             pytest.exit(str(usage_error(error)), pytest.ExitCode.USAGE_ERROR)
+
+    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
+        if self.left_memories:
+            terminalreporter.line(
+                "This backend cannot forget, so its namespaces locomo-conformance-* stay in it."
+            )
 
     def is_stuck(self) -> bool:
         return any(system.host.is_stuck for system in self._systems)

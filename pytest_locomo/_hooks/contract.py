@@ -121,9 +121,11 @@ def _checker(request: pytest.FixtureRequest) -> "Conformance":
 def subject(
     request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator[Subject]:
-    opened = Subject(*_checker(request).open(request, tmp_path_factory.mktemp("backend")))
+    checker = _checker(request)
+    opened = Subject(*checker.open(request, tmp_path_factory.mktemp("backend")))
     yield opened
     opened.tidy_up()
+    checker.left_memories = opened.profile.persistent and not opened.profile.forgets
 
 
 @pytest.fixture(scope="module")
@@ -191,7 +193,7 @@ def test_names_real_sources(subject: Subject, first: str) -> None:
 
 def test_forgets(subject: Subject, first: str) -> None:
     if not subject.profile.forgets:
-        pytest.skip("the backend has no forget")
+        pytest.skip("the backend cannot forget")
     subject.require("Quillfeather", first, PARROT)
     doomed = subject.ingest(SECOND)
     bounded(subject.system.host.forget(doomed))

@@ -1,0 +1,138 @@
+"""Any server with the routes of the Agent Memory Leaderboard (AML)."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import partial
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from pytest_locomo import Conversation, Memory, Session, SetupError, Turn
+
+from ._service import JsonClient, Service
+from ._support import Incremental, batches, parse_time, role, utc
+
+_PART_MESSAGES = 20
+_PART_WORDS = 2000
+_ADD_SECONDS = 31 * 60  # As long as the platform waits.
+_KEY_HEADERS = {
+    "bearer": ("Authorization", "Bearer "),
+    "token": ("Authorization", "Token "),
+    "x-api-key": ("X-Api-Key", ""),
+}
+Route = Annotated[str, Field(pattern="^/", description="The route's path")]
+
+
+class _Result(BaseModel):
+    content: str
+    created_at: str | float | None = None
+
+    def memory(self) -> Memory:
+        if isinstance(time := self.created_at, float):
+            utc_time = datetime.fromtimestamp(time / 1000, UTC)
+            return Memory(self.content, utc_time.replace(tzinfo=None))
+        return Memory(self.content, parse_time(time) or time)
+
+
+class _Found(BaseModel):
+    data: list[_Result]
+
+
+@dataclass
+class Aml(Incremental):
+    """An entrant of the Agent Memory Leaderboard. Needs the option url; sends LOCOMO_AML_TOKEN."""
+
+    url: Annotated[str | None, Field(description="The server's address")] = None
+    auth: Annotated[
+        Literal["bearer", "token", "x-api-key"], Field(description="How the key is sent")
+    ] = "bearer"
+    add_path: Route = "/add"
+    search_path: Route = "/search"
+    health_path: Route = "/health"
+    _ingested_here: set[str] = field(default_factory=set, init=False)
+
+    persistent = True
+    concurrency = 4
+    top_k = 100
+    ingest_options = ("url", "add_path")
+    _continues_ingestion = True
+
+    def start(self) -> dict[str, str]:
+        if not self.url:
+            raise SetupError("aml needs a server. Give --locomo-option url=http://127.0.0.1:8000.")
+        key = os.environ.get("LOCOMO_AML_TOKEN", "").strip()
+        header, scheme = _KEY_HEADERS[self.auth]
+        self._client = JsonClient(self.url, None, headers={header: scheme + key} if key else {})
+        self._service = Service(self.url, f"LOCOMO_AML_TOKEN with auth={self.auth}", self.workspace)
+        self._service.reach(
+            partial(self._client.request, "GET", self.health_path),
+            "Start the server, or check the options url and health_path.",
+        )
+        return {"address": self.url}
+
+    def ingest(self, namespace: str, conversation: Conversation) -> None:
+        for session in conversation.sessions:
+            for number, messages in enumerate(_parts(conversation, session)):
+                self._add(namespace, f"{namespace}:{session.id}", number, messages)
+        self._ingested_here.add(namespace)
+
+    def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
+        body = {"query": query, "user_id": namespace, "top_k": limit}
+        # The run's own time-out bounds it.
+        found = _Found.model_validate(self._post(self.search_path, body, None)).data
+        if not found and namespace not in self._ingested_here:
+            self.workspace.warn(
+                "The server found nothing for some questions whose conversation was ingested "
+                "earlier. If it has lost its memories since, as in a restart, start a new run."
+            )
+        return [result.memory() for result in found[:limit]]
+
+    def close(self) -> None:
+        if hasattr(self, "_client"):
+            self._client.close()
+
+    def _add(self, user: str, session: str, number: int, messages: list[dict[str, Any]]) -> None:
+        # A retry or a resume repeats this id, by which the server knows not to store it again.
+        request = hashlib.sha256(json.dumps([session, number, messages]).encode()).hexdigest()[:32]
+        ids = {"request_id": request, "user_id": user, "session_id": session}
+        reply = self._post(self.add_path, ids | {"messages": messages}, _ADD_SECONDS)
+        if not (isinstance(reply, dict) and reply.items() >= (ids | {"success": True}).items()):
+            raise RuntimeError(
+                f"POST {self.add_path} must reply with success: true and the three ids that it "
+                f"was sent, and gave {reply!s:.200}"
+            )
+
+    def _post(self, path: str, body: object, timeout: float | None) -> Any:
+        return self._service.read(partial(self._client.send, "POST", path, body, timeout=timeout))
+
+
+def _parts(conversation: Conversation, session: Session) -> Iterator[list[dict[str, Any]]]:
+    part: list[dict[str, Any]] = []
+    words, start = 0, round(utc(session.time).timestamp() * 1000)
+    contents = ((turn, content) for turn in session.turns for content in _contents(turn))
+    for place, (turn, content) in enumerate(contents):
+        length = len(content.split())
+        if part and (len(part) == _PART_MESSAGES or words + length > _PART_WORDS):
+            yield part
+            part, words = [], 0
+        # A millisecond apart, so that a server that sorts by time keeps their order.
+        time = start + place
+        part.append({"role": role(conversation, turn, "a"), "content": content, "timestamp": time})
+        words += length
+    if part:
+        yield part
+
+
+def _contents(turn: Turn) -> Iterator[str]:
+    """No message for a blank turn, and several for one that is too long for a part."""
+    label = f"{turn.speaker}: "
+    words = re.findall(r"\S+\s*", str(turn).removeprefix(label))
+    if turn.speaker.lower() == turn.role:
+        label = ""
+    for piece in batches(words, _PART_WORDS - len(label.split())):
+        yield label + "".join(piece).rstrip()
