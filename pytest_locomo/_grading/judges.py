@@ -14,9 +14,10 @@ from .._model import PASS_MARK, Memory, Question, marking, unanswerable
 from .._prompt import Prompt
 from .._provenance import Provenance
 from .._text import digest, well_formed
-from . import lexical, prompts, rules
+from . import lexical, prompts
 from .answerers import dated
 from .extractive import DECLINE
+from .lexical import rules
 from .verdicts import read_reason, read_relevant, read_score, read_verdict
 
 _RUBRICS = {"lenient": prompts.LENIENT, "strict": prompts.STRICT}
