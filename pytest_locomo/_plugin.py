@@ -105,9 +105,7 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
     if not _flags(config):
         return None
     from ._hooks.arguments import restart_if_misled
-    from ._hooks.garbage import collect_less
 
-    collect_less(config)
     return restart_if_misled(config)
 
 

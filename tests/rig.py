@@ -8,7 +8,6 @@ from pytest_locomo import Backend, Memory
 from pytest_locomo._errors import RunStopped, StepFailed
 from pytest_locomo._run.conclusion import conclude
 from pytest_locomo._run.engine import Engine
-from pytest_locomo._run.lookahead import Lookahead
 from pytest_locomo._run.plan import Invocation, Plan
 from pytest_locomo._run.selection import Selection, share_out
 from pytest_locomo._run.service import RunService
@@ -72,8 +71,7 @@ class Rig:
         """The report on the questions with ``only`` in their id. A usage error is raised."""
         plan = self.plan(**flags)
         questions = [q for q in plan.dataset.questions.values() if only in q.id]
-        lookahead = Lookahead.of(plan, distributed=True, stops_early=False)
-        engine = Engine(plan, lookahead, None, lambda outcome: None)
+        engine = Engine(plan, None, lambda outcome: None)
         thread = RunThread(engine, uses_models=False)
         service = RunService(thread, Worker(Peer(lambda call: call(host)), shares_folder=True))
         workspace = RunWorkspace(

@@ -1,8 +1,7 @@
 """What a run's searches found, measured one conversation at a time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
 from typing import Literal
 
 from .._grading import retrieval
@@ -90,12 +89,8 @@ class SearchMeter:
 
 
 class Searches:
-    def __init__(
-        self, records: Sequence[Record], provenance: Provenance, measured: Mapping[str, Search]
-    ) -> None:
-        """``measured`` holds the questions whose searches need not be measured again."""
+    def __init__(self, records: Sequence[Record], provenance: Provenance) -> None:
         self.by_question: dict[str, Search] = {}
-        self._measured = measured
         self._provenance = provenance
         self._citations: list[Citation] = []
         self._any_sources = False
@@ -107,13 +102,13 @@ class Searches:
         searched = [(r, memories) for r in records if (memories := self._memories(r)) is not None]
         if not searched:
             return
-        meter = cache(partial(SearchMeter, conversation))  # Built only if it is needed.
+        meter = SearchMeter(conversation)
         distinct: dict[Memory, Citation] = {}
         for record, memories in searched:
             # An agent chooses how many memories it uses.
             k = max(len(memories), 1) if self._agent else self._provenance.top_k or 1
             key = record.question.id
-            search = self._measured.get(key) or meter().measure(record, memories, k)
+            search = meter.measure(record, memories, k)
             self.by_question[key] = search
             distinct.update(zip(memories, search.citations, strict=True))
         self._citations += distinct.values()

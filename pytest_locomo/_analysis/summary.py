@@ -1,7 +1,7 @@
 """From results to a report."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from .._benchmarks.base import Dataset
@@ -31,10 +31,9 @@ def summarise(
     records: Sequence[Record],
     provenance: Provenance,
     disputed: Collection[str] | None = None,
-    measured: Mapping[str, Search] | None = None,
 ) -> Report:
     """``records`` has one for each selected question, graded or not."""
-    searches, turns = Searches(records, provenance, measured or {}), {}
+    searches, turns = Searches(records, provenance), {}
     for key, begun in _begun_by_conversation(records).items():
         conversation = dataset.conversations[key]  # Read from its file, so only one is kept.
         searches.measure(conversation, begun)

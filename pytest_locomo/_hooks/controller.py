@@ -16,7 +16,6 @@ from .._render.outline import Block
 from .._run.command import IN_SWEEP
 from .._run.conclusion import conclude, unfinished
 from .._run.engine import Engine
-from .._run.lookahead import Lookahead
 from .._run.plan import Plan
 from .._run.service import RunService
 from .._run.snapshots import Outcome
@@ -56,9 +55,10 @@ class Controller:
             return
         distributed = plugins.has_plugin("dsession")
         stops_early = bool(config.getoption("maxfail") or config.getoption("usepdb", False))
-        lookahead = Lookahead.of(plan, distributed=distributed, stops_early=stops_early)
         try:
-            engine = Engine(plan, lookahead, self._cache_folder(), self._write_unfinished)
+            engine = Engine(
+                plan, self._cache_folder(), self._write_unfinished, stops_early=stops_early
+            )
         except SetupError as error:
             raise usage_error(error) from None
         run = self._run = RunThread(engine, uses_models=bool(plan.graders.models))

@@ -40,8 +40,7 @@ def conclude(
     facts, provenance = outcome.facts, outcome.facts.provenance
     if provenance.answerer == "agent":
         records, provenance = _as_an_agents(records, provenance)
-    measured = outcome.searches
-    report = summarise(plan.run_id, plan.dataset, records, provenance, plan.disputed, measured)
+    report = summarise(plan.run_id, plan.dataset, records, provenance, plan.disputed)
     report.date, report.commit, report.command = facts.date, facts.commit, plan.commands.typed
     report.prompts = plan.graders.prompts
     if provenance.answerer == "agent":

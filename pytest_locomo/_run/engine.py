@@ -9,7 +9,6 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -27,8 +26,6 @@ from .._workers.threads import cancel_others
 from .diagnosis import Diagnosis
 from .ingestion import Ingestions
 from .ledger import Ledger
-from .lookahead import Lookahead
-from .measuring import MeasuringProcess, is_worthwhile
 from .pipeline import Pipeline
 from .plan import Plan
 from .relay import ModelRelay
@@ -39,19 +36,23 @@ from .status import Gauge
 
 T = TypeVar("T")
 _CONVERSATIONS_KEPT_FOR_DIAGNOSIS = 16
+_WIDE_POOL = 16
+_LONGEST_LINGER = 0.25  # In seconds. It counts against any time limit that the user sets on a test.
 
 
 class Engine:
     def __init__(
         self,
         plan: Plan,
-        lookahead: Lookahead,
         cache_folder: Path | None,
         on_begin: Callable[[Outcome], None],
+        *,
+        stops_early: bool = False,
     ) -> None:
+        """``stops_early`` is for -x and --pdb, where work far ahead of the tests is wasted."""
         settings = plan.settings
         self._plan = plan
-        self._lookahead = lookahead
+        self._stops_early = stops_early
         self._on_begin = on_begin
         self._ledger = Ledger(plan)
         self._store, self._provenance = self._ledger.store, self._ledger.provenance
@@ -65,7 +66,6 @@ class Engine:
         self._selection = Selection()
         self._pipeline: Pipeline | None = None
         self._gauge: Gauge | None = None
-        self._measuring: MeasuringProcess | None = None
         self._problem: SetupError | None = None
         self._beginning: asyncio.Task[None] | None = None
         self._tasks: dict[str, asyncio.Task[None]] = {}
@@ -173,8 +173,7 @@ class Engine:
             await self._budget.settle(patience)
             await cancel_others()
             await self._pool.close()
-            searches = self._measuring.finish(patience) if self._measuring else {}
-            return replace(self._outcome(stopped), searches=searches)
+            return self._outcome(stopped)
         finally:
             self._ledger.close()
 
@@ -208,8 +207,17 @@ class Engine:
         task.result()
         return waits
 
+    def _questions_at_once(self) -> int:
+        """A wide pool of model calls stays full only if searched questions are queuing for it."""
+        calls = self._plan.settings.concurrency
+        queues = calls >= _WIDE_POOL and self._plan.graders.models and not self._stops_early
+        return 2 * calls if queues else calls
+
     async def _linger(self) -> None:
-        deadline = time.monotonic() + self._lookahead.linger
+        """A test that had to wait waits a little more, so that the next ones need not."""
+        # With no network to wait for, the run and its tests would only fight for the interpreter.
+        takes_turns = not (self._plan.graders.models or self._stops_early)
+        deadline = time.monotonic() + (_LONGEST_LINGER if takes_turns else POLL_SECONDS)
         while len(self._finished) < len(self._tasks) and not self._budget.reason:
             if time.monotonic() > deadline:
                 return
@@ -234,7 +242,7 @@ class Engine:
             self._ingestions,
             self._pool,
             self._budget,
-            RankedSlots(self._lookahead.questions_at_once),
+            RankedSlots(self._questions_at_once()),
             top_k=known.top_k or 0,
             by_agent=by_agent,
             done_with_backend=self._note_searched,
@@ -245,8 +253,6 @@ class Engine:
             for conversation in dict.fromkeys(question.conversation for question in questions):
                 self._tasks[conversation] = self._spawn(partial(self._ingest, conversation))
             return
-        if is_worthwhile(questions) and not by_agent:
-            self._measuring = MeasuringProcess(plan.dataset.conversations, pipeline.top_k)
         # Ranks count within a share, so that every worker's tests get results from the start.
         ranks: Counter[int] = Counter()
         for question in questions:
@@ -268,8 +274,6 @@ class Engine:
     async def _evaluate(self, pipeline: Pipeline, question: Question, rank: int) -> None:
         record = self._finished[question.id] = await pipeline.evaluate(question, rank)
         self._unsent[self._share(question.conversation)][question.id] = record
-        if self._measuring:
-            self._measuring.add(record)
 
     async def _ingest(self, conversation: str) -> None:
         try:

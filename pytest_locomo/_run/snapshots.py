@@ -1,9 +1,8 @@
 """Frozen views of a run, for the threads that do not own it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from .._analysis.searches import Search
 from .._errors import SetupError
 from .._llm.protocol import Call
 from .._model import Record
@@ -46,5 +45,3 @@ class Outcome:
     worked_on: frozenset[str]
     """The questions for which it did anything."""
     notes: Sequence[Note]
-    searches: Mapping[str, Search] = field(default_factory=dict)
-    """The measures of those searches that have been measured already."""
