@@ -28,11 +28,11 @@ from .._workers.scheduler import Worker
 from .arguments import ignored_backends
 from .collection import Collection
 from .debugging import Tracebacks
+from .exit_status import ExitStatus
 from .outcomes import usage_error
 from .private_apis import add_junit_property
 from .progress import Progress
 from .runner import serve_tests
-from .verdict import Verdict
 
 _MARKUP = {"title": "bold", "good": "green", "bad": "red", "warn": "yellow"}
 
@@ -63,8 +63,8 @@ class Controller:
             raise usage_error(error) from None
         run = self._run = RunThread(engine, uses_models=bool(plan.graders.models))
         config.add_cleanup(run.close)
-        self._verdict = Verdict(session, forgives=plan.gated or IN_SWEEP in os.environ)
-        plugins.register(self._verdict, "locomo-verdict")
+        self._exit = ExitStatus(session, forgives=plan.gated or IN_SWEEP in os.environ)
+        plugins.register(self._exit, "locomo-exit-status")
         plugins.register(self._tracebacks, "locomo-tracebacks")
         if plugins.has_plugin("terminalreporter"):
             plugins.register(Progress(config, run), "locomo-progress")
@@ -134,7 +134,7 @@ class Controller:
 
     def _end(self, outcome: Outcome) -> None:
         if outcome.problem and not (outcome.began and outcome.has_stored_work):
-            self._verdict.fail("setup", "The run was refused with a usage error.")
+            self._exit.fail("setup", "The run was refused with a usage error.")
             if reporter := self._config.pluginmanager.get_plugin("terminalreporter"):
                 self._tracebacks.write(reporter)
             raise usage_error(outcome.problem) from None
@@ -168,16 +168,16 @@ class Controller:
         self._closing.append(Block(lines=lines, command=outcome.facts.command))
 
     def _grade(self, outcome: Outcome) -> None:
-        session, verdict = self._session, self._verdict
+        session, status = self._session, self._exit
         # After -x, what was finished ahead of a test that then never ran is left out.
-        received = verdict.received if session.shouldfail else None
-        skipped = verdict.skipped & {question.id for question in outcome.selection.questions}
+        received = status.received if session.shouldfail else None
+        skipped = status.skipped & {question.id for question in outcome.selection.questions}
         report = self._report = conclude(self._plan, outcome, skipped, received)
         failed = [check for check in report.gates if not check.passed]
         for check in failed:
-            verdict.fail(f"gate[{check.gate}]", check.detail)
+            status.fail(f"gate[{check.gate}]", check.detail)
         if not (report.complete or session.testsfailed):
-            verdict.fail("complete", f"{report.graded:,} of {report.selected:,} questions graded")
+            status.fail("complete", f"{report.graded:,} of {report.selected:,} questions graded")
         add_junit_property(self._config, "locomo_run", report.run)
         add_junit_property(self._config, "locomo_complete", str(report.complete).lower())
         add_junit_property(self._config, "locomo_gates_failed", len(failed))
@@ -187,7 +187,7 @@ class Controller:
 
     def _fail(self, name: str, why: str) -> None:
         self._closing.append(Block(lines=[why], tone="bad"))
-        self._verdict.fail(name, "See the summary below.")
+        self._exit.fail(name, "See the summary below.")
 
     def _cache_folder(self) -> Path | None:
         cache = getattr(self._config, "cache", None)

@@ -11,7 +11,7 @@ from .outcomes import is_wrong_answer, received_question, skipped_question
 _GREEN = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
 
 
-class Verdict:
+class ExitStatus:
     def __init__(self, session: pytest.Session, *, forgives: bool) -> None:
         """``forgives`` is for a run in which a wrong answer is no failure, as under a gate."""
         self.received: set[str] = set()
