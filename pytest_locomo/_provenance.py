@@ -99,6 +99,7 @@ SHAPING = {
     for mark in field.metadata
     if isinstance(mark, Shapes)
 }
+ANSWERING = [name for name, mark in SHAPING.items() if mark.phase == "answer"]
 SCALE = [name for name, mark in SHAPING.items() if mark.sets_scale]
 
 

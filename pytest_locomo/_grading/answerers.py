@@ -6,12 +6,12 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Protocol, Self
 
-from .._errors import SetupError
+from .._errors import SetupError, StepFailed
 from .._llm.model import Model
 from .._llm.pool import ModelPool, Reply
 from .._model import Memory, Question
 from .._prompt import Prompt
-from .._provenance import Provenance
+from .._provenance import ANSWERING, Provenance
 from . import extractive
 
 
@@ -117,6 +117,27 @@ class ModelAnswerer:
 
     async def answer(self, pool: ModelPool, asked: Asked, memories: Sequence[Memory]) -> Reply[str]:
         return await self.model.ask(pool, "answer", self.filled(asked, memories))
+
+
+@dataclass(frozen=True)
+class AgentAnswerer:
+    """The backend answers by itself, in the same call that gives its memories."""
+
+    model = None
+
+    @property
+    def prompts(self) -> dict[str, str]:
+        return {}
+
+    @property
+    def provenance(self) -> Provenance:
+        return Provenance.model_validate(dict.fromkeys(ANSWERING) | {"answerer": "agent"})
+
+    def filled(self, asked: Asked, memories: Sequence[Memory]) -> str:
+        return ""
+
+    async def answer(self, pool: ModelPool, asked: Asked, memories: Sequence[Memory]) -> Reply[str]:
+        raise StepFailed("the agent's answer was not stored")
 
 
 @dataclass(frozen=True)

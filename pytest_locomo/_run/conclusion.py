@@ -43,8 +43,6 @@ def conclude(
     report = summarise(plan.run_id, plan.dataset, records, provenance, plan.disputed)
     report.date, report.commit, report.command = facts.date, facts.commit, plan.commands.typed
     report.prompts = plan.graders.prompts
-    if provenance.answerer == "agent":
-        report.prompts.pop("answer", None)
     report.mixed = facts.mixed
     report.usage = costs.usage_by_phase(outcome.calls)
     report.subset = _subset(plan, outcome, len(records), len(skipped))

@@ -96,14 +96,14 @@ class Engine:
             profile = await self._scheduler.start(worker, code)
         except StepFailed as error:
             raise SetupError(f"The backend did not start: {error}") from None
-        if profile.answers_itself and settings.answer_prompt:
-            raise SetupError("An agent answers by itself. Drop --locomo-answer-prompt.")
+        if profile.answers_itself:
+            self._plan.let_agent_answer()
         if settings.diagnose and not profile.searches:
             raise SetupError("--locomo-diagnose needs a search. Give the agent one, or drop it.")
         if profile.has_unused_answer:
             hint = "The backend's answer method is not used. To have it answer, subclass Agent."
             self._notes[Note.remark(hint)] = None
-        self._provenance.add_backend(profile, settings.top_k or profile.top_k, self._relay.fact)
+        self._provenance.add_backend(profile, self._plan.provenance, self._relay.fact)
         # A diagnosis comes after all scored searches, wherever their conversations fit in memory.
         few = len(self._selection.shares) <= _CONVERSATIONS_KEPT_FOR_DIAGNOSIS
         if not (settings.diagnose and few):
@@ -228,12 +228,11 @@ class Engine:
         plan, questions, graders = self._plan, self._selection.questions, self._plan.graders
         self._provenance.refuse_drift_if_finished(questions, plan.dataset.questions)
         known = self._provenance.current
-        by_agent = known.answerer == "agent"
         has_work = any(len(self._store.votes(q.id)) < graders.judge.repeats for q in questions)
         self._pool.adopt(plan.models.catalogue.probes)
         if has_work or graders.relevance:
-            models = {r: m for r, m in graders.models.items() if not (by_agent and r == "answer")}
-            await asyncio.gather(*(model.check(self._pool, role) for role, model in models.items()))
+            checks = (model.check(self._pool, role) for role, model in graders.models.items())
+            await asyncio.gather(*checks)
         self._ledger.begin(questions, has_work=has_work)
         self._pipeline = pipeline = Pipeline(
             plan,
@@ -244,7 +243,6 @@ class Engine:
             self._budget,
             RankedSlots(self._questions_at_once()),
             top_k=known.top_k or 0,
-            by_agent=by_agent,
             done_with_backend=self._note_searched,
         )
         self._gauge = Gauge(pipeline, self._selection, self._ledger.meter)

@@ -18,7 +18,7 @@ from .settings import Settings
 @dataclass(frozen=True)
 class Graders:
     answerer: Answerer | None
-    """None where the answers come from a file, an earlier run or an agent."""
+    """None where the answers come from a file or an earlier run."""
     judge: Judge
     relevance: RelevanceJudge | None
     is_idle: bool

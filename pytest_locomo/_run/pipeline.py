@@ -34,14 +34,17 @@ class Pipeline:
     budget: TokenBudget
     slots: RankedSlots
     top_k: int
-    by_agent: bool
     done_with_backend: Callable[[Question], None]
     worked_on: set[str] = field(default_factory=set, init=False)
     began_at: float | None = field(default=None, init=False)
     _slow_failures: int = field(default=0, init=False)
 
+    @property
+    def _by_agent(self) -> bool:
+        return self.store.facts.provenance.answerer == "agent"
+
     def needs_backend(self, question: Question) -> bool:
-        last_phase = "answer" if self.by_agent else "search"
+        last_phase = "answer" if self._by_agent else "search"
         return self.plan.settings.needs_backend and not self.store.has(question.id, last_phase)
 
     async def evaluate(self, question: Question, rank: int) -> Record:
@@ -63,7 +66,7 @@ class Pipeline:
     async def _steps(self, question: Question, place: Placement | None) -> Record:
         record, started = Record(question=question), time.monotonic()
         self.began_at = self.began_at or started
-        phase = "answering" if self.by_agent else "searching"
+        phase = "answering" if self._by_agent else "searching"
         try:
             record = await self._search(record, place)
             phase = "judging relevance"
@@ -113,10 +116,10 @@ class Pipeline:
         query = Query(
             place.namespace, question.text, self.top_k, question.time, question.id, evidence
         )
-        call = self.scheduler.answer if self.by_agent else self.scheduler.search
+        call = self.scheduler.answer if self._by_agent else self.scheduler.search
         done = await call(place.worker, query)
         seconds = None if done.used_cache else done.seconds
-        found = Searched(place.namespace, done.value.memories, None if self.by_agent else seconds)
+        found = Searched(place.namespace, done.value.memories, None if self._by_agent else seconds)
         found = self.store.set_searched(question.id, found)
         if done.value.answer is not None:
             self.store.set_answered(question.id, Answered(done.value.answer, seconds))
@@ -151,7 +154,7 @@ class Pipeline:
 
     async def _judge(self, record: Record, answer: str) -> Record:
         question, judge = record.question, self.plan.graders.judge
-        by_system = self.by_agent or self.plan.answer_file is not None
+        by_system = self._by_agent or self.plan.answer_file is not None
         attempt = Attempt(question, answer, record.memories, by_system)
         votes = self.store.votes(question.id)
         while len(votes) < judge.repeats:

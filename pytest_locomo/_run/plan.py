@@ -3,7 +3,7 @@
 import re
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -14,6 +14,7 @@ from .._analysis.gate import Gates
 from .._analysis.report import FILE_NAME as REPORT
 from .._benchmarks.locate import is_named_dataset, load_dataset
 from .._errors import SetupError
+from .._grading.answerers import AgentAnswerer
 from .._provenance import Provenance
 from .._results.answers import AnswerFile, Fields, read_answers
 from .._results.errata import read_errata
@@ -124,6 +125,12 @@ class Plan:
             reuses=settings.reuse and f"{settings.reuse}, from {settings.start}",
             pytest_locomo=version("pytest-locomo"),
         )
+
+    def let_agent_answer(self) -> None:
+        """Only a started backend can say that it is an agent, since a fixture may build it."""
+        if self.settings.answer_prompt:
+            raise SetupError("An agent answers by itself. Drop --locomo-answer-prompt.")
+        self.graders = replace(self.graders, answerer=AgentAnswerer())
 
     def _inherit(self, name: str) -> None:
         settings = self.settings

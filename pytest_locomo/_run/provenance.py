@@ -8,15 +8,13 @@ from .._errors import SetupError
 from .._files import unwritable
 from .._model import Question
 from .._notes import Note, labels_of
-from .._provenance import SHAPING, Provenance, differences
+from .._provenance import ANSWERING, SHAPING, Provenance, differences
 from .._text import brief
 from .._workers.messages import Code, Profile
 from .settings import Start
 from .store import BACKEND_FOLDER, Store
 from .stored import Refusals
 
-_ANSWERING = [name for name, mark in SHAPING.items() if mark.phase == "answer"]
-_BY_AGENT = Provenance.model_validate(dict.fromkeys(_ANSWERING) | {"answerer": "agent"})
 TAKEN_OVER = {
     "search": ("ingest",),
     "answer": ("search", "relevance", "diagnose"),
@@ -42,17 +40,18 @@ class ProvenanceKeeper:
         self._refusals = dict(store.facts.refusals)
         self._files = dict(store.facts.backend_files)
         self._has_begun = False
-        self._answering = planned.only(_ANSWERING)
         self.current = self._stored
         # An agent's run stores its own kind of answerer, which only a started backend shows.
-        self.add(planned.without(_ANSWERING) if self._stored.answerer == "agent" else planned)
+        self.add(planned.without(ANSWERING) if self._stored.answerer == "agent" else planned)
 
     def add(self, proposed: Provenance) -> None:
         """Raises if the stored work rules it out."""
         self._check(self._stored, proposed)
         self.current |= proposed
 
-    def add_backend(self, profile: Profile, top_k: int, fact: Callable[[str], Any]) -> None:
+    def add_backend(
+        self, profile: Profile, planned: Provenance, fact: Callable[[str], Any]
+    ) -> None:
         """``fact`` tells what the backend's own model calls would be given now."""
         stored = self._stored
         proposed = Provenance(
@@ -64,10 +63,10 @@ class ProvenanceKeeper:
             backend_packages=profile.code.packages or None,
             backend_calls={name: fact(name) for name in stored.backend_calls or ()} or None,
             control=profile.is_control,
-            top_k=top_k,
+            top_k=planned.top_k or profile.top_k,
             selective=profile.selective,
         )
-        proposed |= _BY_AGENT if profile.answers_itself else self._answering
+        proposed |= planned.only(ANSWERING)
         if profile.is_built_in and stored.pytest_locomo != self.current.pytest_locomo:
             stored = _as_after_an_upgrade(stored, profile)
         if self._is_fresh_reuse:
