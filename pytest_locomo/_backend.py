@@ -4,12 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from ._model import Answer, Conversation, Memory
 
 if TYPE_CHECKING:
     from openai import OpenAI
+
+    from ._workload import Workload
 
 
 class Workspace(Protocol):
@@ -67,6 +69,8 @@ class Backend(ABC):
     _is_control: bool = False
     """A floor or a ceiling, and no memory system. Its ``search`` may name ``evidence``."""
     _answers_itself: bool = False
+    _workload: "ClassVar[type[Workload] | None]" = None
+    """The model calls that it makes, for an estimate."""
 
     @classmethod
     def headline(cls, options: Mapping[str, str]) -> str:

@@ -12,6 +12,7 @@ import Stemmer
 from bm25s.stopwords import STOPWORDS_EN
 
 from pytest_locomo import Conversation, Memory, SetupError, Turn
+from pytest_locomo._workload import LocalWorkload
 
 from ._support import Incremental, day, versions
 
@@ -67,6 +68,10 @@ class _Index:
         return [self._passages[place] for place in ranked.tolist()]
 
 
+class _Workload(LocalWorkload):
+    tried_on = 20  # Indexing takes time, and what a search returns is much the same size in all.
+
+
 class BM25(Incremental):
     """Keyword search over single turns. Needs nothing.
 
@@ -74,6 +79,7 @@ class BM25(Incremental):
     """
 
     ingest_options = ("window",)
+    _workload = _Workload
 
     def __init__(self, window: int = 0) -> None:
         if window < 0:

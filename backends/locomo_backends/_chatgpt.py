@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from pytest_locomo import Backend, Conversation, Memory, SetupError
+from pytest_locomo._workload import LocalWorkload
 
 from ._support import read_text
 
@@ -22,6 +23,7 @@ class ChatGPT(Backend):
     top_k = 1
     selective = False
     ingest_options = ("folder",)
+    _workload = LocalWorkload
 
     def start(self) -> dict[str, str]:
         if not (files := self._files()):

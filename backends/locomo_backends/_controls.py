@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from pytest_locomo import Conversation, Memory
+from pytest_locomo._workload import LocalWorkload
 
 from ._support import Incremental
 
@@ -11,6 +12,7 @@ class Nothing(Incremental):
     """A control that remembers nothing: what the answerer scores by guessing. Needs nothing."""
 
     _is_control = True
+    _workload = LocalWorkload
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
         pass
@@ -24,6 +26,7 @@ class Oracle(Incremental):
 
     top_k = 100  # More turns than any question cites.
     _is_control = True
+    _workload = LocalWorkload
 
     def __init__(self) -> None:
         self._turns: dict[str, dict[str, tuple[int, Memory]]] = {}

@@ -1,4 +1,5 @@
 from pytest_locomo import Conversation, Memory
+from pytest_locomo._workload import LocalWorkload
 
 from ._support import Incremental, dated
 
@@ -9,6 +10,7 @@ class FullContext(Incremental):
     top_k = 1
     selective = False
     ingest_options = ()
+    _workload = LocalWorkload
 
     def __init__(self) -> None:
         self._transcripts: dict[str, list[Memory]] = {}

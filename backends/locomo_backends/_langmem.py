@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from pytest_locomo import Backend, Conversation, Memory, Session, Turn
+from pytest_locomo._workload import MEMORY_TOKENS, Calls, ExtractingWorkload, Shape
 
 from ._extraction import Garbled, check_kept, insist
 from ._models import (
@@ -40,6 +41,17 @@ _SHELF = ("memories",)
 _EMBEDDED_AT_ONCE = 64
 
 
+class _Workload(ExtractingWorkload):
+    """Each call follows a search of the store, and what it extracts is embedded."""
+
+    _PROMPT_TOKENS = 2_100
+
+    def ingest(self, shape: Shape) -> Iterator[Calls]:
+        calls = shape.batches(self.options["batch_size"] * (2 if shape.is_chat else 1))
+        yield self._chat(calls, calls * self._PROMPT_TOKENS + shape.tokens, self._written(shape))
+        yield self._embed(2 * calls, shape.tokens + shape.turns * MEMORY_TOKENS)
+
+
 @dataclass
 class LangMem(Backend):
     """LangMem's memory manager, a store a speaker. Needs the langmem extra and OPENAI_API_KEY."""
@@ -52,6 +64,7 @@ class LangMem(Backend):
     concurrency = 16
     top_k = 20
     ingest_options = ("model", "embedding_model", "batch_size")
+    _workload = _Workload
 
     def start(self) -> dict[str, str]:
         for module in ("langmem", "langchain_openai"):

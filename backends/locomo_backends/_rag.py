@@ -1,4 +1,5 @@
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from pytest_locomo import Conversation, Memory
+from pytest_locomo._workload import Calls, EmbeddingWorkload, Shape
 
 from ._models import EmbeddingModel, append_memories, choose_embedding_model, embed, read_memories
 from ._stores import OpenStores
@@ -35,6 +37,21 @@ class _Index:
         return [self.chunks[place] for place in order[:limit]]
 
 
+class _Workload(EmbeddingWorkload):
+    def ingest(self, shape: Shape) -> Iterable[Calls]:
+        requests = math.ceil(self._chunks(shape) / self.options["batch_size"])
+        return [self._embed(requests, shape.tokens)]
+
+    def context(self, shape: Shape) -> float:
+        return shape.tokens * min(self.top_k / self._chunks(shape), 1)
+
+    def _chunks(self, shape: Shape) -> int:
+        """A chunk holds whole turns, so it lacks half a turn on average."""
+        size = int(self.options["chunk_size"])
+        filled = max(size - shape.tokens / max(shape.turns, 1) / 2, size / 2)
+        return max(math.ceil(shape.tokens / filled), 1)
+
+
 @dataclass
 class Rag(Incremental):
     """The transcript's nearest chunks by cosine. Needs OPENAI_API_KEY, for embeddings."""
@@ -48,6 +65,7 @@ class Rag(Incremental):
     concurrency = 64
     top_k = 1
     ingest_options = ("chunk_size", "embedding_model")
+    _workload = _Workload
 
     def start(self) -> dict[str, str]:
         self.top_k = self.num_chunks

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from .._analysis.ranking import rank
 from .._errors import RunStopped, SetupError
+from .._estimate.bill import Phase
 from .._files import write_text
 from .._render import table, terminal
 from .._render.comparison_page import comparison_page
 from .._render.estimate import table as cost_table
 from .._render.folder import add_to_job_summary
 from .._render.outline import Block
-from .._run.estimate import Phase
 from .._sweep.grid import Grid
 from .._sweep.pricing import Price, price
 from .._sweep.process import USAGE_ERROR, Ending

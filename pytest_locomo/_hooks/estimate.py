@@ -7,10 +7,10 @@ from typing import Any
 import pytest
 
 from .._errors import SetupError
+from .._estimate.bill import ESTIMATE_FILE, Estimate, estimate
 from .._files import write_text
 from .._render import terminal
 from .._render.estimate import blocks
-from .._run.estimate import ESTIMATE_FILE, Estimate, estimate
 from .._run.plan import Plan
 from .._run.selection import Selection
 from .collection import Collection

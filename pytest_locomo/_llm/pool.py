@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 from .._errors import SetupError, StepFailed
 from .._text import brief
-from . import faults, relay, tokens
+from . import backend_replies, faults, tokens
 from .budget import TokenBudget
 from .cache import ReplyCache
 from .protocol import (
@@ -85,9 +85,9 @@ class ModelPool:
         request = Request(endpoint, phase, body, path)
         return await self._through_cache(
             request,
-            partial(relay.read, request),
+            partial(backend_replies.read, request),
             partial(self._in_parts, request),
-            keep=partial(relay.is_worth_keeping, request),
+            keep=partial(backend_replies.is_worth_keeping, request),
             fresh=not cached,
         )
 
@@ -194,11 +194,11 @@ class ModelPool:
 
     async def _in_parts(self, request: Request) -> tuple[Document, Received]:
         """A batch of embeddings that the server rejects is sent in halves."""
-        inputs, model = relay.batch(request), (request.endpoint, request.model)
+        inputs, model = backend_replies.batch(request), (request.endpoint, request.model)
         size = self._batch_sizes.get(model, len(inputs))
         if len(inputs) <= size:
             try:
-                return await self._insist(request, partial(relay.read, request))
+                return await self._insist(request, partial(backend_replies.read, request))
             except faults.Rejected:
                 if len(inputs) < 2:
                     raise
@@ -209,6 +209,6 @@ class ModelPool:
             parts.append((await self._in_parts(replace(request, body=body)))[1])
         # Only now is it certain that the batch was at fault, and not one of its texts.
         self._batch_sizes[model] = min(size, self._batch_sizes.get(model, size))
-        whole = relay.joined([part.document for part in parts])
+        whole = backend_replies.joined([part.document for part in parts])
         seconds = sum(part.seconds for part in parts)
         return whole, Received(json.dumps(whole), whole, seconds, parts[0].without)

@@ -7,7 +7,7 @@ from .._text import counted
 from .outline import Block
 
 if TYPE_CHECKING:
-    from .._run.estimate import Estimate, Phase
+    from .._estimate.bill import Estimate, Phase
 
 
 def blocks(estimate: "Estimate") -> list[Block]:

@@ -12,6 +12,7 @@ from .. import _registry
 from .._analysis.baseline import Baseline
 from .._analysis.gate import Gates
 from .._analysis.report import FILE_NAME as REPORT
+from .._backend import Backend
 from .._benchmarks.locate import is_named_dataset, load_dataset
 from .._errors import SetupError
 from .._grading.answerers import AgentAnswerer
@@ -19,6 +20,7 @@ from .._provenance import Provenance
 from .._results.answers import AnswerFile, Fields, read_answers
 from .._results.errata import read_errata
 from .._text import digest, guard_secrets, is_secret, redact, slug
+from .._workload import Workload, workload
 from .command import Commands
 from .graders import Graders
 from .models import ModelChoice
@@ -92,6 +94,19 @@ class Plan:
     @property
     def gated(self) -> bool:
         return bool(self.gates) and not self.settings.ingest_only
+
+    @property
+    def backend_class(self) -> type[Backend] | None:
+        """None where a fixture builds the backend, or the run needs none."""
+        name, invocation = self.backend, self.invocation
+        if not (name and self.settings.needs_backend) or invocation.overridden:
+            return None
+        is_known = ":" in name or name in _registry.installed()
+        return _registry.find(name, invocation.folders) if is_known else None
+
+    @property
+    def workload(self) -> Workload:
+        return workload(self.backend_class, self.options, self.settings.top_k)
 
     @property
     def arguments(self) -> Arguments:

@@ -9,10 +9,10 @@ from itertools import islice
 from .._analysis.costs import Meter
 from .._analysis.statistics import mean
 from .._model import Record
+from .._workload import Shape
 from .pipeline import Pipeline
 from .selection import Selection
 from .snapshots import Status
-from .workloads import Shape, workload
 
 _CONVERSATIONS_SIZED = 10
 _LEAST_SHARE_LEFT = 0.01
@@ -80,5 +80,5 @@ class Gauge:
         plan = self._pipeline.plan
         keys = list(islice(self._pipeline.ingestions.begun, _CONVERSATIONS_SIZED))
         shapes = (Shape.of(plan.dataset.conversations[key]) for key in keys)
-        ingest = workload(plan).ingest
+        ingest = plan.workload.ingest
         return sum(calls.read for shape in shapes for calls in ingest(shape) or ()) / len(keys)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from .._estimate.bill import ESTIMATE_FILE, Estimate, Phase
 from .._registry import declares_ingest_options
-from .._run.estimate import ESTIMATE_FILE, Estimate, Phase
 from .grid import Cell, Grid
 from .process import Ending, run_pytest
 from .sharing import reuse_flags, source_so_far

@@ -15,6 +15,7 @@ from .._extraction import Failures, check_kept
 from .._models import EmbeddingModel, ExtractingModel, choose_embedding_model
 from .._support import interleave, sdk, share, short_turns, utc, versions
 from .databases import choose_database
+from .workload import GraphitiWorkload
 
 
 @dataclass
@@ -38,6 +39,7 @@ class Graphiti(Backend):
     concurrency = 10
     top_k = 40
     ingest_options = ("url", "model", "embedding_model")
+    _workload = GraphitiWorkload
 
     async def start(self) -> dict[str, str]:
         os.environ["GRAPHITI_TELEMETRY_ENABLED"] = "false"

@@ -35,9 +35,10 @@ from .._support import (
     short_turns,
     stored_sides,
 )
-from .driver import Batch, Driver, Ingestion, Query
+from .driver import Batch, Driver, Ingestion, Query, choose_mode
 from .library import Library
 from .platform import Platform
+from .workload import Mem0GraphWorkload, Mem0Workload
 
 
 @dataclass
@@ -65,14 +66,15 @@ class Mem0(Backend):
     concurrency = 16
     top_k = 60
     ingest_options = ("infer", "batch_size", "instructions", "model", "embedding_model", "config")
+    _workload = Mem0Workload
     _graph: ClassVar[bool] = False
 
     @classmethod
     def headline(cls, options: Mapping[str, str]) -> str:
-        return f"mode={_mode(options.get('mode'))}"
+        return f"mode={choose_mode(options.get('mode'))}"
 
     def start(self) -> dict[str, str]:
-        mode = _mode(self.mode)
+        mode = choose_mode(self.mode)
         local_graph = self._graph and mode == "oss"
         _import_mem0(local_graph)
         self._driver: Driver
@@ -148,11 +150,8 @@ class Mem0Graph(Mem0):
     """Mem0 with a graph: the platform's own, else Kuzu. Locally needs the mem0-graph extra."""
 
     top_k = 62  # For each speaker, 30 facts and one list of relations.
+    _workload = Mem0GraphWorkload
     _graph = True
-
-
-def _mode(pinned: str | None) -> str:
-    return pinned or ("platform" if os.environ.get("MEM0_API_KEY") else "oss")
 
 
 @cache

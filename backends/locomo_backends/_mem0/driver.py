@@ -1,5 +1,6 @@
 """What the platform and the library have in common."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -46,3 +47,7 @@ class Driver(Protocol):
     def forget(self, user: str) -> None: ...
 
     def close(self) -> None: ...
+
+
+def choose_mode(pinned: str | None) -> str:
+    return pinned or ("platform" if os.environ.get("MEM0_API_KEY") else "oss")

@@ -19,6 +19,7 @@ from .client import MOST_RECALLED, Client
 from .drafts import Draft, extracted, raw_turns
 from .shared import SharedDaemon
 from .throwaway import ThrowawayDaemons
+from .workload import SignetWorkload
 
 
 @dataclass
@@ -39,6 +40,7 @@ class Signet(Backend):
     persistent = True
     concurrency = 8
     ingest_options = ("model", "embeddings", "embedding_model")
+    _workload = SignetWorkload
 
     def start(self) -> dict[str, str]:
         self._daemons: SharedDaemon | ThrowawayDaemons

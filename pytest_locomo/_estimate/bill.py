@@ -1,4 +1,4 @@
-"""What a run would cost, worked out without calling a model."""
+"""Adding up and pricing the calls that a run has left."""
 
 import os
 from collections import defaultdict
@@ -15,11 +15,11 @@ from .._grading.prompts import RELEVANCE
 from .._llm.model import DEFAULT_MODEL, NEXT_DEFAULT_MODEL, Model
 from .._llm.tokens import in_text
 from .._model import Question, marking, unanswerable
+from .._run.plan import Plan
+from .._run.selection import Selection
 from .._text import counted
-from .plan import Plan
-from .remaining import Found, Remaining, find_remaining
-from .selection import Selection
-from .workloads import Calls, Workload, workload
+from .._workload import Calls, Workload
+from .remaining import Remaining, SearchSize, find_remaining
 
 ESTIMATE_FILE = "_LOCOMO_ESTIMATE_FILE"
 """The variable by which a sweep names a file that the estimate is written to."""
@@ -101,7 +101,7 @@ def _priced(model: str, total: _Sum) -> Phase:
 
 
 def estimate(plan: Plan, selection: Selection) -> Estimate:
-    questions, expected = selection.questions, workload(plan)
+    questions, expected = selection.questions, plan.workload
     remaining = find_remaining(plan, expected, questions)
     bill = _Bill(plan.models.answering_name)
     for shape in remaining.to_ingest:
@@ -128,7 +128,7 @@ def _add_reading(
 ) -> None:
     """The calls whose prompts hold the memories that a search found."""
     key, answerer, rater = question.id, plan.graders.answerer, plan.graders.relevance
-    found = remaining.found.get(key, Found())
+    found = remaining.found.get(key, SearchSize())
 
     def add(phase: str, model: Model, prompt: str, written: int) -> None:
         bill.add(phase, [Calls(model.name, 1, in_text(prompt) + (found.tokens or 0), written)])

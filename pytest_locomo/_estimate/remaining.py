@@ -13,21 +13,23 @@ from .._errors import SetupError, StepFailed
 from .._grading.answerers import context
 from .._llm.tokens import in_text
 from .._model import Conversation, Memory, Question
+from .._run.plan import Plan
+from .._run.provenance import TAKEN_OVER
+from .._run.standalone import Standalone, bounded
+from .._run.store import BACKEND_FOLDER, FILE_NAME, Store
 from .._workers.messages import Profile, Query
-from .plan import Plan
-from .provenance import TAKEN_OVER
-from .standalone import Standalone, bounded
-from .store import BACKEND_FOLDER, FILE_NAME, Store
-from .workloads import Shape, Workload
+from .._workload import Shape, Workload
 
 
 @dataclass(frozen=True)
-class Found:
+class SearchSize:
+    """How much a search returns."""
+
     tokens: float | None = None
     has_sources: bool = False
 
     @classmethod
-    def of(cls, memories: Sequence[Memory]) -> "Found":
+    def of(cls, memories: Sequence[Memory]) -> "SearchSize":
         # With no memories there is nothing to rate, just as when they all name their sources.
         return cls(in_text(context(memories)), not memories or any(m.sources for m in memories))
 
@@ -36,7 +38,7 @@ class Found:
 class Remaining:
     to_ingest: list[Shape] = field(default_factory=list)
     unsearched: set[str] = field(default_factory=set)
-    found: dict[str, Found] = field(default_factory=dict)
+    found: dict[str, SearchSize] = field(default_factory=dict)
     rated: set[str] = field(default_factory=set)
     answers: dict[str, str] = field(default_factory=dict)
     votes: dict[str, int] = field(default_factory=dict)
@@ -67,7 +69,7 @@ def find_remaining(plan: Plan, expected: Workload, questions: Sequence[Question]
         if key not in remaining.ingested:
             remaining.to_ingest.append(shape)
         tokens = expected.context(shape)  # The built-in backends that can tell it name sources.
-        remaining.found |= {question.id: Found(tokens, tokens is not None) for question in own}
+        remaining.found |= {question.id: SearchSize(tokens, tokens is not None) for question in own}
     return remaining
 
 
@@ -91,7 +93,7 @@ def _read(store: Store, phases: Sequence[str], questions: Sequence[Question]) ->
     remaining.ingested = {i.conversation for i in store.ingestions() if i.state in states}
     for key in (question.id for question in questions):
         if "search" in phases and (searched := store.searched(key)):
-            remaining.found[key] = Found.of(searched.memories)
+            remaining.found[key] = SearchSize.of(searched.memories)
         if "relevance" in phases and store.has(key, "relevance"):
             remaining.rated.add(key)
         if "answer" in phases and (answered := store.answered(key)):
@@ -103,7 +105,7 @@ def _read(store: Store, phases: Sequence[str], questions: Sequence[Question]) ->
 
 def _try_searches(
     plan: Plan, expected: Workload, questions: dict[str, list[Question]]
-) -> Iterator[tuple[str, Found]]:
+) -> Iterator[tuple[str, SearchSize]]:
     """On conversations from all over the selection. The others are given the mean size."""
     keys, sizes = list(questions), []
     tried = keys[:: max(int(len(keys) // expected.tried_on), 1)]
@@ -120,7 +122,7 @@ def _try_searches(
         except StepFailed as error:
             raise SetupError(f"The backend failed, so nothing can be estimated: {error}") from None
     for key in set(keys) - set(tried):
-        yield from ((question.id, Found(fmean(sizes), True)) for question in questions[key])
+        yield from ((question.id, SearchSize(fmean(sizes), True)) for question in questions[key])
 
 
 def _search(
@@ -129,10 +131,10 @@ def _search(
     conversation: Conversation,
     questions: Sequence[Question],
     top_k: int,
-) -> Iterator[tuple[str, Found]]:
+) -> Iterator[tuple[str, SearchSize]]:
     bounded(system.host.ingest("estimate", conversation))
     for question in questions:
         evidence = question.evidence if profile.is_control else ()
         query = Query("estimate", question.text, top_k, question.time, question.id, evidence)
-        yield question.id, Found.of(bounded(system.host.search(query)).memories)
+        yield question.id, SearchSize.of(bounded(system.host.search(query)).memories)
     bounded(system.host.forget("estimate"))

@@ -1,0 +1,1 @@
+"""What a run would cost, worked out without calling a model."""

@@ -1,0 +1,149 @@
+"""How a built-in backend declares the model calls that it will make, for an estimate.
+
+The sizes of the libraries' own prompts are means over a conversation, which
+``benchmarks/estimate.py`` checks. What a model will write can only be assumed.
+"""
+
+import math
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from . import _registry
+from ._backend import Backend
+from ._llm.tokens import in_text
+from ._model import Conversation, Question, Turn
+
+MEMORY_TOKENS = 25
+"""An extracted memory: a sentence of about 100 characters."""
+_DATE_TOKENS = 10
+_WRAPPING_TOKENS = 15
+"""The JSON around each memory in an extractor's reply."""
+
+
+@dataclass(frozen=True)
+class Calls:
+    """Some calls to one model, and their tokens in all."""
+
+    model: str | None
+    """None stands for the run's answering model."""
+    count: float
+    read: float
+    written: float = 0
+
+
+@dataclass(frozen=True)
+class Shape:
+    """All of a conversation that its cost depends on."""
+
+    sessions: list[list[int]]
+    """The tokens of each turn, with its date and speaker."""
+    is_chat: bool
+
+    @classmethod
+    def of(cls, conversation: Conversation) -> "Shape":
+        def size(turn: Turn) -> int:
+            return in_text(str(turn)) + _DATE_TOKENS
+
+        sessions = [session.turns for session in conversation.sessions]
+        is_chat = any(turn.role for turns in sessions for turn in turns)
+        return cls([list(map(size, turns)) for turns in sessions if turns], is_chat)
+
+    @property
+    def turns(self) -> int:
+        return sum(map(len, self.sessions))
+
+    @property
+    def tokens(self) -> int:
+        return sum(map(sum, self.sessions))
+
+    @property
+    def stores(self) -> int:
+        """Between people, each speaker has a store."""
+        return 1 if self.is_chat else 2
+
+    def batches(self, size: int) -> int:
+        return sum(math.ceil(len(turns) / size) for turns in self.sessions)
+
+
+class Workload:
+    """A backend names a subclass as its ``_workload``. Each method gives None for "unknown"."""
+
+    tried_on: float = 0
+    """How many conversations to really search. Only for a backend that calls no model."""
+    by_agent = False
+    assumption = ""
+
+    def __init__(self, options: Mapping[str, Any], top_k: int | None, default_top_k: int) -> None:
+        self.options = options
+        self.top_k = top_k or options.get("num_chunks") or default_top_k
+
+    @property
+    def applies(self) -> bool:
+        """False where the options hand the calls to models that the run cannot see."""
+        return True
+
+    def ingest(self, shape: Shape) -> Iterable[Calls] | None:
+        return None
+
+    def search(self, question: Question) -> Iterable[Calls] | None:
+        return None
+
+    def context(self, shape: Shape) -> float | None:
+        """The tokens of the memories that one search returns."""
+        return None
+
+    def _chat(self, count: float, read: float, written: float) -> Calls:
+        return Calls(self.options.get("model"), count, read, written)
+
+    def _embed(self, count: float, read: float) -> Calls:
+        model = self.options.get("embedding_model") or os.environ.get("EMBEDDING_MODEL")
+        return Calls(model or "text-embedding-3-small", count, read)
+
+
+class LocalWorkload(Workload):
+    """Of a backend that calls no model."""
+
+    tried_on = math.inf
+
+    def ingest(self, shape: Shape) -> Iterable[Calls]:
+        return ()
+
+    def search(self, question: Question) -> Iterable[Calls]:
+        return ()
+
+
+class EmbeddingWorkload(Workload):
+    """Of a backend that embeds each query."""
+
+    def search(self, question: Question) -> Iterable[Calls]:
+        # A second store embeds the same query, which then comes from the cache.
+        return [self._embed(1, in_text(question.text))]
+
+    def _turns(self, shape: Shape) -> float:
+        """The tokens that a search returns where each memory is a turn."""
+        return min(self.top_k, shape.turns) * (shape.tokens / max(shape.turns, 1) + _DATE_TOKENS)
+
+
+class ExtractingWorkload(EmbeddingWorkload):
+    """Of a backend whose model writes the memories."""
+
+    assumption = f"Each message is taken to leave one memory of {MEMORY_TOKENS} tokens."
+
+    def context(self, shape: Shape) -> float:
+        return min(self.top_k, shape.turns) * (MEMORY_TOKENS + _DATE_TOKENS)
+
+    def _written(self, shape: Shape) -> int:
+        return shape.turns * (MEMORY_TOKENS + _WRAPPING_TOKENS)
+
+
+def workload(kind: type[Backend] | None, given: Mapping[str, str], top_k: int | None) -> Workload:
+    """A user's subclass may make other calls, so only a built-in backend's declaration counts."""
+    if kind and kind._workload and _registry.is_built_in(kind):
+        options = _registry.default_options(kind) | _registry.resolve_options(kind, given)
+        if (declared := kind._workload(options, top_k, kind.top_k)).applies:
+            return declared
+    unknown = Workload({}, top_k, Backend.top_k)
+    unknown.by_agent = bool(kind and kind._answers_itself)
+    return unknown
