@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from .._inputs.nodes import Node, clean
+from .._inputs.nodes import TEXT_LIMIT, Node, clean
 from .._model import Conversation, Question, Session, Turn, marking
 from .._notes import Note
 from .._text import brief, counted, digest
@@ -29,7 +29,9 @@ def conversation(identifier: str, sessions: Iterable[Session], index: int) -> Co
 
 def role_and_text(message: Node) -> tuple[str, str]:
     match message.value:
-        case {"role": "user" | "assistant" as role, "content": str(text)}:
+        case {"role": "user" | "assistant" as role, "content": str(text)} if (
+            len(text) <= TEXT_LIMIT
+        ):
             return role, clean(text)  # The usual spelling, which is read millions of times.
     fields = message.fields()
     named = message.field(fields, "role")

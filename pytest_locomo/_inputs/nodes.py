@@ -12,6 +12,19 @@ from .._files import parse_json, parse_json_lines
 from .._text import well_formed
 from .dates import parse_moment
 
+TEXT_LIMIT = 2_000_000
+"""The characters in one message, question or answer. BEAM's longest message has 350,000."""
+
+
+def require_short(text: str, place: str) -> str:
+    """Scoring a text takes many times its size in memory, so a vast one is refused at once."""
+    if len(text) > TEXT_LIMIT:
+        raise SetupError(
+            f"{place}: {len(text):,} characters are in one text, and the limit is {TEXT_LIMIT:,}. "
+            "Shorten it, or split it."
+        )
+    return text
+
 
 def clean(text: str) -> str:
     """The same for every way of saving it."""
@@ -66,7 +79,7 @@ class Node:
     def text(self, *, may_be_empty: bool = False) -> str:
         if not isinstance(self.value, str | int | float):
             raise self.fail("expected text")
-        text = clean(str(self.value))
+        text = clean(require_short(str(self.value), self.place))
         if not (text or may_be_empty):
             raise self.fail("is empty. Fill it in")
         return text

@@ -14,6 +14,7 @@ from .tables import Cells, csv_cells, is_workbook, sheets
 
 _IS_JSON = {".json": True, ".jsonl": True, ".csv": False, ".tsv": False}
 _SAMPLED = 50
+_LONGEST_NAME = 200
 _DEEPEST_GROUP = 6
 
 Warn = Callable[[Note], None]
@@ -106,10 +107,15 @@ def _table(table: Cells, path: Path) -> Iterator[Row]:
     filled = (
         (place, cells)
         for place, cells in table
-        if any(cell.strip() for cell in cells) and list(map(field_name, cells)) != header
+        if any(cell.strip() for cell in cells) and not _repeats(cells, header)
     )
     for position, (place, cells) in enumerate(filled):
         yield Row(place, dict(zip(header, cells, strict=False)), position=position)
+
+
+def _repeats(cells: Sequence[str], header: list[str]) -> bool:
+    """Files that were joined end to end have their header again in the middle."""
+    return [field_name(cell[:_LONGEST_NAME]) for cell in cells] == header
 
 
 def _walk(value: Any, marks: set[str], at: Row, depth: int) -> Iterator[Row]:

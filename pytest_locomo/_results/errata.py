@@ -4,6 +4,7 @@ from pathlib import Path
 
 from .._benchmarks.base import Dataset
 from .._errors import SetupError
+from .._inputs.nodes import require_short
 from .._inputs.rows import field_name, read_rows
 from .._text import counted
 from .grades import as_text
@@ -12,9 +13,8 @@ from .joining import ID_FIELDS, QuestionIndex, first_free
 
 def read_errata(path: Path, dataset: Dataset) -> frozenset[str]:
     rows = read_rows(path, ["question", *ID_FIELDS], "Name a field 'question' or 'question_id'.")
-    matches = QuestionIndex(dataset).join(
-        rows, [as_text(row.get("question")) for row in rows], path
-    )
+    asked = [require_short(as_text(row.get("question")), f"{path}, {row.place}") for row in rows]
+    matches = QuestionIndex(dataset).join(rows, asked, path)
     disputed: set[str] = set()
     unmatched = []
     for row, match in zip(rows, matches, strict=True):

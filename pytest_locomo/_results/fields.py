@@ -11,6 +11,7 @@ from statistics import fmean
 from typing import Any
 
 from .._errors import SetupError
+from .._inputs.nodes import require_short
 from .._inputs.rows import Row, field_name
 from .._model import PASS_MARK
 from .._notes import Note
@@ -86,7 +87,7 @@ class Columns:
         names = [field_name(self._given.question)] if self._given.question else QUESTION_FIELDS
         paths = [f"{name}{inner}" for name in names for inner in ("", ".question", ".text")]
         found = [self._plain(path) for path in paths if path in self._all]
-        return list(map(as_text, self._first(found)))
+        return [text or "" for text in self._texts(found)]
 
     def answers(self, golds: Column) -> Column | None:
         """``golds`` are the dataset's answers to the rows' questions."""
@@ -97,7 +98,7 @@ class Columns:
             self._require_agreement("answer", names, lambda a, b: as_text(a) == as_text(b))
         if not names:
             return None
-        answers = [v if v is None else as_text(v) for v in self._first(map(self._plain, names))]
+        answers = self._texts(map(self._plain, names))
         if not any(answers):
             raise SetupError(f"Every {names[0]!r} in {self._path} is empty. Check --answer-field.")
         if len(answers) >= _MANY_ROWS and _share_equal(answers, golds) == 1:
@@ -267,6 +268,12 @@ class Columns:
     def _first(self, columns: Iterable[Column]) -> Column:
         rows = zip(*columns, [None] * len(self._rows), strict=True)
         return [next((value for value in row if value is not None), None) for row in rows]
+
+    def _texts(self, columns: Iterable[Column]) -> list[str | None]:
+        return [
+            None if value is None else require_short(as_text(value), f"{self._path}, {row.place}")
+            for row, value in zip(self._rows, self._first(columns), strict=True)
+        ]
 
     def _readable(self, name: str) -> tuple[list[tuple[float, ...]], int]:
         """The values that are grades, and the number of the others."""

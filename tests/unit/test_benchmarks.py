@@ -182,3 +182,30 @@ class TestBeam:
 
 def test_the_halves_alternate():
     assert list(map(BEAM.half, BEAM.conversations)) == ["tuning", "holdout"]
+
+
+@pytest.mark.parametrize(
+    ("sample", "field"),
+    [
+        (SAMPLES / "longmemeval.json", "content"),
+        (SAMPLES / "beam/1/chat.json", "content"),
+        (SAMPLES / "logs.jsonl", "content"),
+        (Path(longmemeval.__file__).with_name("sample.json"), "text"),
+    ],
+)
+def test_a_vast_message_is_refused(tmp_path, sample, field):
+    shutil.copytree(SAMPLES / "beam/1", tmp_path, dirs_exist_ok=True)
+    vast = f'"{field}": "{"x" * 2_000_001}'
+    (tmp_path / sample.name).write_text(sample.read_text().replace(f'"{field}": "', vast, 2))
+    questions = SAMPLES / "questions.csv" if sample.suffix == ".jsonl" else None
+    with pytest.raises(SetupError, match=rf"{field}: 2,000,\d+ characters .* limit is 2,000,000"):
+        read_dataset(tmp_path / sample.name, questions=questions)
+
+
+def test_beams_evidence_is_found_where_its_ids_are_floats(tmp_path):
+    shutil.copytree(SAMPLES / "beam/1", tmp_path, dirs_exist_ok=True)
+    evidence = [question.evidence for question in read_dataset(tmp_path).questions.values()]
+    path = tmp_path / "probing_questions/probing_questions.json"
+    path.write_text(json.dumps(json.loads(path.read_text(), parse_int=float)))
+    assert [question.evidence for question in read_dataset(tmp_path).questions.values()] == evidence
+    assert any(evidence)

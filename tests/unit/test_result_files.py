@@ -339,3 +339,11 @@ def test_reasoning_is_no_part_of_an_answer(tmp_path):
     path = tmp_path / "answers.json"
     path.write_text(json.dumps(rows(lambda q, *_: {"response": f"<think>{q.gold}?</think>No"})))
     assert {given.text for given in read_answers(path, SAMPLE, Fields()).answers.values()} == {"No"}
+
+
+@pytest.mark.parametrize("field", ["question", "response"])
+def test_a_vast_question_or_answer_is_refused(tmp_path, field):
+    path = tmp_path / "answers.json"
+    path.write_text(json.dumps([*rows(), rows()[0] | {field: "x" * 2_000_001}]))
+    with pytest.raises(SetupError, match=r"\[4\]: 2,000,001 characters"):
+        read_answers(path, SAMPLE, Fields())
