@@ -2,11 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
 from statistics import mean
 
 from .._llm.parameters import NO_REASONING
+from .._llm.prices import Tally
 from .._llm.protocol import Call
 from .._notes import Note
 from .._text import counted
@@ -15,42 +14,32 @@ from .report import Usage
 PHASES = ("check", "ingest", "search", "relevance", "answer", "judge")
 
 
-@dataclass
-class _Tally:
-    calls: int = 0
-    read: int = 0
-    written: int = 0
-
-
 class _Total:
-    """Calls added up by model. A figure is unknown if any part of it is."""
+    """Calls added up by model and service tier. A figure is unknown if any part of it is."""
 
     def __init__(self) -> None:
-        self._models: dict[str, _Tally] = defaultdict(_Tally)
+        self._models: dict[tuple[str, str | None], Tally] = defaultdict(Tally)
         self._all_counted = True
 
     def add(self, call: Call) -> None:
-        tally = self._models[call.model]
-        tally.calls += 1
-        tally.read += call.input_tokens or 0
-        tally.written += call.output_tokens or 0
+        self._models[call.model, call.tier].add(call)
         self._all_counted &= None not in (call.input_tokens, call.output_tokens)
 
     @property
     def calls(self) -> int:
-        return sum(tally.calls for tally in self._models.values())
+        return round(sum(tally.calls for tally in self._models.values()))
 
     @property
     def tokens(self) -> tuple[int, int] | tuple[None, None]:
         tallies = self._models.values()
         read, written = sum(t.read for t in tallies), sum(t.written for t in tallies)
-        return (read, written) if self._all_counted else (None, None)
+        return (round(read), round(written)) if self._all_counted else (None, None)
 
     @property
     def dollars(self) -> float | None:
         if not self._all_counted:
             return None
-        prices = [price(name, t.calls, t.read, t.written) for name, t in list(self._models.items())]
+        prices = [tally.price(*kind) for kind, tally in list(self._models.items())]
         return None if None in prices else sum(filter(None, prices))
 
 
@@ -94,33 +83,6 @@ def usage_by_phase(calls: Iterable[Call]) -> dict[str, Usage]:
         meters[call.phase].add(call)
     phases = dict.fromkeys([*PHASES, *meters])
     return {phase: meters[phase].usage for phase in phases if phase in meters}
-
-
-def price(model: str, calls: int, read: int, written: int) -> float | None:
-    """The list price, in dollars, of calls that read and wrote so many tokens in all."""
-    import genai_prices
-
-    def one_call(name: str, provider: str | None, input_tokens: int, output_tokens: int) -> float:
-        usage = genai_prices.Usage(input_tokens=input_tokens, output_tokens=output_tokens)
-        return float(genai_prices.calc_price(usage, name, provider_id=provider).total_price)
-
-    # Rates rise with the size of one request, so they are read off the mean call, not the sum.
-    typical = max(read // max(calls, 1), 1)
-    for name, provider in _spellings(model):
-        with suppress(LookupError, ValueError):
-            input_cost = one_call(name, provider, typical, 0)
-            output_rate = one_call(name, provider, typical, 1) - input_cost
-            return read * input_cost / typical + written * output_rate
-    return None
-
-
-def _spellings(model: str) -> Iterator[tuple[str, str | None]]:
-    """Gateways put the maker before the name, as in ``openai/gpt-4o-mini``."""
-    bare = model.rpartition("/")[2]
-    if bare != model:
-        yield model, "openrouter"
-    # genai-prices tells a provider by a model's name, but not by these.
-    yield bare, "openai" if bare.startswith(("text-embedding-3", "text-embedding-ada")) else None
 
 
 def notes(calls: Sequence[Call]) -> list[Note]:

@@ -3,16 +3,16 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Self
 
 from pydantic import BaseModel
 
 from .. import _registry
-from .._analysis.costs import PHASES, price
+from .._analysis.costs import PHASES
 from .._grading.answerers import Asked
 from .._grading.prompts import RELEVANCE
 from .._llm.model import DEFAULT_MODEL, NEXT_DEFAULT_MODEL, Model
+from .._llm.prices import Tally
 from .._llm.tokens import in_text
 from .._model import Question, marking, unanswerable
 from .._run.plan import Plan
@@ -60,16 +60,9 @@ class Estimate(BaseModel):
         return Phase.sum(self.phases.values())
 
 
-@dataclass
-class _Sum:
-    calls: float = 0
-    read: float = 0
-    written: float = 0
-
-
 class _Bill:
     def __init__(self, answering_model: str) -> None:
-        self.sums: dict[str, dict[str, _Sum]] = defaultdict(lambda: defaultdict(_Sum))
+        self.sums: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
         self.unknown: dict[str, set[str]] = defaultdict(set)
         """The fields of each phase that cannot be told."""
         self.ingests_with_model = False
@@ -94,9 +87,9 @@ class _Bill:
         return found
 
 
-def _priced(model: str, total: _Sum) -> Phase:
+def _priced(model: str, total: Tally) -> Phase:
     calls, read, written = round(total.calls), round(total.read), round(total.written)
-    cost = price(model, calls, read, written)
+    cost = total.price(model)
     return Phase(calls=calls, input_tokens=read, output_tokens=written, cost=cost)
 
 
@@ -171,7 +164,7 @@ def _gaps(plan: Plan, selection: Selection, bill: _Bill) -> Iterator[str]:
     if "answer" in bill.unknown and "answer" in bill.sums:
         [(model, total)] = bill.sums["answer"].items()
         bare = _priced(model, total).cost
-        more = _priced(model, _Sum(total.calls, 1000 * total.calls)).cost
+        more = _priced(model, Tally(total.calls, 1000 * total.calls)).cost
         yield "The size of its memories is unknown." + (
             f" The answers cost ${bare:.4f} without them, and ${more:.4f} more for every 1,000 "
             "tokens that a search returns."
@@ -179,7 +172,7 @@ def _gaps(plan: Plan, selection: Selection, bill: _Bill) -> Iterator[str]:
             else ""
         )
     models = dict.fromkeys(model for sums in bill.sums.values() for model in sums)
-    if unpriced := [model for model in models if price(model, 1, 1, 1) is None]:
+    if unpriced := [model for model in models if Tally().price(model) is None]:
         yield f"No list price is known for {' or '.join(unpriced)}."
     if selection.unavailable and plan.settings.reuse:
         yield (

@@ -68,7 +68,7 @@ def joined(parts: Sequence[dict[str, Any]]) -> dict[str, Any]:
     items = [
         item for part in parts for item in sorted(part["data"], key=lambda i: i.get("index") or 0)
     ]
-    total = sum(tokens.counted(part)[0] or 0 for part in parts)
+    total = sum(tokens.counted(part).read or 0 for part in parts)
     return parts[0] | {
         "data": [item | {"index": index} for index, item in enumerate(items)],
         "usage": {"prompt_tokens": total, "total_tokens": total},

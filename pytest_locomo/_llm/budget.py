@@ -1,21 +1,50 @@
 """What a run may still spend, and the one switch that stops it."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
 
-from .._errors import RunStopped
+from .._errors import RunStopped, SetupError
+from .prices import Tally
+from .protocol import Call
 
 POLL_SECONDS = 0.02
 
 
+@dataclass
+class _Limit:
+    amount: float
+    measure: Callable[[Call], float]
+    used_up: str
+    """A message, with places for the amount and for what was spent."""
+    spent: float = 0
+    reserved: float = 0
+
+
+def _tokens(call: Call) -> float:
+    return (call.input_tokens or 0) + (call.output_tokens or 0)
+
+
+def dollars(call: Call) -> float:
+    if (cost := Tally().add(call).price(call.model, call.tier)) is None:
+        raise SetupError(
+            f"No price is known for {call.model}, so --locomo-cost-budget cannot hold. "
+            "Use --locomo-token-budget in its place."
+        )
+    return cost
+
+
 class TokenBudget:
-    def __init__(self, tokens: int | None = None) -> None:
+    def __init__(self, tokens: int | None = None, cost: float = 0) -> None:
         self.reason: str | None = None
         self.stopped = asyncio.Event()
-        self._budget = tokens
-        self._spent = 0
-        self._reserved = 0
+        limits = (
+            _Limit(tokens or 0, _tokens, "The token budget of {:,} is used up ({:,} spent)."),
+            _Limit(cost, dollars, "The cost budget of ${:,g} is used up (${:,.4f} spent)."),
+        )
+        self._limits = [limit for limit in limits if limit.amount]
+        self._longest_replies: dict[str, int] = {}
         self._in_flight = 0
 
     def stop(self, reason: str) -> RunStopped:
@@ -28,25 +57,34 @@ class TokenBudget:
         if self.reason:
             raise RunStopped(self.reason)
 
-    def spend(self, tokens: int) -> None:
-        self._spent += tokens
+    def spend(self, call: Call) -> None:
+        longest = self._longest_replies.get(call.model, 0)
+        self._longest_replies[call.model] = max(longest, call.output_tokens or 0)
+        for limit in self._limits:
+            limit.spent += limit.measure(call)
 
     @asynccontextmanager
-    async def paying(self, estimate: int) -> AsyncIterator[None]:
-        """Admit a call. Those in flight count, so that a wide pool cannot overshoot the budget."""
-        while self._budget and self._spent + self._reserved >= self._budget and not self.reason:
+    async def paying(self, prompt: Call) -> AsyncIterator[None]:
+        """Admit a call. So that a wide pool cannot overshoot the budget, each call in flight
+        counts in advance, with a reply as long as its model's longest so far.
+        """
+        while not self.reason and (
+            full := next((x for x in self._limits if x.spent + x.reserved >= x.amount), None)
+        ):
             if not self._in_flight:
-                self.stop(
-                    f"The token budget of {self._budget:,} is used up ({self._spent:,} spent)."
-                )
+                self.stop(full.used_up.format(full.amount, full.spent))
             await asyncio.sleep(POLL_SECONDS)
         self.check()
-        self._reserved += estimate
+        expected = replace(prompt, output_tokens=self._longest_replies.get(prompt.model, 0))
+        shares = [(limit, limit.measure(expected)) for limit in self._limits]
+        for limit, share in shares:
+            limit.reserved += share
         self._in_flight += 1
         try:
             yield
         finally:
-            self._reserved -= estimate
+            for limit, share in shares:
+                limit.reserved -= share
             self._in_flight -= 1
 
     async def settle(self, seconds: float) -> None:

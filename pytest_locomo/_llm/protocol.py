@@ -170,6 +170,11 @@ class Call:
     """Whether no reply came, so that ``input_tokens`` is judged from the prompt's size."""
     cut: Sequence[int] = ()
     """The tokens sent and the tokens read, where the server read far fewer."""
+    cache_read: int = 0
+    """The part of ``input_tokens`` that came from the provider's cache."""
+    cache_written: int = 0
+    tier: str | None = None
+    """The provider's service tier, such as "flex"."""
 
 
 def chat(model: str, prompt: str, **extras: Any) -> dict[str, Any]:

@@ -86,14 +86,15 @@ class Sender:
 
     async def send(self, request: Request) -> Received:
         """Whatever the server may charge for is billed, whether or not it is returned."""
-        server, size = self._server(request.endpoint), tokens.in_prompt(request.body)
+        server, prompt = self._server(request.endpoint), tokens.by_size(request)
+        size = prompt.input_tokens or 0
         if request.model not in server.models:
             server.models[request.model] = _ModelState(Pacer(self._slots))
         model = server.models[request.model]
         attempts = Attempts(server.health, request, self._limits.retry_for)
         while True:
             self._budget.check()
-            response, seconds, body, without = await self._try(server, model, request, size)
+            response, seconds, body, without = await self._try(server, model, request, prompt)
             if response.ok:
                 server.health.successes += 1
                 server.health.failures_in_a_row = 0
@@ -102,8 +103,8 @@ class Sender:
                 self.charge(request, document, without)
                 return Received(text, document, seconds, without)
             if response.timed_out or faults.is_bad_generation(response):
-                self._budget.spend(size)
-                self._bill(Call(request.phase, request.model, False, size, 0, estimated=True))
+                self._budget.spend(prompt)
+                self._bill(prompt)
             elif any(tokens.counted(response.json())):
                 self.charge(request, response.json(), without)
 
@@ -121,22 +122,22 @@ class Sender:
                 await asyncio.sleep(attempts.wait_after(response, seconds))
 
     def charge(self, request: Request, reply: dict[str, Any], without: tuple[str, ...]) -> None:
-        call = tokens.line(request, reply, without, cached=False)
-        used = (call.input_tokens or 0) + (call.output_tokens or 0)
-        self._budget.spend(used or tokens.in_prompt(request.body))
+        call = tokens.line(request, reply, without)
         self._bill(call)
+        self._budget.spend(call if call.input_tokens else tokens.by_size(request))
 
     async def _try(
-        self, server: _Server, model: _ModelState, request: Request, size: int
+        self, server: _Server, model: _ModelState, request: Request, prompt: Call
     ) -> tuple[Response, float, dict[str, Any], tuple[str, ...]]:
         now = asyncio.get_running_loop().time
-        counted_ahead = size + tokens.most_written(model.parameters.fit(request)[0])
+        allowance = tokens.most_written(model.parameters.fit(request)[0])
+        counted_ahead = (prompt.input_tokens or 0) + allowance
         ticket = await model.pacer.admit(counted_ahead)
         model.in_flight += 1
         try:
             while (pause := server.health.resume_at - now()) > 0:
                 await asyncio.sleep(pause)
-            async with self._budget.paying(size):
+            async with self._budget.paying(prompt):
                 body, without = model.parameters.fit(request)  # With all that was learnt meanwhile.
                 started = now()
                 response = faults.unwrapped(await server.connection.send(request.path, body))

@@ -1,6 +1,7 @@
 """How many tokens a request holds: as the server counts them, and as judged from its size."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from .protocol import Call, Request, message_text
 
@@ -10,22 +11,52 @@ _SHARE_OF_A_CUT_PROMPT = 0.6
 _FEWEST_TOKENS_LOST = 500
 
 
+class Counts(NamedTuple):
+    read: int | None = None
+    written: int | None = None
+    cache_read: int = 0
+    cache_written: int = 0
+
+
 def line(
-    request: Request, reply: dict[str, Any], without: tuple[str, ...], *, cached: bool
+    request: Request, reply: dict[str, Any], without: tuple[str, ...] = (), *, cached: bool = False
 ) -> Call:
     """A reply's line of the bill."""
-    lost = _cut(request.body, reply)
-    return Call(request.phase, request.model, cached, *counted(reply), without, cut=lost)
+    counts = counted(reply)
+    tier = reply.get("service_tier") or request.body.get("service_tier")
+    return Call(
+        *(request.phase, request.model, cached, counts.read, counts.written, without),
+        cut=_cut(request.body, counts.read),
+        cache_read=counts.cache_read,
+        cache_written=counts.cache_written,
+        tier=tier if isinstance(tier, str) else None,
+    )
 
 
-def counted(reply: dict[str, Any]) -> tuple[int | None, int | None]:
-    """The tokens read and written."""
-    usage = reply.get("usage")
-    if not isinstance(usage, dict):
-        return None, None
+def by_size(request: Request) -> Call:
+    """The line of a call for which the server has given no count."""
+    size = in_prompt(request.body)
+    return replace(line(request, {}), input_tokens=size, output_tokens=0, estimated=True)
+
+
+def counted(reply: dict[str, Any]) -> Counts:
+    usage = _numbers(reply.get("usage"))
     read = usage.get("prompt_tokens", usage.get("input_tokens"))
-    written = usage.get("completion_tokens", usage.get("output_tokens")) or 0
-    return (read, written) if isinstance(read, int) and isinstance(written, int) else (None, None)
+    if read is None:
+        return Counts()
+    if details := _numbers(reply["usage"].get("prompt_tokens_details")):
+        cache = details.get("cached_tokens", 0), details.get("cache_write_tokens", 0)
+    else:  # Anthropic's layout counts these apart from the rest of the prompt.
+        cache = usage.get("cache_read_input_tokens", 0), usage.get("cache_creation_input_tokens", 0)
+        read += sum(cache)
+    written = usage.get("completion_tokens", usage.get("output_tokens", 0))
+    # Gemini and Grok count their reasoning only in the total.
+    return Counts(read, max(written, usage.get("total_tokens", 0) - read), *cache)
+
+
+def _numbers(fields: object) -> dict[str, int]:
+    pairs = fields.items() if isinstance(fields, dict) else ()
+    return {name: count for name, count in pairs if isinstance(count, int) and count >= 0}
 
 
 def in_prompt(body: dict[str, Any]) -> int:
@@ -44,13 +75,10 @@ def most_written(body: dict[str, Any]) -> int:
     return allowance if isinstance(allowance, int) else 0
 
 
-def _cut(body: dict[str, Any], reply: dict[str, Any]) -> tuple[int, ...]:
+def _cut(body: dict[str, Any], read: int | None) -> tuple[int, ...]:
     """The tokens sent and read, if the server read far fewer. Ollama does so without a word."""
-    if not (read := counted(reply)[0]):  # Some servers count nothing, and say 0.
+    if not read:  # Some servers count nothing, and say 0.
         return ()
-    # Anthropic's layout counts the part of a prompt that it had cached apart from the rest.
-    apart = (reply["usage"].get(f"cache_{kind}_input_tokens") for kind in ("read", "creation"))
-    read += sum(count for count in apart if isinstance(count, int))
     texts = _messages(body)
     if not _far_fewer(read, sum(map(len, texts)) // CHARACTERS_A_TOKEN):
         return ()

@@ -49,11 +49,11 @@ class Provider:
     """``respond`` gives the Response to a request's body, and ``latency`` is that of a success."""
 
     def __init__(
-        self, respond=lambda body: ok(), *, latency=1.0, cache=None, tokens=None, **limits
+        self, respond=lambda body: ok(), *, latency=1.0, cache=None, tokens=None, cost=0, **limits
     ):
         self.respond, self.latency = respond, latency
         self.bodies, self.bill = [], []
-        self.budget = TokenBudget(tokens)
+        self.budget = TokenBudget(tokens, cost)
         self.limits = Limits(**limits)
         self.pool = ModelPool(self.limits, self.budget, cache, self.bill.append, lambda *_: self)
 

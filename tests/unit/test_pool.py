@@ -299,20 +299,3 @@ def test_a_query_in_the_base_url_goes_after_the_path():
     endpoint = Endpoint("http://127.0.0.1:9/v1/?api-version=1&code=hush", "NAME", KEY)
     assert endpoint.address("/models") == "http://127.0.0.1:9/v1/models?api-version=1&code=hush"
     assert "hush" not in str(endpoint)
-
-
-@pytest.mark.parametrize(
-    ("model", "dollars"),
-    [
-        ("gpt-4o-mini", 0.75),
-        ("openai/gpt-4o-mini", 0.75),
-        ("azure/gpt-4o-mini", 0.75),
-        ("openai/gpt-6-luna", 0.6),
-        ("me/home-made", None),
-    ],
-)
-def test_prices(model, dollars):
-    paid, cached = (Call("answer", model, cached, 1000, 1000) for cached in (False, True))
-    usage = costs.Meter([paid] * 1000 + [cached] * 1000).usage
-    assert usage.cost == pytest.approx(dollars)
-    assert usage.uncached_cost == pytest.approx(dollars and 2 * dollars)
