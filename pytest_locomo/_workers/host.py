@@ -86,6 +86,7 @@ class BackendHost:
             declares = by_class or "ingest_options" in vars(backend)
             return Profile(
                 persistent=bool(backend.persistent),
+                incremental=bool(backend.incremental),
                 concurrency=backend.concurrency,
                 top_k=int(backend.top_k),
                 selective=bool(backend.selective),

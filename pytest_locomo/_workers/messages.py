@@ -27,6 +27,7 @@ class Profile:
     """What a started backend says of itself."""
 
     persistent: bool
+    incremental: bool
     concurrency: int | None
     top_k: int
     selective: bool
