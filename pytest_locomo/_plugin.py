@@ -6,7 +6,7 @@ PYTEST_DONT_REWRITE
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -14,6 +14,7 @@ import pytest
 if TYPE_CHECKING:
     from . import Backend, Question, Result
     from ._hooks.runner import Runner
+    from ._hooks.users import User
 
 # Name, metavar (None for a switch), help. These start or name a run, so have no ini twin.
 STARTING = (
@@ -132,6 +133,14 @@ def locomo_question(request: pytest.FixtureRequest) -> Question:
 def locomo_result(request: pytest.FixtureRequest, locomo_question: Question) -> Result:
     """What became of locomo_question: its memories, answer, verdict and scores."""
     return _runner(request).result(request, locomo_question)
+
+
+@pytest.fixture
+def locomo_user(request: pytest.FixtureRequest) -> Iterator[Callable[[str], User]]:
+    """locomo_user("ana") has says(text, on=DATE) and search(query), in a new namespace."""
+    from ._hooks.user_fixture import users
+
+    yield from users(request, _flags(request.config), [_attribute(name) for name, _, _ in TWINNED])
 
 
 def _attribute(name: str) -> str:

@@ -65,6 +65,8 @@ class Conformance(PackagedTests):
     def backend(self, request: pytest.FixtureRequest) -> Iterator[Backend]:
         pytest.skip("--locomo-conformance runs only its own tests")
 
+    lend = backend
+
 
 def _recall_afresh(
     settings: Settings, folders: list[Path], directory: Path, namespace: str, query: str

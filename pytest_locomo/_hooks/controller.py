@@ -30,6 +30,7 @@ from .collection import Collection
 from .debugging import Tracebacks
 from .exit_status import ExitStatus
 from .outcomes import usage_error
+from .own_tests import BOTH_SUITES
 from .private_apis import add_junit_property
 from .progress import Progress
 from .runner import serve_tests
@@ -145,6 +146,8 @@ class Controller:
                 self._fail("gate", "Gate FAILED: no question was run.")
             elif outcome.selection.questions and not (outcome.stopped or self._session.testsfailed):
                 self._fail("complete", "INCOMPLETE: every question was skipped as it was set up.")
+            elif self._plan.invocation.own_tests and not outcome.selection.questions:
+                self._closing.append(Block(lines=[BOTH_SUITES], tone="warn"))
         elif self._plan.settings.ingest_only:
             self._end_ingestion(outcome)
         else:

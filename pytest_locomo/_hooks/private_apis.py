@@ -27,6 +27,11 @@ def defines_fixture(module: ModuleType, name: str) -> bool:
     )
 
 
+def before_teardown(request: pytest.FixtureRequest, name: str, call: Callable[[], None]) -> None:
+    """Of a fixture that is set up, whatever its scope."""
+    request._get_active_fixturedef(name).addfinalizer(call)
+
+
 def json_report_stages(report: pytest.TestReport) -> list[dict[str, object]]:
     """What pytest-json-report has attached to a report, to be changed in place."""
     extra = getattr(report, "_json_report_extra", {})

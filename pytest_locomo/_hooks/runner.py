@@ -88,6 +88,17 @@ class Runner:
             self._attach(request, backend)
         yield backend
 
+    def lend(
+        self, request: pytest.FixtureRequest
+    ) -> tuple[Backend, BackendHost, Peer[BackendHost]]:
+        """For ``locomo_user``: the backend, its host, and the way to call it."""
+        if not self._own.needs_backend:
+            pytest.skip("needs a backend, and this run starts none")
+        with self._stopping(request):
+            self._require_backend(request)
+        calls = Peer[BackendHost](lambda call: self._run.call(RunService.lend, call))
+        return request.getfixturevalue("locomo_backend"), self.host, calls
+
     def result(self, request: pytest.FixtureRequest, question: Question) -> Record:
         item = request.node
         if question.id not in self._records:

@@ -19,6 +19,7 @@ from .private_apis import defines_fixture
 from .process import ForcedExit, interrupt_on_sigterm
 from .runner import serve_tests
 
+_OWN_OPTIONS = "conftest.py builds the backend itself, so set its options there."
 _LISTINGS = ("collectonly", "setupplan", "showfixtures", "show_fixtures_per_test")
 
 
@@ -26,16 +27,20 @@ def activate(config: pytest.Config, flags: Mapping[str, Any], twins: Sequence[st
     config.pluginmanager.register(Outcomes(), "locomo-outcomes")
     interrupt_on_sigterm(config)
     try:
-        added = load_environment(search_folders(config))
-        config.add_cleanup(lambda: _unset(added))
+        load_env_file(config)
         if "locomo_conformance" in flags:
             _check_conformance(config, read_values(config, flags, twins))
-        elif hasattr(config, "workerinput"):
-            _join_run(config, config.workerinput["locomo"])
-        else:
-            _lead_run(config, read_values(config, flags, twins))
+        elif sent := getattr(config, "workerinput", {}).get("locomo"):
+            _join_run(config, sent)
+        elif not _lend_backend(config, flags, values := read_values(config, flags, twins)):
+            _lead_run(config, values)
     except SetupError as error:
         raise usage_error(error) from None
+
+
+def load_env_file(config: pytest.Config) -> None:
+    added = load_environment(search_folders(config))
+    config.add_cleanup(lambda: _unset(added))
 
 
 def _unset(names: Sequence[str]) -> None:
@@ -50,6 +55,27 @@ def _check_conformance(config: pytest.Config, values: Mapping[str, Any]) -> None
     checker = Conformance(config, Settings.parse(values), named=not _overridden(config))
     config.pluginmanager.register(checker, "locomo-runner")
     config.pluginmanager.register(ForcedExit(checker.is_stuck), "locomo-forced-exit")
+
+
+def _lend_backend(
+    config: pytest.Config, flags: Mapping[str, Any], values: Mapping[str, Any]
+) -> bool:
+    """Set up a backend with no run, if that is all that the tests need. Return whether it is."""
+    from .._run.settings import Settings
+    from .own_tests import BOTH_SUITES, NoRun, fixtures_named, needs_run
+
+    settings, lines = Settings.parse(values), []
+    if not hasattr(config, "workerinput"):  # A worker that was sent no run has none to join.
+        paths = config.args if config.args_source is config.ArgsSource.ARGS else []
+        if not (paths and all(Path(path.partition("::")[0]).exists() for path in paths)):
+            return False
+        if needs_run(settings, flags, named := fixtures_named(config)):
+            return False
+        if settings.option and _overridden(config):
+            raise SetupError(_OWN_OPTIONS)
+        lines = [] if named else [BOTH_SUITES]
+    config.pluginmanager.register(NoRun(config, settings, lines), "locomo-runner")
+    return True
 
 
 def _join_run(config: pytest.Config, sent: Mapping[str, Any]) -> None:
@@ -75,7 +101,7 @@ def _lead_run(config: pytest.Config, values: Mapping[str, Any]) -> None:
         only_lists=settings.estimate or any(config.getoption(name, False) for name in _LISTINGS),
     )
     if invocation.overridden and settings.option:
-        raise SetupError("conftest.py builds the backend itself, so set its options there.")
+        raise SetupError(_OWN_OPTIONS)
     if invocation.overridden and os.environ.get(ONE_OF_SEVERAL):
         raise SetupError(
             f"conftest.py builds the backend itself, so {settings.backend} would not run. "

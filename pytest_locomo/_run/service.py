@@ -1,17 +1,22 @@
 """What a process that runs tests may ask of the run. Each method hops to the run's own thread."""
 
+import asyncio
+from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from .._errors import SetupError
 from .._model import Record
-from .._workers.messages import ModelCall, ModelReply
+from .._workers.messages import Completed, ModelCall, ModelReply
 from .selection import Selection
 
 if TYPE_CHECKING:  # Workers import this module to name its methods, and need none of the rest.
+    from .._workers.host import BackendHost
     from .._workers.scheduler import Worker
     from .engine import Engine
     from .thread import RunThread
+
+T = TypeVar("T")
 
 
 class RunService:
@@ -45,6 +50,17 @@ class RunService:
 
     def relay(self, call: ModelCall) -> Future[ModelReply]:
         return self._submit(lambda engine: engine.relay(call))
+
+    def lend(self, call: "Callable[[BackendHost], Future[Completed[T]]]") -> Future[Completed[T]]:
+        """Make a test's own call to this worker's backend, in turn with the run's."""
+
+        async def in_turn(engine: "Engine") -> Completed[T]:
+            async with self._worker.capacity.calls:
+                done = await asyncio.wrap_future(self._worker.host.call(call))
+            engine.completed("", done)
+            return done
+
+        return self._submit(in_turn)
 
     def abort(self, message: str) -> Future[None]:
         async def fail(_: "Engine") -> None:

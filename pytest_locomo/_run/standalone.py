@@ -29,12 +29,12 @@ class Standalone:
         models = ModelChoice(settings)
         models.allow_looking_up()
         relay = ModelRelay(self._pool, models)
-        workspace = RunWorkspace(
+        self.workspace = RunWorkspace(
             directory,
             lambda: models.answering().name,
             lambda call: self._loop.submit(relay.send(call)),
         )
-        self.host = BackendHost(workspace)
+        self.host = BackendHost(self.workspace)
 
     def __enter__(self) -> Self:
         return self

@@ -1,0 +1,152 @@
+"""A backend for the project's own tests, in a session that has no run of a benchmark."""
+
+import inspect
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from .. import _registry
+from .._backend import Backend
+from .._errors import SetupError, StepFailed
+from .._run.settings import Settings
+from .._run.standalone import Standalone
+from .._text import guard_secrets, printable, redact
+from .._workers.host import BackendHost
+from .._workers.link import Peer
+from .collection import NAME, search_folders
+from .debugging import Debugging
+from .private_apis import before_teardown
+from .process import ForcedExit
+
+BOTH_SUITES = (
+    "The benchmark was not run, since paths were given. "
+    f"To run it beside these tests, add {NAME}::test_locomo to the paths."
+)
+_FIXTURE = re.compile(rb"locomo_(user|question|result)\b")
+_FLAGS_OF_A_RUN = (
+    *("answers", "run", "reuse", "ingest_only", "estimate"),
+    *("fail_under", "fail_over", "baseline"),
+)
+
+
+def fixtures_named(config: pytest.Config) -> set[str]:
+    """Which of "user", "question" and "result" the tests' source files mention.
+
+    A run reads its dataset before pytest collects, and under xdist this process never collects.
+    """
+    plugins = filter(inspect.ismodule, config.pluginmanager.get_plugins())
+    others = (plugin for plugin in plugins if not plugin.__name__.startswith("pytest_locomo."))
+    files = {Path(file) for plugin in others if (file := getattr(plugin, "__file__", None))}
+    for argument in config.args:
+        path = Path(argument.partition("::")[0])
+        files.update(_sources(path) if path.is_dir() else [path])
+    named = set()
+    for file in files:
+        with suppress(OSError):
+            named |= {name.decode() for name in _FIXTURE.findall(file.read_bytes())}
+    return named
+
+
+def _sources(folder: Path) -> Iterator[Path]:
+    with suppress(OSError):
+        for path in folder.iterdir():
+            if path.suffix == ".py":
+                yield path
+            elif not (path.name[0] == "." or path.is_symlink() or (path / "pyvenv.cfg").exists()):
+                yield from _sources(path)
+
+
+def needs_run(settings: Settings, flags: Mapping[str, Any], named: set[str]) -> bool:
+    """For a session whose tests are all the project's own."""
+    # An ini file's gate is for the benchmark, but must not pass where no backend is tested at all.
+    is_gated = settings.fail_under or settings.fail_over or settings.baseline
+    is_asked_for = any(f"locomo_{flag}" in flags for flag in _FLAGS_OF_A_RUN)
+    return bool(is_asked_for or named - {"user"} or (is_gated and not named))
+
+
+class OwnTests:
+    """Starts each backend that a test uses. It reads no dataset, and writes no report."""
+
+    def __init__(self, config: pytest.Config, settings: Settings) -> None:
+        self._config = config
+        self._settings = settings
+        self._systems: dict[int, Standalone] = {}
+        """By the ``id`` of each backend that is started."""
+        self._is_stuck = False
+        guard_secrets(_registry.parse_options(settings.option))
+        config.pluginmanager.register(Debugging(config), "locomo-debugging")
+        config.pluginmanager.register(ForcedExit(lambda: self._is_stuck), "locomo-forced-exit")
+
+    def backend(self, request: pytest.FixtureRequest) -> Iterator[Backend]:
+        settings, system = self._settings, self._system(request)
+        options, folders = _registry.parse_options(settings.option), search_folders(self._config)
+        try:
+            seconds = settings.call_limits.start_seconds
+            backend = system.host.build(str(settings.backend), options, folders, seconds)
+        except SetupError as error:
+            system.close()
+            raise pytest.fail.Exception(printable(redact(str(error))), pytrace=False) from None
+        self._start(system, backend)
+        yield backend
+        self._close(backend)
+
+    def lend(
+        self, request: pytest.FixtureRequest
+    ) -> tuple[Backend, BackendHost, Peer[BackendHost]]:
+        """For ``locomo_user``: the backend, its host, and the way to call it."""
+        backend = request.getfixturevalue("locomo_backend")
+        if not isinstance(backend, Backend):
+            pytest.fail("locomo_backend must give an instance of a pytest_locomo.Backend.", False)
+        if id(backend) not in self._systems:
+            self._start(self._system(request), backend)
+            before_teardown(request, "locomo_backend", lambda: self._close(backend))
+        host = self._systems[id(backend)].host
+        return backend, host, Peer(lambda call: call(host))
+
+    def _system(self, request: pytest.FixtureRequest) -> Standalone:
+        folder = request.getfixturevalue("tmp_path_factory").mktemp("locomo")
+        return Standalone(folder, self._settings)
+
+    def _start(self, system: Standalone, backend: Backend) -> None:
+        self._systems[id(backend)] = system
+        try:
+            system.start(backend)
+        except (SetupError, StepFailed) as error:
+            with suppress(Exception):
+                self._close(backend)
+            why = printable(redact(f"The backend did not start: {error}"))
+            raise pytest.fail.Exception(why, pytrace=False) from None
+
+    def _close(self, backend: Backend) -> None:
+        system = self._systems.pop(id(backend))
+        try:
+            system.close()
+        finally:
+            self._is_stuck |= system.host.is_stuck
+            # A fixture may give the same object to the next test, which needs an open workspace.
+            if vars(backend).get("workspace") is system.workspace:
+                del vars(backend)["workspace"]
+
+
+class NoRun(OwnTests):
+    """Stands behind the fixtures when ``--locomo-backend`` is given."""
+
+    def __init__(self, config: pytest.Config, settings: Settings, lines: Sequence[str]) -> None:
+        super().__init__(config, settings)
+        self._lines = lines
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        if "locomo_question" in metafunc.fixturenames:
+            pytest.fail(
+                f"{metafunc.definition.name} needs the benchmark's questions, but no file in the "
+                "given paths names their fixtures, so none were read. Add --locomo-run=NAME.",
+                pytrace=False,
+            )
+
+    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
+        for line in self._lines:
+            terminalreporter.write_line(line, yellow=True)
