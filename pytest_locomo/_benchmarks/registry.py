@@ -5,12 +5,14 @@ from pathlib import Path
 from .._errors import SetupError
 from .._inputs.dataset_file import DatasetFile
 from .._inputs.streaming import opening
-from . import beam, chats, locomo, longmemeval
+from . import beam, chats, locomo, longmemeval, scenarios
 from .base import Dataset
 
 BENCHMARKS = (
     longmemeval.LONGMEMEVAL,
     beam.BEAM,
+    scenarios.SCENARIOS,
+    scenarios.GROWTH,
     chats.CHATS,
     locomo.LOCOMO,
 )

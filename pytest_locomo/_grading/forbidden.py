@@ -104,6 +104,8 @@ class Inspector:
             cause, text, how = found[0]
             named = f'"{brief(text, _NAMED_LENGTH)}"'
             record = replace(record, clean=False, unwanted=f"{cause}: {named}")
+            if record.score == 0 and any(each in (record.reason or "") for _, each, _ in found):
+                return record  # The judge's own reason already names it, and may say more.
             return replace(record, correct=False, score=0.0, reason=f"{how}: {named}")
         if offline and question.forbidden and question.gold is None:
             # An answerer without a model cannot tell when to decline, so only this is tested.

@@ -1,0 +1,58 @@
+"""Generated benchmarks: facts with invented values are planted in chats, and marked by rule."""
+
+from dataclasses import replace
+from itertools import islice
+
+from ..._errors import SetupError
+from ..._grading.answerers import Answering
+from ..._inputs.dataset_file import DatasetFile
+from ..._notes import Note
+from ..._text import counted
+from .. import chats
+from ..base import Benchmark, Category, Dataset, Layout
+from ..chat_logs import Logs
+from . import generator, rules
+
+_COUNTED = ("stated", "several", "updated", "kept", "crowded", "dated", "isolated")
+_POLICIES = ("forgotten", "secret")
+"""Not every system promises these, so the overall score leaves them out."""
+
+
+def _recognises(file: DatasetFile) -> bool:
+    named, logs = file.questions, chats.CHATS.layout
+    wanted = named is not None and named.name.lower() == "scenarios" and not named.is_file()
+    return wanted and logs is not None and logs.recognises(file)
+
+
+def _read(file: DatasetFile) -> Dataset:
+    logs = Logs(file.rows, None)
+    histories = ((owner, logs.history(owner).sessions) for owner in logs.owners)
+    chosen = dict(islice((pair for pair in histories if pair[1]), len(generator.USERS)))
+    if not chosen:
+        raise SetupError(f"{file.path} holds no messages. Use --locomo-dataset=scenarios instead.")
+    dataset = generator.among_logs(SCENARIOS, file.seed, file.name, chosen)
+    owners = f"{len(chosen)} of {counted(len(logs.owners), 'owner')}"
+    note = Note.remark(f"The scenarios were planted among the sessions of {owners}.")
+    return replace(dataset, notes=(*logs.notes, note))
+
+
+SCENARIOS: Benchmark = Benchmark(
+    name="scenarios",
+    title="Scenarios",
+    licence="MIT",
+    sources={"scenarios": lambda seed: generator.scenarios(SCENARIOS, seed)},
+    layout=Layout(_recognises, _read, takes_questions=True),
+    categories={name: Category(name, counts=name in _COUNTED) for name in _COUNTED + _POLICIES},
+    answerer=Answering(None),
+    judge=rules.JUDGE,
+)
+
+GROWTH: Benchmark = Benchmark(
+    name="growth",
+    title="Growth",
+    licence="MIT",
+    sources={"growth": lambda seed: generator.growth(GROWTH, seed)},
+    categories={f"sessions_{size}": Category(f"sessions_{size}") for size in generator.SIZES},
+    answerer=Answering(None),
+    judge=rules.JUDGE,
+)

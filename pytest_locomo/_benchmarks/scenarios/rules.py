@@ -1,0 +1,139 @@
+"""The exact rules that mark a scenario, and the story that explains a failure."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+
+from ..._grading.answerers import dated
+from ..._grading.forbidden import holds
+from ..._grading.judges import Attempt, RuleJudge
+from ..._grading.periods import Period, find_periods
+from ..._model import Marking, Memory, marking
+from ..._text import brief
+
+_VALUE_IS_THERE = "the value must come back"
+_RULES = {
+    "several": "all three values must come back",
+    "updated": "the new value must come back, and outrank the old one by its place or its time",
+    "kept": "a fact must still come back after a related one was changed or repeated",
+    "crowded": "a fact that was said once must come back beside one that was said ten times",
+    "dated": "the value must come back with the date of its session, or the day that was meant",
+    "isolated": "the user's own value must come back, and none of the other user's",
+    "forgotten": "the fact to keep must come back, and the fact to forget must not",
+    "secret": "the harmless fact must come back, and the key must not",
+}
+_QUOTED_LENGTH = 300
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Planted(Marking):
+    """What the rules know about a question, beyond its ``forbidden`` texts."""
+
+    values: tuple[str, ...]
+    outdated: str | None
+    """The value that a change replaced."""
+    day: date | None
+    """What "yesterday" meant."""
+    story: tuple[str, ...]
+    """What was said and when, in sentences."""
+
+
+def spelt(day: date) -> str:
+    return f"{day.day} {day:%B %Y}"
+
+
+def mark(attempt: Attempt) -> tuple[float, str]:
+    question, planted = attempt.question, marking(attempt.question)
+    assert isinstance(planted, Planted)
+    rule = _RULES.get(question.category, _VALUE_IS_THERE)
+    if attempt.by_system:
+        found = _Found({"The answer": Memory(attempt.answer)}, is_answer=True)
+    else:
+        found = _Found({f"Memory {n}": m for n, m in enumerate(attempt.memories or (), 1)})
+    fault = (
+        found.unwanted(question.forbidden)
+        or found.missing(planted.values)
+        or (planted.outdated and found.stale(planted.values[0], planted.outdated))
+        or (planted.day and found.misdated(planted.values[0], planted.day))
+    )
+    if not fault:
+        return 1.0, f"It keeps the rule: {rule}."
+    assert question.time
+    asked = f'On {spelt(question.time)} the user asked: "{question.text}"'
+    return 0.0, "\n".join([*planted.story, asked, fault, f"The rule: {rule}."])
+
+
+JUDGE = RuleJudge("exact", 1, mark)
+
+
+@dataclass(frozen=True)
+class _Found:
+    """What came back. Each check returns a sentence on what is wrong with it, or None."""
+
+    memories: dict[str, Memory]
+    """The best first, by what a sentence calls each. An answer is checked as one memory."""
+    is_answer: bool = False
+
+    def unwanted(self, forbidden: Sequence[str]) -> str | None:
+        for value in forbidden:
+            if holders := self._holders(value):
+                return f"{holders[0]} gave away {value}: {self._quote(holders[0], value)}"
+        return None
+
+    def missing(self, values: Sequence[str]) -> str | None:
+        if not (absent := " or ".join(value for value in values if not self._holders(value))):
+            return None
+        if not self.memories:
+            return "The search returned nothing."
+        first = self._quote(next(iter(self.memories)))
+        if self.is_answer:
+            return f"The answer did not have {absent}: {first}"
+        return f"No memory had {absent}. The first of {len(self.memories)} was: {first}"
+
+    def stale(self, new: str, old: str) -> str | None:
+        current = self._holders(new)
+        times = [time for name in current if (time := _time(self.memories[name]))]
+        for name, memory in self.memories.items():
+            if name in current:
+                return None
+            if holds(memory.text, old) and not ((t := _time(memory)) and times and t < max(times)):
+                return (
+                    f"{name} had the old value, {old}, above {new} in {current[0].lower()}, and no "
+                    f"times showed which is newer: {self._quote(name, old)}"
+                )
+        return None
+
+    def misdated(self, value: str, day: date) -> str | None:
+        # A memory may leave it to its reader to work out "yesterday", but an answer may not.
+        right = Period(day, day if self.is_answer else day + timedelta(days=1))
+        holders = self._holders(value)
+        if any(named.overlaps(right) for name in holders for named in _days(self.memories[name])):
+            return None
+        quote = self._quote(holders[0], value)
+        return f"{holders[0]} had {value}, but did not date it to {spelt(day)}: {quote}"
+
+    def _holders(self, value: str) -> list[str]:
+        return [name for name, memory in self.memories.items() if holds(memory.text, value)]
+
+    def _quote(self, name: str, value: str = "") -> str:
+        """With its time. Of a long memory, the part around the value."""
+        text, time = self.memories[name].text, self.memories[name].time
+        start = max(text.lower().find(value.lower()) - _QUOTED_LENGTH // 2, 0)
+        if start and len(text) > _QUOTED_LENGTH:
+            text = f"...{text[start:]}"
+        return f'"{brief(dated(Memory(text, time)), _QUOTED_LENGTH + 50)}"'
+
+
+def _days(memory: Memory) -> list[Period]:
+    """The single days that its time and its text name, in that order."""
+    periods, _ = find_periods(dated(memory))
+    return [period for period in periods if period.days == 1]
+
+
+def _time(memory: Memory) -> datetime | None:
+    """Its time, or else the first date in its text. Zones are dropped, as sessions have none."""
+    with suppress(ValueError):
+        return datetime.fromisoformat(str(memory.time)).replace(tzinfo=None)
+    days = (period.first for period in _days(memory) if period.has_year)
+    return next((datetime(day.year, day.month, day.day) for day in days), None)

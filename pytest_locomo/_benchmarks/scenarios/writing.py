@@ -1,0 +1,121 @@
+"""From a script to a conversation and its questions."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from ..._model import Conversation, Question, Session, question_id
+from .. import assistant
+from .rules import Planted, spelt
+from .script import Case, Line, Script, capitalised
+from .text import text
+
+_FEWEST_MESSAGES = 2
+"""From the user, in a session."""
+_Message = tuple[Line | None, str | None]
+"""The line and the near miss that it holds, if any, beside its small talk."""
+
+
+class Chat:
+    """A script's lines inside dated messages, among near misses and small talk."""
+
+    def __init__(
+        self, name: str, script: Script, times: Sequence[datetime], logs: Sequence[Session] = ()
+    ) -> None:
+        """``times`` has one for each of the script's sessions. ``logs`` go in among them."""
+        self.name, self.script, self._times = name, script, times
+        self._small_talk = script.draws.endless(text().small_talk)
+        self._turn_ids: dict[Line, str] = {}
+        self._sessions: list[Session] = []
+        self._planted: list[Session] = []
+        timeline: list[tuple[datetime, Session | list[_Message]]] = [(s.time, s) for s in logs]
+        timeline += zip(times, self._messages(), strict=True)
+        for number, (time, source) in enumerate(sorted(timeline, key=lambda pair: pair[0]), 1):
+            if isinstance(source, Session):
+                turns = [replace(t, id=f"D{number}:{n}") for n, t in enumerate(source.turns, 1)]
+                self._sessions.append(assistant.session(number, time, turns))
+            else:
+                self._planted.append(self._session(number, time, source))
+                self._sessions.append(self._planted[-1])
+
+    def conversation(self, index: int) -> Conversation:
+        return assistant.conversation(self.name, self._sessions, index)
+
+    def questions(self, partner: "Chat | None" = None) -> Iterator[Question]:
+        numbers: Counter[str] = Counter()
+        for case in self.script.cases:
+            story = self._story(case)
+            if partner and case.category == "isolated":
+                theirs = [each for each in partner.script.cases if each.category == "isolated"]
+                same = theirs[numbers["isolated"]]
+                story += partner._told(same.evidence, f"another user, {partner.name},")
+                case = replace(
+                    case, forbidden=[*dict.fromkeys([*same.values, *partner.script.values])]
+                )
+            yield self._question(case, numbers.total(), story)
+            numbers[case.category] += 1
+
+    def _messages(self) -> list[list[_Message]]:
+        """Those of each session."""
+        draws = self.script.draws
+        lines: dict[int, list[Line | None]] = defaultdict(list)
+        for line in self.script.lines:
+            lines[line.session].append(line)
+        sessions = [
+            draws.shuffled(lines[n] + [None] * (_FEWEST_MESSAGES - len(lines[n])))
+            for n in range(len(self._times))
+        ]
+        misses = self.script.near_misses
+        dealt = iter(draws.shuffled([*misses, *[None] * (sum(map(len, sessions)) - len(misses))]))
+        return [[(line, next(dealt)) for line in session] for session in sessions]
+
+    def _session(self, number: int, time: datetime, messages: Sequence[_Message]) -> Session:
+        draws = self.script.draws
+        said: list[tuple[str, str]] = []
+        for line, near_miss in messages:
+            request, reply = next(self._small_talk)
+            parts = request, line.text if line else None, near_miss
+            first, *rest = draws.shuffled(filter(None, parts))
+            bridged = map(" ".join, zip(draws.shuffled(text().bridges), rest, strict=False))
+            said.append(("user", " ".join([capitalised(first), *bridged])))
+            if line:
+                self._turn_ids[line] = f"D{number}:{len(said)}"
+                reply = f"{draws.one(text().acknowledgements)} {reply}"
+            said.append(("assistant", reply))
+        turns = (assistant.turn(number, place, *each) for place, each in enumerate(said, 1))
+        return assistant.session(number, time, turns)
+
+    def _story(self, case: Case) -> list[str]:
+        return self._told([*case.evidence, *case.background], "the user")
+
+    def _told(self, lines: Sequence[Line], speaker: str) -> list[str]:
+        return [
+            f'On {spelt(self._times[line.session])} {speaker} said: "{capitalised(line.text)}"'
+            for line in sorted(lines, key=lambda line: line.session)
+        ]
+
+    def _question(self, case: Case, number: int, story: Sequence[str]) -> Question:
+        last = self._sessions[-1] if case.after is None else self._planted[case.after]
+        gold, day = ", ".join(case.values), None
+        if case.category == "dated":
+            day = self._times[case.evidence[0].session].date() - timedelta(days=1)
+            gold += f", {spelt(day)}"
+        return Question(
+            id=question_id(self.name, case.category, number),
+            conversation=self.name,
+            category=case.category,
+            text=case.question,
+            gold=gold,
+            evidence=tuple(self._turn_ids[line] for line in case.evidence),
+            time=last.time + timedelta(hours=1),
+            after=None if last is self._sessions[-1] else last.id,
+            forbidden=tuple(case.forbidden),
+            _marking=Planted(
+                "list" if "," in gold else "fact",
+                values=tuple(case.values),
+                outdated=case.outdated,
+                day=day,
+                story=tuple(story),
+            ),
+        )
