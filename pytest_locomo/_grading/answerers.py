@@ -116,7 +116,10 @@ class ModelAnswerer:
         return today + self.prompt.fill(question=asked.text, context=context(memories))
 
     async def answer(self, pool: ModelPool, asked: Asked, memories: Sequence[Memory]) -> Reply[str]:
-        return await self.model.ask(pool, "answer", self.filled(asked, memories))
+        prompt = self.filled(asked, memories)
+        # Where a backend returns a whole transcript, all its questions share the prompt so far.
+        before, last, _ = prompt.rpartition(context(memories[-1:]))
+        return await self.model.ask(pool, "answer", prompt, shared=len(before + last))
 
 
 @dataclass(frozen=True)

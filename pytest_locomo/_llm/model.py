@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
 from .._errors import StepFailed
@@ -44,8 +44,9 @@ class Model:
     params: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """Further fields for each request."""
 
-    async def ask(self, pool: ModelPool, phase: str, prompt: str) -> Reply[str]:
-        return await pool.ask(self._request(phase, chat(self.name, prompt), 0), _unfiltered_text)
+    async def ask(self, pool: ModelPool, phase: str, prompt: str, shared: int = 0) -> Reply[str]:
+        request = replace(self._request(phase, chat(self.name, prompt), 0), shared=shared)
+        return await pool.ask(request, _unfiltered_text)
 
     async def ask_for(
         self, form: Form[T], pool: ModelPool, phase: str, prompt: str, sample: int = 0

@@ -22,6 +22,7 @@ _OPTIONAL = {
     "temperature": r"temperature",
     "response_format": r"response.?format|json.?schema|structured output|json mode",
 }
+_ABOUT_MARKS = re.compile(r"prompt.cache|cache.control|breakpoint|messages\W+0\W+content", re.I)
 
 
 class Parameters:
@@ -29,10 +30,12 @@ class Parameters:
 
     def __init__(self) -> None:
         self._refused: set[tuple[str, str]] = set()
-        self._tools_exclude_reasoning = False
+        self._tools_exclude_reasoning = self._refuses_marks = False
 
-    def fit(self, request: Request) -> tuple[dict[str, Any], tuple[str, ...]]:
-        """The body to send, and what it goes without."""
+    def fit(
+        self, request: Request, marks: dict[str, Any]
+    ) -> tuple[dict[str, Any], tuple[str, ...]]:
+        """The body to send, with the fields for the provider's cache, and what it goes without."""
         body = {
             name: value
             for name, value in request.body.items()
@@ -42,6 +45,10 @@ class Parameters:
         if self._tools_exclude_reasoning and _reasons_with_tools(body):
             body["reasoning_effort"] = "none"
             without.add(NO_REASONING)
+        if marks and self._refuses_marks:
+            without.add("prompt caching")
+        else:
+            body |= marks
         return body, tuple(sorted(without))
 
     def learn(self, response: Response, request: Request, sent: dict[str, Any]) -> bool:
@@ -51,6 +58,13 @@ class Parameters:
         said = faults.complaint(response)
         if faults.OVERLONG.search(said):
             return False
+        is_marked = any(
+            sent.get(name) != request.body.get(name)
+            for name in ("messages", "prompt_cache_options")
+        )
+        if is_marked and _ABOUT_MARKS.search(said):
+            self._refuses_marks = True
+            return True
         if _reasons_with_tools(sent) and re.search(r"reasoning.effort", said, re.I):
             self._tools_exclude_reasoning = True
             return True

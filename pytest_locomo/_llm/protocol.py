@@ -113,6 +113,8 @@ class Request:
     chosen: Collection[str] = ()
     """The fields that the user asked for, which are never dropped."""
     role: Role = "answer"
+    shared: int = 0
+    """How many of the prompt's first characters other requests may begin with too."""
 
     @property
     def params_flag(self) -> str:

@@ -11,6 +11,7 @@ from . import faults, tokens
 from .budget import TokenBudget
 from .pacing import Pacer
 from .parameters import Parameters
+from .prefixes import Prefixes
 from .protocol import Call, Endpoint, Request, Response, UnusableReply
 from .retries import Attempts, Health
 
@@ -47,6 +48,7 @@ class Received:
 class _ModelState:
     pacer: Pacer
     parameters: Parameters = field(default_factory=Parameters)
+    prefixes: Prefixes = field(default_factory=Prefixes)
     in_flight: int = 0
 
 
@@ -86,15 +88,15 @@ class Sender:
 
     async def send(self, request: Request) -> Received:
         """Whatever the server may charge for is billed, whether or not it is returned."""
-        server, prompt = self._server(request.endpoint), tokens.by_size(request)
-        size = prompt.input_tokens or 0
+        server = self._server(request.endpoint)
         if request.model not in server.models:
             server.models[request.model] = _ModelState(Pacer(self._slots))
         model = server.models[request.model]
         attempts = Attempts(server.health, request, self._limits.retry_for)
+        marks = model.prefixes.fields(request)
         while True:
             self._budget.check()
-            response, seconds, body, without = await self._try(server, model, request, prompt)
+            response, seconds, body, without = await self._try(server, model, request, marks)
             if response.ok:
                 server.health.successes += 1
                 server.health.failures_in_a_row = 0
@@ -103,14 +105,14 @@ class Sender:
                 self.charge(request, document, without)
                 return Received(text, document, seconds, without)
             if response.timed_out or faults.is_bad_generation(response):
-                self._budget.spend(prompt)
-                self._bill(prompt)
+                self._bill(lost := tokens.by_size(request))
+                self._budget.spend(lost)
             elif any(tokens.counted(response.json())):
                 self.charge(request, response.json(), without)
 
             if faults.is_bad_generation(response):
                 raise UnusableReply(f"it wrote bad JSON ({faults.describe(response)})")
-            if faults.exceeds_whole_limit(response, size + tokens.most_written(body)):
+            if faults.exceeds_whole_limit(response, tokens.counted_ahead(body)):
                 raise faults.Rejected(
                     f"the request is larger than the whole rate limit of {request.model} "
                     f"({faults.describe(response)}). Raise the limit, or send less"
@@ -127,18 +129,18 @@ class Sender:
         self._budget.spend(call if call.input_tokens else tokens.by_size(request))
 
     async def _try(
-        self, server: _Server, model: _ModelState, request: Request, prompt: Call
+        self, server: _Server, model: _ModelState, request: Request, marks: dict[str, Any]
     ) -> tuple[Response, float, dict[str, Any], tuple[str, ...]]:
         now = asyncio.get_running_loop().time
-        allowance = tokens.most_written(model.parameters.fit(request)[0])
-        counted_ahead = (prompt.input_tokens or 0) + allowance
+        counted_ahead = tokens.counted_ahead(model.parameters.fit(request, {})[0])
         ticket = await model.pacer.admit(counted_ahead)
         model.in_flight += 1
         try:
             while (pause := server.health.resume_at - now()) > 0:
                 await asyncio.sleep(pause)
-            async with self._budget.paying(prompt):
-                body, without = model.parameters.fit(request)  # With all that was learnt meanwhile.
+            async with self._budget.paying(tokens.by_size(request)):
+                # Only now, since other calls may have been refused a field meanwhile.
+                body, without = model.parameters.fit(request, marks)
                 started = now()
                 response = faults.unwrapped(await server.connection.send(request.path, body))
                 seconds = now() - started

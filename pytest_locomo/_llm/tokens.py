@@ -69,10 +69,10 @@ def in_text(text: str) -> int:
     return len(text.encode(errors="replace")) // CHARACTERS_A_TOKEN
 
 
-def most_written(body: dict[str, Any]) -> int:
-    """Rate limits count a reply's allowance in advance."""
+def counted_ahead(body: dict[str, Any]) -> int:
+    """What a rate limit counts as a call arrives: its prompt, and the longest reply allowed."""
     allowance = body.get("max_completion_tokens") or body.get("max_tokens")
-    return allowance if isinstance(allowance, int) else 0
+    return in_prompt(body) + (allowance if isinstance(allowance, int) else 0)
 
 
 def _cut(body: dict[str, Any], read: int | None) -> tuple[int, ...]:

@@ -14,7 +14,7 @@ from dataclasses import replace
 
 from pytest_locomo._benchmarks.locate import load_dataset
 
-from .provider_rules import check_chat, check_embedding, error, texts
+from .provider_rules import check_chat, check_embedding, error, join_parts, texts
 from .server import KEY, Reply, Server, route, words
 
 SAMPLE = load_dataset("sample", [])
@@ -74,6 +74,7 @@ class Models(Server):
         """The tokens to which it cuts a prompt without a word, as Ollama does."""
         self.limits = {}
         """A TokenBucket for each model that has a rate limit."""
+        self.prompt_cache = None
 
     def count(self, text):
         return -(-len(text.encode(errors="replace")) // 4)
@@ -101,12 +102,17 @@ class Models(Server):
             raise error(401, f"Incorrect API key provided: {given}", "invalid_api_key")
 
     def respond(self, call):
+        parts = join_parts(call.body)
         reply = super().respond(call)
         match reply:
             case Reply(body={"usage": {"prompt_tokens": None} as usage}):
                 read = min(self.read(call), self.context or sys.maxsize)
                 total = read + usage.get("completion_tokens", 0)
                 counted = usage | {"prompt_tokens": read, "total_tokens": total}
+                if self.prompt_cache and parts:
+                    with self.lock:
+                        details = self.prompt_cache.details(call.body, parts)
+                    counted["prompt_tokens_details"] = details
                 return replace(reply, body=reply.body | {"usage": counted})
         return reply
 

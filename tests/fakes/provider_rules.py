@@ -14,7 +14,7 @@ CHAT_FIELDS = {
     *("frequency_penalty", "presence_penalty", "logit_bias", "logprobs", "top_logprobs"),
     *("max_tokens", "max_completion_tokens", "reasoning_effort", "verbosity", "service_tier"),
     *("response_format", "tools", "tool_choice", "parallel_tool_calls", "stream", "store"),
-    *("prompt_cache_key", "safety_identifier"),
+    *("prompt_cache_key", "prompt_cache_options", "safety_identifier"),
 }
 
 
@@ -44,6 +44,8 @@ def check_chat(body, tokens, own_fields=()):
             raise error(400, "Invalid schema: every property must be required, and no other.")
     if body["model"].startswith("gpt-6"):
         _check_reasoning(body)
+    elif "prompt_cache_options" in body:
+        raise error(400, "prompt_cache_options is not supported on this model.")
 
 
 def _is_closed(schema):
@@ -69,6 +71,43 @@ def check_embedding(sizes):
         raise error(400, f"'input' must have from 1 to {EMBEDDED_INPUTS} items.")
     if not all(0 < size <= EMBEDDED_TOKENS for size in sizes):
         raise error(400, f"Each input must have from 1 to {EMBEDDED_TOKENS} tokens.")
+
+
+def join_parts(body):
+    """Make each message's content one text. Return the parts that they had, in order."""
+    parts = []
+    for message in body.get("messages", ()):
+        if isinstance(content := message.get("content"), list):
+            parts += content
+            message["content"] = "".join(part.get("text", "") for part in content)
+        else:
+            parts.append({"text": str(content)})
+    return parts
+
+
+class PromptCache:
+    """From gpt-5.6 on, a prefix is kept only up to a marked part, or to the prompt's end unless
+    the mode is explicit, and the writing is counted. Earlier models keep any prefix, in steps.
+    """
+
+    def __init__(self, count):
+        self._count, self._kept = count, set()
+
+    def details(self, body, parts):
+        by_marks = body["model"].startswith("gpt-6")
+        implicit = body.get("prompt_cache_options", {}).get("mode") != "explicit"
+        tools = json.dumps(body["tools"]) if "tools" in body else ""
+        key, size = hash((body["model"], tools)), self._count(tools)
+        read = kept = 0
+        for part in parts:
+            key, size = hash((key, part["text"])), size + self._count(part["text"])
+            marked = "prompt_cache_breakpoint" in part or (implicit and part is parts[-1])
+            if size >= 1024 and (marked or not by_marks):
+                read, kept = size if key in self._kept else read, size
+                self._kept.add(key)
+        if by_marks:
+            return {"cached_tokens": read, "cache_write_tokens": kept - read}
+        return {"cached_tokens": read - read % 128}
 
 
 class TokenBucket:
