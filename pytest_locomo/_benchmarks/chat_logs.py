@@ -1,27 +1,27 @@
-"""A team's chat logs, in which each row is one session of one owner."""
+"""A team's chat logs, as each owner's sessions."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
+from .._errors import SetupError
+from .._inputs.dataset_file import DatasetFile
 from .._inputs.nodes import Node
 from .._inputs.rows import field_name
 from .._notes import Note
+from .._reasoning import without_reasoning
 from .._text import brief, counted
 from . import assistant
 from .chat_history import History
+from .chat_layouts import Fields, Thread, fields_of, threads
 
-OWNER_FIELDS = (
-    *("user_id", "userid", "owner_id", "owner", "customer_id", "client_id", "member_id"),
-    *("account_id", "user", "customer", "username", "uid", "conversation_id", "conversation"),
-)
 TIME_FIELDS = (
     *("timestamp", "time", "datetime", "date_time", "created_at", "created", "create_time"),
     *("started_at", "start_time", "sent_at", "date", "ts"),
 )
-_SESSION_FIELDS = ("session_id", "thread_id", "chat_id", "conversation_id", "id")
 _ROLES = {
     **dict.fromkeys(("user", "human", "customer"), "user"),
     **dict.fromkeys(("assistant", "ai", "bot", "agent", "model"), "assistant"),
@@ -34,105 +34,160 @@ _UNSAID = {
 }
 """What is left out, by a message's role or by the type of an item or a part."""
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
+_UNREAD_REPLIES = ("output", "outputs", "completion", "reply", "answer", "candidates")
+_CLOCK = re.compile(r"\s*\d\d?:")
+_REAL_YEARS = range(1971, 9999)  # Databases write the year 1, 1970 or 9999 for no time.
+_PAUSE = timedelta(hours=1)
+_DOUBTS = {
+    "row": "beginning with all the messages of the owner's row before, so that backends get them "
+    "twice. If each request was logged, keep only a session's last",
+    "logged answer": "left out, in a shape that is not read. Add each to its row's 'messages', "
+    "with the role 'assistant'",
+    "message": "dated as the one before, since its own time cannot be read. "
+    "Write it like 2024-05-08 13:56",
+}
+"""The warnings, by what they count."""
+
+
+class _Message(NamedTuple):
+    place: int
+    """In its thread, counting what was left out."""
+    role: str
+    text: str
+    id: str
+    moment: datetime | None
 
 
 @dataclass
-class _Row:
-    place: str
-    moment: datetime
+class _Session:
+    thread: str
+    """Its place in the file."""
     ids: list[str]
-    messages: list[tuple[int, str, str, str]]
-    """For each one that was said: its place in the row, its role, its text and its own id."""
+    start: datetime
+    end: datetime
+    skipped: int = 0
+    """The places that the earlier sessions of its thread take up."""
+    messages: list[_Message] = field(default_factory=list)
+
+    def is_apart_from(self, moment: datetime) -> bool:
+        """On another day, and after a pause, so that a chat across midnight stays whole."""
+        days = (moment.date(), moment.astimezone(self.start.tzinfo).date())
+        paused = abs(moment - self.end) >= _PAUSE or abs(moment - self.start).days > 0
+        return paused and self.start.date() not in days
 
 
 class Logs:
-    def __init__(self, rows: Sequence[Node], owner_field: str | None) -> None:
-        """``owner_field`` is what the questions call the owner, in case a row has several ids."""
+    def __init__(self, file: DatasetFile, owner_field: str | None) -> None:
+        self._folder = str(file.path).removesuffix(file.path.name)
         self._left_out: Counter[str] = Counter()
-        self._repeats: list[str] = []
-        self._rows: dict[str, list[_Row]] = defaultdict(list)
-        for row in rows:
-            fields = _fields(row)
-            if "messages" not in fields and "role" in fields:
-                raise row.fail(
-                    "this row is one message, but a row must be one session. Put each session's "
-                    "messages in a list named 'messages'"
-                )
-            messages = row.field(fields, "messages").items()
-            messages += _reply(fields, messages)
-            self._rows[_owner(row, fields, owner_field)].append(self._row(row, fields, messages))
+        self._doubts: dict[str, list[str]] = defaultdict(list)
+        self._sessions: dict[str, list[_Session]] = defaultdict(list)
+        for thread in threads(file, owner_field, self._left_out):
+            self._sessions[thread.owner] += self._split(thread)
 
     @property
     def owners(self) -> list[str]:
         """In an order that does not depend on the rows', with "u2" before "u10"."""
-        return sorted(self._rows, key=lambda o: (re.sub(r"\d+", lambda n: n[0].zfill(20), o), o))
+        return sorted(
+            self._sessions, key=lambda o: (re.sub(r"\d+", lambda n: n[0].zfill(20), o), o)
+        )
 
     @property
     def notes(self) -> list[Note]:
-        notes = assistant.warning(
-            self._repeats,
-            "row",
-            "beginning with all the messages of the owner's row before, so that backends get them "
-            "twice. If each request was logged, keep only a session's last",
-        )
-        if self._left_out:
-            counts = ", ".join(
-                counted(count, kind) for kind, count in sorted(self._left_out.items())
+        notes = [
+            note
+            for noun, problem in _DOUBTS.items()
+            for note in assistant.warning(
+                [
+                    place.removeprefix(self._folder).removesuffix(": ")
+                    for place in self._doubts[noun]
+                ],
+                noun,
+                problem,
             )
-            notes.append(
-                Note.remark(
-                    f"Backends get what the user and the assistant said. Left out: {counts}."
-                )
-            )
+        ]
+        if left_out := sorted((+self._left_out).items()):
+            counts = ", ".join(counted(count, kind) for kind, count in left_out)
+            said = f"Backends get what the user and the assistant said. Left out: {counts}."
+            notes.append(Note.remark(said))
         return notes
 
     def history(self, owner: str) -> History:
         history = History()
         before: list[tuple[str, str]] = []
-        for number, row in enumerate(sorted(self._rows[owner], key=lambda row: row.moment), 1):
+        for number, found in enumerate(sorted(self._sessions[owner], key=lambda s: s.start), 1):
             turns = []
-            for place, role, text, own_id in row.messages:
-                turns.append(assistant.turn(number, place, role, text))
+            for place, role, text, own_id, _ in found.messages:
+                turns.append(assistant.turn(number, place - found.skipped, role, text))
                 if own_id:
                     history.named.setdefault(own_id, []).append(turns[-1].id)
             if not turns:
                 continue
             # The time on the owner's own clock, from which their "yesterday" counts.
-            session = assistant.session(number, row.moment.replace(tzinfo=None), turns)
+            session = assistant.session(number, found.start.replace(tzinfo=None), turns)
             history.sessions.append(session)
-            history.spans.append((row.moment, row.moment))
-            for own_id in dict.fromkeys(row.ids):
+            history.spans.append((found.start, max(found.start, found.end)))
+            for own_id in dict.fromkeys(found.ids):
                 history.named.setdefault(own_id, []).append(session.id)
-            said = [(role, text) for _, role, text, _ in row.messages]
+            said = [(message.role, message.text) for message in found.messages]
             if len(before) > 1 and said[: len(before)] == before:
-                self._repeats.append(row.place)
+                self._doubts["row"].append(found.thread)
             before = said
         return history
 
-    def _row(self, row: Node, fields: dict[str, Node], messages: Sequence[Node]) -> _Row:
-        parts = [_fields(message) for message in messages]
-        times = (found[name] for found in (fields, *parts) for name in TIME_FIELDS if name in found)
-        if (time := next(times, None)) is None:
-            raise row.fail("add the missing 'timestamp', such as 2024-05-08 13:56")
-        if time is fields.get("time") and "date" in fields and re.match(r"\d\d?:", time.text()):
-            time = Node(f"{fields['date'].text()} {time.text()}", time.place)
-        said = []
-        for place, (message, found) in enumerate(zip(messages, parts, strict=True), 1):
-            named = message.field(found, "role", "type")
-            role = named.text().lower()
-            if role in _UNSAID:
-                self._left_out[_UNSAID[role]] += 1
-            elif role not in _ROLES:
-                raise named.fail(
-                    f"unknown role {brief(role, 40)!r}. Use user, assistant, system or tool"
-                )
-            elif text := "\n".join(filter(None, self._texts(message, found))):
-                own_id = found.get("id") or found.get("message_id")
-                said.append((place, _ROLES[role], text, "".join(own_id.texts()) if own_id else ""))
-        ids = [fields[name].text(may_be_empty=True) for name in _SESSION_FIELDS if name in fields]
-        return _Row(row.place.removesuffix(": "), time.moment(), ids, said)
+    def _split(self, thread: Thread) -> list[_Session]:
+        """A thread is one session, unless its messages' own times lie on several days."""
+        found = [(message, fields_of(message)) for message in thread.messages]
+        if not thread.fields:  # Rows of single messages come in any order.
+            moments = [_moment(message, fields) for message, fields in found]
+            order = range(len(found))[:: -1 if moments[0] > moments[-1] else 1]
+            found = [found[n] for n in sorted(order, key=moments.__getitem__)]
+        start = _moment(thread.row, thread.fields, *(fields for _, fields in found))
+        messages = [m for n, pair in enumerate(found, 1) if (m := self._message(n, *pair))]
+        last = messages[-1] if messages and messages[-1].role == "assistant" else None
+        for n, item in enumerate(self._reply(thread.fields, answered=bool(last)), len(found) + 1):
+            reply = self._message(n, item, fields_of(item))
+            if reply and not (last and last.text == reply.text):
+                messages.append(reply)
+        place = thread.row.place
+        sessions = [_Session(place, thread.ids, start, start)]
+        for message in messages:
+            if (moment := message.moment) and sessions[-1].is_apart_from(moment):
+                if sessions[-1].messages:
+                    sessions.append(_Session(place, thread.ids, moment, moment, message.place - 1))
+                sessions[-1].start = moment
+            sessions[-1].end = moment or sessions[-1].end
+            sessions[-1].messages.append(message)
+        return sessions
 
-    def _texts(self, message: Node, fields: dict[str, Node]) -> Iterator[str]:
+    def _message(self, place: int, message: Node, fields: Fields) -> _Message | None:
+        named = message.field(fields, "role", "type")
+        role = named.text().lower()
+        if role in _UNSAID or ("role" not in fields and role not in (*_ROLES, "message")):
+            self._left_out[_UNSAID.get(role) or f"{brief(role, 40)!r} item"] += 1
+            return None
+        if role not in _ROLES:
+            raise named.fail(
+                f"unknown role {brief(role, 40)!r}. Use user, assistant, system or tool"
+            )
+        text = logged = "\n".join(filter(None, self._texts(message, fields)))
+        if _ROLES[role] == "assistant":
+            text = without_reasoning(logged)
+            self._left_out["reasoning step"] += text != logged or "reasoning_content" in fields
+        if not text:
+            return None
+        own_id, time, moment = fields.get("id") or fields.get("message_id"), _time(fields), None
+        try:
+            moment = time.moment() if time else None
+        except SetupError:
+            self._doubts["message"].append(message.place)
+        if moment and moment.year not in _REAL_YEARS:
+            moment = None
+        return _Message(
+            place, _ROLES[role], text, "".join(own_id.texts() if own_id else ()), moment
+        )
+
+    def _texts(self, message: Node, fields: Fields) -> Iterator[str]:
         calls = [fields[name] for name in ("tool_calls", "function_call") if name in fields]
         if any(call.value for call in calls):
             self._left_out["tool call"] += 1
@@ -154,35 +209,30 @@ class Logs:
             else:
                 self._left_out[_UNSAID.get(kind, "image or other attachment")] += 1
 
-
-def _fields(node: Node) -> dict[str, Node]:
-    """In any spelling, with those under "metadata"."""
-    fields = node.fields(field_name)
-    if (metadata := fields.get("metadata")) and isinstance(metadata.value, dict):
-        return metadata.fields(field_name) | fields
-    return fields
-
-
-def _reply(fields: dict[str, Node], sent: Sequence[Node]) -> list[Node]:
-    """A log of requests has the assistant's last message beside those that were sent."""
-    node = fields.get("response") or fields.get("choices") or Node(None, "")
-    match node.value:
-        case {"choices": [{"message": dict(message)}, *_]} | [{"message": dict(message)}, *_]:
-            pass
-        case {"content": content} | str(content):
-            message = {"content": content}
-        case _:
-            return []
-    last = sent[-1].fields().get("content") if sent else None
-    if last and last.value == message.get("content"):
+    def _reply(self, fields: Fields, *, answered: bool) -> list[Node]:
+        """A log of requests has the assistant's last message beside those that were sent."""
+        node = fields.get("response") or fields.get("choices") or Node(None, "")
+        match node.value:
+            case {"choices": [{"message": dict(message)}, *_]} | [{"message": dict(message)}, *_]:
+                return [Node({"role": "assistant"} | message, node.place)]
+            case {"content": content} | str(content):
+                return [Node({"role": "assistant", "content": content}, node.place)]
+            case {"output": [{"type": _}, *_] as items}:  # OpenAI's Responses API.
+                return Node(items, f"{node.place}.output").items()
+        others = [] if answered else [fields[name] for name in _UNREAD_REPLIES if name in fields]
+        self._doubts["logged answer"] += [n.place for n in (node, *others) if n.value][:1]
         return []
-    return [Node({"role": "assistant"} | message, node.place)]
 
 
-def _owner(row: Node, fields: dict[str, Node], preferred: str | None) -> str:
-    node = row.field(fields, *filter(None, (preferred, *OWNER_FIELDS)))
-    if isinstance(node.value, dict):
-        node = node.field(node.fields(), "id")
-    if not node.text().isprintable():
-        raise node.fail("the id is unprintable. Choose another")
-    return node.text()
+def _time(fields: Fields) -> Node | None:
+    time = next((fields[name] for name in TIME_FIELDS if name in fields), None)
+    if time and time is fields.get("time") and "date" in fields and _CLOCK.match(str(time.value)):
+        return Node(f"{fields['date'].value} {time.value}", time.place)
+    return time
+
+
+def _moment(node: Node, *candidates: Fields) -> datetime:
+    """The first time that any of these has."""
+    if time := next(filter(None, map(_time, candidates)), None):
+        return time.moment()
+    raise node.fail("add the missing 'timestamp', such as 2024-05-08 13:56")

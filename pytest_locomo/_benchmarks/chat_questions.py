@@ -17,7 +17,8 @@ from .._text import brief
 from . import assistant
 from .base import HALVES
 from .chat_history import History, end_of
-from .chat_logs import OWNER_FIELDS, TIME_FIELDS, Logs
+from .chat_layouts import OWNER_FIELDS
+from .chat_logs import TIME_FIELDS, Logs
 
 _COLUMNS = {
     "question": ("question", "query", "user_input"),

@@ -15,24 +15,28 @@ from .._text import digest
 from . import assistant
 from .base import Benchmark, Category, Dataset, Layout
 from .chat_history import History
+from .chat_layouts import THREAD_FIELDS
 from .chat_logs import Logs
 from .chat_questions import Sheet
 
 
 def _recognises(file: DatasetFile) -> bool:
     has_own_questions = not file.keys.isdisjoint(("qa", "question", "questions"))
-    return not has_own_questions and bool(file.questions or "messages" in file.keys)
+    return not has_own_questions and bool(
+        file.questions or file.is_table or not file.keys.isdisjoint((*THREAD_FIELDS, "role"))
+    )
 
 
 def read(file: DatasetFile) -> Dataset:
-    rows, path, questions = file.rows, file.path, file.questions
+    path, questions = file.path, file.questions
     if questions is None:
+        Logs(file, None)  # If it is in no layout of logs, that is the cause to name.
         raise SetupError(
             f"{path} holds chat logs, and no questions. Name a file of them with "
             "--locomo-questions, with the columns user_id, question and answer."
         )
     sheet = Sheet(questions)
-    logs = Logs(rows, sheet.columns.get("owner"))
+    logs = Logs(file, sheet.columns.get("owner"))
     asked = sheet.questions(logs)
     owners = [owner for owner in logs.owners if owner in sheet.histories]
     histories = {owner: sheet.histories[owner] for owner in owners}

@@ -43,11 +43,6 @@ class DatasetFile:
     @cached_property
     def root(self) -> Node:
         """The whole content of JSON, JSON Lines or Parquet."""
-        if self.is_table:
-            raise SetupError(
-                f"{self.path} is a table, but chat logs and benchmarks must be JSON or JSON Lines. "
-                "If it holds your questions, name it with --locomo-questions."
-            )
         if self.start.startswith(_PARQUET):
             return _parquet_rows(self.path)
         return Node.parse(read_text(self.path), self.path)

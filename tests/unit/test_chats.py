@@ -67,7 +67,7 @@ def test_backends_get_what_was_said_in_order_on_the_owners_clock():
 def test_evidence_that_is_only_a_session_is_left_out_of_recall_aloud():
     first_turn = [Memory("Hello", sources=["D1:1"])]
     notes = make_report(lambda question: first_turn, dataset=CHATS).notes
-    assert "Recall by turn leaves out 1 question whose evidence" in str(notes[-1])
+    assert "Recall by turn leaves out 1 question whose evidence" in " ".join(map(str, notes))
 
 
 ASKED = {"role": "user", "content": "Any tea?"}
@@ -288,7 +288,7 @@ def test_logs_of_whole_requests_get_a_warning(read):
         (SHEET, [LOGS[0] | {"timestamp": None}], "missing 'timestamp'"),
         (SHEET, [LOGS[0] | {"messages": [{"role": "user", "text": "Hi"}]}], "missing 'content'"),
         (SHEET, [LOGS[0] | {"messages": [{"role": "cat"}]}], r"messages\[0\].role: unknown role"),
-        (SHEET, [{"user_id": "u1", **ASKED}], "a row must be one session"),
+        (SHEET, [{"user_id": "u1", **ASKED}], "missing 'timestamp'"),
     ],
     ids=range(10),
 )
@@ -302,7 +302,7 @@ def test_logs_need_questions_and_a_benchmark_takes_none():
         read_dataset(SAMPLES / "logs.jsonl")
     with pytest.raises(SetupError, match="may be swapped"):
         read_dataset(SAMPLES / "questions.csv", questions=SAMPLES / "logs.jsonl")
-    with pytest.raises(SetupError, match="is a table, but chat logs"):
+    with pytest.raises(SetupError, match="If it holds your questions, name it"):
         read_dataset(SAMPLES / "questions.csv")
     with pytest.raises(SetupError, match="has its own questions"):
         read_dataset(SAMPLES / "beam", questions=SAMPLES / "questions.csv")
