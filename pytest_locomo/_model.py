@@ -154,6 +154,8 @@ class Record(Result):
 
     error: str | None = None
     votes: tuple[bool, ...] = ()
+    items: Sequence[tuple[float, str]] = ()
+    """The mark and the reason for each of the question's rubric items."""
     relevant: tuple[int, ...] | None = None
     not_stored: tuple[str, ...] | None = None
     """The missed evidence turns that even a search for their own text did not bring back."""

@@ -46,6 +46,11 @@ class Note:
     def warns(self) -> bool:
         return self.kind != "remark"
 
+    @property
+    def clause(self) -> str:
+        """The sentence without its full stop, to stand among others in one line."""
+        return self.sentence.removesuffix(".")
+
     def __str__(self) -> str:
         return f"{_PREFIX}{self.sentence}" if self.warns else self.sentence
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
 
@@ -20,6 +20,17 @@ class Shapes:
     """False for what can change under an unchanged command: code, versions and servers."""
     sets_scale: bool = False
     """Whether scores that differ in it are on different scales, so that no baseline fits."""
+
+
+class Difference(NamedTuple):
+    """A setting with two values. A hash has only a name, since its values tell a reader nothing."""
+
+    name: str
+    one: str | None = None
+    other: str | None = None
+
+    def __str__(self) -> str:
+        return self.name if self.one is None else f"{self.name} ({self.one} against {self.other})"
 
 
 class Provenance(BaseModel):
@@ -89,8 +100,11 @@ class Provenance(BaseModel):
 
     def differences(self, other: "Provenance", names: Iterable[str] | None = None) -> list[str]:
         """As "top_k (10 against 5)"."""
+        return list(map(str, self.changes(other, names)))
+
+    def changes(self, other: "Provenance", names: Iterable[str] | None = None) -> list[Difference]:
         known = dict.fromkeys([*self.model_dump(), *other.model_dump()])
-        return differences(dict(self), dict(other), known if names is None else names)
+        return _changes(dict(self), dict(other), known if names is None else names)
 
 
 SHAPING = {
@@ -107,13 +121,19 @@ def differences(
     first: Mapping[str, Any], second: Mapping[str, Any], keys: Iterable[str] | None = None
 ) -> list[str]:
     """As "top_k (10 against 5)", going into options and other nested settings."""
+    return list(map(str, _changes(first, second, keys)))
+
+
+def _changes(
+    first: Mapping[str, Any], second: Mapping[str, Any], keys: Iterable[str] | None = None
+) -> list[Difference]:
     found = []
     for key in dict.fromkeys([*first, *second]) if keys is None else keys:
         one, other = first.get(key), second.get(key)
         if isinstance(one, dict) and isinstance(other, dict):
-            found += [f"{key}.{inner}" for inner in differences(one, other)]
+            found += [inner._replace(name=f"{key}.{inner.name}") for inner in _changes(one, other)]
         elif _as_shown(one) != _as_shown(other):
-            found.append(f"{key} ({spell(one)} against {spell(other)})")
+            found.append(Difference(key, spell(one), spell(other)))
     return found
 
 

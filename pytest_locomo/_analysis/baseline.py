@@ -11,10 +11,14 @@ from .._errors import SetupError
 from .._files import check_format, read_json
 from .._grading.retrieval import Level
 from .._model import question_id, question_number
+from .._notes import Note
 from .._provenance import SCALE, Provenance
+from .fingerprints import Fingerprint
+from .loading import damaged, open_report
+from .metrics import METRICS
 from .pairing import DECIMALS
-from .report import Report, damaged
-from .scores import METRICS, Entry
+from .report import Report
+from .scores import Entry
 
 FORMAT = 1
 _UNMEASURED = "-"
@@ -61,7 +65,7 @@ class _Group(BaseModel):
 
 
 class Baseline(BaseModel):
-    """Its file has numbers only, so that it holds no licensed text."""
+    """Its file has only numbers and hashes, so that it holds no licensed text."""
 
     format: int = FORMAT
     kind: Literal["baseline"] = "baseline"
@@ -70,7 +74,11 @@ class Baseline(BaseModel):
     retrieval_level: Level | None = None
     mismatches: list[str] = []
     """Those of the report that it was made from."""
+    flaws: list[Note] = []
+    """The run's warnings that each gate against this baseline repeats."""
     conversations: dict[str, dict[str, _Group]]
+    fingerprints: dict[str, Fingerprint] = {}
+    """By question, for a team's own questions."""
     answers: dict[str, str] = Field(default={}, exclude=True)
 
     @classmethod
@@ -92,6 +100,8 @@ class Baseline(BaseModel):
             settings=report.settings,
             retrieval_level=report.retrieval_level,
             mismatches=report.mismatches,
+            flaws=report.flaws,
+            fingerprints={e.id: e.fingerprint for e in report.questions if e.fingerprint},
             conversations={
                 conversation: {name: _Group.of(entries) for name, entries in categories.items()}
                 for conversation, categories in grouped.items()
@@ -110,7 +120,7 @@ class Baseline(BaseModel):
                 except ValidationError as error:
                     raise damaged(path, error) from None
             case {"format": _, "questions": _} as document:
-                return cls.of(Report.load(document, path))
+                return cls.of(open_report(document, path))
         raise SetupError(f"{path} is no baseline. Make one: locomo export RUN --format baseline")
 
     def values(self, metric: str) -> dict[str, float]:
@@ -123,7 +133,10 @@ class Baseline(BaseModel):
         }
 
     def require_same_scale(self, provenance: Provenance) -> None:
-        if found := self.settings.differences(provenance, SCALE):
+        # With fingerprints the gate pairs the unchanged questions, so the dataset may change.
+        may_change = self.fingerprints and provenance.benchmark == self.settings.benchmark
+        names = [name for name in SCALE if not (may_change and name == "dataset_fingerprint")]
+        if found := self.settings.differences(provenance, names):
             words = "the dataset's conversations or questions, and so its dataset_fingerprint"
             listed = "; ".join(found).replace("dataset_fingerprint", words)
             raise SetupError(

@@ -5,15 +5,16 @@ from itertools import combinations
 
 from .._errors import SetupError
 from .._provenance import Provenance
+from .metrics import LEVELLED_METRICS, metric_name
 from .pairing import Paired, Pairing, pair
 from .report import Report
-from .scores import LEVELLED_METRICS, Entry, metric_name
+from .scores import Entry
 from .statistics import SIGNIFICANCE, holm, margin_of_chance
 
 _SEEN_LOADING = ("backend_packages", "backend_code", "backend_arguments")
 
 
-class Verdict(Pairing):
+class Contrast(Pairing):
     """It is a tie exactly if its interval, where it has one, holds zero."""
 
     adjusted_p_value: float
@@ -32,30 +33,30 @@ class Verdict(Pairing):
         return "chance could explain the difference"
 
 
-class Comparison(Verdict):
+class Comparison(Contrast):
     """Its own figures are those of the first metric that was asked for, or else the judge's."""
 
     a: str
     b: str
-    metrics: dict[str, Verdict]
+    metrics: dict[str, Contrast]
     """The one to read first comes first."""
     ruler_differences: list[str]
     """How the two runs' settings differ, under the key that the JSON was released with."""
 
     @property
-    def lead(self) -> Verdict:
+    def lead(self) -> Contrast:
         return next(iter(self.metrics.values()))
 
-    def ahead(self, verdict: Verdict) -> str:
+    def ahead(self, contrast: Contrast) -> str:
         """The run that scores higher on one of its metrics."""
-        return self.a if verdict.difference > 0 else self.b
+        return self.a if contrast.difference > 0 else self.b
 
 
 def compare(reports: Sequence[Report], metrics: Sequence[str] = ()) -> list[Comparison]:
     """Every two of the reports. False alarms stay at 5% over all the pairs and metrics."""
     names = list(dict.fromkeys(map(metric_name, metrics))) or default_metrics(reports)
     couples = list(combinations(reports, 2))
-    found = iter(verdicts([_pairing(a, b, name) for a, b in couples for name in names]))
+    found = iter(contrasts([_pairing(a, b, name) for a, b in couples for name in names]))
     comparisons = []
     for a, b in couples:
         by_metric = {name: next(found) for name in names}
@@ -102,7 +103,7 @@ def shared(a: Report, b: Report) -> list[tuple[Entry, Entry]]:
     return [(entry, other) for entry in a.questions if (other := others.get(entry.identity))]
 
 
-def verdicts(pairings: Sequence[Pairing]) -> list[Verdict]:
+def contrasts(pairings: Sequence[Pairing]) -> list[Contrast]:
     """A lead must hold both question by question and when whole conversations are drawn."""
     found = []
     for pairing, p_value in zip(pairings, holm([p.p_value for p in pairings]), strict=True):
@@ -115,7 +116,7 @@ def verdicts(pairings: Sequence[Pairing]) -> list[Verdict]:
             ends = max(min(ends[0], low, 0), -1), min(max(ends[1], high, 0), 1)
         tie = ends[0] <= 0 <= ends[1] if ends else by_chance
         fields = dict(pairing.model_copy(update={"interval": ends}))
-        found.append(Verdict(**fields, adjusted_p_value=p_value, tie=tie))
+        found.append(Contrast(**fields, adjusted_p_value=p_value, tie=tie))
     return found
 
 

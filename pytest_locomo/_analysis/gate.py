@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from .._benchmarks.base import Benchmark
+from .._benchmarks.base import Benchmark, Dataset
 from .._errors import SetupError
 from .._model import Question
 from .baseline import Baseline
-from .limits import Ceiling, Check, Threshold, parse_fraction
+from .checks import AnyCheck
+from .limits import Ceiling, Threshold, parse_fraction
 from .regression import NoDrop
 from .report import Report
+from .scores import ABSTENTION, OVERALL
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Gates:
     @classmethod
     def parse(
         cls,
-        benchmark: Benchmark,
+        dataset: Dataset,
         fail_under: Sequence[str],
         fail_over: Sequence[str],
         baseline: Baseline | None,
@@ -30,11 +32,15 @@ class Gates:
         metrics: Sequence[str],
         offline: bool,
     ) -> Self:
-        floors = [Threshold.parse(text, benchmark) for text in fail_under]
+        benchmark = dataset.benchmark
+        scopes = [OVERALL, *benchmark.categories, *[ABSTENTION] * benchmark.abstentions_alone]
+        floors = [Threshold.parse(text, scopes) for text in fail_under]
         limits: list[Threshold | Ceiling] = [*floors, *map(Ceiling.parse, fail_over)]
         allowed = parse_fraction(max_drop) if max_drop else None
         if baseline:
-            return cls(benchmark, limits, NoDrop.parse(baseline, metrics, allowed, offline))
+            return cls(
+                benchmark, limits, NoDrop.parse(baseline, dataset, metrics, allowed, offline)
+            )
         if metrics or max_drop:
             flag = "--locomo-metric" if metrics else "--locomo-max-drop"
             raise SetupError(f"{flag} needs --locomo-baseline. Give one, or leave it out.")
@@ -50,7 +56,7 @@ class Gates:
 
     def apply(self, report: Report, obstacle: str | None) -> None:
         """Put their outcomes in the report. ``obstacle`` is a reason why none may pass."""
-        checks = [limit.check(report) for limit in self.limits]
+        checks: list[AnyCheck] = [limit.check(report) for limit in self.limits]
         if self.no_drop:
             report.notes += self.no_drop.notes(report)
             report.baseline = self.no_drop.change(report)
@@ -59,12 +65,10 @@ class Gates:
             obstacle = obstacle or "the run is incomplete"
         if report.mixed:
             obstacle = obstacle or "the run's results are a mix"
-        labels = [report.subset, "a control" if report.settings.control else None]
-        report.gates = [
-            Check(
-                gate=check.gate,
-                passed=check.passed and not obstacle,
-                detail=obstacle or "; ".join(filter(None, [check.detail, *labels])),
-            )
-            for check in checks
-        ]
+        control = "a control" if report.settings.control else None
+        for check in checks:
+            if obstacle:
+                check.void(obstacle)
+            else:
+                check.remark(report.subset, control, *(flaw.clause for flaw in report.flaws))
+        report.gates = checks

@@ -1,40 +1,21 @@
 """Floors on scores, and ceilings on size and time. One that could not be tested never passes."""
 
-from __future__ import annotations
-
 import math
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from collections.abc import Collection, Iterable
+from dataclasses import asdict, dataclass
+from typing import Self
 
-from pydantic import BaseModel
-
-from .._benchmarks.base import Benchmark
 from .._errors import SetupError, unknown
-from .scores import (
-    ABSTENTION,
-    LEVELLED_METRICS,
-    MEASURES,
-    METRICS,
-    SIZES,
-    SOURCED_METRICS,
-    metric_name,
-)
-
-if TYPE_CHECKING:
-    from .report import Report
+from .checks import CeilingCheck, FloorCheck
+from .metrics import LEVELLED_METRICS, METRICS, SOURCED_METRICS, is_metric, metric_name
+from .report import Report
+from .scores import ABSTENTION, MEASURES, OVERALL, SIZES
 
 ROUNDING = 1e-9
 _TASK_AVERAGED = "task_averaged"
 _NEARLY_ALL = 0.9
 _STATISTICS = ("mean", "p50", "p95")
-
-
-class Check(BaseModel):
-    gate: str
-    passed: bool
-    detail: str
 
 
 def parse_fraction(text: str) -> float:
@@ -51,14 +32,14 @@ def level_of(report: Report, metric: str) -> str | None:
     return "model-judged" if report.retrieval_level == "model" else f"by {report.retrieval_level}"
 
 
-def reach_of(report: Report, metric: str, scope: str = "overall") -> str | None:
+def reach_of(report: Report, metric: str, scope: str = OVERALL) -> str | None:
     """What a gate's line must add if many of the graded questions have no such score."""
     graded = [entry for entry in report.questions if entry.correct is not None]
     within = {
-        "overall": [entry for entry in graded if report.counts(entry.category)],
+        OVERALL: [entry for entry in graded if report.counts(entry.category)],
         ABSTENTION: [entry for entry in graded if entry.abstention],
     }.get(scope, [entry for entry in graded if entry.category == scope])
-    if metric not in METRICS:
+    if metric not in METRICS or metric == "clean":  # Only some questions forbid anything.
         return None
     scored = sum(entry.value(metric) is not None for entry in within)
     if scored >= _NEARLY_ALL * len(within):
@@ -71,6 +52,8 @@ def reach_of(report: Report, metric: str, scope: str = "overall") -> str | None:
 
 def why_unmeasured(report: Report, metric: str) -> str:
     why = f"{metric} was not measured"
+    if metric == "clean":
+        return f"{why}, since nothing is forbidden: give the questions a column 'forbidden'"
     if metric not in SOURCED_METRICS:
         return why
     if report.overall.session_recall is not None and report.overall.recall is None:
@@ -96,35 +79,34 @@ class Threshold:
     minimum: float
 
     @classmethod
-    def parse(cls, text: str, benchmark: Benchmark) -> Self:
+    def parse(cls, text: str, scopes: Collection[str]) -> Self:
         """``[CATEGORY.][METRIC=]VALUE``"""
         target, _, value = text.replace(">=", "=").rpartition("=")
-        scope, _, metric = map(_name, target.rpartition("."))
-        scopes, metrics = ("overall", *benchmark.categories), (*METRICS, "score", _TASK_AVERAGED)
-        if benchmark.abstentions_alone:
-            scopes += (ABSTENTION,)
-        if "." not in target and metric not in metrics:
+        scope, _, metric = map(plain_name, target.rpartition("."))
+        if "." not in target and not (is_metric(metric) or metric == _TASK_AVERAGED):
             if metric and metric not in scopes:
                 raise unknown("category or metric", metric, [*scopes, *METRICS])
             scope, metric = metric, "judge"
-        if (scope := scope or "overall") not in scopes:
+        if (scope := scope or OVERALL) not in scopes:
             raise unknown("category", scope, scopes)
-        if (scope, metric) != ("overall", _TASK_AVERAGED):
+        if (scope, metric) != (OVERALL, _TASK_AVERAGED):
             metric = metric_name(metric)
         return cls(scope, metric, parse_fraction(value))
 
-    def check(self, report: Report) -> Check:
+    def check(self, report: Report) -> FloorCheck:
         gate = f"{self.scope}.{self.metric} >= {self.minimum:g}"
-        rows = {"overall": report.overall, ABSTENTION: report.abstentions, **report.categories}
-        scores = rows.get(self.scope)
+        check = FloorCheck(gate=gate, passed=False, detail="", **asdict(self))
+        scores = report.rows_by_scope.get(self.scope)
         if scores is None or not scores.count:
-            return Check(gate=gate, passed=False, detail="none of its questions were selected")
-        if (value := getattr(scores, self.metric)) is None:
-            return Check(gate=gate, passed=False, detail=why_unmeasured(report, self.metric))
-        figure = " ".join(filter(None, [f"{value:.4f}", level_of(report, self.metric)]))
-        remarks = [reach_of(report, self.metric, self.scope), doubt_about(report, [self.metric])]
-        detail = "; ".join(filter(None, [figure, *remarks]))
-        return Check(gate=gate, passed=value >= self.minimum - ROUNDING, detail=detail)
+            check.void("none of its questions were selected")
+        elif (value := getattr(scores, self.metric)) is None:
+            check.void(why_unmeasured(report, self.metric))
+        else:
+            check.value, check.passed = value, value >= self.minimum - ROUNDING
+            check.detail = " ".join(filter(None, [f"{value:.4f}", level_of(report, self.metric)]))
+            reach = reach_of(report, self.metric, self.scope)
+            check.remark(reach, doubt_about(report, [self.metric]))
+        return check
 
 
 @dataclass(frozen=True)
@@ -142,7 +124,7 @@ class Ceiling:
                 f"{text!r} is not a ceiling. Write a measure and its most, as in "
                 f"context_characters=2000. The measures are: {', '.join(MEASURES)}."
             )
-        measure, _, statistic = map(_name, target.partition("."))
+        measure, _, statistic = map(plain_name, target.partition("."))
         if measure not in MEASURES:
             raise unknown("measure", measure, MEASURES)
         if (statistic := statistic or "mean") not in _STATISTICS:
@@ -154,18 +136,22 @@ class Ceiling:
             )
         return cls(measure, statistic, maximum)
 
-    def check(self, report: Report) -> Check:
+    def check(self, report: Report) -> CeilingCheck:
         gate = f"{self.measure}.{self.statistic} <= {self.maximum:.10g}"
+        check = CeilingCheck(gate=gate, passed=False, detail="", **asdict(self))
+        unmeasured = f"{self.measure} was not measured"
         if (spread := report.measures.get(self.measure)) is None:
-            return Check(gate=gate, passed=False, detail=f"{self.measure} was not measured")
-        if self.measure in SIZES and (unshown := report.unshown):
-            detail = f"{self.measure} was not measured, as the agent gave no memories with"
-            return Check(gate=gate, passed=False, detail=f"{detail} {unshown:,} of its answers")
-        value = getattr(spread, self.statistic)
-        return Check(gate=gate, passed=value <= self.maximum + ROUNDING, detail=f"{value:,.6g}")
+            check.void(unmeasured)
+        elif self.measure in SIZES and (unshown := report.unshown):
+            why = f"the agent gave no memories with {unshown:,} of its answers"
+            check.void(f"{unmeasured}, as {why}")
+        else:
+            value = check.value = getattr(spread, self.statistic)
+            check.passed, check.detail = value <= self.maximum + ROUNDING, f"{value:,.6g}"
+        return check
 
 
-def _name(text: str) -> str:
+def plain_name(text: str) -> str:
     """As "Multi-hop" is typed for multi_hop."""
     return re.sub(r"\W+", "_", text.lower()).strip("_")
 

@@ -12,8 +12,9 @@ from typing import Self
 from .._errors import SetupError
 from .._model import PASS_MARK
 from .comparison import Comparison, compare, default_metrics
+from .metrics import SOURCED_METRICS, Metrics, metric_name
 from .report import Report, Usage
-from .scores import SIZES, SOURCED_METRICS, Entry, Identity, Metrics, metric_name
+from .scores import SIZES, Entry, Identity
 from .statistics import mean, score_interval
 
 

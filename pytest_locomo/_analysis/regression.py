@@ -1,86 +1,117 @@
 """The gate that fails a run for a drop from its baseline."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, Self
 
-from .._errors import SetupError
+from .._benchmarks.base import Dataset
+from .._errors import SetupError, unknown
 from .._model import Question
 from .._notes import Note
+from .._provenance import Difference
+from .._text import counted
 from .baseline import Baseline
+from .checks import BaselineCheck, DropTest, Turnover
 from .comparison import recorded_by_both
-from .limits import ROUNDING, Check, doubt_about, level_of, reach_of
+from .fingerprints import Fingerprint, fingerprints, same_questions
+from .limits import ROUNDING, doubt_about, level_of, plain_name, reach_of
+from .metrics import FREE_METRICS, LEVELLED_METRICS, metric_name
 from .pairing import BaselineChange, Change, Paired, Pairing, pair
 from .report import Report
-from .scores import FREE_METRICS, LEVELLED_METRICS, metric_name
+from .scores import OVERALL
 from .statistics import SIGNIFICANCE, drop_p_value, holm
 
 _FEWEST_PAIRS = 20
+_EACH = "each"
 _HASHES = {
     **dict.fromkeys(("backend_source", "backend_code"), "the backend's code"),
     "question_set": "which questions were selected",
+    **dict.fromkeys(("dataset_fingerprint", "dataset_sha256"), "the dataset's files"),
 }
 """Settings whose values tell a reader nothing, and what each stands for."""
 _MAKE_ANEW = "Run it again, and use: locomo export RUN --format baseline"
 
 
+class Target(NamedTuple):
+    """One value of ``--locomo-metric``."""
+
+    scope: str
+    """A category, "overall" or "each"."""
+    metric: str
+
+    @classmethod
+    def parse(cls, text: str, categories: Iterable[str]) -> Self:
+        scope, _, metric = text.rpartition(".")
+        scopes = (OVERALL, _EACH, *categories)
+        if (scope := plain_name(scope) or OVERALL) not in scopes:
+            raise unknown("category", scope, scopes)
+        return cls(scope, metric_name(metric))
+
+
 @dataclass(frozen=True)
 class NoDrop:
     baseline: Baseline
-    metrics: Sequence[str]
+    targets: Sequence[Target]
     max_drop: float | None = None
     untested: Sequence[str] = ()
     """The default metrics that the baseline lacks."""
+    fingerprints: Mapping[str, Fingerprint] = field(default_factory=dict)
+    """Those of all the dataset's questions, selected or not, if the baseline has them too."""
 
     @classmethod
     def parse(
-        cls, baseline: Baseline, metrics: Sequence[str], max_drop: float | None, offline: bool
+        cls,
+        baseline: Baseline,
+        dataset: Dataset,
+        metrics: Sequence[str],
+        max_drop: float | None,
+        offline: bool,
     ) -> Self:
-        if names := list(dict.fromkeys(map(metric_name, metrics))):
-            if lacking := [name for name in names if not baseline.values(name)]:
+        benchmark, untested = dataset.benchmark, []
+        targets = [Target.parse(text, benchmark.categories) for text in metrics]
+        for target in targets:
+            if not baseline.values(target.metric):
                 raise SetupError(
-                    f"The baseline {baseline.run} has no {lacking[0]}: it is from an older "
+                    f"The baseline {baseline.run} has no {target.metric}: it is from an older "
                     "release, or did not measure it. Make it again, or test another metric."
                 )
-            return cls(baseline, names, max_drop)
-        free = FREE_METRICS if offline else ()
-        held = [name for name in free if baseline.values(name)]
-        # A backend without sources has no recall, but any search has coverage.
-        untested = [] if "coverage" in held else [name for name in free if name not in held]
-        return cls(baseline, [*held, "judge"], max_drop, untested)
+        if not targets:
+            free = FREE_METRICS if offline else ()
+            wanted = [name for name in (benchmark.headline, *free, "clean") if name != "judge"]
+            held = [name for name in wanted if baseline.values(name)]
+            targets = [Target(OVERALL, name) for name in (*held, "judge")]
+            # A backend without sources has no recall, but any search has coverage.
+            untested = [] if "coverage" in held else [name for name in free if name not in held]
+        own = fingerprints(dataset) if baseline.fingerprints else {}
+        return cls(baseline, list(dict.fromkeys(targets)), max_drop, untested, own)
 
-    def require_overlap(self, counted: Sequence[Question]) -> None:
-        known = self.baseline.values("judge")
-        shared = sum(question.id in known for question in counted)
-        if len(counted) < _FEWEST_PAIRS:
+    def require_overlap(self, counting: Sequence[Question]) -> None:
+        known = self._before("judge")
+        shared = sum(question.id in known for question in counting)
+        if len(counting) < _FEWEST_PAIRS:
             raise SetupError(
                 f"Too little overlap: a baseline needs {_FEWEST_PAIRS} questions that count in "
-                f"the overall score, and {len(counted)} are selected. Select more."
+                f"the overall score, and {len(counting)} are selected. Select more."
             )
-        if shared < max(_FEWEST_PAIRS, len(counted) / 2):
+        if shared < max(_FEWEST_PAIRS, len(counting) / 2):
             raise SetupError(
                 f"Too little overlap: the baseline {self.baseline.run} has {shared} of the "
-                f"{len(counted)} selected questions that count in the overall score, and needs "
+                f"{len(counting)} selected questions that count in the overall score, and needs "
                 f"half of them and {_FEWEST_PAIRS} at least. Select the baseline's questions, or "
                 "run the baseline again on all of these."
             )
 
     def notes(self, report: Report) -> Iterator[Note]:
-        before, now = recorded_by_both(self.baseline.settings, report.settings)
-        recorded = before.model_dump()  # An older release recorded less, which is no change.
-        changes = before.differences(now, (name for name in recorded if name not in _HASHES))
-        changes += dict.fromkeys(
-            subject
-            for name, subject in _HASHES.items()
-            if name in recorded and before.differences(now, [name])
-        )
-        if changes:
-            yield Note.remark(f"The baseline and this run differ in {'; '.join(changes)}.")
+        if changes := self._differences(report):
+            yield Note.remark(
+                f"The baseline and this run differ in {'; '.join(map(str, changes))}."
+            )
         if self.untested:
             lack = f"The baseline has no {' or '.join(self.untested)}"
-            effect = f"so the gate tests only {' and '.join(self.metrics)}."
-            if before.answerer in ("agent", "file"):
+            effect = f"so the gate tests only {' and '.join(self._metrics)}."
+            if self.baseline.settings.answerer in ("agent", "file"):
                 yield Note.remark(f"{lack}, since its answers came without memories, {effect}")
             else:
                 yield Note.remark(
@@ -92,91 +123,183 @@ class NoDrop:
                 "the baseline's report was edited, and its totals do not match its "
                 f"questions: {mismatches[0]}. The gate uses its questions.",
             )
+        for flaw in self.baseline.flaws:
+            # Only a warning, since a baseline that is made from this run does not have the flaw.
+            yield Note.warning("flawed baseline", f"in the baseline, {flaw.sentence}")
+        if (turnover := self._turnover(report)) and (turnover.gone or turnover.relabelled):
+            yield Note.warning(
+                "questions changed",
+                f"{counted(turnover.gone + turnover.relabelled, 'question')} of the baseline "
+                "changed or went, which can hide a drop. If that is meant, make a new baseline.",
+            )
 
     def change(self, report: Report) -> BaselineChange | None:
         overall: dict[str, Pairing] = {}
         categories: dict[str, dict[str, Change]] = {name: {} for name in report.categories}
-        for metric in dict.fromkeys([*self.metrics, "judge"]):
-            if pairs := self._counted_pairs(report, metric):
-                overall[metric] = pair(metric, pairs)
-            for category, pairs in self._pairs(report, metric).items():
-                categories[category][metric] = Change.of(pairs)
+        for metric in dict.fromkeys([*self._metrics, "judge"]):
+            pairs = self._pairs(report, metric)
+            if counting := pairs.pop(OVERALL, None):
+                overall[metric] = pair(metric, counting)
+            for category, own in pairs.items():
+                categories[category][metric] = Change.of(own)
         if "judge" not in overall:
             return None
         change = BaselineChange(
             **dict(overall["judge"]),
             run=self.baseline.run,
-            metrics={name: overall[name] for name in self.metrics if name in overall},
+            metrics={name: overall[name] for name in self._metrics if name in overall},
             categories={name: changes for name, changes in categories.items() if changes},
         )
-        answers = self.baseline.answers
+        answers = {self._ids.get(key): text for key, text in self.baseline.answers.items()}
         change.answers = {key: answers[key] for key in change.flips() if key in answers}
         return change
 
-    def check(self, report: Report) -> Check:
-        """One gate for all its metrics, whose false alarms together stay at 5%."""
-        pairs = {name: self._counted_pairs(report, name) for name in self.metrics}
-        p_values = holm([drop_p_value(p.difference for p in own) for own in pairs.values()])
-        findings = [
-            self._finding(report, name, pairs[name], p_value)
-            for name, p_value in zip(self.metrics, p_values, strict=True)
+    def check(self, report: Report) -> BaselineCheck:
+        """One gate for all its metrics and categories, whose false alarms together stay at 5%."""
+        pairs = {metric: self._pairs(report, metric) for metric in self._metrics}
+        tested = {target: pairs[target.metric][target.scope] for target in self._expanded(report)}
+        p_values = holm([drop_p_value(p.difference for p in own) for own in tested.values()])
+        tests = [
+            self._test(report, target, own, p_value, len(tested))
+            for (target, own), p_value in zip(tested.items(), p_values, strict=True)
         ]
-        failed = [detail for passed, detail in findings if not passed]
-        details = failed or [detail for _, detail in findings]
-        return Check(
+        failed = [test for test in tests if not test.passed]
+        check = BaselineCheck(
             gate=f"no drop from {self.baseline.run}",
             passed=not failed,
-            detail="; ".join(filter(None, [*details, doubt_about(report, self.metrics)])),
+            detail="; ".join(self._describe(report, test) for test in failed or tests),
+            run=self.baseline.run,
+            max_drop=self.max_drop,
+            tests=tests,
+            differences=self._differences(report),
+            turnover=self._turnover(report),
         )
-
-    def _finding(
-        self, report: Report, metric: str, pairs: Sequence[Paired], p_value: float
-    ) -> tuple[bool, str]:
-        if not pairs:
-            return False, self._why_unpaired(report, metric)
-        change = Change.of(pairs)
-        too_far = self.max_drop is not None and -change.difference > self.max_drop + ROUNDING
-        name = " ".join(filter(None, [metric, level_of(report, metric)]))
-        detail = (
-            f"{name} {change.difference:+.4f} on {change.count:,} pairs, {len(change.won)} won, "
-            f"{len(change.lost)} lost"
+        check.remark(
+            *dict.fromkeys(reach_of(report, t.metric, t.scope) for t in failed or tests if t.count),
+            doubt_about(report, self._metrics),
+            *_turnover_remarks(check.turnover),
+            *(f"in the baseline, {flaw.clause}" for flaw in self.baseline.flaws),
         )
-        if change.difference < 0 or p_value <= SIGNIFICANCE:
-            detail += f", one-sided p = {p_value:.2g}"
-        if reach := reach_of(report, metric):
-            detail += f", {reach}"
-        if too_far:
-            detail += f", past the allowed drop of {self.max_drop:g}"
-        # Even if every pair were lost, chance could explain it.
-        is_blind = len(self.metrics) * 0.5**change.count > SIGNIFICANCE
-        if is_blind and change.difference < 0 and self.max_drop is None:
-            return False, f"{detail}, too few pairs to test a drop: give --locomo-max-drop"
-        return p_value > SIGNIFICANCE and not too_far, detail
+        return check
 
-    def _why_unpaired(self, report: Report, metric: str) -> str:
-        if getattr(report.overall, metric) is None:
-            return f"{metric} was not measured, as it was in the baseline"
-        if not self._same_level(report, metric):
-            levels = f"by {report.retrieval_level}, and by {self.baseline.retrieval_level}"
-            return f"{metric} is {levels} in the baseline"
-        return f"no question could be paired for {metric}"
+    @property
+    def _metrics(self) -> list[str]:
+        return list(dict.fromkeys(target.metric for target in self.targets))
 
-    def _same_level(self, report: Report, metric: str) -> bool:
-        levelled = metric in LEVELLED_METRICS
-        return not levelled or report.retrieval_level == self.baseline.retrieval_level
+    @cached_property
+    def _ids(self) -> dict[str, str]:
+        """For each of the baseline's questions that the dataset still has, its id now."""
+        if self.fingerprints:
+            return same_questions(self.baseline.fingerprints, self.fingerprints)
+        return {key: key for key in self.baseline.values("judge")}
+
+    def _before(self, metric: str) -> dict[str, float]:
+        values = self.baseline.values(metric).items()
+        return {self._ids[key]: value for key, value in values if key in self._ids}
+
+    def _expanded(self, report: Report) -> Iterator[Target]:
+        """With "each" as the selected categories that count, where the baseline has the metric."""
+        for scope, metric in self.targets:
+            if scope != _EACH:
+                yield Target(scope, metric)
+                continue
+            known = self._before(metric)
+            held = {entry.category for entry in report.questions if entry.id in known}
+            names = [name for name in report.categories if name in held and report.counts(name)]
+            yield from (Target(name, metric) for name in names or [OVERALL])
 
     def _pairs(self, report: Report, metric: str) -> dict[str, list[Paired]]:
-        """By category."""
-        before = self.baseline.values(metric) if self._same_level(report, metric) else {}
+        """By category, and those that count again under "overall"."""
+        before = self._before(metric) if self._same_level(report, metric) else {}
         pairs = defaultdict(list)
         for entry in report.questions:
             if entry.id in before and (value := entry.value(metric)) is not None:
                 paired = Paired(entry.id, entry.conversation, value, before[entry.id])
                 pairs[entry.category].append(paired)
+                if report.counts(entry.category):
+                    pairs[OVERALL].append(paired)
         return pairs
 
-    def _counted_pairs(self, report: Report, metric: str) -> list[Paired]:
-        """In the report's order."""
-        groups = self._pairs(report, metric)
-        found = {p.id: p for name, pairs in groups.items() if report.counts(name) for p in pairs}
-        return [found[entry.id] for entry in report.questions if entry.id in found]
+    def _test(
+        self, report: Report, target: Target, pairs: Sequence[Paired], p_value: float, among: int
+    ) -> DropTest:
+        scope, metric = target
+        if not pairs:
+            return DropTest(scope=scope, metric=metric, obstacle=self._why_unpaired(report, target))
+        change = Change.of(pairs)
+        too_far = self.max_drop is not None and -change.difference > self.max_drop + ROUNDING
+        # With so few pairs, chance could explain it even if every one of them were lost.
+        too_few = among * 0.5**change.count > SIGNIFICANCE
+        untestable = too_few and change.difference < 0 and self.max_drop is None
+        return DropTest(
+            scope=scope,
+            metric=metric,
+            passed=p_value > SIGNIFICANCE and not too_far and not untestable,
+            obstacle="too few pairs to test a drop: give --locomo-max-drop" if untestable else None,
+            count=change.count,
+            before=change.other,
+            now=change.own,
+            difference=change.difference,
+            won=len(change.won),
+            lost=len(change.lost),
+            p_value=p_value,
+            too_far=too_far,
+        )
+
+    def _describe(self, report: Report, test: DropTest) -> str:
+        if test.obstacle and not test.count:
+            return test.obstacle
+        name = test.metric if test.scope == OVERALL else f"{test.scope}.{test.metric}"
+        name = " ".join(filter(None, [name, level_of(report, test.metric)]))
+        parts = [f"{name} {test.difference:+.4f} on {test.count:,} pairs"]
+        parts += [f"{test.won} won", f"{test.lost} lost"]
+        if test.difference < 0 or test.p_value <= SIGNIFICANCE:
+            parts.append(f"one-sided p = {test.p_value:.2g}")
+        if test.too_far:
+            parts.append(f"past the allowed drop of {self.max_drop:g}")
+        return ", ".join(filter(None, [*parts, test.obstacle]))
+
+    def _why_unpaired(self, report: Report, target: Target) -> str:
+        scope, metric = target
+        if scope not in report.rows_by_scope:
+            return f"no question of {scope} was selected"
+        if getattr(report.overall, metric) is None:
+            return f"{metric} was not measured, as it was in the baseline"
+        if not self._same_level(report, metric):
+            levels = f"by {report.retrieval_level}, and by {self.baseline.retrieval_level}"
+            return f"{metric} is {levels} in the baseline"
+        return f"no question could be paired for {metric}" + f" in {scope}" * (scope != OVERALL)
+
+    def _same_level(self, report: Report, metric: str) -> bool:
+        levelled = metric in LEVELLED_METRICS
+        return not levelled or report.retrieval_level == self.baseline.retrieval_level
+
+    def _differences(self, report: Report) -> list[Difference]:
+        before, now = recorded_by_both(self.baseline.settings, report.settings)
+        recorded = before.model_dump()  # An older release recorded less, which is no change.
+        hashes = (
+            _HASHES[name] for name in _HASHES if name in recorded and before.changes(now, [name])
+        )
+        return [
+            *before.changes(now, (name for name in recorded if name not in _HASHES)),
+            *map(Difference, dict.fromkeys(hashes)),
+        ]
+
+    def _turnover(self, report: Report) -> Turnover | None:
+        if not self.fingerprints:
+            return None
+        before, now, ids = self.baseline.fingerprints, self.fingerprints, self._ids
+        return Turnover(
+            new=len({entry.id for entry in report.questions}.difference(ids.values())),
+            gone=len(before) - len(ids),
+            relabelled=sum(before[old].labels != now[new].labels for old, new in ids.items()),
+        )
+
+
+def _turnover_remarks(turnover: Turnover | None) -> Iterator[str]:
+    if turnover and turnover.new:
+        yield f"{counted(turnover.new, 'new question')} not gated"
+    if turnover and turnover.gone:
+        yield f"{counted(turnover.gone, 'question')} of the baseline edited or deleted"
+    if turnover and turnover.relabelled:
+        yield f"{counted(turnover.relabelled, 'question')} with another category, evidence or date"

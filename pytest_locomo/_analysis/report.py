@@ -2,32 +2,25 @@
 
 from collections import Counter
 from datetime import datetime
-from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from pydantic import BaseModel, ValidationError, field_serializer
+from pydantic import BaseModel, field_serializer
 
 from .._benchmarks.base import Benchmark
-from .._errors import SetupError
-from .._files import check_format
 from .._grading.passages import size_of
 from .._grading.retrieval import Level
 from .._notes import Labels, Note, StoredNote, labels_of
 from .._provenance import Provenance
 from .._results.answers import AnswerFile
-from . import edits
-from .limits import Check
+from .checks import AnyCheck
+from .metrics import FREE_METRICS
 from .pairing import BaselineChange
-from .scores import FREE_METRICS, Entry, Metrics, Scores, Spread
+from .scores import ABSTENTION, MEASURES, OVERALL, Entry, Scores, Spread
 from .statistics import mean
 
 FORMAT = 1
 FILE_NAME = "report.json"
-_TOTALS = {
-    *("complete", "selected", "graded", "errors", "causes", "judge_disagreement", "measures"),
-    *("overall", "categories", "undisputed", "abstentions"),
-}
-_MISMATCHES_NAMED = 3
+# Shares of the cited evidence whose fact is missing from the memories' text.
 _USUAL_LOSS = 0.25  # Facts that a model wrote from LoCoMo lose 8% by turn, and 21% by session.
 _HOLLOW_LOSS = 0.5
 
@@ -39,10 +32,11 @@ class BenchmarkFacts(BaseModel):
     title: str = "LoCoMo"
     uncounted: list[str] = ["adversarial"]
     """The categories that the overall score leaves out."""
+    headline: str = "judge"
     task_averaged: bool = False
     """Whether the mean of the categories is one of its official figures."""
     all_evidence: bool = False
-    """Whether ``recall_all`` is."""
+    """Whether ``recall_all`` is its official retrieval figure."""
     notes: list[str] = []
     """How it is scored here, which a published table must say too."""
 
@@ -52,6 +46,7 @@ class BenchmarkFacts(BaseModel):
             name=benchmark.name,
             title=benchmark.title,
             uncounted=[name for name, kind in benchmark.categories.items() if not kind.counts],
+            headline=benchmark.headline,
             task_averaged=benchmark.task_averaged,
             all_evidence=benchmark.all_evidence,
             notes=list(benchmark.notes),
@@ -75,7 +70,7 @@ class Usage(BaseModel):
     """What the phase would cost with nothing in the cache."""
 
 
-class Ingestion(BaseModel):
+class IngestionTotals(BaseModel):
     conversations: int
     seconds: float
 
@@ -134,9 +129,9 @@ class Report(BaseModel):
     counts_long_times: bool = False
     """Whether context size has the text in a memory's ``time``. The first release left it out."""
     usage: dict[str, Usage] = {}
-    ingestion: Ingestion | None = None
+    ingestion: IngestionTotals | None = None
     rows: Rows | None = None
-    gates: list[Check] = []
+    gates: list[AnyCheck] = []
     baseline: BaselineChange | None = None
     notes: list[StoredNote] = []
     note_labels: Labels = {}
@@ -155,24 +150,6 @@ class Report(BaseModel):
     def _labels(self, _: Labels) -> Labels:
         return labels_of(self.notes)
 
-    @classmethod
-    def load(cls, document: Any, path: Path) -> Self:
-        """With its totals computed again from its questions, so that an edit shows."""
-        check_format(document.get("format") if isinstance(document, dict) else None, FORMAT, path)
-        try:
-            report = cls.model_validate(document)
-        except ValidationError as error:
-            raise damaged(path, error) from None
-        report._require_sound_rows(path)
-        stated = report.model_dump(include=_TOTALS, exclude_unset=True)
-        marks = edits.reset_false_marks(report.questions)
-        report.add_up()
-        report.complete &= stated["complete"]
-        totals = edits.false_totals(stated, report.model_dump(include=_TOTALS))
-        if found := [*totals, *marks, *edits.false_gates(report)]:
-            report._disown(found)
-        return report
-
     def counts(self, category: str) -> bool:
         """Whether its questions are part of the overall score."""
         return category not in self.benchmark.uncounted
@@ -182,10 +159,22 @@ class Report(BaseModel):
         return self.settings.judge == "lexical" and self.settings.answerer != "model"
 
     @property
+    def headline(self) -> str:
+        """The one metric that stands for the run."""
+        return self.leading_metrics[0]
+
+    @property
     def leading_metrics(self) -> list[str]:
-        """What to read first."""
-        free = FREE_METRICS if self.offline else ()
-        return [*(name for name in free if getattr(self.overall, name) is not None), "judge"]
+        """The headline, and the others that a comparison tests unless told otherwise."""
+        names = dict.fromkeys([self.benchmark.headline, *(FREE_METRICS if self.offline else ())])
+        names.pop("judge", None)
+        return [*(name for name in names if getattr(self.overall, name, None) is not None), "judge"]
+
+    @property
+    def rows_by_scope(self) -> dict[str, Scores]:
+        """Each row of scores, by the name that a gate gives it."""
+        abstentions = {ABSTENTION: self.abstentions} if self.abstentions else {}
+        return {OVERALL: self.overall, **abstentions, **self.categories}
 
     @property
     def facts_lost(self) -> float:
@@ -218,6 +207,10 @@ class Report(BaseModel):
         ]
         return [*mixed, *(note for note in self.notes if note.warns)]
 
+    @property
+    def flaws(self) -> list[Note]:
+        return [note for note in self.notes if note.kind == "flaw"]
+
     def add_up(self) -> None:
         """Set every total from the questions. Categories keep their order and their ids."""
         entries = self.questions
@@ -245,53 +238,10 @@ class Report(BaseModel):
         abstentions = [entry for entry in scored if entry.abstention]
         self.abstentions = Scores.of(abstentions) if abstentions else None
 
-        self.causes = dict(Counter(entry.cause for entry in entries if entry.cause).most_common())
+        self.causes = dict(Counter(filter(None, (e.kind_of_cause for e in entries))).most_common())
         self.judge_disagreement = mean(len(set(e.votes)) > 1 for e in graded if len(e.votes) > 1)
-        searches = [entry.memories for entry in entries if entry.memories is not None]
         sizes = [size_of(m.text, m.time if self.counts_long_times else None) for m in self.memories]
         self.measures = {
-            "search_seconds": Spread.of(entry.search_seconds for entry in entries),
-            "answer_seconds": Spread.of(entry.answer_seconds for entry in entries),
-            "memories_returned": Spread.of(map(len, searches)),
-            "context_characters": Spread.of(sum(sizes[i] for i in found) for found in searches),
-            "answer_words": Spread.of(
-                len(entry.answer.split()) for entry in entries if entry.answer is not None
-            ),
+            name: Spread.of(measure.read(entry, sizes) for entry in entries)
+            for name, measure in MEASURES.items()
         }
-
-    def _require_sound_rows(self, path: Path) -> None:
-        seen: set[str] = set()
-        for place, entry in enumerate(self.questions):
-            if entry.id in seen:
-                problem = "the question stands twice"
-            elif not all(0 <= index < len(self.memories) for index in entry.memories or ()):
-                problem = "it names a memory that the report lacks"
-            elif not all(
-                0 <= (entry.value(name) or 0) <= 1 + 1e-9
-                for name in ("score", *Metrics.model_fields)
-            ):
-                problem = "a score lies outside 0 to 1"
-            else:
-                seen.add(entry.id)
-                continue
-            raise SetupError(f"{path} is damaged at questions.{place}: {problem}. Make it again.")
-
-    def _disown(self, mismatches: list[str]) -> None:
-        self.mismatches += mismatches
-        more = len(mismatches) - _MISMATCHES_NAMED
-        self.notes.append(
-            Note.warning(
-                "edited",
-                "this report was edited, and its totals do not match its questions: "
-                f"{'; '.join(mismatches[:_MISMATCHES_NAMED])}{f'; and {more} more' * (more > 0)}. "
-                "The figures shown are those of the questions.",
-            )
-        )
-        for check in self.gates:
-            check.passed, check.detail = False, "the report was edited"
-
-
-def damaged(path: Path, error: ValidationError) -> SetupError:
-    first = error.errors()[0]
-    place = ".".join(map(str, first["loc"]))
-    return SetupError(f"{path} is damaged at {place}: {first['msg']}. Make it again.")

@@ -1,57 +1,27 @@
 """A report's rows, and the totals that follow from them. Whatever was not measured is None."""
 
-from collections.abc import Iterable, Sequence
+# ruff: noqa: RUF012  (It cannot see that the imported base class is pydantic's.)
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Self
 
 from pydantic import BaseModel
 
-from .._errors import unknown
+from .fingerprints import Fingerprint
+from .metrics import Metrics
 from .statistics import mean, percentile, score_interval
 
-
-class Metrics(BaseModel):
-    """A question's figures, or their means over some questions."""
-
-    f1: float | None = None
-    bleu: float | None = None
-    paper_f1: float | None = None
-    hit: float | None = None
-    recall: float | None = None
-    precision: float | None = None
-    mrr: float | None = None
-    ndcg: float | None = None
-    recall_all: float | None = None
-    session_hit: float | None = None
-    session_recall: float | None = None
-    session_recall_all: float | None = None
-    coverage: float | None = None
-    random_coverage: float | None = None
-    """The coverage of as much text, taken at random from the conversation."""
-
-
-METRICS = ("judge", *(name for name in Metrics.model_fields if name != "random_coverage"))
-"""The scores that gates and comparisons can test."""
-FREE_METRICS = ("recall", "coverage")
-"""What an offline run is judged by first, since its answers barely follow its retrieval."""
-LEVELLED_METRICS = ("hit", "recall", "precision", "mrr", "ndcg", "recall_all")
-"""Those whose meaning depends on the report's ``retrieval_level``."""
-SOURCED_METRICS = (*LEVELLED_METRICS, "session_hit", "session_recall", "session_recall_all")
-"""Those that take a memory's sources on trust."""
-ABSTENTION = "abstention"
-"""The name of the row of ``abstentions``."""
-SIZES = ("memories_returned", "context_characters")
-MEASURES = ("search_seconds", "answer_seconds", *SIZES, "answer_words")
-_SYNONYMS = {"score": "judge"}
-
-
-def metric_name(text: str) -> str:
-    name = text.strip().lower().replace("-", "_")
-    if (name := _SYNONYMS.get(name, name)) not in METRICS:
-        raise unknown("metric", name, METRICS)
-    return name
-
-
+OVERALL, ABSTENTION = "overall", "abstention"
+"""The names of the rows that are no category's."""
 Identity = tuple[str, str, str | None]
+
+
+class RubricItem(BaseModel):
+    text: str
+    mark: float
+    reason: str
 
 
 class Entry(Metrics):
@@ -65,11 +35,14 @@ class Entry(Metrics):
     category: str
     question: str
     gold: str | None
+    asked_at: datetime | None = None
+    fingerprint: Fingerprint | None = None
     abstention: bool = False
     answer: str | None = None
     correct: bool | None = None
     score: float | None = None
     reason: str | None = None
+    rubric: list[RubricItem] = []
     error: str | None = None
     votes: list[bool] = []
     cause: str | None = None
@@ -97,6 +70,11 @@ class Entry(Metrics):
         if self.correct is None:
             return "error" if self.error else "ungraded"
         return "correct" if self.correct else "wrong"
+
+    @property
+    def kind_of_cause(self) -> str | None:
+        """Where something forbidden came back, ``cause`` goes on to quote it after a colon."""
+        return self.cause and self.cause.partition(":")[0]
 
     @property
     def failed(self) -> bool:
@@ -152,3 +130,40 @@ class Spread(BaseModel):
             return None
         p50, p95 = percentile(known, 0.5), percentile(known, 0.95)
         return cls(count=len(known), mean=sum(known) / len(known), p50=p50, p95=p95)
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A size or a time, where less is better."""
+
+    label: str
+    meaning: str
+    read: Callable[[Entry, Sequence[int]], float | None]
+    """From a question, and the size of each of the report's memories."""
+
+
+MEASURES = {
+    "search_seconds": Measure(
+        "search", "How long the backend took over a search.", lambda e, _: e.search_seconds
+    ),
+    "answer_seconds": Measure(
+        "answer", "How long an answer took to write.", lambda e, _: e.answer_seconds
+    ),
+    "memories_returned": Measure(
+        "memories",
+        "How many memories a search returned.",
+        lambda e, _: None if e.memories is None else len(e.memories),
+    ),
+    "context_characters": Measure(
+        "context",
+        "How many characters a search returned for the answerer to read.",
+        lambda e, sizes: None if e.memories is None else sum(sizes[i] for i in e.memories),
+    ),
+    "answer_words": Measure(
+        "answer length",
+        "How many words an answer has.",
+        lambda e, _: None if e.answer is None else len(e.answer.split()),
+    ),
+}
+SIZES = ("memories_returned", "context_characters")
+"""The measures that are unknown if an agent does not show its memories."""

@@ -15,6 +15,12 @@ from .._text import counted
 
 _NEARLY_ALL = 0.9
 _BY_SESSION = ("hit", "recall", "recall_all")
+Amount = Literal["none", "part", "all"]
+
+
+def amount_covered(coverage: float) -> Amount:
+    """Gold answers often reword their evidence, so even the evidence itself seldom covers all."""
+    return "all" if coverage >= 2 / 3 else "part" if coverage >= 0.4 else "none"
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,15 +48,13 @@ class Search:
             scores |= {f"session_{name}": found.scores[name] for name in _BY_SESSION}
         return scores
 
-    def found(self, level: Level | None) -> Literal["none", "part", "all"] | None:
+    def found(self, level: Level | None) -> Amount | None:
         """How much of what the question needs is there, by the best means that there is."""
         if level == "model" and (judged := self.levels["model"]):
             return "all" if judged.relevant else "none"
         if held := self.holders.values():
             return "all" if all(held) else "part" if any(held) else "none"
-        if self.coverage is None:
-            return None
-        return "all" if self.coverage >= 2 / 3 else "part" if self.coverage >= 0.4 else "none"
+        return None if self.coverage is None else amount_covered(self.coverage)
 
 
 class SearchMeter:

@@ -10,19 +10,14 @@ from .._model import MEASUREMENTS, Conversation, Memory, Record, marking, unansw
 from .._notes import Note
 from .._provenance import Provenance
 from .._text import digest
+from . import causes
+from .fingerprints import fingerprints
 from .report import BenchmarkFacts, FoundMemory, Report
-from .scores import Entry, Scores
+from .scores import Entry, RubricItem, Scores
 from .searches import Search, Searches
 
-_CAUSE_BY_FOUND = {
-    "none": "evidence not retrieved",
-    "part": "partly retrieved",
-    "all": "retrieved but answered wrongly",
-    None: "unknown",
-}
-CAUSES = ("gold answer disputed", "not stored", *_CAUSE_BY_FOUND.values())
 _LONG_ANSWER = 2000
-_COPIED = ("answer", "reason", "error", "votes", "not_stored", *MEASUREMENTS)
+_COPIED = ("answer", "reason", "error", "votes", "not_stored", "clean", *MEASUREMENTS)
 
 
 def summarise(
@@ -42,11 +37,12 @@ def summarise(
 
     benchmark, level = dataset.benchmark, searches.level()
     pool: dict[Memory, int] = {}
-    entries = []
+    entries, known = [], fingerprints(dataset)
     for record in records:
         question = record.question
         search = None if record.error else searches.by_question.get(question.id)
         entry = _entry(record, search, level, question.id in (disputed or ()))
+        entry.fingerprint = known.get(question.id)
         entry.conversation_index = dataset.places[question.conversation]
         entry.abstention = benchmark.abstentions_alone and unanswerable(question)
         if record.memories is not None:
@@ -120,6 +116,11 @@ def _entry(record: Record, search: Search | None, level: Level | None, disputed:
         category=question.category,
         question=question.text,
         gold=question.gold,
+        asked_at=question.time,
+        rubric=[
+            RubricItem(text=text, mark=mark, reason=reason)
+            for text, (mark, reason) in zip(marking(question).items, record.items, strict=False)
+        ],
         evidence=list(question.evidence),
         disputed=disputed,
         cause=_cause(record, search, level, disputed) if record.correct is False else None,
@@ -141,11 +142,16 @@ def _search_fields(search: Search, level: Level | None) -> dict[str, Any]:
 
 
 def _cause(record: Record, search: Search | None, level: Level | None, disputed: bool) -> str:
+    if record.unwanted:
+        return record.unwanted
     if disputed:
-        return "gold answer disputed"
+        return causes.DISPUTED
+    # LoCoMo's adversarial questions have evidence, which shows that their premise is false.
+    if unanswerable(record.question) and not (search and search.holders):
+        return causes.NOT_DECLINED
     if record.not_stored:
-        return "not stored"
-    return _CAUSE_BY_FOUND[search.found(level) if search else None]
+        return causes.NOT_STORED
+    return causes.BY_AMOUNT_FOUND[search.found(level) if search else None]
 
 
 def _evidence_text(conversation: Conversation, records: Sequence[Record]) -> dict[str, str]:

@@ -57,6 +57,8 @@ class Benchmark:
     judge: Callable[[JudgeChoice], Judge]
     headline: str = "judge"
     """The metric that stands for the benchmark, and that a baseline gates unless told otherwise."""
+    grows: bool = False
+    """Whether users add and edit its questions, so that a baseline pairs them by their content."""
     part_marks: bool = False
     """Whether a question's score can lie between 0 and 1."""
     task_averaged: bool = False

@@ -89,4 +89,5 @@ CHATS = Benchmark(
     categories={},  # The questions name them.
     answerer=Answering(prompts.CHAT_ANSWER),
     judge=Rubrics(decline=prompts.NO_ANSWER),
+    grows=True,
 )

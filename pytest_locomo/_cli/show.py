@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 
+from .._analysis.causes import CAUSES
 from .._analysis.report import Report
 from .._analysis.scores import Entry
-from .._analysis.summary import CAUSES
 from .._errors import SetupError, unknown
 from .._render import terminal
 from .._render.outline import Block, origin

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from .._analysis.loading import open_report
 from .._analysis.report import FILE_NAME, Report
 from .._benchmarks.base import Dataset
 from .._benchmarks.locate import load_dataset
@@ -28,7 +29,7 @@ def load_report(source: str, arguments: Namespace) -> Report:
         return _from_file(path, arguments)
     folder = run_folder(source, arguments)
     if (folder / FILE_NAME).is_file():
-        return Report.load(read_json(folder / FILE_NAME), folder / FILE_NAME)
+        return open_report(read_json(folder / FILE_NAME), folder / FILE_NAME)
     if not folder.is_dir():
         raise SetupError(
             f"{source!r} is neither a file nor a run in {arguments.report_dir}. "
@@ -70,7 +71,7 @@ def _from_file(path: Path, arguments: Namespace) -> Report:
     with suppress(ValueError, RecursionError):
         match json.loads(read_bytes(path)):
             case ({"format": _, "overall": _} as document) | {"locomo": {"format": _} as document}:
-                return Report.load(document, path)
+                return open_report(document, path)
             case {"kind": "baseline"}:
                 raise SetupError(f"{path} is a baseline, with no answers. Name its run instead.")
     return score_files([path], arguments)

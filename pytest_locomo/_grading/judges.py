@@ -46,6 +46,8 @@ class Vote:
     seconds: float | None
     marks: float | None = None
     """From 0 to 1, where the benchmark gives part marks."""
+    items: Sequence[tuple[float, str]] = ()
+    """The mark and the reason for each rubric item."""
 
     @property
     def score(self) -> float:
@@ -211,7 +213,8 @@ class ModelJudge:
             reason += f" Item {weakest + 1}: {well_formed(why)}"
         times = [reply.seconds for reply in replies if reply.seconds is not None]
         seconds = sum(times) if len(times) == len(replies) else None
-        return Vote(fmean(marks) >= PASS_MARK, reason, seconds, fmean(marks))
+        items = [(mark, well_formed(why)) for mark, why in (reply.value for reply in replies)]
+        return Vote(fmean(marks) >= PASS_MARK, reason, seconds, fmean(marks), items)
 
 
 @dataclass(frozen=True)

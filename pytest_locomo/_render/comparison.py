@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from .._analysis.comparison import Comparison
+from .._analysis.metrics import FREE_METRICS
 from .._analysis.ranking import Ranking, System
 from .._analysis.report import Report
-from .._analysis.scores import FREE_METRICS
 from .._text import counted
 from . import caveats, columns
 from .columns import TABLE_METRICS, Column, label

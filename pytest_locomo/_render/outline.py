@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from .._analysis.limits import Check, level_of
+from .._analysis.checks import Check
+from .._analysis.limits import level_of
 from .._analysis.report import Report
 from .._analysis.scores import ABSTENTION, Entry, Scores
 from .._provenance import spell

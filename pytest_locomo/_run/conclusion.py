@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from .. import _registry
 from .._analysis import costs
-from .._analysis.report import Ingestion, Report, Rows
+from .._analysis.report import IngestionTotals, Report, Rows
 from .._analysis.statistics import mean
 from .._analysis.summary import summarise
 from .._model import Record
@@ -52,7 +52,9 @@ def conclude(
     report.notes += [*costs.notes(outcome.calls), *facts.notes, *_notes(plan, outcome, report)]
     seconds = {i.conversation: i.seconds for i in outcome.ingestions if i.seconds is not None}
     if seconds:
-        report.ingestion = Ingestion(conversations=len(seconds), seconds=sum(seconds.values()))
+        report.ingestion = IngestionTotals(
+            conversations=len(seconds), seconds=sum(seconds.values())
+        )
     if plan.answer_file:
         report.rows = Rows.of(plan.answer_file)
     if report.graded + report.errors < report.selected:

@@ -173,5 +173,6 @@ class Pipeline:
             reason=verdict.reason,
             judge_seconds=verdict.seconds,
             votes=tuple(vote.correct for vote in votes),
+            items=verdict.items,
             **overlap.scores(question, answer),
         )

@@ -75,7 +75,7 @@ class Plan:
         self.disputed = read_errata(settings.errata, self.dataset) if settings.errata else None
         baseline = self._baseline()
         self.gates = Gates.parse(
-            self.dataset.benchmark,
+            self.dataset,
             settings.fail_under,
             settings.fail_over,
             baseline,

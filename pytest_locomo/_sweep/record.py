@@ -8,9 +8,10 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
+from .._analysis.loading import damaged, open_report
 from .._analysis.ranking import System
 from .._analysis.report import FILE_NAME as REPORT
-from .._analysis.report import Report, damaged
+from .._analysis.report import Report
 from .._errors import SetupError
 from .._files import check_format, read_json, write_text
 from .._render.caveats import incompleteness
@@ -113,4 +114,4 @@ def report_sha256(folder: Path) -> str | None:
 
 
 def read_report(folder: Path) -> Report:
-    return Report.load(read_json(folder / REPORT), folder / REPORT)
+    return open_report(read_json(folder / REPORT), folder / REPORT)

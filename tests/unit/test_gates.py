@@ -10,13 +10,14 @@ import pytest
 from fakes.models import SAMPLE
 from pytest_locomo import Memory
 from pytest_locomo._analysis.baseline import Baseline
+from pytest_locomo._analysis.checks import Check
 from pytest_locomo._analysis.comparison import compare
 from pytest_locomo._analysis.gate import Gates
-from pytest_locomo._analysis.limits import Check
-from pytest_locomo._analysis.regression import NoDrop
-from pytest_locomo._analysis.report import Report
+from pytest_locomo._analysis.loading import open_report
+from pytest_locomo._analysis.regression import NoDrop, Target
 from pytest_locomo._benchmarks.base import Category
 from pytest_locomo._errors import SetupError
+from pytest_locomo._notes import Note
 from reports import QUESTIONS, TURNS, evidence, make_report, without_sources
 
 OLD_BASELINE = Path(__file__).parents[1] / "stored/format-1/baseline.json"
@@ -24,8 +25,8 @@ MAIN = make_report(run="main")
 
 
 def gated(report, *, under=(), over=(), baseline=None, max_drop=None, metrics=(), **other):
-    benchmark, offline = other.get("benchmark", SAMPLE.benchmark), other.get("offline", True)
-    gates = Gates.parse(benchmark, under, over, baseline, max_drop, metrics, offline)
+    dataset, offline = other.get("dataset", SAMPLE), other.get("offline", True)
+    gates = Gates.parse(dataset, under, over, baseline, max_drop, metrics, offline)
     gates.apply(report, other.get("obstacle"))
     return report.gates
 
@@ -75,7 +76,7 @@ def test_a_ceiling_on_what_an_agent_did_not_show_is_unmeasured():
 
 
 def reopened(report):
-    return Report.load(json.loads(report.model_dump_json()), Path("report.json"))
+    return open_report(json.loads(report.model_dump_json()), Path("report.json"))
 
 
 def test_true_gates_reopen_as_they_were():
@@ -90,7 +91,6 @@ def test_true_gates_reopen_as_they_were():
     ("gate", "detail"),
     [
         ("overall.judge >= 0.9", "0.9200"),
-        ("overall.judge >= 0", "0.9200"),
         ("overall.judge_interval >= 0", "0.9200"),
         ("context_characters.mean <= 5", "4"),
         ("no drop from main", "judge +0.1000"),
@@ -132,8 +132,9 @@ def test_a_gate_that_cannot_be_meant_is_refused(flags, phrase):
 def test_a_users_own_category_can_be_gated():
     benchmark = replace(SAMPLE.benchmark, categories={"billing_faq": Category("billing_faq")})
     questions = {q.id: replace(q, category="billing_faq") for q in QUESTIONS}
-    report = make_report(dataset=replace(SAMPLE, benchmark=benchmark, questions=questions))
-    checks = gated(report, under=["Billing FAQ=1", "task_averaged=1"], benchmark=benchmark)
+    dataset = replace(SAMPLE, benchmark=benchmark, questions=questions)
+    report = make_report(dataset=dataset)
+    checks = gated(report, under=["Billing FAQ=1", "task_averaged=1"], dataset=dataset)
     assert [check.passed for check in checks] == [True, True]
 
 
@@ -307,7 +308,7 @@ def test_only_equal_questions_are_compared():
 
 def test_false_alarms_stay_at_five_percent_over_several_metrics():
     """Each metric alone has about 4% here, so three that were not allowed for would have 11%."""
-    dice, metrics = random.Random(0), ("recall", "coverage", "f1")
+    dice, metrics = random.Random(0), [Target("overall", m) for m in ("recall", "coverage", "f1")]
     report = make_report()
     for entry in report.questions:
         entry.recall = entry.coverage = entry.f1 = 0.5
@@ -349,3 +350,85 @@ def test_a_package_that_only_one_run_saw_is_no_difference():
         "The baseline and this run differ in backend_packages.a (1 against 2)."
     ]
     assert compare([before, report])[0].ruler_differences == ["backend_packages.a (1 against 2)"]
+
+
+def test_a_reopened_gate_keeps_its_figures():
+    report = make_report(losing(6), top_k=4)
+    gated(report, under=["recall=0.5"], over=["answer_words=2"], baseline=saved(MAIN))
+    floor, ceiling, drop = reopened(report).gates
+    assert (floor.scope, floor.minimum, floor.value) == ("overall", 0.5, report.overall.recall)
+    assert (ceiling.measure, ceiling.maximum, ceiling.value) == ("answer_words", 2, 3)
+    recall = drop.tests[0]
+    assert (recall.metric, recall.passed, recall.lost, recall.before) == ("recall", False, 6, 1)
+    assert ("top_k", "10", "4") in drop.differences
+
+
+def test_a_flaw_is_repeated_by_gates_and_by_gates_against_its_baseline():
+    flawed = make_report()
+    flawed.notes += [Note.flaw("refused", "3 calls were refused."), Note.warning("other", "no.")]
+    assert gated(flawed, under=["0"])[0].detail == "1.0000; 3 calls were refused"
+    report = make_report()
+    [check] = gated(report, baseline=saved(reopened(flawed)))
+    assert check.passed
+    assert check.detail.endswith("; in the baseline, 3 calls were refused")
+    assert saved(report).flaws == []
+
+
+def falling_in(category, gaining=()):
+    """Recall falls by a half in one category, and rises by as much in those that gain."""
+    before, report = make_report(), make_report()
+    for old, new in zip(before.questions, report.questions, strict=True):
+        old.recall = 0.5
+        new.recall = 0 if new.category == category else 1 if new.category in gaining else 0.5
+    return saved(before), report
+
+
+@pytest.mark.parametrize(
+    ("metrics", "failed"),
+    [
+        (["recall"], []),
+        (["Multi-hop.recall"], ["multi_hop"]),
+        (["temporal.recall", "overall.recall"], []),
+        (["each.recall"], ["multi_hop"]),
+        (["each.judge"], []),
+    ],
+)
+def test_a_fall_in_one_category_is_not_hidden_by_a_gain_in_another(metrics, failed):
+    baseline, report = falling_in("multi_hop", gaining=["single_hop"])
+    [check] = gated(report, baseline=baseline, metrics=metrics)
+    assert [test.scope for test in check.tests if not test.passed] == failed
+    assert check.passed == (not failed)
+    assert check.detail.startswith("multi_hop.recall by turn -0.5000") == bool(failed)
+
+
+def test_each_is_the_categories_that_count_and_any_other_can_be_named():
+    baseline, report = falling_in("adversarial")
+    [check] = gated(report, baseline=baseline, metrics=["each.recall", "temporal.recall"])
+    assert [test.scope for test in check.tests] == [*report.categories][:4]
+    assert check.passed
+    assert not gated(report, baseline=baseline, metrics=["adversarial.recall"])[0].passed
+
+
+def test_a_named_category_must_be_selected():
+    rest = {q.id: q for q in QUESTIONS if q.category != "temporal"}
+    report = make_report(dataset=replace(SAMPLE, questions=rest))
+    [check] = gated(report, baseline=saved(MAIN), metrics=["temporal.recall"])
+    assert (check.passed, check.detail) == (False, "no question of temporal was selected")
+    with pytest.raises(SetupError, match="Did you mean 'temporal'"):
+        gated(report, baseline=saved(MAIN), metrics=["temporl.recall"])
+
+
+def test_one_unclean_question_fails_the_gate_with_no_tolerance():
+    report = make_report()
+    assert "nothing is forbidden" in gated(report, under=["clean=1"])[0].detail
+    for clean, passed in [(1, True), (0, False)]:
+        report.questions[0].clean, report.questions[1].clean = 1, clean
+        report.add_up()
+        assert gated(report, under=["clean=1"])[0].passed == passed
+
+
+def test_a_benchmarks_own_headline_leads_and_is_gated():
+    dataset = replace(SAMPLE, benchmark=replace(SAMPLE.benchmark, headline="mrr"))
+    report = make_report(dataset=dataset, judge="lenient")
+    [check] = gated(report, baseline=saved(report), dataset=dataset, offline=False)
+    assert (report.headline, [test.metric for test in check.tests]) == ("mrr", ["mrr", "judge"])

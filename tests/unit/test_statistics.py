@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fakes.models import SAMPLE
-from pytest_locomo._analysis.comparison import verdicts
+from pytest_locomo._analysis.comparison import contrasts
 from pytest_locomo._analysis.pairing import Paired, pair
 from pytest_locomo._analysis.sampling import stratified_sample
 from pytest_locomo._analysis.statistics import (
@@ -90,7 +90,7 @@ def pairing(*conversations):
     ],
 )
 def test_a_tie_has_an_interval_that_holds_zero(conversations, explanation):
-    [verdict] = verdicts([pairing(*conversations)])
+    [verdict] = contrasts([pairing(*conversations)])
     assert verdict.tie
     assert verdict.interval[0] <= 0 < verdict.interval[1]
     assert explanation in verdict.explanation
@@ -103,7 +103,7 @@ def test_verdicts_and_intervals_never_disagree():
         for lead in range(8)
         for _ in range(5)
     ]
-    for found in (verdicts(pairings), [verdicts([p])[0] for p in pairings]):
+    for found in (contrasts(pairings), [contrasts([p])[0] for p in pairings]):
         assert {verdict.tie for verdict in found} == {True, False}
         for verdict in found:
             low, high = verdict.interval

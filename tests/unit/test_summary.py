@@ -9,10 +9,13 @@ import pytest
 
 from fakes.models import SAMPLE
 from pytest_locomo import Memory
-from pytest_locomo._analysis.report import Report
+from pytest_locomo._analysis.causes import count_causes
+from pytest_locomo._analysis.limits import Threshold
+from pytest_locomo._analysis.loading import open_report
+from pytest_locomo._analysis.scores import MEASURES, Measure
 from pytest_locomo._analysis.summary import summarise
 from pytest_locomo._errors import SetupError
-from pytest_locomo._model import Record
+from pytest_locomo._model import Marking, Record
 from pytest_locomo._render import markdown, terminal
 from pytest_locomo._render.outline import caveat
 from reports import QUESTIONS, TURNS, evidence, make_report, without_sources
@@ -27,7 +30,7 @@ def said(report):
 def reopened(report, edit=lambda document: None):
     document = json.loads(report.model_dump_json())
     edit(document)
-    return Report.load(document, Path("report.json"))
+    return open_report(document, Path("report.json"))
 
 
 def first_turn(question):
@@ -41,7 +44,7 @@ def test_a_report_reopens_as_it_was():
 
 def test_a_report_of_the_first_release_opens_whole():
     stated = json.loads(STORED.read_bytes())
-    report = Report.load(stated, STORED)
+    report = open_report(stated, STORED)
     assert report.warnings == []
     assert report.overall.model_dump(mode="json").items() >= stated["overall"].items()
     assert "overall 1-4 27" in said(report)
@@ -50,7 +53,7 @@ def test_a_report_of_the_first_release_opens_whole():
 def test_a_report_of_the_first_release_keeps_its_context_size():
     stated = json.loads(STORED.read_bytes())
     stated["memories"][0]["time"] = "word " * 100
-    assert Report.load(stated, STORED).warnings == []
+    assert open_report(stated, STORED).warnings == []
 
 
 @pytest.mark.parametrize(
@@ -147,7 +150,7 @@ def test_the_whole_conversation_may_cite_every_turn():
 )
 def test_causes_go_by_the_text(search, cause):
     causes = make_report(search, score=lambda question: 0).causes
-    assert causes[cause] >= 62
+    assert causes[cause] + causes.get("did not decline", 0) >= 62
 
 
 def test_a_memory_that_lost_only_its_fact_is_not_retrieved():
@@ -222,3 +225,63 @@ def test_a_benchmark_may_average_its_categories_and_show_abstentions_alone():
 def test_long_answers_that_only_rules_accepted_get_a_warning(judge, warned):
     report = make_report(run="long" * 501, judge=judge)  # The name is in each answer.
     assert any("rewards length" in str(note) for note in report.notes) == warned
+
+
+def test_a_measure_or_metric_that_a_later_release_adds_is_no_edit(monkeypatch):
+    def as_an_older_release_wrote_it(document):
+        for row in (document["overall"], *document["categories"].values()):
+            del row["ndcg"], row["retrieval_count"]
+
+    report = make_report()
+    report.gates = [Threshold("overall", "recall", 0.5).check(report)]
+    monkeypatch.setitem(MEASURES, "letters", Measure("", "", lambda entry, _: len(entry.answer)))
+    report = reopened(report, as_an_older_release_wrote_it)
+    assert (report.mismatches, report.gates[0].passed) == ([], True)
+    assert report.measures["letters"].mean == len("r says so")
+    monkeypatch.undo()
+    assert reopened(report).mismatches == []
+
+
+@pytest.mark.parametrize(
+    ("search", "settings", "headline"),
+    [
+        (evidence, {}, "recall"),
+        (lambda q: without_sources(evidence(q)), {}, "coverage"),
+        (evidence, {"judge": "lenient"}, "judge"),
+        (evidence, {"answerer": "model"}, "judge"),
+    ],
+)
+def test_the_headline(search, settings, headline):
+    assert make_report(search, **settings).headline == headline
+
+
+def test_causes_count_what_the_headline_lost():
+    def search(question):
+        return evidence(question)[:1] if question.category == "multi_hop" else []
+
+    report = make_report(search, score=lambda question: question.category != "temporal")
+    counting = [entry for entry in report.questions if report.counts(entry.category)]
+    by_recall, by_judge = count_causes(report), count_causes(report, "judge")
+    assert by_recall["overall"].total() == sum(entry.recall < 1 for entry in counting)
+    assert set(by_recall["multi_hop"]) == {"partly retrieved"}
+    assert by_recall["adversarial"] == {"evidence not retrieved": 10}
+    assert by_judge["overall"] == by_judge["temporal"] == by_recall["temporal"]
+
+
+def test_a_question_has_its_day_its_rubric_and_what_came_back():
+    day = datetime(2024, 5, 1)
+    marked = replace(QUESTIONS[0], time=day, _marking=Marking(items=("Oslo", "in May")))
+    records = [
+        Record(question=marked, correct=True, score=0.5, items=[(1, "Named."), (0, "No date.")]),
+        Record(question=replace(QUESTIONS[1], gold=None, evidence=()), correct=False, memories=()),
+        *(
+            Record(question=q, correct=False, clean=False, unwanted=f'forbidden text: "{q.id}"')
+            for q in QUESTIONS[2:4]
+        ),
+    ]
+    report = reopened(summarise("r", SAMPLE, records, SAMPLE.provenance))
+    first, _, unclean, _ = report.questions
+    assert first.asked_at == day
+    assert dict(first.rubric[1]) == {"text": "in May", "mark": 0, "reason": "No date."}
+    assert (unclean.clean, report.overall.clean, unclean.id in unclean.cause) == (0, 0, True)
+    assert report.causes == {"forbidden text": 2, "did not decline": 1}

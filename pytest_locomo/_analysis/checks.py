@@ -1,0 +1,90 @@
+"""What each gate found, as a report holds it."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from .._provenance import Difference
+
+
+class Check(BaseModel):
+    """Older reports have only the first three fields, and load as this class."""
+
+    gate: str
+    passed: bool
+    detail: str
+    """Everything that was found, as one line."""
+    obstacle: str | None = None
+    """Why the gate fails whatever the figures say, or why it has no figures."""
+    remarks: list[str] = []
+    """What a reader must know before trusting the outcome."""
+
+    def void(self, obstacle: str) -> None:
+        self.passed, self.detail, self.obstacle = False, obstacle, obstacle
+
+    def remark(self, *remarks: str | None) -> None:
+        for remark in filter(None, remarks):
+            self.remarks.append(remark)
+            self.detail += f"; {remark}"
+
+
+class FloorCheck(Check):
+    kind: Literal["floor"] = "floor"
+    scope: str
+    """A category, "overall" or "abstention"."""
+    metric: str
+    minimum: float
+    value: float | None = None
+
+
+class CeilingCheck(Check):
+    kind: Literal["ceiling"] = "ceiling"
+    measure: str
+    statistic: str
+    maximum: float
+    value: float | None = None
+
+
+class DropTest(BaseModel):
+    """One metric, overall or in one category, on the questions that the baseline has too."""
+
+    scope: str
+    metric: str
+    passed: bool = False
+    obstacle: str | None = None
+    """Why it could not be tested."""
+    count: int = 0
+    before: float = 0
+    now: float = 0
+    difference: float = 0
+    won: int = 0
+    lost: int = 0
+    p_value: float = 1
+    """One-sided, and corrected for the gate's other tests."""
+    too_far: bool = False
+    """Whether it fell by more than ``--locomo-max-drop``."""
+
+
+class Turnover(BaseModel):
+    """How a team's own questions have changed since the baseline was made."""
+
+    new: int
+    """Selected questions that the baseline lacks. An edited question is one of them."""
+    gone: int
+    """The baseline's questions that were deleted, or whose text, answer or history changed."""
+    relabelled: int
+    """Paired questions whose category, evidence or date changed."""
+
+
+class BaselineCheck(Check):
+    kind: Literal["baseline"] = "baseline"
+    run: str
+    """The baseline's name."""
+    max_drop: float | None = None
+    tests: list[DropTest]
+    differences: list[Difference] = []
+    """The settings that differ, with the baseline's value first."""
+    turnover: Turnover | None = None
+
+
+AnyCheck = FloorCheck | CeilingCheck | BaselineCheck | Check
