@@ -33,7 +33,8 @@ def read(file: DatasetFile) -> Dataset:
         Logs(file, None)  # If it is in no layout of logs, that is the cause to name.
         raise SetupError(
             f"{path} holds chat logs, and no questions. Name a file of them with "
-            "--locomo-questions, with the columns user_id, question and answer."
+            "--locomo-questions, with the columns user_id, question and answer. Or use "
+            "--locomo-questions=scenarios, which plants facts among the logs and asks for them."
         )
     sheet = Sheet(questions)
     logs = Logs(file, sheet.columns.get("owner"))

@@ -25,7 +25,7 @@ def _recognises(file: DatasetFile) -> bool:
 
 
 def _read(file: DatasetFile) -> Dataset:
-    logs = Logs(file.rows, None)
+    logs = Logs(file, None)
     histories = ((owner, logs.history(owner).sessions) for owner in logs.owners)
     chosen = dict(islice((pair for pair in histories if pair[1]), len(generator.USERS)))
     if not chosen:
