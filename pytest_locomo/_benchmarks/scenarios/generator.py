@@ -14,7 +14,7 @@ from .script import PER_CATEGORY, SESSIONS, Script
 from .text import VERSION, Draws, Values, text
 from .writing import Chat
 
-USERS = ("ana", "ben", "cleo", "dev", "eli", "fay", "gus", "hana")
+USERS = ("ana", "ben", "cleo", "dev", "eli", "fay", "gus", "hugo")
 SIZES = (10, 100, 1000)
 """The numbers of sessions at which growth asks its questions."""
 _GROWTH_USERS, _GROWTH_FACTS = 2, 20
