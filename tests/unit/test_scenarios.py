@@ -88,7 +88,11 @@ def test_keyword_search_is_neither_perfect_nor_useless():
 def test_a_seed_gives_the_same_data_for_good():
     """Users' baselines hold these. A change to the text or the generator needs a new version."""
     found = [generated().sha256, generated(seed=1).sha256, generated("growth").sha256]
-    assert [each[:16] for each in found] == ["24398cf260d95fa8", "fafa8e88e7dc068a", "5fb766d605858c06"]
+    assert [each[:16] for each in found] == [
+        "24398cf260d95fa8",
+        "fafa8e88e7dc068a",
+        "5fb766d605858c06",
+    ]
 
 
 def test_another_seed_gives_other_values_and_wordings():
