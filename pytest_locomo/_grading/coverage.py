@@ -8,10 +8,11 @@ from functools import cached_property
 from statistics import fmean
 
 from .._model import Conversation, Memory, Question, Turn, has_wording, unanswerable
-from .passages import Passage, Passages, Words, share, without_question, words_of
+from .language import keywords
+from .passages import Passage, Passages, Words, share, without_question
 from .periods import Period, find_periods
 
-_YES_AND_NO = words_of("yes no")
+_YES_AND_NO = keywords("yes no")
 _WORDS_BESIDE_A_DATE = 2  # With more, the gold answer only mentions a date.
 _WORDS_OF_A_HEADING = 6  # As in "Here are the top search results that match your query:".
 _MOST = 0.75
@@ -52,6 +53,8 @@ class Need:
 
     def is_echo(self, passage: Passage) -> bool:
         """Whether it has only the question's words and perhaps a heading, and no answer."""
+        if len(passage.words) > len(self.asked) + _WORDS_OF_A_HEADING:
+            return False  # As most are, which spares comparing their words.
         added = passage.words - self.asked
         if len(added) > _WORDS_OF_A_HEADING:
             return False
@@ -79,14 +82,14 @@ class Coverage:
         self._passages = Passages()
 
     def need(self, question: Question) -> Need:
-        asked, gold = words_of(question.text), "" if unanswerable(question) else question.gold or ""
+        asked, gold = keywords(question.text), "" if unanswerable(question) else question.gold or ""
         dates, rest = find_periods(gold)
         evidence = [
-            Evidence(turn, Period(time.date(), time.date()), words_of(str(turn)))
+            Evidence(turn, Period(time.date(), time.date()), keywords(str(turn)))
             for turn, time in (self._turns[key] for key in question.evidence if key in self._turns)
         ]
-        is_date = len(words_of(rest) - asked) <= _WORDS_BESIDE_A_DATE
-        gold_words = words_of(gold) - asked - _YES_AND_NO
+        is_date = len(keywords(rest) - asked) <= _WORDS_BESIDE_A_DATE
+        gold_words = keywords(gold) - asked - _YES_AND_NO
         return Need(question, asked, gold_words, dates if is_date else (), evidence)
 
     def score(self, need: Need, memories: Sequence[Memory]) -> float | None:

@@ -7,19 +7,19 @@ whose true sources are known. benchmarks/evidence.py measures them.
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Sequence
+from functools import cache, cached_property
 
 from .._model import Conversation, Memory, Question, Turn
 from .coverage import Coverage, Evidence, Need
-from .passages import Passage, share, words_of
-from .retrieval import SourceMap
+from .language import keywords
+from .passages import Passage, share
+from .retrieval import Citation, SourceMap
 
 _LONGEST_QUERY = 2000  # In characters. Embedding models refuse a whole pasted document.
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[\n\u3002]")
 _NEARLY_AS_LIKELY = 0.8
 _SHORT_REMARK = 40  # In characters.
-_Rule = Callable[[Need, Evidence, Passage], bool]
 
 
 class EvidenceFinder:
@@ -35,21 +35,28 @@ class EvidenceFinder:
 
         A cited turn only has to have survived rewriting. Any other needs more proof.
         """
+        citations = list(map(self.sources.citation, memories))
+        passages = cache(lambda place: self.coverage.passages(need, [memories[place]]))
         found = {}
         for evidence in need.evidence:
-            cited = self._cited(evidence.turn.id, memories)
+            cited = self._cited(evidence.turn.id, citations)
+            rule = _survives if cited else _shows
             found[evidence.turn.id] = [
                 place
                 for place, memory in enumerate(memories)
-                if (cited or not self.sources.citation(memory).level)
-                and self._has(memory, need, evidence, _survives if cited else _shows)
+                if (cited or not citations[place].level)
+                and (
+                    _quotes_all(memory, evidence.turn)
+                    or any(rule(need, evidence, passage) for passage in passages(place))
+                )
             ]
         return found
 
     def missed(self, question: Question, memories: Sequence[Memory]) -> list[Turn]:
         """The evidence turns that the question's own search did not find."""
         held = self.holders(self.coverage.need(question), memories)
-        return [self._turns[key] for key in held if not (held[key] or self._cited(key, memories))]
+        citations = list(map(self.sources.citation, memories))
+        return [self._turns[key] for key in held if not (held[key] or self._cited(key, citations))]
 
     def query(self, turn: Turn) -> str:
         """What to search for, to see whether the turn was stored."""
@@ -57,29 +64,20 @@ class EvidenceFinder:
 
     def holds(self, turn: Turn, memories: Sequence[Memory]) -> bool:
         """Whether any of the memories, which that search found, was made from the turn."""
-        if self._cited(turn.id, memories) or any(_quotes(memory, turn) for memory in memories):
+        citations = map(self.sources.citation, memories)
+        if self._cited(turn.id, citations) or any(_quotes(memory, turn) for memory in memories):
             return True
         texts = (memory.text for memory in memories if not self.sources.citation(memory).level)
         return any(self._came_from(turn, s) for text in texts for s in _SENTENCE_END.split(text))
 
-    def _has(self, memory: Memory, need: Need, evidence: Evidence, rule: _Rule) -> bool:
-        turn = evidence.turn
-        # A memory that left out the image's caption may have left out the fact.
-        if _quotes(memory, turn) and (not turn.caption or turn.caption in memory.text):
-            return True
-        return any(rule(need, evidence, p) for p in self.coverage.passages(need, [memory]))
-
-    def _cited(self, turn: str, memories: Sequence[Memory]) -> bool:
+    def _cited(self, turn: str, citations: Iterable[Citation]) -> bool:
         session = self.sources.session_of(turn)
-        return any(
-            turn in citation.turns if citation.turns else session in citation.sessions
-            for citation in map(self.sources.citation, memories)
-        )
+        return any(turn in c.turns if c.turns else session in c.sessions for c in citations)
 
     def _came_from(self, turn: Turn, sentence: str) -> bool:
         """Whether the turn explains the sentence's rarer words about as well as any turn does."""
         index = self._turns_with_word
-        words = [word for word in words_of(sentence) if word in index]
+        words = [word for word in keywords(sentence) if word in index]
         if sum(turn.id in index[word] for word in words) < 2:
             return False
         explained: dict[str, float] = defaultdict(float)
@@ -98,7 +96,7 @@ class EvidenceFinder:
     def _turns_with_word(self) -> dict[str, set[str]]:
         index = defaultdict(set)
         for turn in self._turns.values():
-            for word in words_of(str(turn)):
+            for word in keywords(str(turn)):
                 index[word].add(turn.id)
         return dict(index)
 
@@ -108,8 +106,13 @@ def _quotes(memory: Memory, turn: Turn) -> bool:
     return (turn.text if len(turn.text) > _SHORT_REMARK else str(turn)) in memory.text
 
 
+def _quotes_all(memory: Memory, turn: Turn) -> bool:
+    """A memory that left out the image's caption may have left out the fact."""
+    return _quotes(memory, turn) and (not turn.caption or turn.caption in memory.text)
+
+
 def _survives(need: Need, evidence: Evidence, passage: Passage) -> bool:
-    """With half of the gold words that the turn has, or if it has none, some of its others."""
+    """Whether a passage keeps half of the turn's gold words, or else some of its other words."""
     words, turn = passage.words, evidence.words
     if fact := need.fact(evidence):
         return share(words, fact) >= 0.5
@@ -118,6 +121,7 @@ def _survives(need: Need, evidence: Evidence, passage: Passage) -> bool:
 
 
 def _shows(need: Need, evidence: Evidence, passage: Passage) -> bool:
+    """Whether a passage that cites nothing has enough words to have come from the turn."""
     words, turn = passage.words, evidence.words
     clue = share(words, turn & need.words)
     if fact := need.fact(evidence):

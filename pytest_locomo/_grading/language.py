@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from functools import lru_cache
+from itertools import chain
 
 import Stemmer
 
@@ -22,6 +23,9 @@ NUMBERS = {
     "hundred": 100,
 }
 _NUMBER_WORD = re.compile(rf"\b(?:{'|'.join(NUMBERS)})\b")
+_CONTRACTION = re.compile(r"'(?:s|d|ll|re|ve|m)\b")
+_THOUSANDS_COMMA = re.compile(r",(?<=\d,)(?=\d{3}\b)")
+_WORD = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]+[+#]*")
 _FUNCTION_WORDS = """
     a about after all also am an and another any are around as at be because been before being both
     but by can could did do does doing done during each either for from get gets getting got had has
@@ -50,7 +54,7 @@ def normalise(text: str) -> str:
     if not text.isascii():
         text = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
     text = text.replace("n't", " not").replace("cannot", "can not")
-    return re.sub(r",(?<=\d,)(?=\d{3}\b)", "", re.sub(r"'(?:s|d|ll|re|ve|m)\b", "", text))
+    return _THOUSANDS_COMMA.sub("", _CONTRACTION.sub("", text))
 
 
 def with_digits(text: str) -> str:
@@ -63,10 +67,17 @@ def stems(text: str) -> list[str]:
     return list(map(_stem, _words(text)))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=8192)  # A turn is read as an answer, a memory, evidence and random text.
 def keywords(text: str) -> frozenset[str]:
     """The stems of the words that carry meaning."""
-    return frozenset(_stem(word) for word in _words(text) if word not in _STOP_WORDS)
+    chunks = (unspaced.composed(text) if unspaced.found_in(text) else text).split()
+    return frozenset(chain.from_iterable(map(_keywords_in, chunks)))
+
+
+@lru_cache(maxsize=50_000)
+def _keywords_in(chunk: str) -> tuple[str, ...]:
+    """No rule reaches across a space, so what stands between two is worked out only once."""
+    return tuple([_stem(word) for word in _words(chunk) if word not in _STOP_WORDS])
 
 
 def _words(text: str) -> list[str]:
@@ -77,7 +88,7 @@ def _words(text: str) -> list[str]:
         text = unspaced.composed(text)
         terms = [term for run in unspaced.RUN.findall(text) for term in unspaced.terms(run)]
         return _words(unspaced.RUN.sub(" ", text)) + terms
-    return re.findall(r"\d+(?:\.\d+)?|[^\W\d_]+[+#]*", with_digits(normalise(text)))
+    return _WORD.findall(with_digits(normalise(text)))
 
 
 @lru_cache(maxsize=50_000)

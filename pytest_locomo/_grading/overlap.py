@@ -1,5 +1,6 @@
 """Word overlap with the gold answer. The only module that imports nltk."""
 
+import math
 import re
 import string
 from collections import Counter
@@ -10,7 +11,6 @@ from typing import Any
 
 from nltk.stem import PorterStemmer
 from nltk.tokenize import NLTKWordTokenizer
-from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
 
 from .._model import Question, has_wording, marking
 from .unspaced import spaced
@@ -18,7 +18,6 @@ from .unspaced import spaced
 _TOKENIZER = NLTKWordTokenizer()
 # Newer NLTK splits a quote off the word that it opens. The published scores were made without.
 _TOKENIZER.STARTING_QUOTES = _TOKENIZER.STARTING_QUOTES[:4]
-_SMOOTHING = SmoothingFunction().method1
 # Stands in for Punkt, which needs a download. Three letters rule out initials and most titles.
 _SENTENCE_END = re.compile(r"(?<=\w{3}[.!?])\s+")
 _RUN_TOGETHER = {"cannot", "gimme", "gonna", "gotta", "lemme", "wanna"}
@@ -46,7 +45,12 @@ def f1(answer: str, gold: str) -> float:
 
 
 def bleu(answer: str, gold: str) -> float:
-    return float(sentence_bleu([words(gold)], words(answer), (1,), _SMOOTHING))
+    """BLEU-1, equal to the last digit to NLTK's ``sentence_bleu``, which is far slower."""
+    found, wanted = words(answer), words(gold)
+    if not (shared := _shared(found, wanted)):
+        return 0.0
+    brevity = min(math.exp(1 - len(wanted) / len(found)), 1)
+    return brevity * math.exp(math.log(shared / len(found)))
 
 
 def paper_f1(answer: str, gold: str, style: str) -> float:
@@ -67,7 +71,7 @@ def words(text: str) -> list[str]:
         chunks = sentence.split()
         for place, chunk in enumerate(chunks, 1):
             ends_sentence = place == len(chunks)
-            closes = chunk[-1] in (".,!?" if ends_sentence else ",!?")
+            closes = chunk[-1] in (".,:!?" if ends_sentence else ",:!?")
             word = chunk[:-1] if closes else chunk
             if word.isalnum() and word not in _RUN_TOGETHER:
                 tokens += (word, chunk[-1]) if closes else (word,)
@@ -88,7 +92,13 @@ def _stems(text: str) -> list[str]:
 
 
 def _count_f1(found: Sequence[str], wanted: Sequence[str]) -> float:
-    return _harmonic((Counter(found) & Counter(wanted)).total(), len(found), len(wanted))
+    return _harmonic(_shared(found, wanted), len(found), len(wanted))
+
+
+def _shared(found: Sequence[str], wanted: Sequence[str]) -> int:
+    """The tokens that both have, each as often as it stands in both."""
+    counts = Counter(found)
+    return sum(min(count, counts[token]) for token, count in Counter(wanted).items())
 
 
 def _harmonic(shared: int, found: int, wanted: int) -> float:

@@ -1,7 +1,6 @@
 """Retrieved text, cut into passages short enough that words in one belong together."""
 
 import re
-from collections.abc import Iterator
 from datetime import datetime
 from functools import cached_property, lru_cache
 
@@ -14,12 +13,6 @@ Words = frozenset[str]
 _LENGTH = 60  # In words. Each passage overlaps half of the one before it.
 _LONGEST_DATE = 64  # In characters.
 _PIECE = re.compile(rf"(?:{unspaced.WORD}|\d+(?:\.\d+)?|(?:(?!{unspaced.WORD})[^\W\d_])+)[\W_]*")
-_keywords_of_word = lru_cache(maxsize=50_000)(keywords)
-
-
-@lru_cache(maxsize=2048)  # A turn is read as a memory, as evidence and as random text.
-def words_of(text: str) -> Words:
-    return Words().union(*map(_keywords_of_word, text.split()))
 
 
 def share(found: Words, wanted: Words) -> float:
@@ -27,12 +20,12 @@ def share(found: Words, wanted: Words) -> float:
 
 
 def size_of(text: str, time: datetime | str | None) -> int:
-    """A memory's, in characters. The answerer is sent its time too, so text there counts."""
+    """A memory's size in characters. The answerer is sent its time too, so a long one counts."""
     return len(text) + (len(time) if isinstance(time, str) and len(time) > _LONGEST_DATE else 0)
 
 
 def without_question(text: str, question: str) -> str:
-    """Less each stretch that has all the question's words and no others, in any case or order."""
+    """The text, less each stretch of all the question's words and no others, in any order."""
     wanted = Words().union(*map(_stems, _pieces(question)))
     kept: list[str] = []
     start, missing, is_quoted = 0, wanted, False
@@ -48,7 +41,7 @@ def without_question(text: str, question: str) -> str:
 class Passage:
     def __init__(self, text: str, memory: Memory) -> None:
         self.text = text
-        self.words = words_of(text)
+        self.words = keywords(text)
         self.memory = memory
 
     @cached_property
@@ -65,22 +58,23 @@ class Passages:
     """Cuts each memory once, since one conversation's searches return the same ones often."""
 
     def __init__(self) -> None:
-        self._cut: dict[Memory, list[Passage]] = {}
+        self._cut: dict[tuple[str, object], list[Passage]] = {}
 
     def of(self, memory: Memory) -> list[Passage]:
-        if (passages := self._cut.get(memory)) is None:
-            passages = list(_cut(memory.text.split(), " ", memory))
+        key = memory.text, memory.time  # A tuple is much quicker to look up than a dataclass.
+        if (passages := self._cut.get(key)) is None:
+            passages = _cut(memory.text.split(), " ", memory)
             if any(len(passage.words) > _LENGTH for passage in passages):
                 # Something other than spaces parts its words: commas, say, or nothing in Chinese.
-                passages = list(_cut(_pieces(memory.text), "", memory))
-            self._cut[memory] = passages
+                passages = _cut(_pieces(memory.text), "", memory)
+            self._cut[key] = passages
         return passages
 
 
-def _cut(words: list[str], separator: str, memory: Memory) -> Iterator[Passage]:
+def _cut(words: list[str], separator: str, memory: Memory) -> list[Passage]:
     step = _LENGTH // 2
-    for start in range(0, max(len(words) - step, 1), step):
-        yield Passage(separator.join(words[start : start + _LENGTH]), memory)
+    starts = range(0, max(len(words) - step, 1), step)
+    return [Passage(separator.join(words[start : start + _LENGTH]), memory) for start in starts]
 
 
 def _pieces(text: str) -> list[str]:

@@ -43,11 +43,12 @@ class SourceMap:
         self._turns_of = {s.id: [turn.id for turn in s.turns] for s in conversation.sessions}
         self._session_of = {t.id: s.id for s in conversation.sessions for t in s.turns}
         self._sizes = {t.id: len(t.text) for s in conversation.sessions for t in s.turns}
-        self._citations: dict[Memory, Citation] = {}
+        self._citations: dict[tuple[Sequence[str], int], Citation] = {}
 
     def citation(self, memory: Memory) -> Citation:
-        if (found := self._citations.get(memory)) is None:
-            found = self._citations[memory] = self._read(memory)
+        key = memory.sources, len(memory.text)  # All that a citation depends on.
+        if (found := self._citations.get(key)) is None:
+            found = self._citations[key] = self._read(memory)
         return found
 
     def session_of(self, turn: str) -> str:
@@ -101,7 +102,7 @@ class SourceMap:
 
 
 def level_of(citations: Iterable[Citation]) -> Level | None:
-    """That of most of these memories, so that a few cannot change what recall means."""
+    """The level at which most memories cite, so that a few cannot change what recall means."""
     levels = [citation.level for citation in citations]
     if levels.count("session") > levels.count("turn"):
         return "session"

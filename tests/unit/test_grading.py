@@ -3,6 +3,7 @@ from datetime import date
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
 
 from pytest_locomo import Question
 from pytest_locomo._grading import overlap
@@ -44,10 +45,20 @@ def test_metrics_are_fractions(answer, gold):
         assert 0 <= score <= 1
 
 
-@given(st.lists(st.sampled_from(["gonna", "it's", "a-b", "b.", '"so"', "(3,000)", "no,", "é"])))
+@given(
+    st.lists(
+        st.sampled_from(["gonna", "it's", "a-b", "b.", '"so"', "(3,000)", "no,", "a:", "3:", "é"])
+    )
+)
 def test_word_by_word_gives_nltks_own_tokens(chunks):
     text = " ".join(chunks)
     assert overlap.words(text) == overlap._TOKENIZER.tokenize(text)
+
+
+@given(PHRASES, PHRASES)
+def test_bleu_is_nltks_own(answer, gold):
+    tokens = [overlap.words(gold)], overlap.words(answer)
+    assert overlap.bleu(answer, gold) == sentence_bleu(*tokens, (1,), SmoothingFunction().method1)
 
 
 def judged(question, gold, answer):
