@@ -153,6 +153,8 @@ class Record(Result):
     """A result with what only the report needs."""
 
     error: str | None = None
+    ingest_seconds: float | None = None
+    """How long it took to ingest the history that the question saw."""
     votes: tuple[bool, ...] = ()
     items: Sequence[tuple[float, str]] = ()
     """The mark and the reason for each of the question's rubric items."""

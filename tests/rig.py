@@ -9,7 +9,7 @@ from pytest_locomo._errors import RunStopped, StepFailed
 from pytest_locomo._run.conclusion import conclude
 from pytest_locomo._run.engine import Engine
 from pytest_locomo._run.plan import Invocation, Plan
-from pytest_locomo._run.selection import Selection, share_out
+from pytest_locomo._run.selection import Selection, group_up, share_out
 from pytest_locomo._run.service import RunService
 from pytest_locomo._run.settings import Settings
 from pytest_locomo._run.thread import RunThread
@@ -71,6 +71,10 @@ class Rig:
         """The report on the questions with ``only`` in their id. A usage error is raised."""
         plan = self.plan(**flags)
         questions = [q for q in plan.dataset.questions.values() if only in q.id]
+        owners = plan.dataset.conversations if plan.dataset.private else ()
+        groups = group_up(questions, plan.dataset.partners, owners)
+        shares = share_out(questions, groups, 1)
+        selection = Selection(questions=questions, groups=groups, shares=shares)
         engine = Engine(plan, None, lambda outcome: None)
         thread = RunThread(engine, uses_models=False)
         service = RunService(thread, Worker(Peer(lambda call: call(host)), shares_folder=True))
@@ -80,8 +84,7 @@ class Rig:
         host = BackendHost(workspace)
         try:
             with suppress(RunStopped):
-                shares = share_out(questions, 1)
-                service.select(Selection(questions=questions, shares=shares)).result(60)
+                service.select(selection).result(60)
                 if backend:
                     host.adopt(backend)
                     service.attach().result(60)

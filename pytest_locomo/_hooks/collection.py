@@ -8,7 +8,7 @@ import pytest
 
 from .._analysis.sampling import stratified_sample
 from .._model import Question, marking
-from .._run.selection import Selection, share_out
+from .._run.selection import Selection, group_up, share_out
 from .._workers.config import WorkerConfig
 from . import suite
 from .outcomes import parameter
@@ -150,10 +150,12 @@ class Collection(PackagedTests):
         tests = {item.nodeid: q.conversation for item in running if (q := self._question(item))}
         reruns = config.getoption("lf", False) or config.getoption("stepwise", False)
         workers = getattr(config, "workerinput", {}).get("workercount", 1)
+        groups = group_up(questions, self._worker_config.partners, self._worker_config.owners)
         selection = Selection(
             questions=questions,
             tests=tests | {item.nodeid: key for key, item in self._ingestions.items()},
-            shares=share_out(questions, workers),
+            groups=groups,
+            shares=share_out(questions, groups, workers),
             sampled=self._sampled,
             last_failed=bool(reruns) and len(questions) < len(self._worker_config.questions),
             skipped=len(self._questions(graded)) - len(self._questions(running)),

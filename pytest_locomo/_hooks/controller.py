@@ -216,6 +216,8 @@ def configure_workers(plan: Plan) -> WorkerConfig:
         markers=dict.fromkeys(dataset.benchmark.categories, f"a {title} question of this category")
         | dict.fromkeys(HALVES, "a question about one fixed half of the conversations"),
         halves={key: dataset.half(key) for key in dataset.conversations},
+        partners=dict(dataset.partners),
+        owners=list(dataset.conversations) if dataset.private else [],
         needs_backend=settings.needs_backend,
         ingest_only=settings.ingest_only,
         limit=settings.limit,

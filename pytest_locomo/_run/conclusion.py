@@ -50,10 +50,12 @@ def conclude(
     if report.subset and "tuning" not in plan.invocation.arguments:
         report.whole_command = plan.commands.whole
     report.notes += [*costs.notes(outcome.calls), *facts.notes, *_notes(plan, outcome, report)]
-    seconds = {i.conversation: i.seconds for i in outcome.ingestions if i.seconds is not None}
-    if seconds:
+    seconds = {
+        (i.conversation, i.after): i.seconds for i in outcome.ingestions if i.seconds is not None
+    }
+    if conversations := {conversation for conversation, _ in seconds}:
         report.ingestion = IngestionTotals(
-            conversations=len(seconds), seconds=sum(seconds.values())
+            conversations=len(conversations), seconds=sum(seconds.values())
         )
     if plan.answer_file:
         report.rows = Rows.of(plan.answer_file)

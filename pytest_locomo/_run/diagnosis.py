@@ -2,44 +2,53 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 from .._benchmarks.base import Dataset
+from .._errors import StepFailed
 from .._grading.evidence import EvidenceFinder
-from .._model import Question, Record, Turn
+from .._model import Question, Turn
+from .._notes import Note
 from .._workers.messages import Query
 from .._workers.scheduler import BackendScheduler
 from .ingestion import Ingestions
+from .rounds import Cut, Round
 from .store import Store
 
 _LEAST_DEPTH = 10  # At top 1, a stored turn could lose its place to a near twin.
 
 
-@dataclass(frozen=True)
 class Diagnosis:
-    dataset: Dataset
-    store: Store
-    scheduler: BackendScheduler
-    ingestions: Ingestions
+    def __init__(
+        self, dataset: Dataset, store: Store, scheduler: BackendScheduler, ingestions: Ingestions
+    ) -> None:
+        self.notes: dict[Note, None] = {}
+        self._dataset = dataset
+        self._store = store
+        self._scheduler = scheduler
+        self._ingestions = ingestions
 
-    async def run(self, conversation: str, questions: Sequence[Question], top_k: int) -> None:
-        """Search for each missed turn by its own text. Raises if a search fails."""
-        store = self.store
+    async def run(self, searched: Round) -> None:
+        for cut, questions in searched.items():
+            try:
+                await self._search_for_missed_turns(cut, questions)
+            except StepFailed as error:
+                sentence = f"some evidence was not diagnosed: {error}"
+                self.notes[Note.warning("not diagnosed", sentence)] = None
+
+    async def _search_for_missed_turns(self, cut: Cut, questions: Sequence[Question]) -> None:
+        store = self._store
         searches = {q: store.searched(q.id) for q in questions if not store.has(q.id, "diagnose")}
         if not any(searches.values()):
             return
-        finder = EvidenceFinder(self.dataset.conversations[conversation])
+        finder = EvidenceFinder(self._dataset.history(questions[0]))
         missed = {q: finder.missed(q, found.memories) for q, found in searches.items() if found}
+        depth = max(store.facts.provenance.top_k or 0, _LEAST_DEPTH)
 
         async def comes_back(turn: Turn) -> bool:
-            place = await self.ingestions.place(conversation)
-            query = Query(
-                place.namespace,
-                finder.query(turn),
-                max(top_k, _LEAST_DEPTH),
-                key=f"{conversation} {turn.id}",
-            )
-            done = await self.scheduler.search(place.worker, query)
+            place = await self._ingestions.place(cut)
+            key = f"{cut.conversation} {turn.id}"
+            query = Query(place.namespace, finder.query(turn), depth, key=key)
+            done = await self._scheduler.search(place.worker, query)
             return finder.holds(turn, done.value.memories)
 
         turns = {turn.id: turn for own in missed.values() for turn in own}
@@ -50,7 +59,3 @@ class Diagnosis:
                 store.set_not_stored(question.id, [turn.id for turn in own if not found[turn.id]])
         if failures := [outcome for outcome in outcomes if isinstance(outcome, BaseException)]:
             raise failures[0]
-
-    def add_to(self, record: Record) -> Record:
-        lost = self.store.not_stored(record.question.id)
-        return record if lost is None else replace(record, not_stored=lost)

@@ -9,9 +9,9 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from .._errors import SetupError, StepFailed
 from .._llm.budget import POLL_SECONDS, TokenBudget
@@ -24,18 +24,17 @@ from .._workers.messages import Code, Completed, ModelCall, ModelReply
 from .._workers.scheduler import BackendScheduler, Worker
 from .._workers.threads import cancel_others
 from .diagnosis import Diagnosis
+from .groups import Groups
 from .ingestion import Ingestions
 from .ledger import Ledger
 from .pipeline import Pipeline
 from .plan import Plan
 from .relay import ModelRelay
-from .selection import Selection
+from .selection import Group, Selection
 from .slots import RankedSlots
 from .snapshots import Outcome, Status
 from .status import Gauge
 
-T = TypeVar("T")
-_CONVERSATIONS_KEPT_FOR_DIAGNOSIS = 16
 _WIDE_POOL = 16
 _LONGEST_LINGER = 0.25  # In seconds. It counts against any time limit that the user sets on a test.
 
@@ -64,13 +63,15 @@ class Engine:
         self._ingestions = Ingestions(plan.dataset, self._store, self._scheduler, self._budget)
         self._diagnosis = Diagnosis(plan.dataset, self._store, self._scheduler, self._ingestions)
         self._selection = Selection()
+        self._groups = self._grouped()
         self._pipeline: Pipeline | None = None
         self._gauge: Gauge | None = None
         self._problem: SetupError | None = None
         self._beginning: asyncio.Task[None] | None = None
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._releases: dict[str, asyncio.Task[None]] = {}
-        self._unsearched: dict[str, set[str]] = defaultdict(set)
+        self._releases: dict[Group, asyncio.Task[None]] = {}
+        self._spawned: list[asyncio.Task[None]] = []  # asyncio itself keeps no task alive.
+        self._tested: set[str] = set()
         self._finished: dict[str, Record] = {}
         self._unsent: dict[int, dict[str, Record]] = defaultdict(dict)
         self._notes: dict[Note, None] = {}
@@ -104,10 +105,6 @@ class Engine:
             hint = "The backend's answer method is not used. To have it answer, subclass Agent."
             self._notes[Note.remark(hint)] = None
         self._provenance.add_backend(profile, self._plan.provenance, self._relay.fact)
-        # A diagnosis comes after all scored searches, wherever their conversations fit in memory.
-        few = len(self._selection.shares) <= _CONVERSATIONS_KEPT_FOR_DIAGNOSIS
-        if not (settings.diagnose and few):
-            self._ingestions.keep_few(worker)
 
     async def results(self, worker: Worker, key: str) -> dict[str, Record]:
         conversation = self._plan.dataset.questions[key].conversation
@@ -117,15 +114,19 @@ class Engine:
 
     async def ingested(self, worker: Worker, conversation: str) -> None:
         await self._wait_for(worker, conversation, conversation)
+        self._ingestions.require_sound(conversation)
 
-    async def release(self, conversation: str) -> None:
-        self._release_soon(conversation)
+    async def tests_done(self, conversation: str) -> None:
+        self._tested.add(conversation)
+        group = self._selection.groups[conversation]
+        if self._tested >= self._groups.asked_about(group):
+            self._release_soon(group)
 
     async def detach(self, worker: Worker) -> None:
-        own = [key for key in self._selection.shares if self._scheduler.owner(key) is worker]
-        await asyncio.gather(*(self._releases[key] for key in own if key in self._releases))
-        for conversation in own:
-            await self._diagnose(conversation)
+        own = [group for group in self._groups.rounds if self._scheduler.owner(group[0]) is worker]
+        await asyncio.gather(*(self._releases[group] for group in own if group in self._releases))
+        for group in own:
+            await self._groups.diagnose(group)
 
     async def model(self) -> str:
         # The backend may hand the name to a client of its own, whose calls never come here.
@@ -193,12 +194,12 @@ class Engine:
         await asyncio.shield(self._beginning)
         if (owner := self._scheduler.owner(conversation)) is not worker:
             if owner:
-                self._ingestions.abandon(owner)
+                self._groups.abandon(owner)
             shares, share = self._selection.shares, self._share(conversation)
             self._scheduler.claim(worker, (key for key in shares if shares[key] == share))
         if waits := not (task := self._tasks[key]).done():
-            if self._selection.tests_use_backend:
-                self._ingestions.hurry(worker, conversation)
+            if self._selection.tests_use_backend and self._plan.settings.needs_backend:
+                self._groups.hurry(worker, self._selection.groups[conversation])
             stopped = asyncio.create_task(self._budget.stopped.wait())
             await asyncio.wait([task, stopped], return_when=asyncio.FIRST_COMPLETED)
             stopped.cancel()
@@ -234,6 +235,7 @@ class Engine:
             checks = (model.check(self._pool, role) for role, model in graders.models.items())
             await asyncio.gather(*checks)
         self._ledger.begin(questions, has_work=has_work)
+        self._groups = groups = self._grouped()
         self._pipeline = pipeline = Pipeline(
             plan,
             self._store,
@@ -243,65 +245,53 @@ class Engine:
             self._budget,
             RankedSlots(self._questions_at_once()),
             top_k=known.top_k or 0,
-            done_with_backend=self._note_searched,
+            done_with_backend=groups.note_searched,
         )
         self._gauge = Gauge(pipeline, self._selection, self._ledger.meter)
         self._on_begin(self._outcome(None))
-        if plan.settings.ingest_only:
-            for conversation in dict.fromkeys(question.conversation for question in questions):
-                self._tasks[conversation] = self._spawn(partial(self._ingest, conversation))
-            return
+        for group in groups.rounds:
+            task = self._spawn(partial(self._lead, pipeline, group))
+            if plan.settings.ingest_only:
+                self._tasks |= dict.fromkeys(group, task)
         # Ranks count within a share, so that every worker's tests get results from the start.
         ranks: Counter[int] = Counter()
-        for question in questions:
+        for question in () if plan.settings.ingest_only else questions:
             ranks[share := self._share(question.conversation)] += 1
-            self._unsearched[question.conversation].add(question.id)
             work = partial(self._evaluate, pipeline, question, ranks[share])
             self._tasks[question.id] = self._spawn(work)
 
-    def _spawn(self, work: Callable[[], Awaitable[T]]) -> asyncio.Task[T]:
-        async def guarded() -> T:
-            with self.stopping_on_problems():
-                return await work()
+    def _grouped(self) -> Groups:
+        diagnosis = self._diagnosis if self._plan.settings.diagnose else None
+        return Groups(
+            self._plan.dataset, self._selection, self._scheduler, self._ingestions, diagnosis
+        )
 
-        task = asyncio.create_task(guarded())
+    def _spawn(self, work: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:
+        async def guarded() -> None:
+            with self.stopping_on_problems():
+                await work()
+
+        self._spawned.append(task := asyncio.create_task(guarded()))
         # After a stop no test collects it, and asyncio would log each one.
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
         return task
 
     async def _evaluate(self, pipeline: Pipeline, question: Question, rank: int) -> None:
+        await self._groups.wait_for_turn(question)
         record = self._finished[question.id] = await pipeline.evaluate(question, rank)
         self._unsent[self._share(question.conversation)][question.id] = record
 
-    async def _ingest(self, conversation: str) -> None:
-        try:
-            await self._ingestions.place(conversation)
-        finally:
-            self._release_soon(conversation)
+    async def _lead(self, pipeline: Pipeline, group: Group) -> None:
+        if self._plan.settings.ingest_only:
+            await self._groups.ingest_only(group)
+        else:
+            await self._groups.ask(group, pipeline.needs_backend)
+        if not self._selection.tests_use_backend:
+            self._release_soon(group)
 
-    def _note_searched(self, question: Question) -> None:
-        (left := self._unsearched[question.conversation]).discard(question.id)
-        if not (left or self._selection.tests_use_backend):
-            self._release_soon(question.conversation)
-
-    def _release_soon(self, conversation: str) -> None:
-        async def release() -> None:
-            if self._ingestions.keeps_few(await self._scheduler.wait_for_owner(conversation)):
-                await self._diagnose(conversation)
-                await self._ingestions.release(conversation)
-
-        if self._plan.settings.needs_backend and conversation not in self._releases:
-            self._releases[conversation] = self._spawn(release)
-
-    async def _diagnose(self, conversation: str) -> None:
-        if self._plan.settings.diagnose and self._pipeline:
-            questions = [q for q in self._selection.questions if q.conversation == conversation]
-            try:
-                await self._diagnosis.run(conversation, questions, self._pipeline.top_k)
-            except StepFailed as error:
-                self._notes[
-                    Note.warning("not diagnosed", f"some evidence was not diagnosed: {error}")
-                ] = None
+    def _release_soon(self, group: Group) -> None:
+        if self._plan.settings.needs_backend and group not in self._releases:
+            self._releases[group] = self._spawn(partial(self._groups.release, group))
 
     def _share(self, conversation: str) -> int:
         return self._selection.shares[conversation]
@@ -315,7 +305,9 @@ class Engine:
             has_stored_work=bool(store.phases()),
             selection=self._selection,
             facts=store.facts,
-            records={key: self._diagnosis.add_to(r) for key, r in self._finished.items()},
+            records={
+                k: replace(r, not_stored=store.not_stored(k)) for k, r in self._finished.items()
+            },
             calls=store.calls(),
             ingestions=store.ingestions(),
             ingested=frozenset(self._ingestions.ended),
@@ -323,6 +315,7 @@ class Engine:
             notes=[
                 *self._plan.models.notes,
                 *self._notes,
+                *self._diagnosis.notes,
                 *([Note.remark(problem)] if problem else []),
             ],
         )

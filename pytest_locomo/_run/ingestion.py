@@ -1,4 +1,4 @@
-"""Getting each conversation into a backend once, and out of it again when that frees memory."""
+"""Getting each conversation into a backend as far as its questions may see, and out of it again."""
 
 import asyncio
 import secrets
@@ -7,17 +7,17 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from .._benchmarks.base import Dataset
+from .._benchmarks.base import Dataset, sessions_until
 from .._errors import StepFailed, WorkerLost
 from .._llm.budget import TokenBudget
+from .._model import Conversation
 from .._text import slug
 from .._workers.scheduler import BackendScheduler, Worker, retried
-from .slots import Residents
+from .rounds import Cut
 from .store import BACKEND_FOLDER, Store
 from .stored import Ingestion, State
 
 _TRIES = 3
-_FEWEST_RESIDENTS = 4
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,12 @@ class Placement:
 
     worker: Worker
     namespace: str
+    ingest_seconds: float | None
 
 
 class Ingestions:
+    """Ask for one cut of a conversation at a time: the next may add to the same namespace."""
+
     def __init__(
         self, dataset: Dataset, store: Store, scheduler: BackendScheduler, budget: TokenBudget
     ) -> None:
@@ -38,98 +41,119 @@ class Ingestions:
         self._store = store
         self._scheduler = scheduler
         self._budget = budget
-        self._tasks: dict[tuple[Worker, str], asyncio.Task[Ingestion]] = {}
-        self._residents: dict[Worker, Residents] = {}
+        self._latest: dict[tuple[Worker, str], tuple[Cut, asyncio.Task[Ingestion]]] = {}
+        self._made_by: dict[str, Worker] = {}
+        self._failures: dict[str, str] = {}
         self._cannot_forget: set[Worker] = set()
         has_files = (store.folder / BACKEND_FOLDER).is_dir()
-        self._earlier: dict[str, list[Ingestion]] = defaultdict(list)
+        self._known: dict[str, dict[str, Ingestion]] = defaultdict(dict)
+        """By conversation and namespace."""
         for ingestion in store.ingestions():
             if ingestion.state == "in folder" and not has_files:
                 store.set_ingestion(replace(ingestion, state="dropped"))
             else:
-                self._earlier[ingestion.conversation].append(ingestion)
+                self._known[ingestion.conversation][ingestion.namespace] = ingestion
 
-    def keep_few(self, worker: Worker) -> None:
-        """Have this worker hold only a few conversations at once, if releasing one frees memory."""
-        if worker.profile.forgets and not worker.profile.persistent:
-            self._residents[worker] = Residents(max(_FEWEST_RESIDENTS, worker.capacity.size))
-
-    def keeps_few(self, worker: Worker) -> bool:
-        return worker in self._residents
-
-    def hurry(self, worker: Worker, conversation: str) -> None:
-        """A test waits for it, so it must not wait for room that only later tests would make."""
-        if worker in self._residents and conversation not in self.ended:
-            self._residents[worker].admit_now(conversation)
-
-    async def place(self, conversation: str) -> Placement:
-        """Wait until some worker's backend can be searched for it."""
+    async def place(self, cut: Cut) -> Placement:
+        """Wait until some worker's backend holds just this much of the conversation."""
         while True:
-            worker = await self._scheduler.wait_for_owner(conversation)
-            if (key := (worker, conversation)) not in self._tasks:
-                self._tasks[key] = asyncio.create_task(self._find_or_ingest(worker, conversation))
-            with suppress(WorkerLost):
-                return Placement(worker, (await asyncio.shield(self._tasks[key])).namespace)
+            self.require_sound(cut.conversation)
+            worker = await self._scheduler.wait_for_owner(cut.conversation)
+            key = worker, cut.conversation
+            if key not in self._latest or self._latest[key][0] != cut:
+                self._latest[key] = cut, asyncio.create_task(self._find_or_ingest(worker, cut))
+            try:
+                ingestion = await asyncio.shield(self._latest[key][1])
+                return Placement(worker, ingestion.namespace, ingestion.seconds)
+            except StepFailed as error:
+                self._failures[cut.conversation] = f"ingesting {cut.conversation}: {error}"
+            except WorkerLost:
+                pass  # Another worker will take the conversation.
 
-    async def release(self, conversation: str) -> None:
-        worker = self._scheduler.owner(conversation)
-        if worker is None or worker not in self._residents:
-            return
-        if self._tasks.pop((worker, conversation), None):
+    def require_sound(self, conversation: str) -> None:
+        """Raise if an ingestion of it has failed. A longer history would only fail again."""
+        if conversation in self._failures:
+            raise StepFailed(self._failures[conversation])
+
+    async def release(self, worker: Worker, conversation: str) -> None:
+        """Free the memory that it takes in the worker's process."""
+        if self._latest.pop((worker, conversation), None):
             with suppress(WorkerLost):
                 await self._forget(worker, conversation, ("in process",))
-        self._residents[worker].leave(conversation)
 
-    def abandon(self, worker: Worker) -> None:
-        """The worker died. Whatever waits for room in it must move on to another."""
-        worker.lost = True
-        if residents := self._residents.pop(worker, None):
-            residents.admit_all()
-
-    async def _find_or_ingest(self, worker: Worker, conversation: str) -> Ingestion:
-        usable = ["lasting", "in folder"] if worker.shares_folder else ["lasting"]
-        if found := next((i for i in self._earlier[conversation] if i.state in usable), None):
-            return found
-        self.begun.add(conversation)
-        if worker in self._residents:
-            await self._residents[worker].enter(conversation)
+    async def _find_or_ingest(self, worker: Worker, cut: Cut) -> Ingestion:
+        for ingestion in self._usable(worker, cut.conversation):
+            if ingestion.after == cut.after:
+                return ingestion
+        self.begun.add(cut.conversation)
         async with worker.capacity.ingestions:
-            ingestion = await retried(partial(self._ingest, worker, conversation), _TRIES)
-        self.ended.add(conversation)
+            ingestion = await retried(partial(self._ingest, worker, cut), _TRIES)
+        self.ended.add(cut.conversation)
         return ingestion
 
-    async def _ingest(self, worker: Worker, conversation: str) -> Ingestion:
+    def _usable(self, worker: Worker, conversation: str) -> list[Ingestion]:
+        lasting = ("lasting", "in folder") if worker.shares_folder else ("lasting",)
+
+        def is_usable(ingestion: Ingestion) -> bool:
+            if ingestion.state == "in process":
+                return self._made_by.get(ingestion.namespace) is worker
+            # The run that it was taken from may since have added later sessions to it.
+            may_have_grown = ingestion.after and worker.profile.incremental
+            is_reused = ingestion.owner != self._store.facts.id
+            return ingestion.state in lasting and not (is_reused and may_have_grown)
+
+        return list(filter(is_usable, self._known[conversation].values()))
+
+    async def _ingest(self, worker: Worker, cut: Cut) -> Ingestion:
         self._budget.check()
-        earlier = self._earlier[conversation]
-        if not (worker.profile.continues_ingestion and earlier and earlier[-1].state == "started"):
-            # A new namespace, since some systems keep traces of what they forget.
-            await self._forget(worker, conversation, ("started", "in process"))
-            earlier.append(self._new_ingestion(conversation))
-            self._store.set_ingestion(earlier[-1])
-        ingestion = earlier[-1]
-        done = await self._scheduler.ingest(
-            worker, ingestion.namespace, self._dataset.conversations[conversation]
-        )
+        whole = self._dataset.conversations[cut.conversation]
+        last = sessions_until(whole, cut.after)
+        if shorter := self._shorter(worker, whole, last):
+            first = sessions_until(whole, shorter.after)
+            ingestion = replace(shorter, state="extending", after=cut.after)
+        else:
+            first, ingestion = 0, await self._empty_namespace(worker, cut)
+        self._keep(ingestion)  # From here on, a stop leaves it marked as unfit for any question.
+        part = replace(whole, sessions=whole.sessions[first:last])
+        done = await self._scheduler.ingest(worker, ingestion.namespace, part)
         state: State = "in folder" if done.used_directory else "lasting"
         if not worker.profile.persistent or (done.used_directory and not worker.shares_folder):
             state = "in process"
-        earlier[-1] = ingestion = replace(ingestion, state=state, seconds=done.seconds)
+        self._made_by[ingestion.namespace] = worker
+        seconds = (ingestion.seconds or 0) + done.seconds
+        return self._keep(replace(ingestion, state=state, seconds=seconds))
+
+    def _shorter(self, worker: Worker, whole: Conversation, sessions: int) -> Ingestion | None:
+        """The longest ingestion that an incremental backend can add to."""
+        usable = self._usable(worker, whole.id) if worker.profile.incremental else []
+        sizes = {sessions_until(whole, ingestion.after): ingestion for ingestion in usable}
+        return sizes.get(max((size for size in sizes if size < sessions), default=0))
+
+    async def _empty_namespace(self, worker: Worker, cut: Cut) -> Ingestion:
+        for ingestion in self._known[cut.conversation].values():
+            is_unfinished = (ingestion.state, ingestion.after) == ("started", cut.after)
+            if is_unfinished and worker.profile.continues_ingestion:
+                return ingestion
+        # A new namespace, since some systems keep traces of what they forget.
+        await self._forget(worker, cut.conversation, ("started", "extending", "in process"))
+        run = self._store.folder.name
+        parts = ("locomo", slug(run)[:20], slug(cut.conversation)[:20], secrets.token_hex(4))
+        owner = self._store.facts.id
+        return Ingestion(slug("-".join(parts)), cut.conversation, owner, after=cut.after)
+
+    def _keep(self, ingestion: Ingestion) -> Ingestion:
+        self._known[ingestion.conversation][ingestion.namespace] = ingestion
         self._store.set_ingestion(ingestion)
         return ingestion
 
-    def _new_ingestion(self, conversation: str) -> Ingestion:
-        run = self._store.folder.name
-        parts = ("locomo", slug(run)[:20], slug(conversation)[:20], secrets.token_hex(4))
-        return Ingestion(slug("-".join(parts)), conversation, self._store.facts.id)
-
     async def _forget(self, worker: Worker, conversation: str, states: tuple[State, ...]) -> None:
-        earlier = self._earlier[conversation]
-        for stale in [ingestion for ingestion in earlier if ingestion.state in states]:
+        known = self._known[conversation]
+        for stale in [ingestion for ingestion in known.values() if ingestion.state in states]:
             try:
                 if worker not in self._cannot_forget:
                     await self._scheduler.forget(worker, stale.namespace)
             except StepFailed:
                 # Each failure may take minutes of retries. It stays on record, for locomo clean.
                 self._cannot_forget.add(worker)
-            earlier.remove(stale)
+            del known[stale.namespace]
             self._store.set_ingestion(replace(stale, state="dropped"))

@@ -17,6 +17,7 @@ from .._workers.messages import Query
 from .._workers.scheduler import BackendScheduler
 from .ingestion import Ingestions, Placement
 from .plan import Plan
+from .rounds import Cut
 from .slots import RankedSlots
 from .store import Store
 from .stored import Answered, Searched
@@ -52,16 +53,21 @@ class Pipeline:
             place = None
             try:
                 if self.needs_backend(question):
-                    place = await self.ingestions.place(question.conversation)
+                    place = await self._place(question)
             except StepFailed as error:
                 self.done_with_backend(question)
-                failure = f"ingesting {question.conversation}: {error}"
-                return Record(question=question, error=failure)
+                return Record(question=question, error=str(error))
             try:
                 async with self.slots.take(rank):
                     return await self._steps(question, place)
             except WorkerLost:
                 continue  # Another worker will take the conversation.
+
+    async def _place(self, question: Question) -> Placement:
+        dataset = self.plan.dataset
+        if partner := dataset.partners.get(question.conversation):
+            self.ingestions.require_sound(partner)  # Without it, a leak could not show.
+        return await self.ingestions.place(Cut.of(dataset, question))
 
     async def _steps(self, question: Question, place: Placement | None) -> Record:
         record, started = Record(question=question), time.monotonic()
@@ -108,7 +114,11 @@ class Pipeline:
         if found is None:
             return record
         return replace(
-            record, namespace=found.namespace, memories=found.memories, search_seconds=found.seconds
+            record,
+            namespace=found.namespace,
+            memories=found.memories,
+            search_seconds=found.seconds,
+            ingest_seconds=found.ingest_seconds,
         )
 
     async def _ask(self, question: Question, place: Placement) -> Searched:
@@ -119,7 +129,8 @@ class Pipeline:
         call = self.scheduler.answer if self._by_agent else self.scheduler.search
         done = await call(place.worker, query)
         seconds = None if done.used_cache else done.seconds
-        found = Searched(place.namespace, done.value.memories, None if self._by_agent else seconds)
+        searching = None if self._by_agent else seconds
+        found = Searched(place.namespace, done.value.memories, searching, place.ingest_seconds)
         found = self.store.set_searched(question.id, found)
         if done.value.answer is not None:
             self.store.set_answered(question.id, Answered(done.value.answer, seconds))

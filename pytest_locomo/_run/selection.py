@@ -1,10 +1,14 @@
 """The questions that pytest selected, and their division among workers."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from .._model import Question
+
+Group = tuple[str, ...]
+"""Conversations that one backend holds together, so that a leak between them can show."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,6 +17,8 @@ class Selection:
     """In the order of their tests."""
     tests: dict[str, str] = field(default_factory=dict)
     """The conversation of each test that has one, by node id."""
+    groups: dict[str, Group] = field(default_factory=dict)
+    """By conversation, for all that are ingested."""
     shares: dict[str, int] = field(default_factory=dict)
     """A number for each conversation. Those with the same one go to the same worker."""
     sampled: bool = False
@@ -24,11 +30,36 @@ class Selection:
     """Whether the user's own tests may search a conversation after the run has."""
 
 
-def share_out(questions: Sequence[Question], workers: int) -> dict[str, int]:
+def group_up(
+    questions: Sequence[Question], partners: Mapping[str, str], owners: Collection[str] = ()
+) -> dict[str, Group]:
+    """Each conversation is with its partner. ``owners`` are paired, where possible with one
+    that is asked about too, so that a slice of the questions pays for few other ingestions.
+    """
+    groups: dict[str, Group] = {q.conversation: (q.conversation,) for q in questions}
+    links = [(key, partners[key]) for key in groups if key in partners]
+    selected = [owner for owner in owners if owner in groups]
+    if len(selected) == 1:
+        others = (owner for owner in owners if owner not in groups)
+        pair = {*selected, *islice(others, 1)}
+        selected = [owner for owner in owners if owner in pair]
+    links += zip(selected[::2], selected[1::2], strict=False)
+    if len(selected) > 1 and len(selected) % 2:
+        links.append((selected[-2], selected[-1]))
+    for one, other in links:
+        joined = tuple(dict.fromkeys([*groups.get(one, [one]), *groups.get(other, [other])]))
+        groups |= dict.fromkeys(joined, joined)
+    return groups
+
+
+def share_out(
+    questions: Sequence[Question], groups: Mapping[str, Group], workers: int
+) -> dict[str, int]:
     """A share for each conversation, so that workers get about equal numbers of questions."""
     loads = [0] * workers
-    shares = {}
-    for conversation, size in Counter(q.conversation for q in questions).most_common():
-        shares[conversation] = lightest = loads.index(min(loads))
+    shares: dict[str, int] = {}
+    for group, size in Counter(groups[q.conversation] for q in questions).most_common():
+        lightest = loads.index(min(loads))
+        shares |= dict.fromkeys(group, lightest)
         loads[lightest] += size
     return shares

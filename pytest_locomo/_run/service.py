@@ -39,7 +39,7 @@ class RunService:
         return self._submit(lambda engine: engine.ingested(self._worker, conversation))
 
     def tests_done(self, conversation: str) -> Future[None]:
-        return self._submit(lambda engine: engine.release(conversation))
+        return self._submit(lambda engine: engine.tests_done(conversation))
 
     def detach(self) -> Future[None]:
         """Returns once the run has no more use for this worker's backend."""

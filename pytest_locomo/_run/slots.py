@@ -2,7 +2,7 @@
 
 import asyncio
 import heapq
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager
 from itertools import count
 
@@ -37,19 +37,19 @@ class RankedSlots:
 
 
 class Residents:
-    """Room for a few conversations. One that cannot wait may be let in past the limit."""
+    """Room for a few groups of conversations. One that cannot wait may be let in past the limit."""
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._inside: set[str] = set()
-        self._waiting: dict[str, asyncio.Event] = {}
+        self._inside: set[Hashable] = set()
+        self._waiting: dict[Hashable, asyncio.Event] = {}
 
-    async def enter(self, name: str) -> None:
+    async def enter(self, name: Hashable) -> None:
         if name not in self._inside and len(self._inside) >= self._size:
             await self._waiting.setdefault(name, asyncio.Event()).wait()
         self._inside.add(name)
 
-    def admit_now(self, name: str) -> None:
+    def admit_now(self, name: Hashable) -> None:
         self._inside.add(name)
         if turn := self._waiting.pop(name, None):
             turn.set()
@@ -58,7 +58,7 @@ class Residents:
         for name in list(self._waiting):
             self.admit_now(name)
 
-    def leave(self, name: str) -> None:
+    def leave(self, name: Hashable) -> None:
         self._inside.discard(name)
         if self._waiting and len(self._inside) < self._size:
             self.admit_now(next(iter(self._waiting)))

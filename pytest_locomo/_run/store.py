@@ -41,6 +41,9 @@ PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 
+# Between a conversation and its last ingested session. No id has a tab, so an earlier release
+# cannot mistake part of a conversation for the whole.
+_CUT = "\t"
 _ROW_NAMES = {"provenance": "ruler"}  # As the first release wrote it.
 
 
@@ -103,12 +106,13 @@ class Store:
         if (step := self._step(question, "search")) is None:
             return None
         memories = tuple(self._memories[key] for key in step["memories"])
-        return Searched(step["namespace"], memories, step["seconds"])
+        return Searched(step["namespace"], memories, step["seconds"], step.get("ingest_seconds"))
 
     def set_searched(self, question: str, search: Searched) -> Searched:
         """Return it with the store's own memories, of which equal ones are one object."""
         ids = self._ids_of(search.memories)
         step = {"namespace": search.namespace, "memories": ids, "seconds": search.seconds}
+        step["ingest_seconds"] = search.ingest_seconds
         self._set_step(question, "search", step)
         return replace(search, memories=tuple(self._memories[key] for key in ids))
 
@@ -160,10 +164,16 @@ class Store:
         return [self._ids[memory] for memory in memories]
 
     def ingestions(self) -> list[Ingestion]:
-        return [Ingestion(*row) for row in self._run("SELECT * FROM ingestions ORDER BY rowid")]
+        found = []
+        for namespace, history, *rest in self._run("SELECT * FROM ingestions ORDER BY rowid"):
+            conversation, _, after = history.partition(_CUT)
+            found.append(replace(Ingestion(namespace, conversation, *rest), after=after or None))
+        return found
 
     def set_ingestion(self, ingestion: Ingestion) -> None:
-        self._run("REPLACE INTO ingestions VALUES (?, ?, ?, ?, ?)", *astuple(ingestion))
+        namespace, conversation, *rest, after = astuple(ingestion)
+        history = f"{conversation}{_CUT}{after}" if after else conversation
+        self._run("REPLACE INTO ingestions VALUES (?, ?, ?, ?, ?)", namespace, history, *rest)
 
     def remove_ingestion(self, namespace: str) -> None:
         self._run("DELETE FROM ingestions WHERE namespace = ?", namespace)

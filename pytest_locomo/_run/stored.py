@@ -11,8 +11,9 @@ from .._notes import Labels, Note
 from .._provenance import Provenance
 from .._text import counted
 
-State = Literal["started", "in process", "in folder", "lasting", "dropped"]
-"""Where an ingestion's memories are: "in folder" and "lasting" outlive the process."""
+State = Literal["started", "extending", "in process", "in folder", "lasting", "dropped"]
+"""Where an ingestion's memories are: "in folder" and "lasting" outlive the process. The first two
+are unfinished: "started" in its first call to the backend, and "extending" in a later one."""
 
 
 class Arguments(BaseModel):
@@ -84,6 +85,8 @@ class Ingestion:
     """The id of the run that made it. Only that run may remove it."""
     state: State = "started"
     seconds: float | None = None
+    after: str | None = None
+    """The last session that it holds, if that is not the conversation's last."""
 
     @property
     def outlives_process(self) -> bool:
@@ -95,6 +98,7 @@ class Searched:
     namespace: str
     memories: tuple[Memory, ...]
     seconds: float | None
+    ingest_seconds: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,6 +19,9 @@ class WorkerConfig:
     """The meaning of each."""
     halves: dict[str, str]
     """The marker of each conversation."""
+    partners: dict[str, str]
+    owners: list[str]
+    """The conversations that must not show in each other's searches."""
     needs_backend: bool
     ingest_only: bool
     limit: int | None

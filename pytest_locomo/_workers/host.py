@@ -12,6 +12,7 @@ from .. import _registry
 from .._backend import Agent, Backend
 from .._errors import SetupError, StepFailed, WorkerLost
 from .._model import Answer, Conversation, Memory
+from .._reasoning import without_reasoning
 from .._text import hide_keys, redact, well_formed
 from .code import CodeWatcher
 from .failures import translate
@@ -133,7 +134,7 @@ class BackendHost:
                 gave = type(said.text).__name__
                 raise StepFailed(f"answer must return text or an Answer, and gave {gave}")
             memories = _checked(said.memories, "an Answer's memories must be")
-            return Found(memories, _storable(said.text))
+            return Found(memories, _storable(without_reasoning(said.text)))
 
         return self._submit("answer", query.key, answer)
 
