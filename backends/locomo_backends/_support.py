@@ -65,9 +65,15 @@ def day(time: datetime) -> str:
     return f"{time.day} {time:%B %Y}"
 
 
+def has_date(time: datetime) -> bool:
+    """A dataset without dates puts its sessions on 1 January 2000, which no text should repeat."""
+    return (time.year, time.month, time.day) != (2000, 1, 1)
+
+
 def dated(session: Session, turn: Turn) -> str:
     """For systems that take no date of their own."""
-    return f"({day(session.time)}, {session.time:%H:%M}) {turn}"
+    time = session.time
+    return f"({day(time)}, {time:%H:%M}) {turn}" if has_date(time) else str(turn)
 
 
 def utc(time: datetime) -> datetime:

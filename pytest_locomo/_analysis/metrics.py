@@ -82,6 +82,14 @@ class Metrics(BaseModel):
         float | None,
         Metric("random", "The coverage of as much text, taken at random.", testable=False),
     ] = None
+    longest_option: Annotated[
+        float | None,
+        Metric(
+            "longest option",
+            "The accuracy of always choosing the longest option, which takes no memory.",
+            testable=False,
+        ),
+    ] = None
     clean: Annotated[
         float | None,
         Metric("clean", "The share of questions on which nothing forbidden came back."),

@@ -35,6 +35,7 @@ class Entry(Metrics):
     category: str
     question: str
     gold: str | None
+    options: list[str] = []
     asked_at: datetime | None = None
     fingerprint: Fingerprint | None = None
     abstention: bool = False

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from .._benchmarks.base import Dataset
+from .._grading.choices import longest_is_right
 from .._grading.retrieval import Level
 from .._model import MEASUREMENTS, Conversation, Memory, Record, marking, unanswerable
 from .._notes import Note
@@ -116,6 +117,8 @@ def _entry(record: Record, search: Search | None, level: Level | None, disputed:
         category=question.category,
         question=question.text,
         gold=question.gold,
+        options=list(question.options),
+        longest_option=longest_is_right(question),
         asked_at=question.time,
         rubric=[
             RubricItem(text=text, mark=mark, reason=reason)

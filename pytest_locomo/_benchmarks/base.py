@@ -59,6 +59,8 @@ class Benchmark:
     """The metric that stands for the benchmark, and that a baseline gates unless told otherwise."""
     grows: bool = False
     """Whether users add and edit its questions, so that a baseline pairs them by their content."""
+    dated: bool = True
+    """False if its sessions' times only give their order. No memory's time is then kept."""
     part_marks: bool = False
     """Whether a question's score can lie between 0 and 1."""
     task_averaged: bool = False

@@ -5,10 +5,11 @@ from pathlib import Path
 from .._errors import SetupError
 from .._inputs.dataset_file import DatasetFile
 from .._inputs.streaming import opening
-from . import beam, chats, locomo, longmemeval, scenarios
+from . import beam, chats, locomo, longmemeval, personamem, scenarios
 from .base import Dataset
 
 BENCHMARKS = (
+    personamem.PERSONAMEM,
     longmemeval.LONGMEMEVAL,
     beam.BEAM,
     scenarios.SCENARIOS,

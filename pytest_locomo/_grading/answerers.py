@@ -3,16 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Protocol, Self
 
 from .._errors import SetupError, StepFailed
-from .._llm.model import Model
+from .._llm.model import Form, Model
 from .._llm.pool import ModelPool, Reply
 from .._model import Memory, Question
 from .._prompt import Prompt
 from .._provenance import ANSWERING, Provenance
-from . import extractive
+from . import choices, extractive
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,10 +21,11 @@ class Asked:
 
     text: str
     time: datetime | None = None
+    options: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, question: Question) -> Self:
-        return cls(question.text, question.time)
+        return cls(question.text, question.time, question.options)
 
 
 class Answerer(Protocol):
@@ -88,6 +89,8 @@ class ExtractiveAnswerer:
         return ""
 
     async def answer(self, pool: ModelPool, asked: Asked, memories: Sequence[Memory]) -> Reply[str]:
+        if asked.options:
+            return Reply(choices.by_shared_words(asked.options, memories), None)
         return Reply(extractive.answer(asked.text, memories), None)
 
 
@@ -113,13 +116,19 @@ class ModelAnswerer:
     def filled(self, asked: Asked, memories: Sequence[Memory]) -> str:
         """The question's date stands above the template, so that a user's own prompt has it too."""
         today = f"The question is asked on {_spell(asked.time)}.\n\n" if asked.time else ""
-        return today + self.prompt.fill(question=asked.text, context=context(memories))
+        question = choices.wording(asked.text, asked.options)
+        return today + self.prompt.fill(question=question, context=context(memories))
 
     async def answer(self, pool: ModelPool, asked: Asked, memories: Sequence[Memory]) -> Reply[str]:
         prompt = self.filled(asked, memories)
         # Where a backend returns a whole transcript, all its questions share the prompt so far.
         before, last, _ = prompt.rpartition(context(memories[-1:]))
-        return await self.model.ask(pool, "answer", prompt, shared=len(before + last))
+        shared = len(before + last)
+        if not asked.options:
+            return await self.model.ask(pool, "answer", prompt, shared=shared)
+        form = Form("choice", partial(choices.read_choice, options=asked.options), choices.REMINDER)
+        reply = await self.model.ask_for(form, pool, "answer", prompt, shared=shared)
+        return Reply(choices.label(reply.value[0]), reply.seconds)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from .._errors import StepFailed
@@ -45,11 +45,17 @@ class Model:
     """Further fields for each request."""
 
     async def ask(self, pool: ModelPool, phase: str, prompt: str, shared: int = 0) -> Reply[str]:
-        request = replace(self._request(phase, chat(self.name, prompt), 0), shared=shared)
+        request = self._request(phase, chat(self.name, prompt), 0, shared)
         return await pool.ask(request, _unfiltered_text)
 
     async def ask_for(
-        self, form: Form[T], pool: ModelPool, phase: str, prompt: str, sample: int = 0
+        self,
+        form: Form[T],
+        pool: ModelPool,
+        phase: str,
+        prompt: str,
+        sample: int = 0,
+        shared: int = 0,
     ) -> Reply[tuple[T, str]]:
         """What the reply says, and its text.
 
@@ -57,7 +63,7 @@ class Model:
         temperature 0 the same request would only bring the same reply.
         """
         extras = {"response_format": _response_format(form.schema)} if form.schema else {}
-        request = self._request(phase, chat(self.name, prompt, **extras), sample)
+        request = self._request(phase, chat(self.name, prompt, **extras), sample, shared)
         first = await pool.ask(request, final_text if form.schema else _unfiltered_text)
         with suppress(UnusableReply):
             return Reply((form.read(first.value), first.value), first.seconds)
@@ -78,7 +84,7 @@ class Model:
             {"role": "assistant", "content": first.value},
             {"role": "user", "content": form.reminder},
         ]
-        second = await pool.ask(self._request(phase, body, sample), read)
+        second = await pool.ask(self._request(phase, body, sample, shared), read)
         seconds = first.seconds and second.seconds and first.seconds + second.seconds
         return Reply((second.value, first.value), seconds)
 
@@ -86,10 +92,12 @@ class Model:
         """Prove the key, the model and its parameters, or raise ``SetupError``."""
         await pool.check(self.endpoint, self.name, self.params, role)
 
-    def _request(self, phase: str, body: dict[str, Any], sample: int) -> Request:
+    def _request(self, phase: str, body: dict[str, Any], sample: int, shared: int) -> Request:
         role: Role = "answer" if phase == "answer" else "judge"
         body = body | dict(self.params)
-        return Request(self.endpoint, phase, body, sample=sample, chosen=self.params, role=role)
+        return Request(
+            self.endpoint, phase, body, sample=sample, chosen=self.params, role=role, shared=shared
+        )
 
 
 def _unfiltered_text(reply: dict[str, Any]) -> str:
