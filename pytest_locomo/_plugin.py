@@ -53,7 +53,11 @@ TWINNED = (
     ("no-cache", None, "Neither read nor fill the cache of model replies."),
     ("fail-under", "GATE", "[CATEGORY.][METRIC=]VALUE, as 0.7 or temporal.f1=60%%. Repeatable."),
     ("fail-over", "CEILING", "MEASURE[.p50|.p95]=VALUE, as context_characters=4000. Repeatable."),
-    ("metric", "NAME", "What the baseline gate tests. Repeatable."),
+    (
+        "metric",
+        "NAME",
+        "What the baseline tests, as recall, temporal.recall or each.recall. Repeatable.",
+    ),
     ("baseline", "ID|FILE", "Fail on a significant drop from this run."),
     ("max-drop", "VALUE", "Also fail on any drop from the baseline past this, as 0.02."),
     ("errata", "FILE", "Also show the score without these disputed questions."),

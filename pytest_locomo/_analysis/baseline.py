@@ -1,9 +1,9 @@
 """The scores of an earlier run, in a form that can be committed."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
@@ -111,17 +111,30 @@ class Baseline(BaseModel):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        """From a baseline file or a report."""
-        match read_json(path):
-            case {"kind": "baseline", "format": version} as document:
+        return cls.parse(read_json(path), path)
+
+    @classmethod
+    def parse(cls, document: Any, path: Path) -> Self:
+        """From the JSON of a baseline file or a report."""
+        match document:
+            case {"kind": "baseline", "format": version}:
                 check_format(version, FORMAT, path)
                 try:
                     return cls.model_validate(document)
                 except ValidationError as error:
                     raise damaged(path, error) from None
-            case {"format": _, "questions": _} as document:
+            case {"format": _, "questions": _}:
                 return cls.of(open_report(document, path))
         raise SetupError(f"{path} is no baseline. Make one: locomo export RUN --format baseline")
+
+    def questions(self) -> Iterator[tuple[str, str, str, bool]]:
+        """Each one's id, conversation and category, and whether it was answered correctly."""
+        for conversation, categories in self.conversations.items():
+            for category, group in categories.items():
+                for numbers, correct in ((group.correct, True), (group.wrong, False)):
+                    for number in map(int, numbers.split()):
+                        key = question_id(conversation, category, number)
+                        yield key, conversation, category, correct
 
     def values(self, metric: str) -> dict[str, float]:
         """By question. It is empty for a metric that the baseline lacks."""

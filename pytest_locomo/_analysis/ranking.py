@@ -15,7 +15,7 @@ from .comparison import Comparison, compare, default_metrics
 from .metrics import SOURCED_METRICS, Metrics, metric_name
 from .report import Report, Usage
 from .scores import SIZES, Entry, Identity
-from .statistics import mean, score_interval
+from .statistics import mean
 
 
 @dataclass(frozen=True)
@@ -75,10 +75,7 @@ class System:
         return Figure.of(getattr(row, metric) for row in rows if row)
 
     def interval(self, metric: str) -> tuple[float, float] | None:
-        report = self.averaged
-        values = (e.value(metric) for e in report.questions if report.counts(e.category))
-        marks = [value for value in values if value is not None]
-        return score_interval(marks) if marks else None
+        return self.averaged.interval(metric)
 
     def measure(self, name: str, statistic: str, scale: float = 1) -> Figure | None:
         if name in SIZES and any(run.unshown for run in self.scored):
@@ -99,7 +96,7 @@ class System:
         totals = []
         for run in self.runs:
             prices = [read(usage) for usage in run.usage.values()]
-            if None in prices or run.settings.answerer == "file":
+            if None in prices or run.settings.answerer == "file" or run.from_baseline:
                 return None
             totals.append(sum(filter(None, prices)))
         return Figure.of(totals)

@@ -4,7 +4,7 @@ from collections import Counter
 from datetime import datetime
 from typing import Self
 
-from pydantic import BaseModel, field_serializer
+from pydantic import BaseModel, Field, field_serializer
 
 from .._benchmarks.base import Benchmark
 from .._grading.passages import size_of
@@ -16,7 +16,7 @@ from .checks import AnyCheck
 from .metrics import FREE_METRICS
 from .pairing import BaselineChange
 from .scores import ABSTENTION, MEASURES, OVERALL, Entry, Scores, Spread
-from .statistics import mean
+from .statistics import mean, score_interval
 
 FORMAT = 1
 FILE_NAME = "report.json"
@@ -140,6 +140,8 @@ class Report(BaseModel):
     memories: list[FoundMemory] = []
     turns: dict[str, dict[str, str]] = {}
     """The text of the evidence, by conversation and turn."""
+    from_baseline: bool = Field(default=False, exclude=True)
+    """Whether it was made from a baseline file, and so has scores but no text, sizes or costs."""
 
     def model_post_init(self, _: object) -> None:
         if self.note_labels:
@@ -211,12 +213,24 @@ class Report(BaseModel):
     def flaws(self) -> list[Note]:
         return [note for note in self.notes if note.kind == "flaw"]
 
+    @property
+    def scored(self) -> list[Entry]:
+        """The questions that the means are taken over."""
+        graded = [entry for entry in self.questions if entry.correct is not None]
+        # A file may have answers and no verdicts, which still gives F1 and BLEU.
+        return graded or [e for e in self.questions if e.answer is not None and e.error is None]
+
+    def interval(self, metric: str) -> tuple[float, float] | None:
+        """The 95% interval of its overall score."""
+        values = (entry.value(metric) for entry in self.scored if self.counts(entry.category))
+        marks = [value for value in values if value is not None]
+        return score_interval(marks) if marks else None
+
     def add_up(self) -> None:
         """Set every total from the questions. Categories keep their order and their ids."""
         entries = self.questions
         graded = [entry for entry in entries if entry.correct is not None]
-        # A file may have answers and no verdicts, which still gives F1 and BLEU.
-        scored = graded or [e for e in entries if e.answer is not None and e.error is None]
+        scored = self.scored
         counted = [entry for entry in scored if self.counts(entry.category)]
         self.selected, self.graded = len(entries), len(graded)
         self.complete = self.graded == self.selected

@@ -6,6 +6,7 @@ from .._analysis.report import Report
 from .._errors import SetupError
 from .._files import write_text
 from .._render.mem0_layout import to_mem0
+from .._text import printable
 from .sources import load_report
 
 
@@ -17,6 +18,8 @@ def run(arguments: Namespace) -> int:
     text = _render(report, form)
     if report.subset:
         print(f"Note: this run is a subset ({report.subset}).", file=sys.stderr)
+    for flaw in report.flaws:
+        print(printable(str(flaw)), file=sys.stderr)
     if output:
         write_text(output, text)
     else:

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from .._analysis.baseline import Baseline
+from .._analysis.baseline_reports import as_report
 from .._analysis.loading import open_report
 from .._analysis.report import FILE_NAME, Report
 from .._benchmarks.base import Dataset
@@ -24,6 +26,13 @@ class Unreported(SetupError):
 
 
 def load_report(source: str, arguments: Namespace) -> Report:
+    if (report := load_scores(source, arguments)).from_baseline:
+        raise SetupError(f"{source} is a baseline, with no answers. Name its run instead.")
+    return report
+
+
+def load_scores(source: str, arguments: Namespace) -> Report:
+    """As ``load_report``, but it takes a baseline file too."""
     path = Path(source)
     if path.is_file():
         return _from_file(path, arguments)
@@ -72,6 +81,6 @@ def _from_file(path: Path, arguments: Namespace) -> Report:
         match json.loads(read_bytes(path)):
             case ({"format": _, "overall": _} as document) | {"locomo": {"format": _} as document}:
                 return open_report(document, path)
-            case {"kind": "baseline"}:
-                raise SetupError(f"{path} is a baseline, with no answers. Name its run instead.")
+            case {"kind": "baseline"} as document:
+                return as_report(Baseline.parse(document, path), path.name)
     return score_files([path], arguments)
