@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from ._backend import Agent, Backend, Workspace
     from ._errors import SetupError
     from ._model import Answer, Conversation, Memory, Question, Result, Session, Turn
+    from ._render.frame import load
 
 __all__ = [
     "Agent",
@@ -23,6 +24,7 @@ __all__ = [
     "SetupError",
     "Turn",
     "Workspace",
+    "load",
 ]
 
 
@@ -31,5 +33,5 @@ def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     homes = dict.fromkeys(("Agent", "Backend", "Workspace"), "._backend")
-    homes["SetupError"] = "._errors"
+    homes |= {"SetupError": "._errors", "load": "._render.frame"}
     return getattr(import_module(homes.get(name, "._model"), __name__), name)

@@ -14,13 +14,15 @@ _COLUMNS = [
     *("cause", "error", "f1", "bleu", "paper_f1", "hit", "recall", "precision", "mrr", "ndcg"),
     *("search_seconds", "answer_seconds", "judge_seconds", "caveat"),
     *("score", "coverage", "recall_all", "session_recall", "session_recall_all", "source_id"),
+    *("counts", "clean"),
 ]
 _FORMULA = re.compile(r"\s*[=+@-]")
 
 
 def to_csv(report: Report) -> str:
     shared = {"caveat": caveat(report)}
-    rows = [dict(entry) | shared for entry in report.questions]
+    counting = {entry.id for entry in report.scored if report.counts(entry.category)}
+    rows = [dict(e) | shared | {"counts": e.id in counting} for e in report.questions]
     return columns_to_csv({name: [row[name] for row in rows] for name in _COLUMNS})
 
 
