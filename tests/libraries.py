@@ -5,6 +5,7 @@ import inspect
 import os
 import shutil
 from contextlib import nullcontext
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -39,6 +40,12 @@ CHAT = talk(
     [],
     ["user:  ", "assistant: "],
     ["user: The trip needs a rucksack.", "assistant: On that trip, carry waterproofs."],
+)
+TRIP = (
+    "My trip starts in Lisbon.",
+    "The trip needs a rucksack.",
+    "That trip ends at the Quillfeather.",
+    "On the trip I carry waterproofs.",
 )
 TWO_TURNS = [
     {
@@ -137,6 +144,20 @@ class EveryLibrary:
         second.forget("chat")
         assert not list(second.workspace.directory.iterdir())
 
+    def test_later_sessions_join_the_earlier_ones_even_in_a_new_process(self, start, build, models):
+        whole = talk(*(["user: " + text] for text in TRIP))
+        backend = start(build())
+        for place, session in enumerate(whole.sessions):
+            if place == 2:
+                backend.close()
+                backend = start(build())
+            models.calls.clear()
+            backend.ingest("n", replace(whole, sessions=[session]))
+        found = backend.search("n", "What is there for the trip?", 9)
+        for number, text in enumerate(TRIP, 1):
+            assert [m.sources for m in found if text in m.text] == [(f"D{number}:1",)]
+        assert not any("Lisbon" in str(call.body["input"]) for call in models.made("embed"))
+
     def test_the_end_of_a_very_long_turn_is_found(self, start, build):
         long = "user: " + "so it is. " * 7600 + "My parrot is called Marzipan."
         backend = start(build())
@@ -192,3 +213,9 @@ def assert_a_mostly_empty_memory_is_warned_of(backend):
     backend.ingest("third", talk(*sessions))
     [warning] = backend.workspace.warnings
     assert "kept nothing of most sessions" in warning
+    backend.workspace.warnings.clear()
+    whole = talk(*sessions)
+    for count, session in enumerate(whole.sessions, 1):
+        backend.ingest("in-steps", replace(whole, sessions=[session]))
+        assert backend.workspace.warnings == [warning] * (count == 3)
+    assert "Polly" in backend.search("in-steps", "Who is my parrot?", 2)[0].text

@@ -1,6 +1,7 @@
 """Asking a model to extract memories, without taking garbled output for an empty result."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -65,13 +66,27 @@ def require_some(stored: int, system: str) -> None:
         raise RuntimeError(f"{system} kept nothing of the whole conversation; check its model")
 
 
-def check_kept(workspace: Workspace, system: str, stores: Sequence[Sequence[bool]]) -> None:
-    """``stores`` says, for each store of a conversation, which of its sessions left a memory."""
-    require_some(sum(map(sum, stores)), system)
-    # A model may rightly find nothing in a session, so this is no error.
-    if any(2 * sum(sessions) < len(sessions) for sessions in stores):
-        workspace.warn(
-            f"{system} kept nothing of most sessions, for at least one speaker or conversation. "
-            "Unless they hold nothing worth keeping, its model is failing: try another with "
-            "--locomo-option model=NAME."
-        )
+class KeptCheck:
+    """Keeps a library whose model extracted little or nothing from being scored in silence."""
+
+    def __init__(self, system: str, workspace: Workspace) -> None:
+        self._system = system
+        self._workspace = workspace
+        self._leads: Counter[tuple[str, int]] = Counter()
+        """For each store, its sessions that left a memory, less those that left none."""
+
+    def verify(self, namespace: str, stores: Sequence[Sequence[bool]], *, later: bool) -> None:
+        """``stores`` says, for each store, which of the new sessions left a memory.
+
+        ``later`` sessions may all be small talk, so only a first call has to keep something.
+        """
+        if not later:
+            require_some(sum(map(sum, stores)), self._system)
+        for place, sessions in enumerate(stores):
+            self._leads[namespace, place] += 2 * sum(sessions) - len(sessions)
+        if any(self._leads[namespace, place] < 0 for place in range(len(stores))):
+            self._workspace.warn(
+                f"{self._system} kept nothing of most sessions, for at least one speaker or "
+                "conversation. Unless they hold nothing worth keeping, its model is failing: "
+                "try another with --locomo-option model=NAME."
+            )

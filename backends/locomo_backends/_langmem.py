@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from pytest_locomo import Backend, Conversation, Memory, Session, Turn
+from pytest_locomo import Conversation, Memory, Session, Turn
 from pytest_locomo._workload import MEMORY_TOKENS, Calls, ExtractingWorkload, Shape
 
-from ._extraction import Garbled, check_kept, insist
+from ._extraction import Garbled, KeptCheck, insist
 from ._models import (
     EmbeddingModel,
     ExtractingModel,
@@ -22,6 +22,7 @@ from ._models import (
 from ._stores import OpenStores
 from ._support import (
     SIDES,
+    Incremental,
     batches,
     choose_sides,
     dated,
@@ -53,7 +54,7 @@ class _Workload(ExtractingWorkload):
 
 
 @dataclass
-class LangMem(Backend):
+class LangMem(Incremental):
     """LangMem's memory manager, a store a speaker. Needs the langmem extra and OPENAI_API_KEY."""
 
     model: ExtractingModel = None
@@ -70,6 +71,7 @@ class LangMem(Backend):
         for module in ("langmem", "langchain_openai"):
             sdk(module, "langmem")
         self._stores = OpenStores(self._load)
+        self._kept = KeptCheck("LangMem", self.workspace)
         self._model = self.model or self.workspace.model
         self._embedding_model = choose_embedding_model(self.embedding_model)
         self._dimensions = len(self._embed(["probe"])[0])
@@ -78,16 +80,20 @@ class LangMem(Backend):
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
         def ingest_side(side: str) -> list[bool]:
-            # LangMem puts a random id in every prompt, so the cache never serves an old reply.
-            memories = self._extract(conversation, side)
-            append_memories(self._path(f"{namespace}-{side}"), memories)
-            self._stores.load(f"{namespace}-{side}")
-            cited = {source for memory in memories for source in memory.sources}
+            path = self._path(name := f"{namespace}-{side}")
+            path.touch()
+            with self._stores.use(name) as (store, memories):
+                # LangMem puts a random id in every prompt, so the cache never serves an old reply.
+                self._extract(conversation, side, store, memories)
+                path.unlink()  # Any earlier memory may have been revised.
+                append_memories(path, memories.values())
+                cited = {source for memory in memories.values() for source in memory.sources}
             heard = (_heard(conversation, session, side) for session in conversation.sessions)
             return [any(turn.id in cited for turn in turns) for turns in heard if turns]
 
         sides = choose_sides(self.workspace, namespace, conversation)
-        check_kept(self.workspace, "LangMem", each_side(ingest_side, sides))
+        later = self._path(f"{namespace}-{sides[0]}").exists()
+        self._kept.verify(namespace, each_side(ingest_side, sides), later=later)
 
     def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
         sides = stored_sides(self.workspace, namespace)
@@ -95,7 +101,7 @@ class LangMem(Backend):
         def search_side(side: str) -> list[Memory]:
             with self._stores.use(f"{namespace}-{side}") as (store, memories):
                 found = store.search(_SHELF, query=query, limit=share(limit, sides))
-            return [memories[int(item.key)] for item in found]
+            return [memories[item.key] for item in found]
 
         return interleave(each_side(search_side, sides), limit)
 
@@ -105,10 +111,12 @@ class LangMem(Backend):
             self._path(f"{namespace}-{side}").unlink(missing_ok=True)
         forget_sides(self.workspace, namespace)
 
-    def _extract(self, conversation: Conversation, side: str) -> list[Memory]:
-        store, chat = self._new_store(), is_chat(conversation)
+    def _extract(
+        self, conversation: Conversation, side: str, store: Any, memories: dict[str, Memory]
+    ) -> None:
+        """``memories`` follows the store, and has each memory's time and sources by its key."""
+        chat = is_chat(conversation)
         managers = {cached: self._manager(store, cached) for cached in (True, False)}
-        memories: dict[str, Memory] = {}
         for session in conversation.sessions:
             heard = _heard(conversation, session, side)
             # In a chat, each of the user's messages goes with the assistant's reply.
@@ -125,7 +133,8 @@ class LangMem(Backend):
                     earlier = memories[key].sources if key in memories else ()
                     sources = list(dict.fromkeys([*earlier, *(turn.id for turn in turns)]))
                     memories[key] = Memory(value["content"]["content"], session.time, sources)
-        return [memory for key, memory in memories.items() if store.get(_SHELF, key)]
+        for key in [key for key in memories if not store.get(_SHELF, key)]:
+            del memories[key]
 
     def _manager(self, store: Any, cached: bool) -> Any:
         from langchain_openai import ChatOpenAI
@@ -144,26 +153,21 @@ class LangMem(Backend):
         )
         return create_memory_store_manager(model, namespace=_SHELF, store=store)
 
-    def _load(self, name: str) -> tuple[Any, list[Memory]]:
+    def _load(self, name: str) -> tuple[Any, dict[str, Memory]]:
         """LangGraph's SQLite store needs extensions that many Pythons lack, so this is rebuilt."""
         from langgraph.store.base import PutOp
+        from langgraph.store.memory import InMemoryStore
 
-        store, memories = self._new_store(), next(read_memories(self._path(name)))
+        index: Any = {"dims": self._dimensions, "embed": self._embed, "fields": ["content.content"]}
+        store, saved = InMemoryStore(index=index), next(read_memories(self._path(name)), [])
+        memories = {str(place): memory for place, memory in enumerate(saved)}
         puts = [
-            PutOp(_SHELF, str(place), {"content": {"content": memory.text}})
-            for place, memory in enumerate(memories)
+            PutOp(_SHELF, key, {"kind": "Memory", "content": {"content": memory.text}})
+            for key, memory in memories.items()
         ]
         for batch in _distinct_batches(puts):
             store.batch(batch)
         return store, memories
-
-    def _new_store(self) -> Any:
-        from langgraph.store.memory import InMemoryStore
-
-        fields = ["content.content"]
-        return InMemoryStore(
-            index={"dims": self._dimensions, "embed": self._embed, "fields": fields}
-        )
 
     def _embed(self, texts: Sequence[str]) -> list[list[float]]:
         return embed(self.workspace, self._embedding_model, list(map(embeddable, texts)))
@@ -177,11 +181,15 @@ def _heard(conversation: Conversation, session: Session, side: str) -> list[Turn
     return [t for t in short_turns(session) if t.role or role(conversation, t, side) == "user"]
 
 
-def _distinct_batches(puts: Sequence[Any]) -> list[Sequence[Any]]:
-    """The store fails on a batch that holds one text twice."""
-    firsts = {str(put.value): put for put in reversed(puts)}
-    repeats = [[put] for put in puts if firsts[str(put.value)] is not put]
-    return [*batches(list(firsts.values()), _EMBEDDED_AT_ONCE), *repeats]
+def _distinct_batches(puts: Sequence[Any]) -> Iterator[list[Any]]:
+    """In order, with no text twice in one batch, on which the store would fail."""
+    batch: dict[str, Any] = {}
+    for put in puts:
+        if str(put.value) in batch or len(batch) == _EMBEDDED_AT_ONCE:
+            yield list(batch.values())
+            batch = {}
+        batch[str(put.value)] = put
+    yield list(batch.values())
 
 
 def _invoke(managers: dict[bool, Any], messages: list[dict[str, str]], cached: bool) -> Any:

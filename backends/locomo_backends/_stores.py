@@ -49,11 +49,6 @@ class OpenStores(Generic[T]):
                 for other in unused[:-_IDLE]:
                     self._remove(other)
 
-    def load(self, name: str) -> None:
-        """Open it now, so that no search's latency includes that."""
-        with self.use(name):
-            pass
-
     def close(self, name: str) -> None:
         with self._lock:
             self._remove(name)

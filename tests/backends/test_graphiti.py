@@ -5,6 +5,7 @@ With LOCOMO_TEST_GRAPHITI_URL set to a throwaway FalkorDB or Neo4j, TestServer r
 
 import asyncio
 import gc
+import json
 import os
 import socket
 import sys
@@ -16,7 +17,7 @@ import pytest
 
 import libraries
 from fakes.extractors import between, schema
-from fakes.models import error, prompt, says
+from fakes.models import error, kind, prompt, says
 from libraries import MAY, PEOPLE, EveryLibrary, talk
 from locomo_backends._graphiti import Graphiti
 from pytest_locomo import SetupError
@@ -197,3 +198,23 @@ def test_a_bad_address_or_a_silent_server_is_refused(project, models, monkeypatc
         result = project.offline(*flags, backend="graphiti")
     project.refused(result, phrase.format(port=port))
     assert "hunter2" not in project.said(result)
+
+
+def test_a_server_that_refuses_schemas_is_given_them_in_the_prompt(project, models):
+    def follows_only_the_prompt(call):
+        if schema(call):
+            return error(400, "response_format json_schema is not supported")
+        if kind(call) != "extract":
+            return None
+        stated = prompt(call).partition("fits this schema:\n")[2]
+        return says(
+            json.dumps(models._fill(json.loads(stated)["title"], prompt(call)) if stated else {})
+        )
+
+    models.fault = follows_only_the_prompt
+    assert (
+        libraries.grade_two_turns(System(project, "graphiti", "edge_reranker=rrf", apart=False))
+        == 0
+    )
+    assert project.report()["overall"]["recall"] == 1
+    assert sum("fits this schema" not in prompt(call) for call in models.made("extract")) == 2

@@ -227,10 +227,10 @@ def test_instructions_in_a_config_file_are_kept(project, models, start):
 
 
 @pytest.mark.parametrize(("given", "sent"), [(None, "from both roles"), ("none", None)])
-def test_the_platform_is_sent_a_chat_once_and_waits_for_each_session(start, platform, given, sent):
-    start(Mem0(instructions=given)).ingest("n", CHAT)
+def test_the_platform_is_sent_a_chat_once_and_waits_for_each_add(start, platform, given, sent):
+    start(Mem0(instructions=given, batch_size=1)).ingest("n", CHAT)
     calls = platform.server.calls
-    assert [call.path.split("/")[2] for call in calls[1:5]] == ["memories", "event"] * 2
+    assert [call.path.split("/")[2] for call in calls[1:9]] == ["memories", "event"] * 4
     adds = [call.body for call in calls if call.path.endswith("/add/")]
     roles = [message["role"] for add in adds for message in add["messages"]]
     assert roles == ["assistant", "user", "user", "assistant"]

@@ -5,21 +5,22 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from threading import Event
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from pytest_locomo import Backend, Conversation, Memory, SetupError, Turn
+from pytest_locomo import Conversation, Memory, SetupError, Turn
 
-from .._extraction import Failures, check_kept
+from .._extraction import Failures, KeptCheck
 from .._models import EmbeddingModel, ExtractingModel, choose_embedding_model
-from .._support import interleave, sdk, share, short_turns, utc, versions
+from .._support import Incremental, interleave, sdk, share, short_turns, utc, versions
 from .databases import choose_database
 from .workload import GraphitiWorkload
 
 
 @dataclass
-class Graphiti(Backend):
+class Graphiti(Incremental):
     """Graphiti, one graph a conversation. Needs the graphiti extra and OPENAI_API_KEY."""
 
     url: Annotated[
@@ -49,6 +50,8 @@ class Graphiti(Backend):
         url = self.url or os.environ.get("GRAPHITI_URL", "").strip()
         self._database = choose_database(url, self.workspace, self.wait)
         await self._database.connect()
+        self._kept = KeptCheck("Graphiti", self.workspace)
+        self._schema_in_prompt = Event()
         self._model = self.model or self.workspace.model
         embedding_model = choose_embedding_model(self.embedding_model)
         self._embedder = Embedder(self.workspace, embedding_model)
@@ -60,11 +63,13 @@ class Graphiti(Backend):
 
     async def ingest(self, namespace: str, conversation: Conversation) -> None:
         group = _group(namespace)
-        if not any(kept := await self._fill(group, conversation, cached=True)):
+        earlier = await self._database.count_episodes(group)
+        kept = await self._fill(group, conversation, earlier, cached=True)
+        if not (earlier or any(kept)):
             # Each empty reply looked fine alone. Left in the cache, they would fail every new run.
             await self._database.drop(group)
-            kept = await self._fill(group, conversation, cached=False)
-        check_kept(self.workspace, "Graphiti", [kept])
+            kept = await self._fill(group, conversation, earlier, cached=False)
+        self._kept.verify(namespace, [kept], later=earlier > 0)
 
     async def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
         from graphiti_core.nodes import EpisodicNode
@@ -102,14 +107,17 @@ class Graphiti(Backend):
         self.workspace.warn(f"{cannot}, so facts were ranked by rrf. {remedy}")
         return False
 
-    async def _fill(self, group: str, conversation: Conversation, cached: bool) -> list[bool]:
-        """Which sessions gave a fact."""
+    async def _fill(
+        self, group: str, conversation: Conversation, earlier: int, cached: bool
+    ) -> list[bool]:
+        """Which sessions gave a fact. The graph holds ``earlier`` episodes so far."""
         failures = Failures()
         kept: dict[str, bool] = defaultdict(bool)
-        await self._database.create(group)
+        if not earlier:
+            await self._database.create(group)
         async with self._database.open(group) as driver:
             library = self._library(driver, failures, cached)
-            for session, turn, time in _episodes(conversation):
+            for session, turn, time in _episodes(conversation, earlier):
                 with failures.raised():
                     added = await library.add_episode(
                         turn.id, str(turn), "a message", time, group_id=group
@@ -124,7 +132,9 @@ class Graphiti(Backend):
 
         return graphiti_core.Graphiti(
             graph_driver=driver,
-            llm_client=Extractor(self.workspace, self._model, failures, cached),
+            llm_client=Extractor(
+                self.workspace, self._model, failures, cached, self._schema_in_prompt
+            ),
             embedder=self._embedder,
             cross_encoder=self._reranker,
         )
@@ -148,10 +158,10 @@ def _group(namespace: str) -> str:
     return "".join(c if c.isascii() and c.isalnum() else "_" for c in namespace)
 
 
-def _episodes(conversation: Conversation) -> Iterator[tuple[str, Turn, datetime]]:
+def _episodes(conversation: Conversation, earlier: int) -> Iterator[tuple[str, Turn, datetime]]:
     """Graphiti reads a turn beside the ten latest before it, so no two may have the same time."""
     turns = ((session, turn) for session in conversation.sessions for turn in short_turns(session))
-    for place, (session, turn) in enumerate(turns):
+    for place, (session, turn) in enumerate(turns, earlier):
         yield session.id, turn, utc(session.time) + timedelta(milliseconds=place)
 
 

@@ -1,13 +1,14 @@
 """Graphiti's three models, with their calls sent through the run's own client."""
 
 import asyncio
+import json
 import logging
 import re
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextvars import copy_context
 from functools import partial
-from threading import Thread
+from threading import Event, Thread
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
@@ -27,10 +28,22 @@ _RERANKING_FIELDS = re.compile(r"log.?prob|logit.?bias", re.I)
 
 
 class Extractor(OpenAIGenericClient):
-    """Checks each reply against its schema, and asks again past the cache if it does not fit."""
+    """Checks each reply against its schema, and asks again past the cache if it does not fit.
 
-    def __init__(self, workspace: Workspace, model: str, failures: Failures, cached: bool) -> None:
+    A server may refuse or ignore a schema in ``response_format``. So after one such reply, every
+    prompt states its schema too, as in Graphiti's own ``json_object`` mode.
+    """
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        model: str,
+        failures: Failures,
+        cached: bool,
+        schema_in_prompt: Event,
+    ) -> None:
         super().__init__(LLMConfig(model=model), client=workspace)
+        self._schema_in_prompt = schema_in_prompt
         self._workspace = workspace
         self._failures = failures
         self._cached = cached
@@ -53,14 +66,29 @@ class Extractor(OpenAIGenericClient):
             )
 
     def _ask(self, request: Any, shape: type[BaseModel] | None, cached: bool) -> dict[str, Any]:
+        if shape and self._schema_in_prompt.is_set():
+            *earlier, last = request["messages"]
+            rule = (
+                f"Reply with JSON that fits this schema:\n{json.dumps(shape.model_json_schema())}"
+            )
+            last = last | {"content": f"{last['content']}\n\n{rule}"}
+            request = request | {"messages": [*earlier, last]}
         reply = self._workspace.openai(cached=cached).chat.completions.create(**request)
-        found = json_object(reply.choices[0].message.content)
         try:
-            if shape:
-                shape.model_validate(found)
-        except ValidationError as error:
-            raise Garbled(f"the extracting model gave no {error.title}: {found!s:.120}") from None
-        return found
+            return _fitting(reply.choices[0].message.content, shape)
+        except Garbled:
+            self._schema_in_prompt.set()
+            raise
+
+
+def _fitting(text: str | None, shape: type[BaseModel] | None) -> dict[str, Any]:
+    found = json_object(text)
+    try:
+        if shape:
+            shape.model_validate(found)
+    except ValidationError as error:
+        raise Garbled(f"the extracting model gave no {error.title}: {found!s:.120}") from None
+    return found
 
 
 class Embedder(EmbedderClient):

@@ -30,6 +30,12 @@ class Database(ABC):
     async def create(self, group: str) -> None:
         return None
 
+    async def count_episodes(self, group: str) -> int:
+        async with self.open(group) as driver:
+            query = "MATCH (e:Episodic) WHERE e.group_id = $group_id RETURN count(e) AS total"
+            rows, *_ = await driver.execute_query(query, group_id=group)
+        return int(rows[0]["total"])
+
     @abstractmethod
     def open(self, group: str) -> AbstractAsyncContextManager[Any]:
         """Graphiti's driver for that group."""
@@ -79,6 +85,10 @@ class Kuzu(Database):
             # On Kuzu, Graphiti searches these indexes but never builds them.
             for query in get_fulltext_indices(driver.provider):
                 await driver.execute_query(query)
+
+    async def count_episodes(self, group: str) -> int:
+        exists = (self._workspace.directory / group).exists()
+        return await super().count_episodes(group) if exists else 0
 
     @asynccontextmanager
     async def open(self, group: str) -> AsyncIterator[Any]:

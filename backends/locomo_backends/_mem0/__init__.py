@@ -14,13 +14,14 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from pytest_locomo import Backend, Conversation, Memory, SetupError
+from pytest_locomo import Conversation, Memory, SetupError
 
-from .._extraction import check_kept
+from .._extraction import KeptCheck
 from .._models import EmbeddingModel, ExtractingModel, choose_embedding_model
 from .._service import Wait
 from .._support import (
     SIDES,
+    Incremental,
     batches,
     choose_sides,
     dated,
@@ -42,7 +43,7 @@ from .workload import Mem0GraphWorkload, Mem0Workload
 
 
 @dataclass
-class Mem0(Backend):
+class Mem0(Incremental):
     """Mem0: the platform if MEM0_API_KEY is set, else the library. Needs the mem0 extra."""
 
     mode: Annotated[Literal["platform", "oss"] | None, Field(description="Pins which")] = None
@@ -77,6 +78,7 @@ class Mem0(Backend):
         mode = choose_mode(self.mode)
         local_graph = self._graph and mode == "oss"
         _import_mem0(local_graph)
+        self._kept = KeptCheck("Mem0", self.workspace)
         self._driver: Driver
         if mode == "platform":
             if self.config or self.model or self.embedding_model:
@@ -97,11 +99,15 @@ class Mem0(Backend):
             turns = (turn for session in conversation.sessions for turn in session.turns)
             own = (turn.speaker for turn in turns if role(conversation, turn, side) == "user")
             added = list(self._batches(conversation, side))
-            ingestion = Ingestion(next(own, "user"), added, self.infer, is_chat(conversation))
+            # Someone who speaks only in later sessions already has their store.
+            listed = iter(conversation.speakers[SIDES.index(side) :])
+            speaker = next(own, None) or next(listed, "user")
+            ingestion = Ingestion(speaker, added, self.infer, is_chat(conversation))
             return self._driver.add(f"{namespace}-{side}", ingestion)
 
         sides = choose_sides(self.workspace, namespace, conversation) if self.infer else SIDES[:1]
-        check_kept(self.workspace, "Mem0", each_side(ingest_side, sides))
+        later = self._driver.has_store(f"{namespace}-{sides[0]}")
+        self._kept.verify(namespace, each_side(ingest_side, sides), later=later)
 
     def search(
         self, namespace: str, query: str, limit: int, time: datetime | None = None

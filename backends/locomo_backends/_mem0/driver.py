@@ -17,7 +17,7 @@ class Batch:
 
 @dataclass(frozen=True)
 class Ingestion:
-    """All that goes into one store."""
+    """What one call of ``ingest`` adds to one store."""
 
     speaker: str
     batches: Sequence[Batch]
@@ -38,6 +38,9 @@ class Query:
 
 class Driver(Protocol):
     details: dict[str, str]
+
+    def has_store(self, user: str) -> bool:
+        """Whether an earlier ``add`` made a store whose memories the next does not report on."""
 
     def add(self, user: str, ingestion: Ingestion) -> list[bool]:
         """Store it all, and say which sessions left a memory. One value may stand for them all."""

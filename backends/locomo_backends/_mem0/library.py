@@ -60,11 +60,18 @@ class Library:
             if warning := self._hybrid.warning():
                 workspace.warn(warning)
 
+    def has_store(self, user: str) -> bool:
+        return (self._folder(user) / "user_id").exists()
+
     def add(self, user: str, ingestion: Ingestion) -> list[bool]:
+        if self.has_store(user):
+            return self._fill(user, ingestion, cached=True)[0]
+        self._create(user, ingestion.speaker)
         kept, linked = self._fill(user, ingestion, cached=True)
         if ingestion.infer and self._relayed["llm"] and not (any(kept) and linked):
             # Each empty reply looked fine alone. Left in the cache, they would fail every new run.
             self.forget(user)
+            self._create(user, ingestion.speaker)
             kept, linked = self._fill(user, ingestion, cached=False)
         if any(kept) and not linked:
             raise RuntimeError("Mem0 built no graph; its model must be able to call tools")
@@ -80,7 +87,7 @@ class Library:
             return search(filters={"user_id": store.user_id}, top_k=query.limit, rerank=rerank)
 
     def forget(self, user: str) -> None:
-        if not (self._folder(user) / "user_id").exists():
+        if not self.has_store(user):
             return
         if not self._is_embedded():
             with self._stores.use(user) as store:
@@ -93,12 +100,14 @@ class Library:
     def close(self) -> None:
         self._stores.close_all()
 
-    def _fill(self, user: str, ingestion: Ingestion, cached: bool) -> tuple[list[bool], bool]:
-        """Which sessions left a memory, and whether the graph, if there is one, has any link."""
+    def _create(self, user: str, speaker: str) -> None:
         folder = self._folder(user)
         folder.mkdir()
         # The graph names its "I" after the user id, so that must be the speaker.
-        (folder / "user_id").write_text(re.sub(r"\s+", "_", ingestion.speaker), encoding="utf-8")
+        (folder / "user_id").write_text(re.sub(r"\s+", "_", speaker), encoding="utf-8")
+
+    def _fill(self, user: str, ingestion: Ingestion, cached: bool) -> tuple[list[bool], bool]:
+        """Which sessions left a memory, and whether the graph, if there is one, has any link."""
         kept, linked = {batch.session: False for batch in ingestion.batches}, not self._graph
         with self._stores.use(user) as store:
             store.watch.cached = cached

@@ -2,7 +2,6 @@
 
 import os
 from functools import partial
-from itertools import groupby
 from typing import Any
 
 from pytest_locomo import Workspace
@@ -29,11 +28,14 @@ class Platform:
         )
         self._client.client.timeout = 60
 
+    def has_store(self, user: str) -> bool:
+        return False  # Its ``add`` reports on all that the user holds.
+
     def add(self, user: str, ingestion: Ingestion) -> list[bool]:
-        # Adds are queued. Waiting after each session keeps later facts after earlier ones.
-        for _, session in groupby(ingestion.batches, lambda batch: batch.session):
-            replies = [self._service.write(partial(self._add, user, b, ingestion)) for b in session]
-            for event in filter(None, (reply.get("event_id") for reply in replies)):
+        for batch in ingestion.batches:
+            reply = self._service.write(partial(self._add, user, batch, ingestion))
+            # Adds are queued, so only waiting for each keeps later facts after earlier ones.
+            if event := reply.get("event_id"):
                 wait_until(partial(self._succeeded, event), self._wait, "Mem0's extraction")
         return [bool(self.search(user, Query(ingestion.speaker, 1, threshold=0))["results"])]
 
