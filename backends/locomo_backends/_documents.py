@@ -16,11 +16,11 @@ _NAMED_IN_WARNINGS = 10
 _LIMIT = re.compile(r"Error code: 4(02|29)|(RateLimit|QuotaExceeded|PaymentRequired)\w*Error")
 
 
-def spoken_sessions(conversation: Conversation) -> dict[int, Session]:
-    """The sessions in which something is said, by their place in the conversation."""
+def spoken_sessions(conversation: Conversation, earlier: int = 0) -> dict[int, Session]:
+    """The sessions in which something is said, numbered on from the ``earlier`` ones."""
     return {
         number: session
-        for number, session in enumerate(conversation.sessions, 1)
+        for number, session in enumerate(conversation.sessions, earlier + 1)
         if any(turn.text.strip() or turn.caption for turn in session.turns)
     }
 
@@ -85,21 +85,21 @@ class ExtractionCheck:
         self._workspace = workspace
         self._warnings = count(1)
 
-    def verify(self, conversation: Conversation, extracted: Mapping[int, int]) -> None:
-        """``extracted`` counts what was kept of each session, by the session's place."""
-        sessions = spoken_sessions(conversation)
+    def verify(
+        self, name: str, sessions: Mapping[int, Session], extracted: Mapping[int, int], later: bool
+    ) -> None:
+        """``extracted`` counts what was kept of each session. ``later`` ones may all be empty."""
         empty = [session.id for number, session in sessions.items() if not extracted.get(number)]
         if not empty:
             return
-        if len(empty) == len(sessions):
-            raise ExtractionFailed(
-                f"{self._system} extracted nothing from {conversation.id}. Check its model"
-            )
+        if len(empty) == len(sessions) and not later:
+            raise ExtractionFailed(f"{self._system} extracted nothing from {name}. Check its model")
         # Only a warning, since a model may rightly find nothing worth keeping in small talk.
         if next(self._warnings) > _NAMED_IN_WARNINGS:
             where = "some sessions of further conversations"
         else:
-            where = f"{len(empty)} of the {len(sessions)} sessions of {conversation.id}"
+            which = "later sessions" if later else "sessions"
+            where = f"{len(empty)} of the {len(sessions)} {which} of {name}"
             where += f", such as {empty[0]}"
         self._workspace.warn(
             f"{self._system} extracted nothing from {where}. If that is more than small talk, "

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from pytest_locomo import Backend, Conversation, Memory, SetupError, Turn
+from pytest_locomo import Conversation, Memory, SetupError, Turn
 
 from ._extraction import require_some
 from ._service import Service, Wait, is_not_found, wait_until
@@ -19,6 +19,7 @@ from ._service_errors import ReportedError, is_used_up, status
 from ._support import (
     SIDES,
     TURN_BYTES,
+    Incremental,
     choose_sides,
     each_side,
     forget_sides,
@@ -46,6 +47,8 @@ class _Kept:
 
     sessions: int
     remembered: int
+    had_events: bool
+    """Whether an earlier call of ``ingest`` had left any."""
 
 
 class _ModelLimit(ReportedError):
@@ -65,7 +68,7 @@ class _Buffer:
         self._wait = wait
         self._unsent: deque[object] = deque()
         self._sent: list[object] = []
-        self._resent = 0
+        self._resent = self._count("failed")  # What an earlier call sent again stays marked.
         self._was_limited = False
 
     def insert(self, blob: object) -> None:
@@ -73,15 +76,15 @@ class _Buffer:
         self._service.write(partial(self._send, flush=False))
 
     def flush(self) -> None:
-        def count(state: str) -> int:
-            return len(self._service.read(partial(self._user.buffer, "chat", state)))
-
         # A write, because after any other failure a second flush would succeed with nothing to do.
         self._service.write(partial(self._send, flush=True))
-        wait_until(lambda: not count("processing"), self._wait, "Memobase's processing")
-        if failed := count("failed") - self._resent:
+        wait_until(lambda: not self._count("processing"), self._wait, "Memobase's processing")
+        if failed := self._count("failed") - self._resent:
             raise ConnectionError(f"Memobase failed to process {failed} inserts")
         self._sent.clear()
+
+    def _count(self, state: str) -> int:
+        return len(self._service.read(partial(self._user.buffer, "chat", state)))
 
     def _send(self, *, flush: bool) -> None:
         if self._was_limited:
@@ -103,7 +106,7 @@ class _Buffer:
 
 
 @dataclass
-class Memobase(Backend):
+class Memobase(Incremental):
     """Memobase. Needs the memobase extra, MEMOBASE_API_KEY and MEMOBASE_PROJECT_URL."""
 
     max_tokens: Annotated[int, Field(gt=0, description="Of each speaker's context")] = 3000
@@ -173,7 +176,8 @@ class Memobase(Backend):
 
         self._service.read(create)
         buffer = _Buffer(self._service, user, self.wait)
-        sessions = remembered = events = 0
+        sessions = remembered = 0
+        events = earlier = self._count_events(user.user_id)
         for session in conversation.sessions:
             turns = short_turns(session)
             for batch in _inserts(turns, self.batch_size):
@@ -193,7 +197,7 @@ class Memobase(Backend):
             if any(role(conversation, turn, side) == "user" for turn in turns) or events > before:
                 sessions += 1
                 remembered += events > before
-        return _Kept(sessions, remembered)
+        return _Kept(sessions, remembered, earlier > 0)
 
     def _count_events(self, user_id: str) -> int:
         """The events that hold something. A model's empty or garbled reply fails no buffer."""
@@ -226,8 +230,8 @@ class Memobase(Backend):
     def _report_gaps(self, conversation: Conversation, users: Sequence[_Kept]) -> None:
         """A model may rightly skip a session, but not all that a speaker said in several."""
         remembered = sum(user.remembered for user in users)
-        require_some(remembered, "Memobase")
-        if any(user.sessions > 1 and not user.remembered for user in users):
+        require_some(remembered + sum(user.had_events for user in users), "Memobase")
+        if any(user.sessions > 1 and not (user.remembered or user.had_events) for user in users):
             raise RuntimeError("Memobase kept nothing of one speaker; check its model")
         sessions = sum(user.sessions for user in users)
         if remembered < sessions:

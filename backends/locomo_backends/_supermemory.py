@@ -1,3 +1,4 @@
+import hashlib
 import os
 from contextlib import suppress
 from dataclasses import dataclass
@@ -6,15 +7,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from pytest_locomo import Backend, Conversation, Memory, Session
+from pytest_locomo import Conversation, Memory, Session
 
 from ._documents import ExtractionCheck, as_json, forgetting_failures, spoken_sessions
 from ._service import Service, Wait, wait_until
-from ._support import day, parse_time, required, sdk, short_turns, utc, versions
+from ._support import Incremental, day, parse_time, required, sdk, short_turns, utc, versions
 
 
 @dataclass
-class Supermemory(Backend):
+class Supermemory(Incremental):
     """Supermemory, one document a session. Needs the supermemory extra and SUPERMEMORY_API_KEY."""
 
     search_mode: Annotated[
@@ -43,13 +44,12 @@ class Supermemory(Backend):
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
         sessions = spoken_sessions(conversation)
-        for number, session in sessions.items():
-            self._request(self._add_if_absent, namespace, number, session)
+        keys = {n: self._request(self._add_if_absent, namespace, n, s) for n, s in sessions.items()}
         documents: dict[int, Any] = {}
 
         def processed() -> bool:
             for number in sorted(sessions.keys() - documents.keys()):
-                document = self._request(self._find, namespace, number)
+                document = self._request(self._find, namespace, keys[number])
                 if not (_has_failed(document) or _is_done(document)):
                     return False
                 documents[number] = document
@@ -64,8 +64,9 @@ class Supermemory(Backend):
                 f"Supermemory failed to process {len(failed)} sessions of {conversation.id}"
             )
         extracted = {number: len(d.memories or ()) for number, d in documents.items()}
+        later = any(key != f"{namespace}-{number}" for number, key in keys.items())
         with forgetting_failures(self, namespace):
-            self._extraction.verify(conversation, extracted)
+            self._extraction.verify(conversation.id, sessions, extracted, later)
 
     def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
         found = self._request(
@@ -95,30 +96,30 @@ class Supermemory(Backend):
         # Left to itself, the SDK would retry a 409 too.
         return self._service.read(partial(method, *arguments, **keywords), also_retry=[409])
 
-    def _add_if_absent(self, namespace: str, number: int, session: Session) -> None:
-        """Adding under a known id appends to that document, so every try looks for it first."""
-        if self._find(namespace, number):
-            return
+    def _add_if_absent(self, namespace: str, number: int, session: Session) -> str:
+        """Return its id. Adding under a known id appends, so every try looks for it first."""
+        found = self._find(namespace, key := f"{namespace}-{number}")
+        if found and found.metadata["session"] != session.id:  # An earlier call took this number.
+            key += f"-{hashlib.sha256(session.id.encode()).hexdigest()[:12]}"
+            found = self._find(namespace, key)
+        if found:
+            return key
         time = utc(session.time).isoformat()
         self._client.add(
             namespace,
-            id=_document_id(namespace, number),
+            id=key,
             content=f"A conversation on {day(session.time)} at {session.time:%H:%M}:\n"
             + as_json(short_turns(session)),
             date=time,
             metadata={"session": session.id, "date": time},
             dreaming="instant",  # The default holds a document back until related ones arrive.
         )
+        return key
 
-    def _find(self, namespace: str, number: int) -> Any:
+    def _find(self, namespace: str, key: str) -> Any:
         with suppress(self._sdk.NotFoundError):
-            document_id = _document_id(namespace, number)
-            return self._client.documents.get(namespace, document_id, include="memories")
+            return self._client.documents.get(namespace, key, include="memories")
         return None
-
-
-def _document_id(namespace: str, number: int) -> str:
-    return f"{namespace}-{number}"
 
 
 def _has_failed(document: Any) -> bool:

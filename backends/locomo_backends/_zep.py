@@ -11,12 +11,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from pytest_locomo import Backend, Conversation, Memory
+from pytest_locomo import Conversation, Memory
 
 from ._extraction import require_some
 from ._service import Service, Wait, is_not_found, wait_until
 from ._service_errors import status
 from ._support import (
+    Incremental,
     batches,
     interleave,
     parse_time,
@@ -43,10 +44,14 @@ class _Job(BaseModel):
     format: Literal[1] = 1
     graph: str
     batch: str
+    last_session: str | None = None
+    """The id of the batch's last session, which tells a resume from later sessions."""
+    sessions: int = 0
+    """How many the graph holds, with this batch's."""
 
 
 @dataclass
-class Zep(Backend):
+class Zep(Incremental):
     """Zep Cloud, one graph a conversation. Needs the zep extra and ZEP_API_KEY."""
 
     edge_reranker: Annotated[Reranker, Field(description="For facts")] = "cross_encoder"
@@ -75,9 +80,14 @@ class Zep(Backend):
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
         job = self._job(namespace)
-        if not (job and self._status(job) in _PAID_FOR):
+        earlier = job if job and job.last_session not in (None, _last_id(conversation)) else None
+        if earlier and not any(map(short_turns, conversation.sessions)):
+            return
+        if earlier:
+            job = self._submit(namespace, conversation, earlier)
+        elif not (job and self._status(job) in _PAID_FOR):
             self.forget(namespace)  # Whatever an unfinished or failed try left.
-            job = self._submit(namespace, conversation)
+            job = self._submit(namespace, conversation, None)
 
         def processed() -> bool:
             if (state := self._status(job)) in ("invalid", "partial", "failed", "canceled", "gone"):
@@ -86,6 +96,12 @@ class Zep(Backend):
 
         wait_until(processed, self.wait, "Zep's batch, which a resumed run goes on waiting for,")
         time.sleep(self.settle)
+        if earlier and (known := self._graphs.get(namespace)):
+            added = sum(1 for _ in _episodes(job.graph, conversation, 0))
+            new = (pair for pair in self._turns(job.graph) if pair[0] not in known[1])
+            known[1].update(list(islice(new, added)))
+        else:
+            self._graphs.pop(namespace, None)
         # This also lists the episodes now, so that no question's latency includes that.
         require_some(len(self.search(namespace, " ".join(conversation.speakers), 2)), "Zep")
 
@@ -125,15 +141,21 @@ class Zep(Backend):
         # An entity's episodes are all that mention it, which is no claim about its summary.
         return interleave([edges, [Memory(f"{n.name}: {n.summary or ''}") for n in nodes]], limit)
 
-    def _submit(self, namespace: str, conversation: Conversation) -> _Job:
-        zep = self._zep
-        graph = self._write(zep.graph.create, name=namespace, description="Made by pytest-locomo")
-        job = _Job(graph=graph.uuid_, batch=self._write(zep.batch.create).uuid_)
+    def _submit(self, namespace: str, conversation: Conversation, earlier: _Job | None) -> _Job:
+        zep, about = self._zep, "Made by pytest-locomo"
+        create = partial(self._write, zep.graph.create, name=namespace, description=about)
+        graph, before = (earlier.graph, earlier.sessions) if earlier else (create().uuid_, 0)
+        job = _Job(
+            graph=graph,
+            batch=self._write(zep.batch.create).uuid_,
+            last_session=_last_id(conversation),
+            sessions=before + len(conversation.sessions),
+        )
         # Written whole or not at all, since the run may be killed at any moment.
         unfinished = self._job_file(namespace).with_suffix(".part")
         unfinished.write_text(job.model_dump_json(), encoding="utf-8")
         unfinished.replace(self._job_file(namespace))
-        for items in batches(list(_episodes(job.graph, conversation)), _ITEMS_A_CALL):
+        for items in batches(list(_episodes(graph, conversation, before)), _ITEMS_A_CALL):
             if rejected := self._write(zep.batch.add_items, job.batch, items=items).rejected_items:
                 raise RuntimeError(f"Zep rejected {len(rejected)} turns: {rejected[0].reason}")
         self._write(zep.batch.process, job.batch)
@@ -168,9 +190,13 @@ class Zep(Backend):
         job = self._job(namespace)
         if not (found := [job.graph] if job else self._find(namespace)):
             raise LookupError(f"Zep has no graph named {namespace}")
-        episodes = self._items(partial(self._zep.graph.episode.list, found[0], page_size=_PAGE))
-        turns = {e.uuid_: e.metadata["turn"] for e in episodes if "turn" in (e.metadata or ())}
-        return found[0], turns
+        return found[0], dict(self._turns(found[0]))
+
+    def _turns(self, graph: str) -> Iterator[tuple[str, str]]:
+        """Each episode's UUID and turn, newest first."""
+        ask = partial(self._zep.graph.episode.list, graph, order_by="created_at", order="desc")
+        episodes = self._items(partial(ask, page_size=_PAGE))
+        return ((e.uuid_, e.metadata["turn"]) for e in episodes if "turn" in (e.metadata or ()))
 
     def _find(self, namespace: str) -> list[str]:
         # The search matches any part of a name or description.
@@ -197,8 +223,12 @@ class Zep(Backend):
                 raise
 
 
-def _episodes(graph: str, conversation: Conversation) -> Iterator[dict[str, Any]]:
-    for number, session in enumerate(conversation.sessions, 1):
+def _last_id(conversation: Conversation) -> str:
+    return conversation.sessions[-1].id if conversation.sessions else ""
+
+
+def _episodes(graph: str, conversation: Conversation, earlier: int) -> Iterator[dict[str, Any]]:
+    for number, session in enumerate(conversation.sessions, earlier + 1):
         for turn in short_turns(session, _TURN_BYTES):
             text = str(turn)
             if turn.role and turn.role != turn.speaker.lower():

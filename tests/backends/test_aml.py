@@ -4,6 +4,7 @@ from itertools import count
 import pytest
 from pydantic import ValidationError
 
+import direct
 from direct import CHAT, NOON, PEOPLE, holds_the_long_turn, started
 from fakes.aml import Entrant
 from fakes.server import DROP, KEY, Reply
@@ -121,3 +122,7 @@ def test_a_missing_or_wrong_address_is_named(server, tmp_path):
     for backend, phrase in (Aml(), "url="), (Aml(server.url, health_path="/up"), "health_path"):
         with pytest.raises(SetupError, match=phrase), started(backend, tmp_path):
             pass
+
+
+def test_later_sessions_join_the_earlier_ones(server, tmp_path):
+    direct.assert_takes_later_sessions(lambda: Aml(server.url), server, tmp_path)

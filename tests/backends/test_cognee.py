@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+import direct
 from direct import CHAT, NOON, PEOPLE, holds_the_long_turn, started
 from fakes.cognee import PASSWORD, Cognee
 from fakes.server import KEY
@@ -185,3 +186,11 @@ def test_a_bad_key_is_named_and_not_shown(subject, monkeypatch, variable):
 def test_what_is_missing_is_named(project, subject, monkeypatch, variable):
     monkeypatch.delenv(variable)
     project.refused(subject.grade(), variable)
+
+
+def test_later_sessions_join_the_earlier_ones(server, tmp_path):
+    direct.assert_takes_later_sessions(lambda: _cognee.Cognee(hybrid=False), server, tmp_path)
+
+
+def test_later_small_talk_is_only_a_warning(server, backend):
+    direct.assert_later_small_talk_is_only_a_warning(backend, server)

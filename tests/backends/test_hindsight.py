@@ -6,12 +6,13 @@ from datetime import datetime
 import hindsight_client  # noqa: F401 (or pytester unloads it, and every run imports it again)
 import pytest
 
+import direct
 from direct import CHAT, PEOPLE, holds_the_long_turn, started
 from fakes.hindsight import Hindsight
 from fakes.server import DROP, KEY, Reply
 from fakes.stand_in import RATE_LIMIT, USED_UP
 from locomo_backends import _hindsight
-from pytest_locomo import SetupError
+from pytest_locomo import Session, SetupError, Turn
 from systems import TURNS, EveryService, System
 
 SESSIONS = len(PEOPLE.sessions)
@@ -189,3 +190,29 @@ def test_a_bad_key_is_named_and_not_shown(subject, monkeypatch):
 def test_a_missing_or_partial_address_is_named(project, monkeypatch, address):
     monkeypatch.setenv("HINDSIGHT_API_URL", address)
     project.refused(project.offline(backend="hindsight"), "HINDSIGHT_API_URL is no")
+
+
+def test_later_sessions_join_the_earlier_ones(server, tmp_path):
+    direct.assert_takes_later_sessions(_hindsight.Hindsight, server, tmp_path)
+
+
+def test_later_small_talk_is_only_a_warning(server, backend):
+    direct.assert_later_small_talk_is_only_a_warning(backend, server)
+
+
+def test_a_part_is_measured_as_json_and_so_keeps_its_speaker(server, backend):
+    code = Turn("1:1", "Ines", 'print("a\\n")\n' * 600)
+    backend.ingest("n", replace(PEOPLE, sessions=[Session("s", datetime(2024, 5, 1), [code])]))
+    assert "".join(text.removeprefix("Ines ") for text in server.stored()) == code.text
+    assert all(text.startswith("Ines ") for text in server.stored())
+
+
+def test_a_later_call_lists_only_the_newest_documents(server, backend, monkeypatch):
+    monkeypatch.setattr(_hindsight, "_PAGE", 1)
+    backend.ingest("n", replace(PEOPLE, sessions=PEOPLE.sessions[:-1]))
+    server.calls.clear()
+    backend.ingest("n", replace(PEOPLE, sessions=PEOPLE.sessions[-1:]))
+    backend.search("n", "the cellar", 3)
+    assert sum(call.path.endswith("/documents") for call in server.calls) == 1
+    assert list(server.banks["n"]["documents"])[-1] == "6-session_6"
+    assert server.recalls()[0]["query_timestamp"].startswith(PEOPLE.sessions[-1].time.isoformat())

@@ -5,6 +5,7 @@ from itertools import count
 
 import pytest
 
+import direct
 from direct import CHAT, PEOPLE, holds_the_long_turn, started
 from fakes.memobase import Memobase, ModelError, failure, summarise
 from fakes.server import KEY
@@ -180,3 +181,14 @@ def test_memobase_changes_the_profile_only_when_given_one(project, memobase):
     project.write("profile.yaml", "language: en")
     memobase.grade("--locomo-option=profile_config=profile.yaml", run="other")
     assert memobase.server.profile == "language: en"
+
+
+def test_later_sessions_join_the_earlier_ones(memobase, tmp_path):
+    direct.assert_takes_later_sessions(_memobase.Memobase, memobase.server, tmp_path)
+
+
+def test_inserts_that_an_earlier_call_sent_again_fail_no_later_one(memobase, backend):
+    memobase.server.model = failing([0], 429, "Rate limit reached, try again in 1s")
+    for sessions in PEOPLE.sessions[:2], PEOPLE.sessions[2:]:
+        backend.ingest("n", replace(PEOPLE, sessions=sessions))
+    assert len(memobase.server.stored()) == TURNS

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+import direct
 from direct import CHAT, PEOPLE, holds_the_long_turn, started
 from fakes.models import prompt, says
 from fakes.server import KEY, Reply
@@ -155,3 +156,8 @@ def test_a_long_session_is_extracted_in_parts(models, signet, backend):
     backend.ingest("locomo-n", CHAT)
     assert holds_the_long_turn(signet.server.stored())
     assert max(len(prompt(call)) for call in models.made("extract")) < 41_000
+
+
+def test_later_sessions_join_the_earlier_ones(signet, tmp_path):
+    signet.server.config = STEADY + "  alpha: 0.7\n  top_k: 50\n"
+    direct.assert_takes_later_sessions(_signet.Signet, signet.server, tmp_path)

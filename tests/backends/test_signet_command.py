@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
 
@@ -218,3 +219,12 @@ def test_a_command_that_cannot_work_is_named(tmp_path, command, phrase):
     ):
         pass
     assert not list(tmp_path.iterdir())
+
+
+def test_a_new_daemon_adds_later_sessions_to_the_saved_ones(daemons, tmp_path):
+    for sessions in PEOPLE.sessions[:1], PEOPLE.sessions[1:2], ():
+        with started(Signet(command=daemons.command()), tmp_path) as backend:
+            backend.ingest("n", replace(PEOPLE, sessions=sessions))
+            turns = [session.turns[0] for session in PEOPLE.sessions[:2]]
+            found = [backend.search("n", turn.text, 1)[0].sources for turn in turns]
+    assert found == [(turn.id,) for turn in turns]

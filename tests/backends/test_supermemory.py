@@ -4,6 +4,7 @@ import httpcore  # noqa: F401 (or pytester unloads it, and httpx no longer knows
 import pytest
 import supermemory
 
+import direct
 from direct import CHAT, PEOPLE, holds_the_long_turn, started
 from fakes.server import DROP, KEY, Reply
 from fakes.supermemory import Supermemory
@@ -124,3 +125,11 @@ def test_a_bad_key_is_named_and_not_shown(subject, monkeypatch):
 def test_a_missing_key_is_named(project, subject, monkeypatch):
     monkeypatch.delenv("SUPERMEMORY_API_KEY")
     project.refused(subject.grade(), "SUPERMEMORY_API_KEY is not set")
+
+
+def test_later_sessions_join_the_earlier_ones(server, tmp_path):
+    direct.assert_takes_later_sessions(_supermemory.Supermemory, server, tmp_path)
+
+
+def test_later_small_talk_is_only_a_warning(server, backend):
+    direct.assert_later_small_talk_is_only_a_warning(backend, server)

@@ -5,6 +5,7 @@ from itertools import count
 
 import pytest
 
+import direct
 from direct import CHAT, PEOPLE, holds_the_long_turn, started
 from fakes.server import DROP, KEY, Reply
 from fakes.zep import Zep
@@ -157,3 +158,7 @@ def test_zep_keeps_to_its_batch_episode_and_page_limits(project, zep):
     zep.run("--locomo-offline", "--locomo-dataset=long.json", "--locomo-top-k=140")
     assert len(zep.server.stored()) == 401
     assert len(project.report()["questions"][0]["memories"]) == 71
+
+
+def test_later_sessions_join_the_earlier_ones(zep, tmp_path):
+    direct.assert_takes_later_sessions(lambda: _zep.Zep(settle=0), zep.server, tmp_path)

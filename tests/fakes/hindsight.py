@@ -1,7 +1,6 @@
 """Hindsight's server, as version 1.2.0 behaved. Each turn becomes a fact, found by its words."""
 
 import json
-import textwrap
 import uuid
 from datetime import datetime
 
@@ -88,7 +87,7 @@ class Hindsight(Server):
 
     @route("GET", f"{BANK}/documents")
     def documents(self, call, name):
-        documents = list(self._bank(name)["documents"].values())
+        documents = list(self._bank(name)["documents"].values())[::-1]
         start, size = int(call.query.get("offset", 0)), int(call.query.get("limit", 100))
         items = documents[start : start + size]
         return {"items": items, "total": len(documents), "limit": size, "offset": start}
@@ -137,7 +136,7 @@ class Hindsight(Server):
         facts = [
             origin | {"id": new_id(), "text": text}
             for turn in filter(self.extracts, json.loads(item["content"]))
-            for text in textwrap.wrap(" ".join(turn.values()), 3000)  # The rest has no speaker.
+            for text in _pieces(turn)
         ]
         bank["facts"] = [fact for fact in bank["facts"] if fact["document_id"] != key] + facts
         bank["documents"][key] = {
@@ -146,3 +145,10 @@ class Hindsight(Server):
             "memory_unit_count": len(facts),
             "retain_params": {"event_date": item["timestamp"]},
         }
+
+
+def _pieces(turn):
+    """A turn that is too long as JSON is cut, and its second half has no speaker."""
+    text = " ".join(turn.values())
+    fits = len(json.dumps(turn, ensure_ascii=False)) <= 3000
+    return [text] if fits else [text[: len(text) // 2], text[len(text) // 2 :]]

@@ -86,7 +86,8 @@ class Zep(Server):
 
     @route("POST", "/graphs/(.+)/episodes/list")
     def episodes(self, call, graph):
-        return self._page(call, self.graphs[graph]["episodes"])
+        step = -1 if call.query.get("order") == "desc" else 1
+        return self._page(call, self.graphs[graph]["episodes"][::step])
 
     @route("POST", "/graphs/(.+)/search/(edges|nodes)")
     def search(self, call, graph, scope):

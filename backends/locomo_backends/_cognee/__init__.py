@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from pytest_locomo import Backend, Conversation, Memory
+from pytest_locomo import Conversation, Memory
 
-from .._documents import ExtractionCheck, forgetting_failures
+from .._documents import ExtractionCheck, forgetting_failures, spoken_sessions
 from .._service import Wait
-from .._support import batches, interleave
+from .._support import Incremental, batches, interleave
 from .client import Client, Leak
 from .passages import Origin, Passage, passages
 
@@ -19,7 +19,7 @@ _HYBRID_DEPTH = 10  # Of each kind. The search route gives no more, whatever it 
 
 
 @dataclass
-class Cognee(Backend):
+class Cognee(Incremental):
     """Cognee, one dataset a conversation. Needs COGNEE_SERVICE_URL, and a key or a password."""
 
     window: Annotated[int, Field(gt=0, description="Turns in one passage")] = 6
@@ -39,22 +39,24 @@ class Cognee(Backend):
         return {"address": self._client.url, "server": self._client.connect()}
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
-        overview, *windows = passages(conversation, self.window)
-        dataset_id = self._remember(namespace, [overview])
-        try:  # A server that leaks may still ask for a login. Refuse it before paying for the rest.
-            self._client.search(namespace, overview.text[:200], "CHUNKS", 1)
-        except Leak:
-            self.forget(namespace)
-            raise
-        for batch in batches(windows, _FILES_A_CALL):
-            self._remember(namespace, batch)
+        earlier = self._count_earlier(namespace, conversation)
+        sessions = spoken_sessions(conversation, earlier)
+        if earlier and not sessions:
+            return
+        files = list(passages(conversation.speakers, sessions, self.window, earlier))
+        if not earlier:
+            dataset_id = self._remember(namespace, files[:1])
+            self._refuse_leaks(namespace, files[0])
+        for batch in batches(files if earlier else files[1:], _FILES_A_CALL):
+            dataset_id = self._remember(namespace, batch)
         progress = self._client.request("GET", f"/datasets/{dataset_id}/processing-status")
-        if missing := 1 + len(windows) - progress["completed"]:
+        if missing := max(progress["total"], len(files)) - progress["completed"]:
             raise RuntimeError(f"Cognee left {missing} passages of {conversation.id} unprocessed")
         self._origins[namespace] = origins = self._read_origins(dataset_id)
         graph = self._client.request("GET", f"/datasets/{dataset_id}/graph", timeout=self.wait)
         with forgetting_failures(self, namespace):
-            self._extraction.verify(conversation, _entities_by_session(graph, origins))
+            entities = _entities_by_session(graph, origins)
+            self._extraction.verify(conversation.id, sessions, entities, earlier > 0)
 
     def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
         if not self.hybrid:
@@ -83,6 +85,24 @@ class Cognee(Backend):
     def close(self) -> None:
         if hasattr(self, "_client"):
             self._client.close()
+
+    def _count_earlier(self, namespace: str, conversation: Conversation) -> int:
+        """The last session's number, leaving out any of these that an interrupted call sent."""
+        if namespace not in self._origins:
+            for dataset in self._client.request("GET", "/datasets"):
+                if dataset["name"] == namespace:
+                    self._origins[namespace] = self._read_origins(dataset["id"])
+        new = {turn.id for session in conversation.sessions for turn in session.turns}
+        origins = self._origins.get(namespace, {}).values()
+        return max((o.session or 0 for o in origins if new.isdisjoint(o.turns)), default=0)
+
+    def _refuse_leaks(self, namespace: str, stored: Passage) -> None:
+        """A server that leaks may still ask for a login. Refuse it before paying for the rest."""
+        try:
+            self._client.search(namespace, stored.text[:200], "CHUNKS", 1)
+        except Leak:
+            self.forget(namespace)
+            raise
 
     def _remember(self, namespace: str, batch: Sequence[Passage]) -> str:
         """Return the dataset's id."""

@@ -1,15 +1,14 @@
 """A conversation as the short, dated files that Cognee's makers ingest."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel
 
-from pytest_locomo import Conversation, Session, Turn
+from pytest_locomo import Session, Turn
 
-from .._documents import spoken_sessions
 from .._support import day, short_turns
 
 # Cognee cuts a file of over 4,096 tokens into chunks, and only the first has the heading.
@@ -32,13 +31,15 @@ class Passage:
     origin: Origin
 
 
-def passages(conversation: Conversation, size: int) -> Iterator[Passage]:
-    """An overview, then each session in windows of ``size`` turns."""
-    speakers = " and ".join(conversation.speakers)
-    sessions = spoken_sessions(conversation)
+def passages(
+    names: Sequence[str], sessions: Mapping[int, Session], size: int, earlier: int
+) -> Iterator[Passage]:
+    """An overview, then each of the numbered sessions in windows of ``size`` turns."""
+    speakers = " and ".join(names)
     dates = (f"Session {number} was on {_when(session)}." for number, session in sessions.items())
-    overview = "\n".join([f"{speakers} talked in {len(sessions)} sessions.", *dates])
-    yield Passage("overview", overview, Origin())
+    name, kind = (f"overview_{earlier}", "more sessions") if earlier else ("overview", "sessions")
+    overview = "\n".join([f"{speakers} talked in {len(sessions)} {kind}.", *dates])
+    yield Passage(name, overview, Origin())
     for number, session in sessions.items():
         for part, turns in enumerate(_windows(session, size), 1):
             heading = f"Session {number}, part {part}, between {speakers} on {_when(session)}."

@@ -1,14 +1,14 @@
 import os
 import uuid
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from pytest_locomo import Backend, Conversation, Memory, SetupError
+from pytest_locomo import Conversation, Memory, Session, SetupError, Turn
 
 from .._documents import (
     ExtractionCheck,
@@ -19,18 +19,45 @@ from .._documents import (
     spoken_sessions,
 )
 from .._service import Service, Wait, wait_until
-from .._support import batches, day, parse_time, required, sdk, short_turns, utc, versions
+from .._support import (
+    Incremental,
+    batches,
+    day,
+    parse_time,
+    required,
+    sdk,
+    short_turns,
+    utc,
+    versions,
+)
 from .client import Client
 from .operations import Operation, await_operations
 
 _SESSIONS_A_CALL = 20
 _PAGE = 100
-# The server cuts a turn of over 3,000 characters, and only the first piece keeps its speaker.
+# The server cuts a turn whose JSON is longer than this, and only the first piece keeps its speaker.
+_TURN_JSON_CHARACTERS = 3000
 _TURN_BYTES = 2500
+_FEWEST_TURN_BYTES = 400
+
+
+@dataclass(frozen=True)
+class _Extent:
+    """The number and the time of a bank's last session."""
+
+    number: int = 0
+    time: datetime | None = None
+
+    def including(self, documents: Sequence[Any]) -> "_Extent":
+        times = (parse_time((d.retain_params or {}).get("event_date")) for d in documents)
+        return _Extent(
+            max([self.number, *map(_number, documents)]),
+            max(filter(None, [self.time, *times]), default=None),
+        )
 
 
 @dataclass
-class Hindsight(Backend):
+class Hindsight(Incremental):
     """Hindsight, one bank a conversation. Needs the hindsight extra and HINDSIGHT_API_URL."""
 
     budget: Annotated[Literal["low", "mid", "high"], Field(description="Of a search")] = "high"
@@ -40,7 +67,7 @@ class Hindsight(Backend):
     ] = 32768
     observations: Annotated[bool, Field(description="Consolidate facts after ingestion")] = False
     wait: Wait = 7200
-    _last_sessions: dict[str, datetime | None] = field(default_factory=dict, init=False)
+    _extents: dict[str, _Extent] = field(default_factory=dict, init=False)
 
     persistent = True
     concurrency = 4
@@ -67,25 +94,27 @@ class Hindsight(Backend):
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
         self._request(self._api.acreate_bank, namespace, enable_observations=self.observations)
+        before = self._extent_before(namespace, conversation)
+        sessions = spoken_sessions(conversation, before.number)
         operations = []
-        for number, items in enumerate(batches(list(_items(conversation)), _SESSIONS_A_CALL)):
+        for place, items in enumerate(batches(_items(conversation, sessions), _SESSIONS_A_CALL)):
             # The server does an operation once, however often a retry or a resume sends its id.
-            operation = str(uuid.uuid5(uuid.NAMESPACE_URL, f"{namespace}/{number}"))
+            operation = str(uuid.uuid5(uuid.NAMESPACE_URL, f"{namespace}/{before.number + place}"))
             self._request(
                 self._api.aretain_batch, namespace, items, retain_async=True, operation_id=operation
             )
             operations.append(Operation(self._request, self._api.operations, namespace, operation))
         with forgetting_failures(self, namespace):
             await_operations(operations, self.wait)
-            documents = self._documents(namespace)
-            facts = {int(d.id.partition("-")[0]): d.memory_unit_count for d in documents}
-            if lost := spoken_sessions(conversation).keys() - facts.keys():
+            documents = self._documents(namespace, sessions.keys())
+            facts = {_number(document): document.memory_unit_count for document in documents}
+            if lost := sessions.keys() - facts.keys():
                 raise ExtractionFailed(f"Hindsight lost {len(lost)} sessions of {conversation.id}")
-            self._extraction.verify(conversation, facts)
+            self._extraction.verify(conversation.id, sessions, facts, before.number > 0)
             if self.observations:
                 consolidated = partial(self._consolidated, namespace)
                 wait_until(consolidated, self.wait, "Hindsight's consolidation")
-        self._last_sessions[namespace] = _latest(documents)
+        self._extents[namespace] = before.including(documents)
 
     def search(
         self, namespace: str, query: str, limit: int, time: datetime | None = None
@@ -107,7 +136,7 @@ class Hindsight(Backend):
         return [_memory(fact, chunks.pop(fact.chunk_id, None)) for fact in found.results[:limit]]
 
     def forget(self, namespace: str) -> None:
-        self._last_sessions.pop(namespace, None)
+        self._extents.pop(namespace, None)
         self._request(self._api.adelete_bank, namespace)
 
     def close(self) -> None:
@@ -119,10 +148,18 @@ class Hindsight(Backend):
         return self._service.read(partial(exposing_model_limits, "Hindsight", call))
 
     def _last_session(self, namespace: str) -> datetime | None:
-        if namespace not in self._last_sessions:
+        if namespace not in self._extents:
             with self.workspace._untimed():
-                self._last_sessions[namespace] = _latest(self._documents(namespace))
-        return self._last_sessions[namespace]
+                self._extents[namespace] = _Extent().including(self._documents(namespace))
+        return self._extents[namespace].time
+
+    def _extent_before(self, namespace: str, conversation: Conversation) -> _Extent:
+        """Without these sessions, some of which an interrupted call may have left."""
+        if namespace in self._extents:
+            return self._extents[namespace]
+        new = {session.id for session in conversation.sessions}
+        documents = self._documents(namespace)
+        return _Extent().including([d for d in documents if d.id.partition("-")[2] not in new])
 
     def _consolidated(self, namespace: str) -> bool:
         stats = self._request(self._api.banks.get_agent_stats, namespace, refresh=True)
@@ -132,31 +169,43 @@ class Hindsight(Backend):
             )
         return not (stats.pending_consolidation or stats.pending_operations)
 
-    def _documents(self, namespace: str) -> list[Any]:
+    def _documents(self, namespace: str, wanted: Collection[int] | None = None) -> list[Any]:
+        """All of them, or enough pages to hold the ``wanted`` numbers. The newest come first."""
         documents: list[Any] = []
         while True:
             page = self._request(
                 self._api.documents.list_documents, namespace, limit=_PAGE, offset=len(documents)
             )
             documents += page.items
-            if len(page.items) < _PAGE:
+            has_wanted = wanted is not None and {*wanted} <= {*map(_number, documents)}
+            if has_wanted or len(page.items) < _PAGE:
                 return documents
 
 
-def _items(conversation: Conversation) -> Iterator[dict[str, Any]]:
-    for number, session in spoken_sessions(conversation).items():
-        yield {
-            "content": as_json(short_turns(session, _TURN_BYTES)),
+def _items(conversation: Conversation, sessions: Mapping[int, Session]) -> list[dict[str, Any]]:
+    return [
+        {
+            "content": as_json(list(_parts(session, _TURN_BYTES))),
             "context": f"Session {number} between {' and '.join(conversation.speakers)}",
             "timestamp": utc(session.time),
             # Numbered, because a document replaces any other with the same id.
             "document_id": f"{number}-{session.id}",
         }
+        for number, session in sessions.items()
+    ]
 
 
-def _latest(documents: Sequence[Any]) -> datetime | None:
-    times = (parse_time((d.retain_params or {}).get("event_date")) for d in documents)
-    return max(filter(None, times), default=None)
+def _parts(session: Session, size: int) -> Iterator[Turn]:
+    """Quotes, backslashes and line breaks are longer in JSON, so such a part is cut smaller."""
+    for turn in short_turns(session, size):
+        if len(as_json([turn])) <= _TURN_JSON_CHARACTERS or size < _FEWEST_TURN_BYTES:
+            yield turn
+        else:
+            yield from _parts(replace(session, turns=[turn]), size // 2)
+
+
+def _number(document: Any) -> int:
+    return int(document.id.partition("-")[0])
 
 
 def _memory(fact: Any, chunk: Any) -> Memory:

@@ -1,7 +1,9 @@
 """Signet, through its daemon's routes."""
 
 import os
-from collections.abc import Iterable, Iterator
+import secrets
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, MutableMapping
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -9,12 +11,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from pytest_locomo import Backend, Conversation, Memory, Session, SetupError
+from pytest_locomo import Conversation, Memory, Session, SetupError
 
 from .._extraction import require_some
 from .._models import EmbeddingModel, append_memories, choose_embedding_model, read_memories
 from .._service import Wait, wait_until
-from .._support import utc
+from .._support import Incremental, utc
 from .client import MOST_RECALLED, Client
 from .drafts import Draft, extracted, raw_turns
 from .shared import SharedDaemon
@@ -23,7 +25,7 @@ from .workload import SignetWorkload
 
 
 @dataclass
-class Signet(Backend):
+class Signet(Incremental):
     """Signet, on throwaway daemons. Needs the option command, or SIGNET_BASE_URL."""
 
     model: Annotated[
@@ -62,13 +64,16 @@ class Signet(Backend):
         return self._daemons.start()
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
-        origins: dict[str, Memory] = {}
+        self._path(namespace).touch()
+        changed: dict[str, Memory] = {}
+        origins = ChainMap(changed, known := self._known(namespace))
         with self._daemons.writing(namespace) as client:
             pending: list[str] = []
-            keys = (f"{namespace}:{number}" for number in count())
+            call = secrets.token_hex(4)  # Or a later call would repeat this one's keys.
+            keys = (f"{namespace}:{call}:{number}" for number in count())
             for session in conversation.sessions:
                 pending += self._store(client, namespace, session, keys, origins)
-            require_some(len(origins), "Signet")
+            require_some(len(known) + len(changed), "Signet")
 
             def embedded() -> bool:
                 while pending and client.is_embedded(pending[-1]):
@@ -77,18 +82,14 @@ class Signet(Backend):
 
             if self.embeddings:
                 wait_until(embedded, self.wait, "Signet's embedding (embeddings=false skips it)")
-                client.require_vector_search(namespace, next(iter(origins)))
-        append_memories(self._path(namespace), origins.values())
+                client.require_vector_search(namespace, next(iter(known or changed)))
+        append_memories(self._path(namespace), changed.values())
+        known |= changed
 
     def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
         if limit > MOST_RECALLED:
             raise SetupError(f"Signet recalls {MOST_RECALLED} at most. Lower --locomo-top-k.")
-        if namespace not in self._origins:
-            # Recall does not say where a memory came from, so that is kept here by memory id.
-            self._origins[namespace] = {
-                m.text: m for m in next(read_memories(self._path(namespace)))
-            }
-        origins, memories = self._origins[namespace], []
+        origins, memories = self._known(namespace), []
         with self._daemons.reading(namespace, limit) as client:
             for found in client.search(namespace, query, limit, known=next(iter(origins))):
                 origin = origins.get(found.id) or origins.get(found.source_id or "") or Memory("")
@@ -103,13 +104,20 @@ class Signet(Backend):
         if hasattr(self, "_daemons"):
             self._daemons.close()
 
+    def _known(self, namespace: str) -> dict[str, Memory]:
+        """Recall does not say where a memory came from, so that is kept here by memory id."""
+        if namespace not in self._origins:
+            saved = read_memories(self._path(namespace))
+            self._origins[namespace] = {origin.text: origin for line in saved for origin in line}
+        return self._origins[namespace]
+
     def _store(
         self,
         client: Client,
         namespace: str,
         session: Session,
         keys: Iterator[str],
-        origins: dict[str, Memory],
+        origins: MutableMapping[str, Memory],
     ) -> list[str]:
         """Add the session and its origins. Returns the ids that may not be embedded yet."""
         drafts = list(self._drafts(session))

@@ -60,9 +60,11 @@ class ThrowawayDaemons:
 
     @contextmanager
     def writing(self, namespace: str) -> Iterator[Client]:
-        with self._using(namespace, None) as daemon:
+        saved = self._saved(namespace)
+        with self._using(namespace, saved if saved.exists() else None) as daemon:
             yield self._client(daemon)
-            daemon.save(self._saved(namespace))
+            shutil.rmtree(saved, ignore_errors=True)
+            daemon.save(saved)
 
     @contextmanager
     def reading(self, namespace: str, limit: int) -> Iterator[Client]:
