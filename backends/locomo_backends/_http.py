@@ -21,6 +21,7 @@ class _Info(BaseModel):
     top_k: int = Field(default=10, gt=0)
     selective: bool = True
     agent: bool = False
+    incremental: bool = False
 
 
 class _Memory(BaseModel):
@@ -58,14 +59,21 @@ class Http(Agent):
         self.persistent, self.concurrency = info.persistent, info.concurrency
         self.top_k, self.selective = info.top_k, info.selective
         self._answers_itself = info.agent
+        # A subclass's own ingest may count on getting the whole conversation.
+        self.incremental = info.incremental and (
+            self.incremental or type(self).ingest is Http.ingest
+        )
         return {"address": url, "system": info.name, "version": info.version}
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
         fields = asdict(conversation, dict_factory=_without_unset_role)
         body = json.loads(json.dumps(fields, default=datetime.isoformat))
-        # A PUT replaces the namespace, so it can be repeated. --locomo-ingest-timeout bounds it.
-        path = f"/namespaces/{namespace}"
-        self._service.read(lambda: self._client.send("PUT", path, body, timeout=None))
+        # --locomo-ingest-timeout bounds it.
+        send = partial(self._client.send, body=body, timeout=None)
+        if self.incremental:
+            self._service.write(partial(send, "POST", f"/namespaces/{namespace}/sessions"))
+        else:  # A PUT replaces the namespace, so it can be repeated.
+            self._service.read(partial(send, "PUT", f"/namespaces/{namespace}"))
 
     def search(
         self, namespace: str, query: str, limit: int, time: datetime | None = None

@@ -14,10 +14,21 @@ def words(text):
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.reply({"name": "example", "version": "1", "persistent": True, "concurrency": 4})
+        abilities = {"persistent": True, "incremental": True, "concurrency": 4}
+        self.reply({"name": "example", "version": "1", **abilities})
 
     def do_PUT(self):
-        stores[self.namespace()] = [
+        stores[self.namespace()] = []
+        self.add_sessions()
+
+    def do_POST(self):
+        if self.path.endswith("/sessions"):
+            self.add_sessions()
+        else:
+            self.search()
+
+    def add_sessions(self):
+        stores.setdefault(self.namespace(), []).extend(
             {
                 "text": f"{turn['speaker']}: {turn['text']} {turn['caption'] or ''}",
                 "time": session["time"],
@@ -25,10 +36,10 @@ class Handler(BaseHTTPRequestHandler):
             }
             for session in self.body()["sessions"]
             for turn in session["turns"]
-        ]
+        )
         self.reply({})
 
-    def do_POST(self):
+    def search(self):
         request = self.body()
         if self.namespace() not in stores:  # Lost memories must be an error, not a low score.
             self.send_error(404)

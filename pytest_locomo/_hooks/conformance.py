@@ -10,6 +10,7 @@ import pytest
 from .. import _registry
 from .._backend import Backend
 from .._errors import SetupError, StepFailed
+from .._model import Conversation
 from .._run.settings import Settings
 from .._run.standalone import Standalone
 from .._text import guard_secrets
@@ -56,10 +57,12 @@ class Conformance(PackagedTests):
     def is_stuck(self) -> bool:
         return any(system.host.is_stuck for system in self._systems)
 
-    def recall_elsewhere(self, directory: Path, namespace: str, query: str) -> str:
-        """In a new process, where no module or class can have kept anything."""
+    def recall_elsewhere(
+        self, directory: Path, namespace: str, later: Conversation | None
+    ) -> list[str]:
+        """Ingest ``later`` and ask in a new process, where no module or class has kept anything."""
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            arguments = (self._settings, self._folders, directory, namespace, query)
+            arguments = (self._settings, self._folders, directory, namespace, later)
             return pool.submit(_recall_afresh, *arguments).result()
 
     def backend(self, request: pytest.FixtureRequest) -> Iterator[Backend]:
@@ -69,9 +72,16 @@ class Conformance(PackagedTests):
 
 
 def _recall_afresh(
-    settings: Settings, folders: list[Path], directory: Path, namespace: str, query: str
-) -> str:
+    settings: Settings,
+    folders: list[Path],
+    directory: Path,
+    namespace: str,
+    later: Conversation | None,
+) -> list[str]:
     with Standalone(directory, settings) as system:
         options = _registry.parse_options(settings.option)
         profile = system.start_named(str(settings.backend), options, folders)
-        return contract.Subject(system, profile).recalls(namespace, query)
+        subject = contract.Subject(system, profile)
+        if later:
+            subject.extend(namespace, later)
+        return [subject.recalls(namespace, query) for query in (contract.PARROT, contract.JOB)]

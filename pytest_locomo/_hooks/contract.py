@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _MOST_AT_ONCE = 8
 _FORGETTING_SECONDS = 20
 PARROT = "What is the name of Odile's parrot?"
+JOB = "What does Odile work as in the old town?"
 
 
 def _conversation(name: str, parrot: str) -> Conversation:
@@ -62,6 +63,7 @@ def _conversation(name: str, parrot: str) -> Conversation:
 
 FIRST = _conversation("conformance-1", "Quillfeather")
 SECOND = _conversation("conformance-2", "Marzipan")
+EARLIER, LATER = (replace(FIRST, sessions=[session]) for session in FIRST.sessions)
 
 
 @dataclass
@@ -78,6 +80,9 @@ class Subject:
         namespace, ingestion = self.begin_ingest(conversation)
         bounded(ingestion)
         return namespace
+
+    def extend(self, namespace: str, later: Conversation) -> None:
+        bounded(self.system.host.ingest(namespace, later))
 
     def begin_asking(
         self, namespace: str, text: str, limit: int | None = None
@@ -191,6 +196,24 @@ def test_names_real_sources(subject: Subject, first: str) -> None:
     assert sources & {"D2:3", "session_2"}
 
 
+def test_is_as_incremental_as_it_claims(subject: Subject) -> None:
+    if not subject.profile.incremental:
+        pytest.skip("the backend is not incremental")
+    namespace = subject.ingest(EARLIER)
+    assert "Quillfeather" not in subject.recalls(namespace, PARROT), "It knew a later session."
+    subject.extend(namespace, LATER)
+    subject.require("Quillfeather", namespace, PARROT)
+    lost = "The first session was lost when the second was ingested."
+    assert "locksmith" in subject.recalls(namespace, JOB).lower(), f"{lost}{subject.hint}"
+    if subject.profile.answers_itself:
+        return
+    for word, query, own in ("locksmith", JOB, "1"), ("Quillfeather", PARROT, "2"):
+        found = [memory for memory in subject.search(namespace, query) if word in memory.text]
+        sources = {source for memory in found for source in memory.sources}
+        named = {source for source in sources if source.startswith((f"D{own}:", f"session_{own}"))}
+        assert named or not sources, f"{word!r} came back with another session's sources."
+
+
 def test_forgets(subject: Subject, first: str) -> None:
     if not subject.profile.forgets:
         pytest.skip("the backend cannot forget")
@@ -235,8 +258,12 @@ def test_is_as_persistent_as_it_claims(
         pytest.skip("another process cannot build a backend from conftest.py: give module:Class")
     system, profile = checker.open(request, tmp_path)
     with system:
-        namespace = Subject(system, profile).ingest(FIRST)
+        namespace = Subject(system, profile).ingest(EARLIER if profile.incremental else FIRST)
     try:
-        assert "Quillfeather" in checker.recall_elsewhere(tmp_path, namespace, PARROT)
+        # A resumed run gives the later sessions to a new process.
+        later = LATER if profile.incremental else None
+        parrot, job = checker.recall_elsewhere(tmp_path, namespace, later)
+        assert "Quillfeather" in parrot
+        assert "locksmith" in job.lower() or not later
     finally:
         Subject(*checker.open(request, tmp_path), [namespace]).tidy_up()

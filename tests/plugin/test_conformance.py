@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from direct import PEOPLE, started
 from fakes.server import Reply, Server
+from locomo_backends._http import Http
 from systems import ONE, EveryBackend, System
 
 
@@ -14,6 +16,37 @@ class TestHttp(EveryBackend):
     @pytest.fixture
     def subject(self, project, example_server):
         return System(project, "http", apart=False)
+
+
+class OwnIngest(Http):
+    def ingest(self, namespace, conversation):
+        super().ingest(namespace, conversation)
+
+
+@pytest.mark.parametrize(
+    ("kind", "info", "route"),
+    [
+        (Http, {}, ("PUT", "/namespaces/n")),
+        (Http, {"incremental": True}, ("POST", "/namespaces/n/sessions")),
+        (OwnIngest, {"incremental": True}, ("PUT", "/namespaces/n")),
+    ],
+)
+def test_http_is_incremental_only_if_the_server_says_so(tmp_path, kind, info, route):
+    with Server() as server:
+        server.fault = lambda call: Reply(200, {"name": "x", "version": "1", **info})
+        with started(kind(server.url), tmp_path) as backend:
+            backend.ingest("n", PEOPLE)
+            assert (server.calls[-1].method, server.calls[-1].path) == route
+            assert backend.incremental == (route[0] == "POST")
+
+
+def test_http_never_repeats_sessions_that_may_have_been_added(tmp_path):
+    with Server() as server:
+        info = Reply(200, {"name": "x", "version": "1", "incremental": True})
+        server.fault = lambda call: info if call.method == "GET" else Reply(500)
+        with started(Http(server.url), tmp_path) as backend, pytest.raises(ConnectionError):
+            backend.ingest("n", PEOPLE)
+    assert len(server.calls) == 2
 
 
 def test_a_missing_address_is_named(project):
@@ -49,6 +82,10 @@ def test_http_reports_a_reply_that_breaks_the_contract(project, monkeypatch):
         (
             "def search(self, ns, q, n): return super().search(ns, q.split('#')[0], n)",
             "survives_url",
+        ),
+        (
+            "incremental = True\n def ingest(self, ns, c): self.forget(ns); super().ingest(ns, c)",
+            "is_as_incremental",
         ),
         ("def forget(self, ns): self.stores.clear()", "forgets"),
         ("persistent = True; stores = {}; __init__ = lambda self: None", "is_as_persistent"),
