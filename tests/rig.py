@@ -52,7 +52,7 @@ class Rig:
         self.folder = folder
         self.outcome = None
 
-    def plan(self, **flags):
+    def plan(self, expressions="", **flags):
         defaults = {"backend": "mine", "run": "r", "report_dir": self.folder, "dataset": "sample"}
         invocation = Invocation(
             arguments=[],
@@ -61,6 +61,7 @@ class Rig:
             overridden=True,
             own_tests=False,
             only_lists=False,
+            expressions=expressions,
         )
         return Plan(Settings.parse(defaults | flags), invocation)
 
@@ -104,5 +105,7 @@ class Rig:
 
 
 @pytest.fixture
-def rig(project):
+def rig(project, monkeypatch):
+    # Finding the packages behind a backend reads every installed one, which takes half a second.
+    monkeypatch.setattr("importlib.metadata.packages_distributions", dict)
     return Rig(project.path / "reports")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import pytest
 
 from .._errors import SetupError
 from .._notes import Note
+from .private_apis import unknown_ini_keys
 
 _PATHS = (
     *("dataset", "questions", "answers", "answer_prompt", "judge_prompt"),
@@ -25,6 +27,10 @@ def read_values(
     config: pytest.Config, flags: Mapping[str, Any], twins: Sequence[str]
 ) -> dict[str, Any]:
     """Flags over ini values. A relative path starts from where it was written."""
+    for key in unknown_ini_keys(config):
+        # pytest only warns, after a run that a misspelt locomo_offline has paid for.
+        for meant in get_close_matches(key.lower(), twins, n=1, cutoff=0.9):
+            raise SetupError(f"The ini option {key} is unknown. Write it as {meant}.")
     values: dict[str, Any] = {}
     for twin in twins:
         try:

@@ -11,7 +11,7 @@ from _pytest.skipping import evaluate_skip_marks, evaluate_xfail_marks
 
 
 def will_be_skipped(item: pytest.Item) -> bool:
-    """By its marks."""
+    """Whether a skip or xfail mark will keep the test from running."""
     with suppress(pytest.fail.Exception):  # A faulty condition fails the test, later.
         if evaluate_skip_marks(item):
             return True
@@ -30,6 +30,10 @@ def defines_fixture(module: ModuleType, name: str) -> bool:
 def before_teardown(request: pytest.FixtureRequest, name: str, call: Callable[[], None]) -> None:
     """Of a fixture that is set up, whatever its scope."""
     request._get_active_fixturedef(name).addfinalizer(call)
+
+
+def unknown_ini_keys(config: pytest.Config) -> list[str]:
+    return sorted(config._get_unknown_ini_keys())
 
 
 def json_report_stages(report: pytest.TestReport) -> list[dict[str, object]]:

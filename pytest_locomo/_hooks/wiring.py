@@ -99,6 +99,7 @@ def _lead_run(config: pytest.Config, values: Mapping[str, Any]) -> None:
         overridden=_overridden(config),
         own_tests=any(Path(path.partition("::")[0]).exists() for path in paths),
         only_lists=settings.estimate or any(config.getoption(name, False) for name in _LISTINGS),
+        expressions=f"{config.getoption('keyword')} {config.getoption('markexpr')}",
     )
     if invocation.overridden and settings.option:
         raise SetupError(_OWN_OPTIONS)

@@ -8,6 +8,7 @@ from .._analysis import costs
 from .._analysis.report import IngestionTotals, Report, Rows
 from .._analysis.statistics import mean
 from .._analysis.summary import summarise
+from .._benchmarks.base import HALVES
 from .._model import Record
 from .._notes import Note
 from .._provenance import Provenance
@@ -46,8 +47,7 @@ def conclude(
     report.mixed = facts.mixed
     report.usage = costs.usage_by_phase(outcome.calls)
     report.subset = _subset(plan, outcome, len(records), len(skipped))
-    # Whoever works on the tuning half must not be urged to spend the other.
-    if report.subset and "tuning" not in plan.invocation.arguments:
+    if report.subset and not _spares_holdout(plan, outcome):
         report.whole_command = plan.commands.whole
     report.notes += [*costs.notes(outcome.calls), *facts.notes, *_notes(plan, outcome, report)]
     seconds = {
@@ -76,6 +76,12 @@ def _as_an_agents(
     return [replace(record, memories=None) for record in records], provenance
 
 
+def _spares_holdout(plan: Plan, outcome: Outcome) -> bool:
+    """Whoever chose the tuning half must not be urged to spend the other."""
+    halves = {plan.dataset.half(question.conversation) for question in outcome.selection.questions}
+    return halves == {HALVES[0]} and any(half in plan.invocation.expressions for half in HALVES)
+
+
 def _subset(plan: Plan, outcome: Outcome, size: int, skipped_late: int) -> str | None:
     selection = outcome.selection
     whole = len(plan.answer_file.expected if plan.answer_file else plan.dataset.questions)
@@ -93,6 +99,7 @@ def _subset(plan: Plan, outcome: Outcome, size: int, skipped_late: int) -> str |
 def _notes(plan: Plan, outcome: Outcome, report: Report) -> Iterator[Note]:
     settings = plan.settings
     yield from outcome.notes
+    yield from _idle_flags(plan, outcome.facts.provenance)
     if (resumed := len(outcome.records.keys() - outcome.worked_on) - report.errors) > 0:
         yield Note.remark(f"{counted(resumed, 'result')} came from what this run had stored.")
     if settings.reuse and not settings.needs_backend:
@@ -115,6 +122,20 @@ def _notes(plan: Plan, outcome: Outcome, report: Report) -> Iterator[Note]:
         agreement = mean(ours == theirs for ours, theirs in pairs if None not in (ours, theirs))
         if agreement is not None:
             yield Note.remark(f"The judge agrees with {agreement:.1%} of the file's own verdicts.")
+
+
+def _idle_flags(plan: Plan, known: Provenance) -> Iterator[Note]:
+    """Someone who varies one of these would take the unchanged score for a finding."""
+    settings, flags = plan.settings, {}
+    if settings.top_k and known.answerer in ("agent", "file"):
+        flags["top-k"] = f"the {known.answerer} gives the answers"
+    answerer = plan.graders.answerer
+    backend_uses_it = settings.needs_backend and "model" in (known.backend_calls or {})
+    if not (backend_uses_it or (answerer and answerer.model)):
+        why = "nothing here asks the run's model" if answerer else "the answers are reused"
+        flags |= {name: why for name in ("model", "param") if getattr(settings, name)}
+    for flag, why in flags.items():
+        yield Note.warning("idle flag", f"--locomo-{flag} has no effect, since {why}.")
 
 
 def _obstacle(outcome: Outcome) -> str | None:

@@ -47,6 +47,8 @@ class Invocation:
     """Whether it names test modules, which may build the backend too."""
     only_lists: bool
     """Whether no test will run, so that no server is asked and no key is needed."""
+    expressions: str = ""
+    """What -k and -m select by."""
 
 
 class Plan:
@@ -60,6 +62,7 @@ class Plan:
         self.available: set[str] | None = None
         """Those of them that it has the work for."""
         self._dataset_choice, self._questions_file = settings.dataset, settings.questions
+        self._seed = settings.seed
         guard_secrets(self.options)
         self.models = ModelChoice(settings)  # It guards the keys among the parameters.
         if settings.reuse:
@@ -69,7 +72,7 @@ class Plan:
         self.folder = settings.report_dir / self.run_id
         self.commands = Commands.of(invocation.arguments, self.run_id, invocation.ini_overrides)
         self.dataset = load_dataset(
-            self._dataset_choice, invocation.folders, self._questions_file, settings.seed
+            self._dataset_choice, invocation.folders, self._questions_file, self._seed
         )
         self.answer_file = self._answer_file()
         self.disputed = read_errata(settings.errata, self.dataset) if settings.errata else None
@@ -83,7 +86,8 @@ class Plan:
             settings.metric,
             offline=settings.judge_name == "lexical",
         )
-        # Twice, so that all that can be refused is refused before any server is asked.
+        # The graders are built with the default models first, so that a mistake in the flags is
+        # reported before any server is asked which models it has.
         self.graders = Graders.of(settings, self.dataset.benchmark, self.models)
         if baseline:
             judge = Provenance(judge_model=settings.judge_model or baseline.settings.judge_model)
@@ -119,6 +123,7 @@ class Plan:
             options={n: v for n, v in self.options.items() if not is_secret(n) and redact(v) == v},
             dataset=dataset,
             questions=str(questions.absolute()) if questions else None,
+            seed=self._seed,
             model=self.models.answering_name,
         )
 
@@ -172,6 +177,8 @@ class Plan:
         self.backend = self.backend or arguments.backend
         self.options = arguments.options | self.options
         self._dataset_choice = self._dataset_choice or arguments.dataset
+        if "seed" not in settings.model_fields_set:
+            self._seed = arguments.seed
         if arguments.questions and not self._questions_file:
             self._questions_file = Path(arguments.questions)
         if settings.needs_backend and not self.backend:

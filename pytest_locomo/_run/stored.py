@@ -25,6 +25,8 @@ class Arguments(BaseModel):
     options: dict[str, str]
     dataset: str | None
     questions: str | None = None
+    seed: int = 0
+    """A generated dataset depends on it."""
     model: str
 
 

@@ -114,3 +114,10 @@ class TestDownload:
 def test_a_backend_that_exits_as_it_is_imported_is_a_usage_error(project):
     project.write("script.py", "raise SystemExit(0)")
     project.refused(project.offline(backend="script:Mine"), "Cannot load", "SystemExit")
+
+
+@pytest.mark.parametrize("key", ["LOCOMO_OFFLINE", "locomo-offline", "locomo_ofline"])
+def test_a_misspelt_ini_option_is_refused_before_any_call(project, models, key):
+    project.write("pytest.ini", f"[pytest]\n{key} = true")
+    project.refused(project.run(), key, "locomo_offline")
+    assert not models.calls
