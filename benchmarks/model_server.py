@@ -12,6 +12,7 @@ from aiohttp import web
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--errors", type=float, default=0, help="The share of calls that fail.")
+parser.add_argument("--busy", type=float, default=0, help="The share that get a bare 429.")
 parser.add_argument("--outage", type=float, default=0, help="Seconds down, from call 1,000.")
 settings = parser.parse_args()
 dice = random.Random(0)
@@ -26,6 +27,8 @@ async def complete(request):
         down_until = time.monotonic() + settings.outage
     if time.monotonic() < down_until:
         return web.Response(status=503)
+    if settings.busy and dice.random() < settings.busy:
+        return web.Response(status=429)
     if dice.random() < settings.errors:
         status = dice.choice([429, 500, 502, None])
         if status is None:

@@ -1,6 +1,7 @@
 """Holding calls back until a rate limit will admit them."""
 
 import asyncio
+from collections import deque
 from contextlib import suppress
 
 from . import headers
@@ -10,6 +11,9 @@ from .rates import Bucket, MeasuredRate, Ticket
 _LONGEST_UNCHECKED_WAIT = 120.0
 _SECONDS_A_HOLD_IS_SHOWN = 2.0
 _SHORTEST_WAIT = 0.001
+# A busy server refuses some calls at any pace, while a limit refuses nearly all once it is reached.
+_REFUSALS_OF_A_LIMIT = 12
+_AMONG_CALLS = 15
 
 
 class Pacer:
@@ -26,6 +30,8 @@ class Pacer:
         self._news = asyncio.Event()
         self._buckets = [Bucket("tokens"), Bucket("requests")]
         self._measured = MeasuredRate()
+        self._has_limit = False
+        self._last_refused: deque[int] = deque(maxlen=_REFUSALS_OF_A_LIMIT)
         self._issued = self._issued_at_refusal = self._refused_at_once = 0
         self._resume_at = self._admitted_at = 0.0
 
@@ -78,10 +84,15 @@ class Pacer:
         self._observe(ticket, response)
 
     def refused(self, ticket: Ticket, response: Response) -> None:
+        """The call got a 429. Others are held back only once that has proved to be a limit."""
         now, asked = self._now(), headers.retry_after(response)
         ticket.refused = True
         seen = self._observe(ticket, response)
         empty = {bucket: state for bucket, state in seen.items() if bucket.explains(state, ticket)}
+        self._last_refused.append(ticket.number)
+        self._has_limit |= asked is not None or bool(empty) or self._refuses_nearly_all()
+        if not self._has_limit:
+            return
         if asked is not None:
             self._resume_at = max(self._resume_at, now + asked)
         if ticket.number <= self._issued_at_refusal:
@@ -100,6 +111,10 @@ class Pacer:
                 self._resume_at = now + min(state.reset, _LONGEST_UNCHECKED_WAIT)
         if not empty or self._delay(ticket.tokens) <= _SHORTEST_WAIT:
             self._measured.slow_down(ticket, self._refused_at_once, now)
+
+    def _refuses_nearly_all(self) -> bool:
+        numbers = self._last_refused
+        return len(numbers) == numbers.maxlen and max(numbers) - min(numbers) < _AMONG_CALLS
 
     def _observe(self, ticket: Ticket, response: Response) -> dict[Bucket, headers.Allowance]:
         seen = {}

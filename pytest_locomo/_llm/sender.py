@@ -15,6 +15,8 @@ from .prefixes import Prefixes
 from .protocol import Call, Endpoint, Request, Response, UnusableReply
 from .retries import Attempts, Health
 
+_PAUSE_AFTER_A_REFUSAL = 0.02
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -119,6 +121,7 @@ class Sender:
                 )
             if faults.is_rate_limit(response):
                 attempts.note_rate_limit(response, model.pacer, model.in_flight)
+                await asyncio.sleep(_PAUSE_AFTER_A_REFUSAL)
             elif not model.parameters.learn(response, request, body):
                 faults.raise_unless_passing(response, request)
                 await asyncio.sleep(attempts.wait_after(response, seconds))

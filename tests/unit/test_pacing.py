@@ -90,6 +90,19 @@ def test_refusals_at_random_do_not_bring_the_run_to_a_crawl(share, seed):
     assert provider.seconds < 300 * share + 15
 
 
+@pytest.mark.parametrize(("concurrency", "latency"), [(32, 0.05), (64, 0.2), (1, 0.2)])
+def test_a_fifth_of_calls_refused_with_no_headers_slows_a_run_little(concurrency, latency):
+    dice = random.Random(0)
+    provider = Provider(
+        lambda body: fault(429, "Busy") if dice.random() < 0.2 else ok(),
+        latency=latency,
+        concurrency=concurrency,
+    )
+    provider.run(*(stream(provider, *[1] * 4) for _ in range(2 * concurrency)))
+    assert len(provider.bill) == 8 * concurrency
+    assert provider.seconds <= 1.4 * 8 * latency
+
+
 def test_a_stray_refusal_before_an_idle_spell_sets_no_slow_pace():
     replies = iter([fault(429, "Busy")])
     provider = Provider(lambda body: next(replies, ok()))
