@@ -26,7 +26,7 @@ def wording(text: str, options: Sequence[str]) -> str:
     return "\n\n".join([text, "\n".join(options), INSTRUCTION]) if options else text
 
 
-def read_choice(reply: str, options: Sequence[str]) -> int:
+def chosen(reply: str, options: Sequence[str]) -> int | None:
     """The place of the one option that a reply names, by its letter or by all of its text."""
     said = _FINAL.sub("", reply.lower()).strip()
     texts = (option.lower() for option in options)
@@ -34,21 +34,24 @@ def read_choice(reply: str, options: Sequence[str]) -> int:
     if not named:
         letters = _LABEL.findall(said) or ([m[1]] if (m := _LETTER.fullmatch(said)) else [])
         named = {n for n in range(len(options)) if label(n)[1] in letters}
-    if len(named) != 1:
+    return named.pop() if len(named) == 1 else None
+
+
+def read_choice(reply: str, options: Sequence[str]) -> int:
+    if (place := chosen(reply, options)) is None:
         raise UnusableReply
-    return named.pop()
+    return place
 
 
 def require_choice(answer: str, options: Sequence[str]) -> int:
-    try:
-        return read_choice(answer, options)
-    except UnusableReply:
-        raise StepFailed(f"the answer names no single option: {brief(answer, 120)!r}") from None
+    if (place := chosen(answer, options)) is None:
+        raise StepFailed(f"the answer names no single option: {brief(answer, 120)!r}")
+    return place
 
 
 def mark(question: Question, answer: str) -> tuple[float, str]:
-    chosen = question.options[require_choice(answer, question.options)]
-    return float(chosen == question.gold), f"It chose {chosen}"
+    option = question.options[require_choice(answer, question.options)]
+    return float(option == question.gold), f"It chose {option}"
 
 
 def by_shared_words(options: Sequence[str], memories: Sequence[Memory]) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from .._errors import StepFailed, WorkerLost
+from .._grading import choices
 from .._grading.answerers import Asked
 from .._grading.forbidden import Inspector
 from .._grading.judges import Attempt, majority
@@ -13,7 +14,7 @@ from .._llm.budget import TokenBudget
 from .._llm.pool import ModelPool
 from .._model import Question, Record, unanswerable
 from .._text import redact
-from .._workers.messages import Query
+from .._workers.messages import Completed, Found, Query
 from .._workers.scheduler import BackendScheduler
 from .ingestion import Ingestions, Placement
 from .plan import Plan
@@ -126,16 +127,33 @@ class Pipeline:
         query = Query(
             place.namespace, question.text, self.top_k, question.time, question.id, evidence
         )
-        call = self.scheduler.answer if self._by_agent else self.scheduler.search
-        done = await call(place.worker, query)
+        if self._by_agent:
+            done = await self._ask_agent(place, query, question.options)
+        else:
+            done = await self.scheduler.search(place.worker, query)
+        memories = done.value.memories
+        if not self.plan.dataset.benchmark.dated:
+            memories = tuple(replace(memory, time=None) for memory in memories)
         seconds = None if done.used_cache else done.seconds
         searching = None if self._by_agent else seconds
-        found = Searched(place.namespace, done.value.memories, searching, place.ingest_seconds)
+        found = Searched(place.namespace, memories, searching, place.ingest_seconds)
         found = self.store.set_searched(question.id, found)
         if done.value.answer is not None:
             self.store.set_answered(question.id, Answered(done.value.answer, seconds))
         self.worked_on.add(question.id)
         return found
+
+    async def _ask_agent(
+        self, place: Placement, query: Query, options: tuple[str, ...]
+    ) -> Completed[Found]:
+        """An answer that names no single option is asked for once more, and is never stored."""
+        text = choices.wording(query.text, options)
+        done = await self.scheduler.answer(place.worker, replace(query, text=text))
+        if options and choices.chosen(done.value.answer or "", options) is None:
+            again = replace(query, text=f"{text}\n{choices.REMINDER}")
+            done = await self.scheduler.answer(place.worker, again)
+            choices.require_choice(done.value.answer or "", options)
+        return done
 
     async def _rate_relevance(self, record: Record) -> Record:
         question, memories, judge = record.question, record.memories, self.plan.graders.relevance

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from fakes.provider import ENDPOINT, Provider, ok
 from locomo_backends._full_context import FullContext
-from pytest_locomo import Memory, SetupError
+from pytest_locomo import Agent, Memory, SetupError
 from pytest_locomo._benchmarks.personamem import PERSONAMEM
 from pytest_locomo._benchmarks.registry import read_dataset
 from pytest_locomo._errors import StepFailed
@@ -18,6 +18,7 @@ from pytest_locomo._grading import choices
 from pytest_locomo._grading.answerers import AnswererChoice, Asked
 from pytest_locomo._llm.model import Model
 from pytest_locomo._llm.protocol import UnusableReply
+from rig import Verbatim
 
 OPTIONS = ("(a) Try tea.", "(b) You'll want a strong coffee.", "(c) Try cocoa.", "(d) Try milk.")
 MESSAGES = [
@@ -173,3 +174,37 @@ def test_only_the_gold_option_is_correct_and_no_option_is_an_error(write):
     assert [choices.mark(question, letter)[0] for letter in "abcd"] == [1, 0, 0, 0]
     with pytest.raises(StepFailed, match="no single option"):
         choices.mark(question, "Tea, I think.")
+
+
+def test_a_run_searches_with_the_question_alone_and_reports_the_floor_but_no_date(write, rig):
+    backend = Verbatim()
+    folder = write({}, {"correct_answer": "(b)", "end_index_in_shared_context": 8})
+    report = rig.offline(backend, dataset=str(folder))
+    assert backend.searched == ["What should I drink?"] * 2
+    assert [len(entry.memories) for entry in report.questions] == [3, 7]
+    assert {memory.time for memory in report.memories} == {None}
+    overall = report.overall
+    assert (overall.longest_option, overall.f1, overall.recall, overall.coverage) == (
+        0.5,
+        *[None] * 3,
+    )
+
+
+class Scripted(Agent):
+    def __init__(self, *replies):
+        self.replies, self.asked = iter(replies), []
+
+    def ingest(self, namespace, conversation):
+        pass
+
+    def answer(self, namespace, question):
+        self.asked.append(question)
+        return next(self.replies)
+
+
+def test_an_agent_gets_the_options_and_one_more_try(write, rig):
+    dataset, unsure, sure = str(write()), Scripted("Tea?", "(a) or (b)"), Scripted("Tea?", "(a)")
+    failed = rig.run(unsure, dataset=dataset)
+    assert (failed.errors, failed.graded, len(unsure.asked)) == (1, 0, 2)
+    assert all("\n".join(OPTIONS) in asked for asked in unsure.asked)
+    assert rig.run(sure, dataset=dataset).overall.judge == 1
