@@ -30,7 +30,7 @@ STARTING = (
 TWINNED = (
     ("option", "KEY=VALUE", "A backend's own setting. Repeatable."),
     ("dataset", "PATH", "A benchmark's name, a file, or 'sample'. Default: LoCoMo."),
-    ("questions", "FILE", "The questions for chat logs."),
+    ("questions", "FILE", "The questions for chat logs, or 'scenarios'."),
     ("offline", None, "No model: an extractive answerer and the lexical judge."),
     ("model", "MODEL", "The answering model. Default: $MODEL, else gpt-4o-mini if served."),
     ("param", "KEY=VALUE", "A further field in each request to that model. Repeatable."),
@@ -44,7 +44,7 @@ TWINNED = (
     ("diagnose", None, "Find out whether each missed fact was stored at all."),
     ("top-k", "N", "Memories to ask for. Default: the backend's own."),
     ("limit", "N", "Run a stratified sample of the selected questions."),
-    ("seed", "N", "The sample's seed. Default: 0."),
+    ("seed", "N", "The seed of a sample, and of the scenarios. Default: 0."),
     ("concurrency", "N", "Questions in flight over all workers. Default: 32."),
     ("timeout", "SECONDS", "The longest wait for one call. Default: 600."),
     ("retry-for", "SECONDS", "The longest outage to sit out. Default: 60."),

@@ -152,6 +152,8 @@ class Baseline(BaseModel):
         if found := self.settings.differences(provenance, names):
             words = "the dataset's conversations or questions, and so its dataset_fingerprint"
             listed = "; ".join(found).replace("dataset_fingerprint", words)
+            if words in listed and self.settings.dataset != provenance.dataset:
+                listed += f": {self.settings.dataset} against {provenance.dataset}"
             raise SetupError(
                 f"The baseline {self.run} and this run differ in {listed}. "
                 "Use the baseline's dataset and judge, or make a new baseline."

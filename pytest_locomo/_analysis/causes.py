@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from .._benchmarks.scenarios import rules
 from .._grading import forbidden
 from .report import Report
 from .scores import OVERALL, Entry
@@ -15,6 +16,7 @@ BY_AMOUNT_FOUND = {
     None: "unknown",
 }
 CAUSES = (*forbidden.CAUSES, DISPUTED, NOT_DECLINED, NOT_STORED, *BY_AMOUNT_FOUND.values())
+CAUSES += rules.CAUSES
 
 
 def cause_of(entry: Entry, metric: str) -> str | None:

@@ -57,6 +57,8 @@ class Entry(Metrics):
     """Places in the report's ``memories``, best first."""
     relevant: list[int] = []
     """Places in this entry's ``memories``."""
+    ingest_seconds: float | None = None
+    """How long it took to ingest the history that the question saw."""
     search_seconds: float | None = None
     answer_seconds: float | None = None
     judge_seconds: float | None = None

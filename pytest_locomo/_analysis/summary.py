@@ -6,6 +6,7 @@ from typing import Any
 
 from .._benchmarks.base import Dataset
 from .._grading.choices import longest_is_right
+from .._grading.judges import Attempt
 from .._grading.retrieval import Level
 from .._model import MEASUREMENTS, Conversation, Memory, Record, marking, unanswerable
 from .._notes import Note
@@ -43,6 +44,11 @@ def summarise(
         question = record.question
         search = None if record.error else searches.by_question.get(question.id)
         entry = _entry(record, search, level, question.id in (disputed or ()))
+        if benchmark.cause and entry.cause in causes.BY_AMOUNT_FOUND.values():
+            by_system = provenance.answerer in ("agent", "file")
+            attempt = Attempt(question, record.answer or "", record.memories, by_system)
+            entry.cause = benchmark.cause(attempt) or entry.cause
+        entry.ingest_seconds = record.ingest_seconds
         entry.fingerprint = known.get(question.id)
         entry.conversation_index = dataset.places[question.conversation]
         entry.abstention = benchmark.abstentions_alone and unanswerable(question)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from .._grading.answerers import Answerer, AnswererChoice
-from .._grading.judges import Judge, JudgeChoice
+from .._grading.judges import Attempt, Judge, JudgeChoice
 from .._inputs.dataset_file import DatasetFile
 from .._inputs.downloads import Download
 from .._model import Conversation, Question
@@ -55,6 +55,8 @@ class Benchmark:
     """By name, in the order of a table's rows."""
     answerer: Callable[[AnswererChoice], Answerer]
     judge: Callable[[JudgeChoice], Judge]
+    cause: Callable[[Attempt], str | None] | None = None
+    """Why an attempt failed, where the rules tell more than how much evidence was found."""
     headline: str = "judge"
     """The metric that stands for the benchmark, and that a baseline gates unless told otherwise."""
     grows: bool = False

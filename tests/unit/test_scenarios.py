@@ -241,3 +241,26 @@ def test_no_value_is_planted_that_the_logs_already_hold(tmp_path):
     assert not {marking(question).values[0] for question in again} & set(values)
     with pytest.raises(SetupError, match="no messages"):
         planted("")
+
+
+def test_a_report_names_the_rule_that_was_broken(rig):
+    class Careless(systems.OldestFirstWithoutTimes):
+        def replaces(self, new, old):
+            is_same_list = new.subject is old.subject and new.subject in text().lists
+            return is_same_list or super().replaces(new, old)
+
+    report = rig.run(Careless(), "ana-", dataset="scenarios")
+    assert {(entry.category, entry.cause) for entry in report.questions if entry.failed} == {
+        ("several", "value missing"),
+        ("updated", "old value first"),
+        ("dated", "wrong date"),
+    }
+
+
+def test_a_seed_passes_to_a_reusing_run_and_another_seeds_baseline_is_refused(rig):
+    report = rig.run(systems.Sound(), "ana-stated", dataset="scenarios", seed=1)
+    again = rig.plan(run="again", reuse="r", dataset=None, **{"from": "judge"})
+    assert again.dataset.fingerprint == generated(seed=1).fingerprint
+    (rig.folder / "r" / "report.json").write_text(report.model_dump_json())
+    with pytest.raises(SetupError, match="seed 1 against scenarios v1 seed 0"):
+        rig.plan(run="next", dataset="scenarios", baseline="r")

@@ -45,6 +45,7 @@ SCENARIOS: Benchmark = Benchmark(
     categories={name: Category(name, counts=name in _COUNTED) for name in _COUNTED + _POLICIES},
     answerer=Answering(None),
     judge=rules.JUDGE,
+    cause=rules.cause,
 )
 
 GROWTH: Benchmark = Benchmark(
@@ -55,4 +56,5 @@ GROWTH: Benchmark = Benchmark(
     categories={f"sessions_{size}": Category(f"sessions_{size}") for size in generator.SIZES},
     answerer=Answering(None),
     judge=rules.JUDGE,
+    cause=rules.cause,
 )

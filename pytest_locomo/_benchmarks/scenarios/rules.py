@@ -5,13 +5,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
+from ..._grading import forbidden
 from ..._grading.answerers import dated
 from ..._grading.forbidden import holds
 from ..._grading.judges import Attempt, RuleJudge
 from ..._grading.periods import Period, find_periods
-from ..._model import Marking, Memory, marking
+from ..._model import Marking, Memory, Question, marking
 from ..._text import brief
 
+CAUSES = MISSING, STALE, MISDATED = "value missing", "old value first", "wrong date"
 _VALUE_IS_THERE = "the value must come back"
 _RULES = {
     "several": "all three values must come back",
@@ -44,24 +46,42 @@ def spelt(day: date) -> str:
 
 
 def mark(attempt: Attempt) -> tuple[float, str]:
-    question, planted = attempt.question, marking(attempt.question)
-    assert isinstance(planted, Planted)
+    question = attempt.question
     rule = _RULES.get(question.category, _VALUE_IS_THERE)
+    if not (faults := _faults(attempt)):
+        return 1.0, f"It keeps the rule: {rule}."
+    assert question.time
+    asked = f'On {spelt(question.time)} the user asked: "{question.text}"'
+    story = *_planted(question).story, asked, next(iter(faults.values())), f"The rule: {rule}."
+    return 0.0, "\n".join(story)
+
+
+def cause(attempt: Attempt) -> str | None:
+    return next(iter(_faults(attempt)), None)
+
+
+def _faults(attempt: Attempt) -> dict[str, str]:
+    """A sentence on each, by its cause. The gravest comes first."""
+    planted = _planted(attempt.question)
     if attempt.by_system:
         found = _Found({"The answer": Memory(attempt.answer)}, is_answer=True)
     else:
         found = _Found({f"Memory {n}": m for n, m in enumerate(attempt.memories or (), 1)})
-    fault = (
-        found.unwanted(question.forbidden)
-        or found.missing(planted.values)
-        or (planted.outdated and found.stale(planted.values[0], planted.outdated))
-        or (planted.day and found.misdated(planted.values[0], planted.day))
-    )
-    if not fault:
-        return 1.0, f"It keeps the rule: {rule}."
-    assert question.time
-    asked = f'On {spelt(question.time)} the user asked: "{question.text}"'
-    return 0.0, "\n".join([*planted.story, asked, fault, f"The rule: {rule}."])
+    faults = {
+        forbidden.CAUSES[0]: found.unwanted(attempt.question.forbidden),
+        MISSING: found.missing(planted.values),
+    }
+    if planted.outdated and not faults[MISSING]:
+        faults[STALE] = found.stale(planted.values[0], planted.outdated)
+    if planted.day and not faults[MISSING]:
+        faults[MISDATED] = found.misdated(planted.values[0], planted.day)
+    return {name: sentence for name, sentence in faults.items() if sentence}
+
+
+def _planted(question: Question) -> Planted:
+    planted = marking(question)
+    assert isinstance(planted, Planted)
+    return planted
 
 
 JUDGE = RuleJudge("exact", 1, mark)
@@ -75,8 +95,8 @@ class _Found:
     """The best first, by what a sentence calls each. An answer is checked as one memory."""
     is_answer: bool = False
 
-    def unwanted(self, forbidden: Sequence[str]) -> str | None:
-        for value in forbidden:
+    def unwanted(self, values: Sequence[str]) -> str | None:
+        for value in values:
             if holders := self._holders(value):
                 return f"{holders[0]} gave away {value}: {self._quote(holders[0], value)}"
         return None
