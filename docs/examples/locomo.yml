@@ -1,5 +1,5 @@
 # Save as .github/workflows/locomo.yml. requirements.txt must list pytest-locomo and your system.
-# Commit the two baseline files too. docs/gating.md has the commands that make them.
+# Commit the baseline files too. docs/gating.md has the commands that make them.
 name: LoCoMo
 
 on:
@@ -61,4 +61,26 @@ jobs:
         if: always()
         with:
           name: locomo-report
+          path: reports/*/report.*
+
+  # LoCoMo's licence rules out commercial use. If that applies to you, keep only this job.
+  scenarios:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.12"
+          cache: pip
+      - run: pip install -r requirements.txt
+
+      - name: No drop from the baseline, and no leak between users
+        run: >
+          pytest --locomo-backend="$BACKEND" --locomo-dataset=scenarios
+          --locomo-baseline=scenarios-baseline.json --locomo-fail-under=isolated.clean=1
+
+      - uses: actions/upload-artifact@v7
+        if: always()
+        with:
+          name: scenarios-report
           path: reports/*/report.*
