@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from fakes.models import SAMPLE
 from pytest_locomo import Memory
+from pytest_locomo._analysis.baseline import Baseline
+from pytest_locomo._analysis.gate import Gates
 from pytest_locomo._analysis.summary import summarise
 from pytest_locomo._model import Record
 from pytest_locomo._provenance import Provenance
@@ -43,3 +45,12 @@ def make_report(search=evidence, score=lambda question: 1, run="r", dataset=SAMP
         "answerer": "extractive",
     } | settings
     return summarise(run, dataset, records, dataset.provenance | Provenance(**settings))
+
+
+def against(before, report, *floors, **flags):
+    """The report, once it has been through these gates."""
+    baseline = before and Baseline.of(before)
+    over, metrics = flags.get("over", ()), flags.get("metrics", ())
+    gates = Gates.parse(SAMPLE, floors, over, baseline, flags.get("drop"), metrics, report.offline)
+    gates.apply(report, None)
+    return report

@@ -86,7 +86,7 @@ class System:
     @property
     def cost(self) -> Figure | None:
         """Of one run with nothing cached or shared, so that the order of runs does not matter."""
-        return self._bill(_uncached)
+        return self._bill(uncached)
 
     @property
     def paid(self) -> Figure | None:
@@ -218,7 +218,7 @@ def _averaged(repeats: Sequence[Entry]) -> Entry:
     return graded[0].model_copy(update=means | {"score": score, "correct": score >= PASS_MARK})
 
 
-def _uncached(usage: Usage) -> float | None:
+def uncached(usage: Usage) -> float | None:
     """The first release did not price cached calls."""
     known = usage.uncached_cost is not None or usage.cached_calls
     return usage.uncached_cost if known else usage.cost

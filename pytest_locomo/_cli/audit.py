@@ -17,7 +17,7 @@ from .._llm.pool import Limits, ModelPool
 from .._model import Question
 from .._notes import Note
 from .._prompt import JUDGE_PLACEHOLDERS, Prompt
-from .._render import terminal
+from .._render import failures, terminal
 from .._render.answer import answer_lines
 from .._render.outline import Block, number
 from .._run.models import ModelChoice
@@ -159,7 +159,7 @@ def _disagreement(case: _Case, vote: Vote, *, whole: bool) -> Block:
     question = case.question
     lines = answer_lines(question.text, question.gold, case.answer, vote.reason)
     how = "labelled wrong, judged correct" if vote.correct else "labelled correct, judged wrong"
-    return Block(f"{question.id}: {how}", lines if whole else terminal.shortened(lines))
+    return Block(f"{question.id}: {how}", lines if whole else failures.shortened(lines))
 
 
 def _record(case: _Case, vote: Vote) -> dict[str, object]:

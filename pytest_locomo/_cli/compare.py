@@ -8,7 +8,7 @@ from typing import Any
 from .._analysis.ranking import Ranking, System, rank
 from .._errors import SetupError
 from .._files import write_text
-from .._render import caveats, comparison, table, terminal
+from .._render import caveats, claim, comparison, table, terminal
 from .._render.comparison_page import comparison_page
 from .._render.outline import Block
 from .._sweep.record import FILE_NAME, SweepRecord, load_systems
@@ -37,8 +37,8 @@ def run(arguments: Namespace) -> int:
     elif arguments.format:
         sys.stdout.buffer.write(table.FORMATS[arguments.format](ranking).encode())
     else:
-        where = Block(lines=["The page:"], command=str(path))
-        print_lines(terminal.render([*table.to_terminal(ranking), where]))
+        blocks = table.to_terminal(ranking, detailed=True)
+        print_lines(terminal.render([*blocks, Block(command=str(path))]))
     return 0
 
 
@@ -98,7 +98,7 @@ def _document(ranking: Ranking, systems: list[System], page: Path) -> dict[str, 
             "scores": {m: (f := standing.system.score(m)) and asdict(f) for m in ranking.metrics},
             "cost": standing.system.cost and standing.system.cost.mean,
             "paid": standing.system.paid and standing.system.paid.mean,
-            "caveats": caveats.own_caveats(standing.system),
+            "caveats": [caveat.clause for caveat in caveats.own_caveats(standing.system)],
         }
         for standing in ranking.standings
     ]
@@ -108,6 +108,6 @@ def _document(ranking: Ranking, systems: list[System], page: Path) -> dict[str, 
         "pairs": [p.model_dump(mode="json", exclude=without_ids) for p in pairs],
         "runs": [system.averaged.model_dump(mode="json", include=_SUMMARY) for system in systems],
         "ranking": standings,
-        "verdict": comparison.verdict(ranking).lines[0],
+        "verdict": " ".join([claim.claim(ranking), *comparison.reservations(ranking)]),
         "page": str(page),
     }

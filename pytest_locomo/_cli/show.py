@@ -9,8 +9,8 @@ from .._analysis.causes import CAUSES
 from .._analysis.report import Report
 from .._analysis.scores import Entry
 from .._errors import SetupError, unknown
-from .._render import terminal
-from .._render.outline import Block, origin
+from .._render import failures, terminal
+from .._render.outline import Block
 from .._render.terminal import Line
 from .._run.store import RunIsLive
 from .._sweep.record import FILE_NAME as SWEEP_FILE
@@ -41,9 +41,9 @@ def run(arguments: Namespace) -> int:
         document, lines = _failures(report, arguments)
     else:
         page = folder / "report.html"
-        where = [Block(lines=["Its page:"], command=str(page))] if page.is_file() else []
+        where = [Block(command=str(page))] if page.is_file() else []
         document = report.model_dump(mode="json")
-        lines = terminal.summary(report, *origin(report), *where)
+        lines = terminal.summary(report, *where, detailed=True)
     if arguments.json:
         print_json(document)
     else:
@@ -56,7 +56,7 @@ def _question(report: Report, name: str) -> tuple[object, Iterable[Line]]:
     for entry in report.questions:
         # In a test's id, pytest escapes what is not ASCII.
         if key in (entry.id, entry.source_id, entry.id.encode("unicode_escape").decode()):
-            return entry.model_dump(mode="json"), terminal.question(report, entry)
+            return entry.model_dump(mode="json"), terminal.render(failures.in_full(report, entry))
     raise SetupError(f"{report.run} has no question {key!r}. --failures lists some ids.")
 
 
@@ -65,31 +65,31 @@ def _failures(report: Report, arguments: Namespace) -> tuple[object, Iterable[Li
         raise SetupError("--limit must be 1 or more.")
     categories = {_choice("category", name, report.categories) for name in arguments.category}
     causes = {_choice("cause", name, (*CAUSES, "error")) for name in arguments.cause}
+    # Causes that only an answer can have are still found in a run that is judged by its searches.
+    of_search = {failures.cause(entry, report.headline) for entry in report.questions}
+    # Scripts that read the JSON expect wrong answers, whatever the headline.
+    metric = report.headline if causes <= of_search and not arguments.json else "judge"
     failed = [
         entry
         for entry in report.questions
-        if entry.failed
+        if (cause := failures.cause(entry, metric))
         and (not categories or entry.category in categories)
-        and (not causes or _cause(entry) in causes)
+        and (not causes or cause in causes)
     ]
     document = {"questions": [entry.model_dump(mode="json") for entry in failed[: arguments.limit]]}
     if not failed:
         return document, [_nothing(report, filtered=bool(categories or causes))]
 
     blocks: list[Block] = []
-    listed = terminal.failure_blocks(report, failed, whole=arguments.all)
+    listed = failures.listed(report, failed, metric, whole=arguments.all)
     for block in islice(listed, arguments.limit):
         unasked = blocks and not (arguments.all or arguments.limit)
         if unasked and len(list(terminal.render([*blocks, block]))) > _SCREENFUL:
             break
         blocks.append(block)
     if len(blocks) < len(failed):
-        blocks.append(_the_rest(failed, len(blocks)))
+        blocks.append(_the_rest(report, failed, metric, len(blocks)))
     return document, terminal.render(blocks)
-
-
-def _cause(entry: Entry) -> str:
-    return entry.cause or entry.outcome
 
 
 def _choice(kind: str, name: str, choices: Collection[str]) -> str:
@@ -111,14 +111,16 @@ def _nothing(report: Report, *, filtered: bool) -> Line:
     return "Nothing failed.", "good"
 
 
-def _the_rest(failed: Sequence[Entry], shown: int) -> Block:
+def _the_rest(report: Report, failed: Sequence[Entry], metric: str, shown: int) -> Block:
     def tally(names: Iterable[str]) -> str:
         return ", ".join(f"{name} {count:,}" for name, count in Counter(names).most_common())
 
+    counting = [entry for entry in failed if report.counts(entry.category)] or failed
+    apart = f", and {len(failed) - len(counting):,} not in overall" * (len(counting) < len(failed))
     return Block(
-        f"Shown: {shown:,} of {len(failed):,} failures",
+        f"Shown: {shown:,} of {len(counting):,} failures{apart}",
         [
-            f"--cause: {tally(map(_cause, failed))}",
+            f"--cause: {tally(str(failures.cause(entry, metric)) for entry in counting)}",
             f"--category: {tally(entry.category for entry in failed)}",
             "Narrow the list with one of these, or see more with --limit N or --all.",
         ],

@@ -1,3 +1,4 @@
+import sys
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,7 +7,7 @@ from .._analysis.ranking import rank
 from .._errors import RunStopped, SetupError
 from .._estimate.bill import Phase
 from .._files import write_text
-from .._render import table, terminal
+from .._render import gates, markdown, outline, table, terminal
 from .._render.comparison_page import comparison_page
 from .._render.estimate import table as cost_table
 from .._render.folder import add_to_job_summary
@@ -14,7 +15,7 @@ from .._render.outline import Block
 from .._sweep.grid import Grid
 from .._sweep.pricing import Price, price
 from .._sweep.process import USAGE_ERROR, Ending
-from .._sweep.record import SweepRecord, load_systems
+from .._sweep.record import CellRecord, SweepRecord, load_systems, read_report
 from .._sweep.runner import SweepRunner
 from .._text import counted
 from .output import print_lines
@@ -37,25 +38,47 @@ def _sweep(grid: Grid) -> int:
     for name in (_PAGE, *_TABLES):
         (grid.folder / name).unlink(missing_ok=True)  # They tell of the sweep as it was.
     record, endings = runner.record, []
+    faults: dict[str, int] = {}
     try:
         for place, cell in enumerate(record.cells):
-            _print([Block(f"Run {place + 1} of {len(record.cells)}: {cell.run}")])
             endings.append(runner.run(place))
-            print()
+            _tell(grid, place, cell, endings[-1], faults)
     except KeyboardInterrupt:
         stopped = "INCOMPLETE: the sweep was interrupted. To resume it, run:"
         _print([Block(lines=[stopped], tone="bad", command=record.command)])
         raise
     failed = [cell for cell in record.cells if cell.outcome.problem]
-    blocks = [Block(f"FAILED: {c.run}", [str(c.outcome.problem)], tone="bad") for c in failed]
-    blocks += _publish(grid, record)
+    blocks = _publish(grid, record)
+    for cell in failed:
+        if cell.outcome.reported:
+            add_to_job_summary(markdown.summary(read_report(grid.report_dir / cell.run)))
     if failed:
         line = f"FAILED: {len(failed)} of {counted(len(record.cells), 'run')}. To resume, run:"
         blocks.append(Block(lines=[line], tone="bad", command=record.command))
+    print()
     _print(blocks)
     if all(ending.is_refusal for ending in endings):
         return USAGE_ERROR
     return 1 if failed else 0
+
+
+def _tell(grid: Grid, place: int, cell: CellRecord, ending: Ending, faults: dict[str, int]) -> None:
+    """A line for a run that has ended, and why it failed. ``faults`` holds those told so far."""
+    report = read_report(grid.report_dir / cell.run) if cell.outcome.reported else None
+    name = f"{place + 1}/{len(grid.cells)} {cell.system}"
+    name += f", repeat {cell.repeat}" * (grid.repeats > 1)
+    if not (problem := cell.outcome.problem):
+        return _print([Block(lines=[f"{name}: {outline.headline(report) if report else ''}"])])
+    why = [ending.error] if ending.error else []
+    if report and not why:
+        failed = [gates.line(check, report) for check in report.gates if not check.passed]
+        why = failed if report.complete else [*outline.faults(report)]
+    if not why and problem not in faults:
+        sys.stdout.write(ending.hidden)  # Only pytest can tell, as when a user's own test failed.
+    lines = [f"{name}: FAILED" + f", {problem}" * (not ending.error)]
+    if (first := faults.setdefault("\n".join(why) or problem, place)) != place:
+        why = [f"As in run {first + 1}."]
+    return _print([Block(lines=[*lines, *(f"  {line}" for line in why)], tone="bad")])
 
 
 def _publish(grid: Grid, record: SweepRecord) -> list[Block]:
@@ -70,8 +93,7 @@ def _publish(grid: Grid, record: SweepRecord) -> list[Block]:
     for name, form in _TABLES.items():
         write_text(grid.folder / name, table.FORMATS[form](ranking))
     add_to_job_summary(table.to_markdown(ranking))
-    where = Block(lines=[f"Written: {', '.join(_TABLES)} and"], command=str(grid.folder / _PAGE))
-    return [*table.to_terminal(ranking), where]
+    return [*table.to_terminal(ranking), Block(command=str(grid.folder / _PAGE))]
 
 
 def _estimate(grid: Grid) -> int:

@@ -10,7 +10,7 @@ import pytest
 from .._analysis.report import Report
 from .._benchmarks.base import HALVES
 from .._errors import SetupError
-from .._render import terminal
+from .._render import failures, gates, terminal
 from .._render.folder import write_reports
 from .._render.outline import Block
 from .._run.command import IN_SWEEP
@@ -114,15 +114,17 @@ class Controller:
 
         self._tracebacks.write(terminalreporter)
         ignored = Block(lines=list(map(str, ignored_backends(self._config))), tone="warn")
-        report, closing = self._report, list(terminal.render([ignored, *self._closing]))
-        if report and any(entry.correct is False for entry in report.questions):
-            if self._plan.settings.show_wrong or self._config.get_verbosity() > 0:
-                write("wrong answers", terminal.failures(report))
-            else:
-                closing.append(("--locomo-show-wrong prints the wrong answers.", ""))
-        if report or closing:
-            title = self._plan.dataset.benchmark.title
-            write(title, [*(terminal.summary(report) if report else ()), *closing])
+        report, closing = self._report, [ignored, *self._closing]
+        is_verbose, title = self._config.get_verbosity() > 0, self._plan.dataset.benchmark.title
+        if not report:
+            if lines := list(terminal.render(closing)):
+                write(title, lines)
+            return
+        wrong = [entry for entry in report.questions if entry.correct is False]
+        if wrong and (is_verbose or self._plan.settings.show_wrong):
+            blocks = failures.listed(report, wrong, "judge", whole=True)
+            write("wrong answers", terminal.render(blocks))
+        write(title, terminal.summary(report, *closing, detailed=is_verbose))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_json_modifyreport(self, json_report: dict[str, Any]) -> None:
@@ -178,7 +180,7 @@ class Controller:
         report = self._report = conclude(self._plan, outcome, skipped, received)
         failed = [check for check in report.gates if not check.passed]
         for check in failed:
-            status.fail(f"gate[{check.gate}]", check.detail)
+            status.fail(f"gate[{check.gate}]", gates.line(check, report))
         if not (report.complete or session.testsfailed):
             status.fail("complete", f"{report.graded:,} of {report.selected:,} questions graded")
         add_junit_property(self._config, "locomo_run", report.run)
@@ -186,7 +188,7 @@ class Controller:
         add_junit_property(self._config, "locomo_gates_failed", len(failed))
         write_reports(report, self._plan.folder)
         page = str(_shortest(self._plan.folder / "report.html"))
-        self._closing.append(Block(lines=["Reports: report.json, summary.md and"], command=page))
+        self._closing.append(Block(command=page))
 
     def _fail(self, name: str, why: str) -> None:
         self._closing.append(Block(lines=[why], tone="bad"))

@@ -12,6 +12,9 @@ from typing import TextIO
 import pytest
 
 from .._errors import RunStopped
+from .._render.figures import dollars, percent
+from .._render.terms import label
+from .._run.command import IN_SWEEP
 from .._run.snapshots import Status
 from .._run.thread import RunThread
 
@@ -27,11 +30,11 @@ def describe(status: Status) -> str:
     if status.selected and (status.finished or status.ingested == status.to_ingest):
         parts.append(f"questions {status.finished}/{status.selected}")
     if status.dollars:
-        parts.append(f"${status.dollars:.{2 if status.dollars >= 0.1 else 4}f} spent")
+        parts.append(f"{dollars(status.dollars)} spent")
     if status.seconds_left is not None:
         parts.append(f"{timedelta(seconds=round(status.seconds_left))} left")
     if status.score is not None:
-        parts.append(f"score so far {status.score:.3f}")
+        parts.append(f"{label(status.metric)} so far {percent(status.score)}%")
     return f"locomo: {', '.join(parts)}"
 
 
@@ -39,7 +42,9 @@ class Progress:
     def __init__(self, config: pytest.Config, run: RunThread) -> None:
         self._run = run
         self._writer = config.get_terminal_writer()
-        self._stream = _uncaptured_stdout()
+        # A sweep hides pytest's own output, and shows only this.
+        self._is_alone = os.environ.get(IN_SWEEP, "1") != "1"
+        self._stream = _uncaptured(int(os.environ[IN_SWEEP]) if self._is_alone else None)
         plain = os.environ.get("CI") or os.environ.get("TERM", "dumb") == "dumb"
         self._live = self._stream.isatty() and not plain and not config.getoption("usepdb", False)
         self._status = ""
@@ -72,7 +77,8 @@ class Progress:
                 self._stream.close()
 
     def _tick(self) -> None:
-        pause = _REDRAW_SECONDS if self._live else _FIRST_LINE_SECONDS
+        pause = _LONGEST_SILENCE if self._is_alone else _FIRST_LINE_SECONDS
+        pause = _REDRAW_SECONDS if self._live else pause
         while not self._ended.wait(pause):
             if not (status := self._describe()):
                 continue
@@ -81,9 +87,7 @@ class Progress:
                     self._status = status[: self._writer.fullwidth - 1]
                     self._draw()
                 else:
-                    self._write(
-                        f"\n{status}\n" if self._writer.width_of_current_line else f"{status}\n"
-                    )
+                    self._write(f"\n{status}\n" if self._column() else f"{status}\n")
                     pause = min(2 * pause, _LONGEST_SILENCE)
 
     def _describe(self) -> str:
@@ -96,8 +100,10 @@ class Progress:
     def _draw(self) -> None:
         """On the line below pytest's, and then back to where pytest writes."""
         if self._status:
-            column = self._writer.width_of_current_line + 1
-            self._write(f"\n\x1b[K{self._status}\x1b[A\x1b[{column}G")
+            self._write(f"\n\x1b[K{self._status}\x1b[A\x1b[{self._column() + 1}G")
+
+    def _column(self) -> int:
+        return 0 if self._is_alone else self._writer.width_of_current_line
 
     def _erase(self) -> None:
         if self._status:
@@ -123,9 +129,9 @@ class _MakingWay:
     pytest_runtest_logstart = pytest_runtest_logfinish = pytest_runtest_logreport
 
 
-def _uncaptured_stdout() -> TextIO:
-    """While a test waits for its result, pytest is capturing the usual one."""
+def _uncaptured(descriptor: int | None) -> TextIO:
+    """While a test waits for its result, pytest is capturing the usual output."""
     try:
-        return os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding="utf-8")
+        return os.fdopen(os.dup(descriptor or sys.stdout.fileno()), "w", encoding="utf-8")
     except (OSError, ValueError):
         return sys.stdout

@@ -1,96 +1,86 @@
-"""What a reader must know before trusting a ranking, and what the systems differ in."""
+"""What a reader must know before trusting a ranking: a word on a row, and a sentence below."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from .._analysis.ranking import Ranking, System
 from .._analysis.report import Report
 from .._provenance import Provenance, spell
 from .._text import brief, counted
+from .figures import sentence, some
 
-_CONTROL = "a control, not a memory system"
 _MANY_EMPTY = 0.05
-_LONGEST_WARNING = 120
+_LONGEST_CLAUSE = 120
 _SENTENCE_END = re.compile(r"\.(?:\s+(?=[A-Z])|\Z)")
 
 
-def caveats(ranking: Ranking) -> list[str]:
-    """Clauses for the verdict's own sentence. One that holds for several systems stands once."""
-    systems, holders = ranking.systems, defaultdict(list)
-    for system in systems:
+class Caveat(NamedTuple):
+    label: str
+    clause: str
+    """As the column ``caveats`` of a CSV table has it."""
+
+
+def labels(ranking: Ranking) -> tuple[list[str], list[list[str]]]:
+    """Those that hold for every system, and then each system's others."""
+    rows = [dict.fromkeys(_labels(system, ranking.metrics[0])) for system in ranking.systems]
+    everyones = [label for label in rows[0] if all(label in row for row in rows)]
+    common = [caveat.label for caveat in common_caveats(ranking) if caveat.label]
+    return [*everyones, *common], [[own for own in row if own not in everyones] for row in rows]
+
+
+def sentences(ranking: Ranking) -> list[str]:
+    """One that holds for several systems stands once."""
+    holders = defaultdict(list)
+    for system in ranking.systems:
         for caveat in own_caveats(system):
-            holders[caveat].append(system)
-    holders.pop(_CONTROL, None)  # It weakens no claim, and the claim itself names controls so.
-    own = [f"{_named(some, systems)}: {caveat}" for caveat, some in holders.items()]
-    return [*common_caveats(ranking), *own]
+            holders[caveat.clause].append(system.name)
+    names = (*ranking.absent, *(system.name for system in ranking.systems))
+    common = [
+        f"{clause}." if clause.startswith(names) and not label else sentence(clause)
+        for label, clause in common_caveats(ranking)
+    ]
+    own = [
+        f"{'Every system' if len(own) == len(ranking.systems) > 1 else some(own)}: {clause}."
+        for clause, own in holders.items()
+    ]
+    return [*common, *own]
 
 
-def own_caveats(system: System) -> list[str]:
+def own_caveats(system: System) -> list[Caveat]:
     found = [caveat for run in system.runs for caveat in _run_caveats(run)]
-    return list(dict.fromkeys([*map(_first_sentence, system.problems), *found]))
+    told = {caveat.clause for caveat in found}
+    problems = (Caveat("failed", _first_sentence(problem)) for problem in system.problems)
+    return list(dict.fromkeys([*(p for p in problems if p.clause not in told), *found]))
 
 
-def common_caveats(ranking: Ranking) -> list[str]:
+def common_caveats(ranking: Ranking) -> list[Caveat]:
     """Who is missing, and why the scores are not on one scale."""
-    systems = ranking.systems
+    systems, lead = ranking.systems, ranking.metrics[0]
     settings = [(system.name, system.runs[0].settings) for system in systems]
     datasets = ((n, f"{s.dataset} {(s.dataset_fingerprint or '')[:6]}") for n, s in settings)
-    found = [f"{name} is missing: {_first_sentence(why)}" for name, why in ranking.absent.items()]
-    if values := _unequal((name, judge(s)) for name, s in settings):
-        found.append(f"the judges differ: {values}")
-    elif values := _unequal((name, s.judge_prompt) for name, s in settings):
-        found.append(f"the judge's prompts differ: {values}")
-    if len({s.dataset_fingerprint for _, s in settings}) > 1:
-        found.append(f"the datasets differ: {_unequal(datasets)}")
-    if (
-        ranking.metrics[0] == "coverage"
-        and len({s.backend for _, s in settings if not s.control}) > 1
-    ):
-        found.append("coverage suits one system before and after a change, and not different ones")
-    if shared := systems[0].shared:
-        found.append(
-            f"their questions differ, so the scores are of the {len(shared):,} that they share, "
-            "and any costs are of whole runs"
-        )
-    if hollow := [system for system in systems if system.is_hollow(ranking.metrics[0])]:
-        found.append(
-            f"{_named(hollow, systems)}: no rank, as the text does not bear out the sources"
-        )
-    return found
-
-
-def warnings(systems: Sequence[System]) -> list[str]:
-    """In full."""
-    holders = defaultdict(list)
-    for system in systems:
-        for warning in dict.fromkeys(text for run in system.runs for text in run.warnings):
-            holders[warning].append(system)
-    return [f"{_named(some, systems)}: {warning}" for warning, some in holders.items()]
-
-
-def differences(systems: Sequence[System]) -> list[str]:
-    """The settings that were chosen differently, as "top k: 5 (a) against 10 (b, c)"."""
-    readers: dict[str, Callable[[Provenance], object]] = {
-        "backend": lambda settings: settings.backend,
-        "top k": top_k,
-        "answers": answerer,
-        "answer prompt": lambda settings: settings.answer_prompt,
-    }
-    lines = [
-        f"{name}: {values}"
-        for name, read in readers.items()
-        if (values := _untold([(s.name, read(s.runs[0].settings)) for s in systems]))
+    found = [
+        Caveat("", f"{name} is missing: {_first_sentence(why)}")
+        for name, why in ranking.absent.items()
     ]
-    by_backend = defaultdict(list)
-    for system in systems:
-        settings = system.runs[0].settings
-        by_backend[settings.backend].append((system.name, settings.backend_options or {}))
-    for members in by_backend.values():
-        for key in dict.fromkeys(key for _, options in members for key in options):
-            if values := _untold([(name, spell(options.get(key))) for name, options in members]):
-                lines.append(f"{key}: {values}")
-    return lines
+    if values := unequal((name, judge(s)) for name, s in settings):
+        found.append(Caveat("judges differ", f"the judges differ: {values}"))
+    elif values := unequal((name, s.judge_prompt) for name, s in settings):
+        found.append(Caveat("judges differ", f"the judge's prompts differ: {values}"))
+    if len({s.dataset_fingerprint for _, s in settings}) > 1:
+        found.append(Caveat("datasets differ", f"the datasets differ: {unequal(datasets)}"))
+    if lead == "coverage" and len({s.backend for _, s in settings if not s.control}) > 1:
+        clause = "coverage suits one system before and after a change, and not different ones"
+        found.append(Caveat("", clause))
+    if shared := systems[0].shared:
+        clause = f"their questions differ, so the scores are of the {len(shared):,} that they share"
+        found.append(Caveat("shared questions", f"{clause}, and any costs are of whole runs"))
+    if hollow := [system.name for system in systems if system.is_hollow(lead)]:
+        everyone = "both systems" if len(systems) == 2 else "all systems"
+        names = everyone if len(hollow) == len(systems) > 1 else ", ".join(hollow)
+        found.append(Caveat("", f"{names}: no rank, as the text does not bear out the sources"))
+    return found
 
 
 def incompleteness(report: Report) -> str:
@@ -98,56 +88,13 @@ def incompleteness(report: Report) -> str:
     return f"INCOMPLETE, with {report.graded:,} of {report.selected:,} graded{errors}"
 
 
-def top_k(settings: Provenance) -> int | None:
-    """None where no limit applied."""
-    is_unlimited = settings.selective is False or settings.answerer == "agent" or settings.control
-    return None if is_unlimited else settings.top_k
-
-
-def answerer(settings: Provenance) -> str:
-    if settings.answerer != "model":
-        return settings.answerer or "none"
-    return " ".join(filter(None, [settings.model, _params(settings.model_params)]))
-
-
 def judge(settings: Provenance) -> str:
-    parts = [settings.judge, settings.judge_model, _params(settings.judge_params)]
-    return " ".join(filter(None, parts))
+    params = settings.judge_params and f"with {spell(settings.judge_params)}"
+    return " ".join(part for part in (settings.judge, settings.judge_model, params) if part)
 
 
-def _params(params: dict[str, object] | None) -> str | None:
-    return f"with {spell(params)}" if params else None
-
-
-def _run_caveats(report: Report) -> Iterator[str]:
-    if not report.complete:
-        yield incompleteness(report)
-    if report.mismatches:
-        yield f"EDITED, since {report.mismatches[0]}"
-    if report.mixed:
-        yield "MIXED, with results from more than one version"
-    if report.subset:
-        yield report.subset.replace(":", " of", 1)
-    if report.settings.control:
-        yield _CONTROL
-    if report.settings.answerer == "agent":
-        yield "an agent that answered by itself"
-    if report.settings.judge == "file":
-        yield "verdicts from the file's own judge"
-    searches = [entry.memories for entry in report.questions if entry.memories is not None]
-    empty = searches.count([])
-    if empty > _MANY_EMPTY * len(searches) and not report.settings.control:
-        yield f"{empty:,} of {len(searches):,} searches came back empty"
-    for note in report.notes:
-        if note.warns and note.label != "edited":
-            yield _first_sentence(note.sentence)
-
-
-def _first_sentence(text: str) -> str:
-    return brief(_SENTENCE_END.split(text)[0], _LONGEST_WARNING)
-
-
-def _unequal(values: Iterable[tuple[str, object]]) -> str | None:
+def unequal(values: Iterable[tuple[str, object]]) -> str | None:
+    """As "5 (a) against 10 (b, c)", from each system's name and value."""
     names = defaultdict(list)
     for name, value in values:
         if value is not None:
@@ -156,14 +103,36 @@ def _unequal(values: Iterable[tuple[str, object]]) -> str | None:
     return " against ".join(parts) if len(parts) > 1 else None
 
 
-def _untold(values: Sequence[tuple[str, object]]) -> str | None:
-    """Unless the systems' names say it already, as those of a sweep do."""
-    known = [(name, value) for name, value in values if value is not None]
-    is_told = all(str(value) in re.split("[ =]", name) for name, value in known)
-    return None if is_told else _unequal(known)
+def _labels(system: System, metric: str) -> Iterator[str]:
+    if system.runs[0].settings.judge == "lexical":
+        yield "lexical judge" if metric == "judge" else "offline"
+    yield from (caveat.label for caveat in own_caveats(system))
 
 
-def _named(some: Sequence[System], everyone: Sequence[System]) -> str:
-    if len(some) == len(everyone) > 1:
-        return "both systems" if len(some) == 2 else "all systems"
-    return ", ".join(system.name for system in some)
+def _run_caveats(report: Report) -> Iterator[Caveat]:
+    settings = report.settings
+    if not report.complete:
+        yield Caveat("incomplete", incompleteness(report))
+    if report.mismatches:
+        yield Caveat("edited", f"EDITED, since {report.mismatches[0]}")
+    if report.mixed:
+        yield Caveat("mixed", "MIXED, with results from more than one version")
+    if report.subset:
+        yield Caveat(report.subset.partition(":")[0], report.subset.replace(":", " of", 1))
+    if settings.control:
+        yield Caveat("control", "a control, not a memory system")
+    if settings.answerer == "agent":
+        yield Caveat("agent", "an agent that answered by itself")
+    if settings.judge == "file":
+        yield Caveat("own judge", "verdicts from the file's own judge")
+    searches = [entry.memories for entry in report.questions if entry.memories is not None]
+    empty = searches.count([])
+    if empty > _MANY_EMPTY * len(searches) and not settings.control:
+        yield Caveat("empty searches", f"{empty:,} of {len(searches):,} searches came back empty")
+    for note in report.notes:
+        if note.warns and note.label != "edited":
+            yield Caveat(note.label, _first_sentence(note.sentence))
+
+
+def _first_sentence(text: str) -> str:
+    return brief(_SENTENCE_END.split(text)[0], _LONGEST_CLAUSE)

@@ -3,46 +3,38 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import zip_longest
 
-from .._analysis.ranking import Figure, Ranking, System
+from .._analysis.ranking import Figure, Ranking, System, uncached
 from .._analysis.report import Report
-from .._provenance import spell
-from . import caveats
-from .outline import interval
+from .._provenance import Provenance, spell
+from . import caveats, figures
+from .terms import floors, label
 
 TABLE_METRICS = ("judge", "f1", "bleu")
 STEPS = ("search", "answer")
-_LABELS = {
-    "f1": "F1",
-    "bleu": "BLEU",
-    "random_coverage": "random",
-    "task_averaged": "task-averaged",
-}
 
 
 @dataclass(frozen=True)
 class Column:
     header: str
     cells: Sequence[Figure | str | None]
-    form: str = ".4f"
-    unit: str = ""
+    form: Callable[[float], str] | None = None
+    """How a figure is written. Without it, it is a score, and is written as a percentage."""
+    key: str = ""
+    """Its name in a CSV table."""
+    marks: Sequence[str] = ()
+    """A sign after each figure."""
 
-    def texts(self, *, spread: bool = True) -> list[str]:
-        return [self._text(cell, spread) for cell in self.cells]
+    def texts(self, digits: int = 1) -> list[str]:
+        write = self.form or partial(figures.percent, digits=digits)
 
-    def _text(self, cell: Figure | str | None, spread: bool) -> str:
-        if not isinstance(cell, Figure):
-            return cell or "-"
-        ending = f" ±{cell.spread:{self.form}}" if spread and cell.spread is not None else ""
-        return f"{cell.mean:{self.form}}{ending}"
+        def text(cell: Figure) -> str:
+            return write(cell.mean) + ("" if cell.spread is None else f" ±{write(cell.spread)}")
 
-
-def label(metric: str) -> str:
-    return _LABELS.get(metric, metric)
-
-
-def heading(metric: str) -> str:
-    return _LABELS.get(metric, metric.capitalize())
+        cells = zip_longest(self.cells, self.marks, fillvalue="")
+        return [text(own) + mark if isinstance(own, Figure) else own or "-" for own, mark in cells]
 
 
 def measured(columns: Sequence[Column]) -> list[Column]:
@@ -57,27 +49,33 @@ def ranked_metrics(ranking: Ranking) -> list[str]:
     return [name for metric in ranking.metrics for name in (metric, *beside.get(metric, ()))]
 
 
-def names(ranking: Ranking) -> Column:
-    """With a star where the verdict has a caveat about the system."""
-    systems = ranking.systems
-    return Column("system", [s.name + "*" * bool(caveats.own_caveats(s)) for s in systems])
+def ranks(ranking: Ranking) -> Column:
+    places = [standing.rank for standing in ranking.standings]
+    sharers = Counter(places)
+    return Column("rank", [f"{n}{'=' * (sharers[n] > 1)}" if n else None for n in places])
 
 
-def places(ranking: Ranking) -> list[Column]:
-    sharers = Counter(standing.rank for standing in ranking.standings)
-    ranks = [
-        f"{s.rank}{'=' * (sharers[s.rank] > 1)}" if s.rank else None for s in ranking.standings
-    ]
-    return [Column("rank", ranks), Column("ties", [s.groups for s in ranking.standings])]
-
-
-def lead_interval(ranking: Ranking, form: str = ".4f") -> Column:
+def lead_interval(ranking: Ranking, digits: int = 1) -> Column:
     ends = [system.interval(ranking.metrics[0]) for system in ranking.systems]
-    return Column("95% interval", [pair and interval(pair, form) for pair in ends])
+    return Column("95% interval", [pair and figures.interval(pair, digits) for pair in ends])
 
 
 def overall(ranking: Ranking, metric: str) -> Column:
-    return Column(label(metric), [system.score(metric) for system in ranking.systems])
+    return Column(label(metric), [system.score(metric) for system in ranking.systems], key=metric)
+
+
+def questions(ranking: Ranking) -> Column:
+    """How many each system's overall score rests on."""
+
+    def count(run: Report) -> Figure:
+        counted = (entry for entry in run.questions if run.counts(entry.category))
+        return Figure(sum(entry.value(ranking.metrics[0]) is not None for entry in counted), None)
+
+    return Column("questions", [count(s.averaged) for s in ranking.systems], "{:,.0f}".format)
+
+
+def lead_floors(ranking: Ranking) -> list[Column]:
+    return measured([overall(ranking, name) for name in floors(ranking.metrics[0])])
 
 
 def categories(ranking: Ranking) -> list[str]:
@@ -90,30 +88,49 @@ def categories(ranking: Ranking) -> list[str]:
 def by_category(ranking: Ranking, metric: str) -> list[Column]:
     return measured(
         [
-            Column(name, [system.score(metric, name) for system in ranking.systems])
+            Column(name, [s.score(metric, name) for s in ranking.systems], key=f"{name}.{metric}")
             for name in categories(ranking)
         ]
     )
 
 
-def latencies(ranking: Ranking) -> list[Column]:
-    systems = ranking.systems
-    return [
-        Column(
-            f"{step} {p}", [s.measure(f"{step}_seconds", p, 1000) for s in systems], ",.1f", "ms"
+def latency(ranking: Ranking, step: str, statistic: str) -> Column:
+    cells = [system.measure(f"{step}_seconds", statistic, 1000) for system in ranking.systems]
+    key = f"{step}_{statistic}_ms"
+    return Column(f"{step} {statistic}", cells, lambda ms: figures.duration(ms / 1000), key)
+
+
+def context(ranking: Ranking) -> Column:
+    sizes = [system.measure("context_characters", "p50") for system in ranking.systems]
+    return Column("context", sizes, "{:,.0f}".format, "context_characters")
+
+
+def known_cost(ranking: Ranking) -> Column:
+    """Of the phases that have a price. ``unpriced`` names the others."""
+
+    def known(run: Report) -> float | None:
+        prices = [price for price in map(uncached, run.usage.values()) if price is not None]
+        return (
+            None if run.settings.answerer == "file" or (run.usage and not prices) else sum(prices)
         )
-        for step in STEPS
-        for p in ("p50", "p95")
-    ]
+
+    marks = ["+" * bool(unpriced(system)) for system in ranking.systems]
+    costs = [Figure.of(map(known, system.runs)) for system in ranking.systems]
+    return Column("cost", costs, figures.dollars, marks=marks)
 
 
-def size_and_cost(ranking: Ranking) -> list[Column]:
+def unpriced(system: System) -> tuple[str, ...]:
+    usages = (item for run in system.runs for item in run.usage.items())
+    return tuple(dict.fromkeys(phase for phase, used in usages if uncached(used) is None))
+
+
+def expenses(ranking: Ranking) -> list[Column]:
     systems = ranking.systems
-    sizes = [system.measure("context_characters", "p50") for system in systems]
     return [
-        Column("context", sizes, ",.0f", "characters"),
-        Column("cost", [system.cost for system in systems], unit="usd"),
-        Column("paid", [system.paid for system in systems], unit="usd"),
+        *(latency(ranking, step, statistic) for step in STEPS for statistic in ("p50", "p95")),
+        context(ranking),
+        Column("cost", [system.cost for system in systems], figures.dollars, "cost_usd"),
+        Column("paid", [system.paid for system in systems], figures.dollars, "paid_usd"),
     ]
 
 
@@ -122,8 +139,8 @@ def origins(ranking: Ranking) -> list[Column]:
     readers: dict[str, Callable[[Report], object]] = {
         "backend": lambda run: run.settings.backend or run.settings.answers,
         "options": lambda run: spell(run.settings.backend_options or {}).removesuffix("none"),
-        "top k": lambda run: caveats.top_k(run.settings),
-        "answers": lambda run: caveats.answerer(run.settings),
+        "top k": lambda run: top_k(run.settings),
+        "answers": lambda run: answerer(run.settings),
         "judged by": lambda run: caveats.judge(run.settings),
         "dataset": lambda run: run.settings.dataset,
         "questions": lambda run: run.overall.count,
@@ -139,3 +156,16 @@ def origins(ranking: Ranking) -> list[Column]:
         *(Column(name, [cell(s, read) for s in systems]) for name, read in readers.items()),
         Column("repeats", [str(len(system.runs)) for system in systems]),
     ]
+
+
+def top_k(settings: Provenance) -> int | None:
+    """None where no limit applied."""
+    is_unlimited = settings.selective is False or settings.answerer == "agent" or settings.control
+    return None if is_unlimited else settings.top_k
+
+
+def answerer(settings: Provenance) -> str:
+    if settings.answerer != "model":
+        return settings.answerer or "none"
+    params = settings.model_params
+    return f"{settings.model} with {spell(params)}" if params else settings.model or ""

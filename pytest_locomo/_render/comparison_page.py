@@ -1,80 +1,92 @@
 """The page that sets systems side by side."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .._analysis.ranking import Figure, Ranking, System
-from . import caveats, columns, comparison, html
-from .outline import Block
+from .._analysis.ranking import Figure, Ranking
+from . import caveats, claim, columns, comparison, html
+from .columns import Column
+from .figures import percent
+from .names import short_names
 from .page import provenance
 from .page_data import PageData
 from .plot import Plot, Point
+from .terms import heading
+
+_LONGEST_NAME = 22
 
 
 @dataclass(frozen=True)
 class _Chart:
     title: str
-    plot: Plot | None
+    unit: str
+    plot: Plot
     unmeasured: list[str]
 
 
 def comparison_page(ranking: Ranking) -> str:
     systems, lead = ranking.systems, ranking.metrics[0]
     firsts = [system.runs[0].model_copy(update={"run": system.name}) for system in systems]
-    standings, *tables = comparison.tables(ranking)
-    scores = [figure.mean if (figure := s.score(lead)) else None for s in systems]
-    notes = [*comparison.notes(ranking), *comparison.category_ids(ranking)]
+    score, essentials = columns.overall(ranking, lead), comparison.essentials(ranking)
+    common_labels, row_labels = caveats.labels(ranking)
     return html.render(
         "comparison",
         PageData(firsts, ranking.metrics),
         title=comparison.title(ranking),
-        subtitle="; ".join(map(_introduction, systems)),
-        verdict=comparison.verdict(ranking),
-        evidence=[*comparison.evidence(ranking), *comparison.cheapest(ranking)],
-        warnings=Block(lines=caveats.warnings(systems), tone="warn"),
-        standings=Block(standings.title, notes, standings.table),
-        bars=[(score, s.interval(lead)) for score, s in zip(scores, systems, strict=True)],
-        charts=_charts(ranking),
-        tables=tables,
-        pairs=comparison.pairs(ranking),
-        provenances=[(run.run, provenance(run)) for system in systems for run in system.runs],
+        labels=common_labels,
+        claim=claim.claim(ranking),
+        evidence=claim.evidence(ranking),
         names=[system.name for system in systems],
+        row_labels=row_labels,
+        ranks=columns.ranks(ranking).texts(),
+        score=score,
+        intervals=[system.interval(lead) for system in systems],
+        columns=[*columns.lead_floors(ranking), columns.questions(ranking), *essentials],
+        best={score.header: _best(ranking, score, highest=True)}
+        | {column.header: _best(ranking, column, highest=False) for column in essentials},
+        reservations=comparison.reservations(ranking),
+        charts=list(_charts(ranking)),
+        tables=[*comparison.tables(ranking, 1), *[comparison.pairs(ranking)] * (len(systems) > 1)],
+        notes=[*comparison.differences(ranking), *comparison.notes(ranking)],
+        provenances=[(run.run, provenance(run)) for system in systems for run in system.runs],
         repeated=any(len(system.runs) > 1 for system in systems),
     )
 
 
-def _introduction(system: System) -> str:
-    backend = system.averaged.settings.backend or ""
-    return system.name if backend in system.name else f"{system.name} ({backend})"
+def _best(ranking: Ranking, column: Column, *, highest: bool) -> list[int]:
+    """The places of the ranked systems with the best figure, if the figures tell any apart."""
+    cells, texts = column.cells, column.texts()
+    ranked = [place for place, standing in enumerate(ranking.standings) if standing.rank]
+    values = {place: cell.mean for place in ranked if isinstance(cell := cells[place], Figure)}
+    if len({texts[place] for place in values}) < 2 or len(set(column.marks)) > 1:
+        return []
+    best = (max if highest else min)(values, key=values.__getitem__)
+    return [place for place in values if texts[place] == texts[best]]
 
 
-def _charts(ranking: Ranking) -> list[_Chart]:
-    def median(name: str, scale: float = 1) -> Callable[[System], Figure | None]:
-        return lambda system: system.measure(name, "p50", scale)
-
-    cost = _chart(ranking, "cost (USD, uncached)", lambda system: system.cost, "${:,.4f}")
-    others = [
-        _chart(ranking, "context (median)", median("context_characters"), "{:,.0f} characters"),
-        _chart(ranking, "search latency (p50)", median("search_seconds", 1000), "{:,.1f} ms"),
-        _chart(ranking, "answer latency (p50)", median("answer_seconds", 1000), "{:,.1f} ms"),
-    ]
-    drawn = [chart for chart in others if chart.plot]
-    is_free = not any(system.cost and system.cost.mean for system in ranking.systems)
-    return [*drawn, cost] if is_free else [cost, *drawn]
-
-
-def _chart(
-    ranking: Ranking, title: str, read: Callable[[System], Figure | None], form: str
-) -> _Chart:
-    lead, points, unmeasured = ranking.metrics[0], [], []
-    names: Sequence[str] = columns.names(ranking).texts()
-    for place, (name, system) in enumerate(zip(names, ranking.systems, strict=True)):
-        amount, score, ends = read(system), system.score(lead), system.interval(lead)
-        if amount and score and ends:
-            points.append(
-                Point(name, place, amount.mean, form.format(amount.mean), score.mean, ends)
-            )
-        else:
-            unmeasured.append(name)
-    measure = "Accuracy" if lead == "judge" else columns.heading(lead)
-    return _Chart(f"{measure} against {title}", Plot(points) if points else None, unmeasured)
+def _charts(ranking: Ranking) -> Iterator[_Chart]:
+    """One for each amount in which the systems differ."""
+    amounts = {
+        ("cost", "US dollars a run"): columns.known_cost(ranking),
+        ("context", "characters a question"): columns.context(ranking),
+        ("search time", "milliseconds"): columns.latency(ranking, "search", "p50"),
+        ("answer time", "milliseconds"): columns.latency(ranking, "answer", "p50"),
+    }
+    lead = ranking.metrics[0]
+    names = short_names([system.name for system in ranking.systems], _LONGEST_NAME)
+    for (subject, unit), column in amounts.items():
+        points, unmeasured, shown = [], [], set()
+        rows = zip(ranking.standings, names, column.cells, column.texts(), strict=True)
+        for standing, name, amount, text in rows:
+            system = standing.system
+            score, ends = system.score(lead), system.interval(lead)
+            if isinstance(amount, Figure) and score and ends:
+                title = f"{system.name}: {percent(score.mean)}%, {subject} {text}"
+                points.append(
+                    Point(name, title, amount.mean, score.mean, ends, bool(standing.rank))
+                )
+                shown.add(text)
+            else:
+                unmeasured.append(system.name)
+        if len(shown) > 1:
+            yield _Chart(f"{heading(lead)} against {subject}", unit, Plot(points), unmeasured)

@@ -7,8 +7,11 @@ from importlib.resources import files
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 
+from .figures import interval, percent
 from .page_data import PageData, as_written
+from .terms import meaning_of
 
 _ASSETS = files(__package__) / "assets"
 _SHARED_SCRIPTS = ("text", "question", "search", "list")
@@ -20,6 +23,11 @@ def render(name: str, data: PageData, **content: Any) -> str:
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     template = _templates().get_template(f"{name}.html")
     return template.render(content, data=data.to_json(), script=script, script_hash=script_hash)
+
+
+def _breakable(name: str) -> str:
+    """A browser breaks a line after a hyphen, but not after an underscore."""
+    return Markup("_<wbr>").join(as_written(name).split("_"))
 
 
 def _asset(name: str) -> str:
@@ -35,5 +43,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters["as_written"] = as_written
+    environment.filters.update(as_written=as_written, percent=percent, interval=interval)
+    environment.filters["breakable"] = _breakable
+    environment.globals["meaning_of"] = meaning_of
     return environment

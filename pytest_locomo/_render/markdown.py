@@ -1,25 +1,18 @@
 """The summary for a CI job's page."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from .._analysis.report import Report
-from .._text import brief, printable
-from .outline import (
-    Block,
-    describe_system,
-    details,
-    findings,
-    flips,
-    headline,
-    origin,
-    score_table,
-    wrong_answer,
-)
+from .._text import brief, counted, printable
+from . import failures, gates, outline
+from .details import details, origin
+from .outline import Block
 
 _LOSSES_SHOWN = 10
+_EVIDENCE_SHOWN = 3
 _PLAIN = re.compile(
-    r"(?:[^\W_]|[ ,;()%+=/\xb1'-]|(?<=[^\W_])_(?=[^\W_])|[.:](?![^\s\d])|>=|<= )*\*?"
+    r"(?:[^\W_]|[ ,;()%+=/?!\"\xb1\u2019'-]|(?<=[^\W_])_(?=[^\W_])|[.:](?![^\s\d])|>=|<= )*"
 )
 # The dot in a gate's name makes no link, as it would in a host's name.
 _GATE = re.compile(r"(?<= )(?!www\.)[a-z]+(?:_[a-z]+)*\.(?=\w+ [<>]= )")
@@ -27,27 +20,50 @@ _MARKS = {"good": "\N{WHITE HEAVY CHECK MARK} ", "bad": "\N{CROSS MARK} "}
 
 
 def summary(report: Report) -> str:
-    lost = set(report.baseline.lost[:_LOSSES_SHOWN]) if report.baseline else set()
-    losses = [wrong_answer(entry, lost=True) for entry in report.questions if entry.id in lost]
-    blocks = [Block(lines=[describe_system(report)]), *headline(report), *findings(report)]
-    blocks += [score_table(report), *reversed(details(report)), *flips(report)]
-    blocks += [Block(loss.title, [brief(line) for line in loss.lines]) for loss in losses]
-    blocks += origin(report)
     heading = f"## {escape(report.benchmark.title)}: {escape(report.run)}"
-    return "\n\n".join([heading, *(part for block in blocks for part in parts(block))]) + "\n"
+    findings = [outline.incompleteness(report), *reversed(gates.blocks(report))]
+    answer = [*findings, *outline.warnings(report), outline.score_table(report)]
+    advice = [*outline.advice(report).lines, *outline.expenses(report).lines]
+    opening = [heading, f"**{escape(outline.title(report))}**"]
+    shown = [*parts([*answer, Block(lines=advice)]), *_losses(report)]
+    folded = parts([*details(report), Block("Notes", outline.remarks(report)), origin(report)])
+    fold = ["<details><summary>Details</summary>", *folded, "</details>"]
+    return "\n\n".join([*opening, *shown, *fold]) + "\n"
 
 
-def parts(block: Block) -> Iterator[str]:
-    if block.title:
-        yield f"### {escape(block.title)}"
-    if block.table:
-        header, *rows = ([_cell(cell) for cell in row] for row in block.table)
-        rule = [":--", *["--:"] * (len(header) - 1)]
-        yield "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
-    if block.lines:
-        yield "\n".join(f"- {_MARKS.get(block.tone, '')}{escape(line)}" for line in block.lines)
-    if block.command:
-        yield _code(printable(block.command))
+def parts(blocks: Iterable[Block]) -> Iterator[str]:
+    for block in blocks:
+        if block.title and (block.table or block.lines):
+            yield f"### {escape(block.title)}"
+        if block.table:
+            rows = [[_cell(cell) for cell in row] for row in block.table]
+            for row, (name, *_) in zip(rows, block.table, strict=True):
+                row[0] += f" ({block.asides[name]})" if name in block.asides else ""
+            rule = [":--", *["--:"] * (len(rows[0]) - 1)]
+            yield "\n".join(f"| {' | '.join(row)} |" for row in (rows[0], rule, *rows[1:]))
+        if block.tone in _MARKS:
+            yield from (f"{_MARKS[block.tone]}{escape(line)}" for line in block.lines[:1])
+        if rest := block.lines[block.tone in _MARKS :]:
+            yield "\n".join(f"- {escape(line)}" for line in rest)
+        if block.command:
+            yield _code(printable(block.command))
+
+
+def _losses(report: Report) -> Iterator[str]:
+    """What a reviewer of a pull request looks at first."""
+    if not (lost := gates.lost_questions(report)):
+        return
+    metric = gates.compared_metric(report)
+    yield f"### {counted(len(lost), 'question')} {gates.loss_words(metric)[0]}"
+    for entry in lost[:_LOSSES_SHOWN]:
+        facts = [f"Gold: {entry.gold or 'none, so decline'}"]
+        facts += [f"Answer: {entry.answer}"] * (metric == "judge")
+        facts += [entry.cause or ""] * (entry.clean == 0)
+        facts += failures.missed_evidence(report, entry)[:_EVIDENCE_SHOWN]
+        lines = "".join(f"\n  - {escape(brief(fact))}" for fact in facts)
+        yield f"- **{escape(brief(entry.question))}** {_code(printable(entry.id))}{lines}"
+    if more := lost[_LOSSES_SHOWN:]:
+        yield f"The run's page has {len(more):,} more."
 
 
 def escape(text: str) -> str:

@@ -1,25 +1,28 @@
-"""What a summary says, in blocks that the terminal, Markdown and the page each lay out."""
+"""What a run's summary says, in blocks that the terminal, Markdown and the page each lay out."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from .._analysis.checks import Check
+from .._analysis import causes
+from .._analysis.checks import BaselineCheck
 from .._analysis.limits import level_of
+from .._analysis.metrics import FREE_METRICS
 from .._analysis.report import Report
-from .._analysis.scores import ABSTENTION, Entry, Scores
-from .._provenance import spell
+from .._analysis.scores import ABSTENTION, OVERALL, Entry, Scores
+from .._analysis.statistics import score_interval
 from .._text import brief, counted
-from .answer import answer_lines
+from .figures import dollars, duration, interval, percent, some
+from .terms import floors, label
 
-_LISTED = 5
-_RANKING = ("hit", "precision", "mrr", "ndcg")
-_UNITS = {
-    "search_seconds": ("search (ms)", 1000),
-    "answer_seconds": ("answer (ms)", 1000),
-    "memories_returned": ("memories returned", 1),
-    "context_characters": ("context (characters)", 1),
-    "answer_words": ("answer (words)", 1),
+LEXICAL = "Judged offline by lexical rules: this is not the LLM judge's score."
+SAMPLE = "The sample is model-written, and its scores compare with nothing."
+_FAULTS_LISTED = 3
+_REMEDIES = {
+    causes.BY_AMOUNT_FOUND["none"]: "Mostly the search missed the evidence",
+    causes.BY_AMOUNT_FOUND["all"]: "Mostly the evidence was found, so improve the answers",
+    causes.NOT_STORED: "Mostly the evidence was never stored, so improve ingestion",
 }
 
 
@@ -33,301 +36,252 @@ class Block:
     """One of good, bad and warn, or none."""
     command: str | None = None
     """Never wrapped, so that it can be pasted."""
+    asides: Mapping[str, str] = field(default_factory=dict)
+    """A few words about a row, by its first cell."""
+    links: Mapping[tuple[str, str], Mapping[str, str]] = field(default_factory=dict)
+    """On a page, the filters of the questions behind a cell, by its row and column."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """A row of the table of scores."""
+
+    name: str
+    scores: Scores
+    marks: Sequence[float]
+    """The headline's value for each question that has one."""
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        return score_interval(self.marks) if self.marks else None
 
 
 def number(value: float | None, form: str = ".4f") -> str:
     return "-" if value is None else format(value, form)
 
 
-def interval(ends: tuple[float, float] | None, form: str = ".4f") -> str:
-    return "-" if ends is None else f"{ends[0]:{form}} to {ends[1]:{form}}"
-
-
-def some(items: Sequence[str], most: int = _LISTED) -> str:
-    more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + more
+def labels(report: Report) -> list[str]:
+    """What must be said wherever the run's score appears."""
+    found = {
+        "incomplete": not report.complete,
+        "mixed": report.mixed,
+        "edited": report.mismatches,
+        (report.subset or "").partition(":")[0]: report.subset,
+        "control": report.settings.control,
+        "agent": report.settings.answerer == "agent",
+        "lexical judge": report.settings.judge == "lexical" and report.headline == "judge",
+    }
+    return [word for word, applies in found.items() if applies]
 
 
 def caveat(report: Report) -> str:
-    """What must be said wherever the run's score appears."""
-    labels = [
-        not report.complete and "INCOMPLETE",
-        report.mixed and "MIXED results",
-        report.mismatches and "EDITED report",
-        report.subset,
-        report.settings.control and "a control",
-        report.settings.answerer == "agent" and "answered by itself",
-    ]
-    return ", ".join(label for label in labels if isinstance(label, str))
+    """The same as CSV files and scripts know it."""
+    words = {"incomplete": "INCOMPLETE", "mixed": "MIXED results", "edited": "EDITED report"}
+    words |= {"control": "a control", "agent": "answered by itself", "lexical judge": ""}
+    return ", ".join(filter(None, (words.get(word, report.subset) for word in labels(report))))
 
 
-def score_rows(report: Report) -> list[tuple[str, Scores]]:
+def rows(report: Report) -> list[Row]:
     """The categories that count, their total, and then the rows that stand apart."""
-    rows = [(name, scores) for name, scores in report.categories.items() if report.counts(name)]
-    if rows:
-        rows.append(("overall", report.overall))
-    if report.undisputed:
-        rows.append(("undisputed", report.undisputed))
-    if report.abstentions:
-        rows.append((ABSTENTION, report.abstentions))
-    return rows + [row for row in report.categories.items() if not report.counts(row[0])]
+    members, metric = defaultdict(list), report.headline
+    for entry in report.questions:
+        for name in rows_of(report, entry):
+            members[name].append(entry)
+    scores = {name: own for name, own in report.categories.items() if report.counts(name)}
+    extra = {"undisputed": report.undisputed, ABSTENTION: report.abstentions}
+    scores |= {OVERALL: report.overall} if scores else {}
+    scores |= {name: own for name, own in extra.items() if own} | report.categories
+
+    def marks(entries: Sequence[Entry]) -> list[float]:
+        values = (entry.value(metric) for entry in entries if entry.correct is not None)
+        return [value for value in values if value is not None]
+
+    return [Row(name, own, marks(members[name])) for name, own in scores.items()]
 
 
-def outline(report: Report) -> list[Block]:
-    """It ends with what matters most, since a terminal is read from the bottom."""
-    tables = [*details(report), *flips(report), score_table(report)]
-    return [*tables, *headline(report), *findings(report)]
+def rows_of(report: Report, entry: Entry) -> list[str]:
+    counts = report.counts(entry.category)
+    others = {
+        OVERALL: counts,
+        "undisputed": counts and report.undisputed and not entry.disputed,
+        ABSTENTION: entry.abstention,
+    }
+    return [entry.category, *(name for name, holds in others.items() if holds)]
 
 
-def details(report: Report) -> list[Block]:
-    return [*_performance(report), *_retrieval(report), *_causes(report), *_changes(report)]
+def system(report: Report) -> str:
+    """As "bm25, top 10, offline"."""
+    settings = report.settings
+    is_limited = settings.selective is not False and not settings.control
+    top_k = is_limited and settings.answerer != "agent" and settings.top_k
+    parts = [settings.backend or settings.answers or report.run, top_k and f"top {top_k}"]
+    parts.append("offline" if report.offline else settings.model)
+    return ", ".join(part for part in parts if part)
 
 
-def headline(report: Report) -> list[Block]:
-    """The figures to steer by, for an offline run."""
-    figures = [
-        " ".join(
-            filter(None, [name, number(getattr(report.overall, name)), level_of(report, name)])
-        )
-        for name in report.leading_metrics
-        if name != "judge"
-    ]
-    if not figures:
-        return []
-    if (floor := report.overall.random_coverage) is not None:
-        figures[-1] += f" (random text {floor:.4f})"
-    return [Block(lines=[f"{_titled('Overall', report)}: {', '.join(figures)}."])]
+def metric_title(report: Report, metric: str) -> str:
+    """By turn is the usual level of recall, so only the others are named."""
+    level = level_of(report, metric) if report.retrieval_level != "turn" else None
+    return " ".join(filter(None, [label(metric), level]))
+
+
+def headline(report: Report) -> str:
+    """As "recall 57.3% (95% interval 54.8 to 59.8)"."""
+    if not (row := next((r for r in rows(report) if r.name == OVERALL and r.marks), None)):
+        return "no overall score"
+    figure = (
+        f"{metric_title(report, report.headline)} {percent(getattr(row.scores, report.headline))}%"
+    )
+    shown = [name for name in floors(report.headline) if name in shown_metrics(report)]
+    beside = "".join(f"; {label(name)} {percent(getattr(row.scores, name))}%" for name in shown)
+    return f"{figure} (95% interval {interval(row.interval)}{beside})"
+
+
+def title(report: Report) -> str:
+    return f"{', '.join([system(report), *labels(report)])}: {headline(report)}"
+
+
+def shown_metrics(report: Report) -> list[str]:
+    """The headline, and the figures that stand beside it."""
+    beside: Sequence[str] = FREE_METRICS if report.headline in FREE_METRICS else ("f1", "bleu")
+    if report.settings.answerer == "extractive" and report.headline == "judge":
+        beside = ()  # It only quotes a memory, so the wording of its answers tells nothing.
+    every = [report.overall, *report.categories.values()]
+    names = dict.fromkeys([report.headline, *floors(report.headline), *beside, "clean"])
+    return [name for name in names if any(getattr(own, name) is not None for own in every)]
 
 
 def score_table(report: Report) -> Block:
-    rows = score_rows(report)
-    numbered = any(scores.id for _, scores in rows)
-    table = [["category", *["id"] * numbered, "count", "judge", "F1", "BLEU", "95% interval"]]
-    for name, scores in rows:
-        figures = map(number, (scores.judge, scores.f1, scores.bleu))
-        known_as = [str(scores.id or _counted_ids(report))] * numbered
-        table.append(
-            [name, *known_as, str(scores.count), *figures, interval(scores.judge_interval)]
-        )
-    return Block(_titled("Scores", report), list(_score_lines(report)), table)
+    if not (metrics := shown_metrics(report)):
+        return Block()
+    # Other harnesses give the same categories other names, so their files are matched by id.
+    ids = report.settings.answerer == "file" and any(s.id for s in report.categories.values())
+    table = [["category", *["id"] * ids, "count", *map(label, metrics)]]
+    for row in rows(report):
+        count = len(row.marks) if report.headline in metrics else row.scores.count
+        figures = (percent(getattr(row.scores, metric)) for metric in metrics)
+        table.append([row.name, *[str(row.scores.id or "")] * ids, f"{count:,}", *figures])
+    asides = {name: "not in overall" for name in report.categories if not report.counts(name)}
+    asides |= {ABSTENTION: "also in the rows above"} if report.abstentions else {}
+    return Block("", task_averaged(report) * (report.headline == "judge"), table, asides=asides)
 
 
-def findings(report: Report) -> list[Block]:
-    blocks = [Block(lines=notes, tone="warn")] if (notes := list(_notes(report))) else []
-    if report.subset and report.whole_command:
-        whole = ["This is not the whole benchmark. For that, run:"]
-        blocks.append(Block(lines=whole, tone="warn", command=report.whole_command))
-    blocks += [_gate(check, report) for check in report.gates]
-    if not report.complete:
-        lines = list(_incompleteness(report))
-        blocks.append(Block(lines=lines, tone="bad", command=report.finish_command))
+def task_averaged(report: Report) -> list[str]:
+    mean = report.overall.task_averaged if report.benchmark.task_averaged else None
+    return [f"Task-averaged, the mean of the categories: {percent(mean)}%."] * (mean is not None)
+
+
+def advice(report: Report) -> Block:
+    """What to improve first, unless a fall from the baseline is more pressing."""
+    counts = causes.count_causes(report)[OVERALL]
+    fell = any(isinstance(check, BaselineCheck) and not check.passed for check in report.gates)
+    if not (counts and report.complete) or report.settings.control or fell:
+        return Block()
+    own = [row for row in rows(report) if row.name in report.categories and report.counts(row.name)]
+    losses = {row.name: len(row.marks) - sum(row.marks) for row in own}
+    worst = sorted(filter(losses.get, losses), key=lambda name: -losses[name])
+    worst = worst[: 1 if 2 * max(losses.values()) > sum(losses.values()) else 2]
+    is_most = 2 * sum(losses[name] for name in worst) > sum(losses.values())
+    where = f"{'Most is lost' if is_most else 'The largest losses are'} in {some(worst)}."
+    said = [where] * (len(own) > len(worst))
+    counts[causes.BY_AMOUNT_FOUND["none"]] += counts.pop(causes.BY_AMOUNT_FOUND["part"], 0)
+    [(cause, count)] = counts.most_common(1)
+    remedy = _REMEDIES.get(cause, f"{counted(count, 'question')} had the cause {cause!r}")
+    diagnosed = [e.not_stored for e in report.questions if e.not_stored is not None]
+    if cause == causes.BY_AMOUNT_FOUND["none"] and diagnosed:
+        share = "Most" if any(diagnosed) else "All"
+        remedy = f"{share} missed evidence was stored, so improve the search"
+    said += [f"{remedy}."] * (cause != causes.BY_AMOUNT_FOUND[None])
+    command = show(report, "--failures") if report.command else None
+    return Block(lines=[" ".join(said)] if said else [], command=command)
+
+
+def show(report: Report, *arguments: str) -> str:
+    return shlex.join(["locomo", "show", report.run, *arguments])
+
+
+def expenses(report: Report) -> Block:
+    measures, said = report.measures, []
+    if (context := measures.get("context_characters")) and not report.unshown:
+        said.append(f"Context {context.mean:,.0f} characters.")
+    if search := measures.get("search_seconds"):
+        said.append(f"Search {duration(search.p50)}, p95 {duration(search.p95)}.")
+    paid = sum(used.cost or 0 for used in report.usage.values())
+    if unpriced := [phase for phase, used in report.usage.items() if used.cost is None]:
+        known = f"{dollars(paid)}, and " * bool(paid)
+        said.append(f"Cost {known}unknown for {some(unpriced)}.")
+    elif said or paid:
+        said.append(f"Cost {dollars(paid)}." if paid else "No cost.")
+    return Block(lines=[" ".join(said)] if said else [])
+
+
+def warnings(report: Report) -> list[Block]:
+    """A sentence for each of the run's labels and warnings."""
+    settings = report.settings
+    lines = [LEXICAL] * ("lexical judge" in labels(report))
+    if settings.dataset == "sample":
+        lines.append(SAMPLE)
+    if settings.control:
+        lines.append(f"{settings.backend} is a control: a floor or a ceiling, not a memory system.")
+    if settings.answerer == "agent":
+        lines.append("This agent answered by itself, so its score measures more than its memory.")
+    lines += [*_odd_rows(report), *map(str, report.warnings)]
+    blocks = [Block(lines=lines, tone="warn")] if lines else []
+    if report.subset:
+        part = f"This is a {report.subset.replace(':', ' of', 1)}."
+        whole = " For all of them, run:" * bool(report.whole_command)
+        blocks.append(Block(lines=[part + whole], tone="warn", command=report.whole_command))
     return blocks
 
 
-def flips(report: Report) -> Iterator[Block]:
-    """The ids of the questions whose scores changed since the baseline."""
-    if not (baseline := report.baseline):
-        return
-    changed = baseline.flips("judge")
-    entries = [entry for entry in report.questions if entry.id in changed]
-    lines = [
-        f"{category} {word} {len(ids)}: {some(ids, 3)}"
-        for category in report.categories
-        for word in ("lost", "won")
-        if (ids := [e.id for e in entries if (e.category, changed[e.id]) == (category, word)])
-    ]
-    if causes := Counter(e.cause for e in entries if e.cause and changed[e.id] == "lost"):
-        listed = ", ".join(f"{cause} {count}" for cause, count in causes.most_common())
-        lines.append(f"Causes of the losses: {listed}")
-    lines += [
-        f"{name} fell on {pairing.losses:,}: {some(pairing.lost, 2)}"
-        for name, pairing in baseline.metrics.items()
-        if name != "judge" and pairing.lost
-    ]
-    if lines:
-        yield Block("Flips from the baseline", lines)
-
-
-def describe_system(report: Report) -> str:
-    settings = report.settings
-    system = settings.backend or settings.answers
-    if facts := settings.backend_details:
-        system = f"{system} ({spell(facts)})"
-    answerer = settings.model or settings.answerer
-    if settings.answerer == "agent":
-        answerer = "the agent's own"
-    judge = " ".join(filter(None, [settings.judge, settings.judge_model]))
-    return f"{system} on {settings.dataset}; answers: {answerer}; judge: {judge}"
-
-
-def origin(report: Report) -> list[Block]:
-    """What it takes to make the run again. A result file and the first release have none."""
-    if not (report.date and report.command):
-        return []
-    commit = f", at commit {report.commit}" if report.commit else ""
-    when = f"Run on {report.date:%Y-%m-%d %H:%M %Z}{commit}, by:"
-    return [Block("Origin", [when], command=report.command)]
-
-
-def wrong_answer(entry: Entry, *, lost: bool = False) -> Block:
-    lines = answer_lines(entry.question, entry.gold, entry.answer, entry.error or entry.reason)
-    flip = ", lost since the baseline" if lost else ""
-    return Block(f"{entry.id}: {entry.cause or entry.outcome}{flip}", lines)
-
-
-def _titled(title: str, report: Report) -> str:
-    return f"{title} ({note})" if (note := caveat(report)) else title
-
-
-def _gate(check: Check, report: Report) -> Block:
-    line = f"Gate {'passed' if check.passed else 'FAILED'}: {check.gate} ({check.detail})"
-    return Block(
-        lines=[line], tone="bad" if not check.passed else "warn" if report.subset else "good"
-    )
-
-
-def _counted_ids(report: Report) -> str:
-    ids = [row.id for name, row in report.categories.items() if row.id and report.counts(name)]
-    unbroken = len(ids) > 2 and ids[-1] - ids[0] == len(ids) - 1
-    return f"{ids[0]}-{ids[-1]}" if unbroken else ",".join(map(str, ids))
-
-
-def _score_lines(report: Report) -> Iterator[str]:
-    if any(scores.id for scores in report.categories.values()):
-        yield "An id is the dataset's own number for a category."
-    if apart := [name for name in report.categories if not report.counts(name)]:
-        yield f"Overall leaves out {' and '.join(apart)}, as published scores do."
-    if report.benchmark.task_averaged and report.overall.task_averaged is not None:
-        yield f"Task-averaged, the mean of the categories: {report.overall.task_averaged:.4f}."
-    if report.abstentions:
-        yield "Abstentions, which have no answer, also count in their categories and overall."
-    if any(entry.judge not in (None, 0, 1) for entry in report.questions):
-        yield "Some answers have part marks, so judge is the mean mark."
-
-
-def _performance(report: Report) -> Iterator[Block]:
-    table = [
-        [label, *(f"{value * scale:,.1f}".removesuffix(".0") for value in (s.mean, s.p50, s.p95))]
-        for key, (label, scale) in _UNITS.items()
-        if (s := report.measures.get(key))
-    ]
-    lines = []
-    if ingestion := report.ingestion:
-        conversations = counted(ingestion.conversations, "conversation")
-        lines.append(f"Ingestion: {ingestion.seconds:,.1f} s, summed over {conversations}.")
-    if table:
-        yield Block("Latency and size", lines, [["", "mean", "p50", "p95"], *table])
-    if report.usage:
-        bill = [["phase", "paid calls", "cached", "tokens in", "tokens out", "USD", "if uncached"]]
-        for phase, used in report.usage.items():
-            counts = (used.calls, used.cached_calls, used.input_tokens, used.output_tokens)
-            uncached = used.uncached_cost if used.cached_calls else used.cost
-            costs = ("unknown" if cost is None else f"{cost:.4f}" for cost in (used.cost, uncached))
-            bill.append([phase, *(number(count, ",") for count in counts), *costs])
-        yield Block("Tokens and cost", table=bill)
-
-
-def _retrieval(report: Report) -> Iterator[Block]:
-    rows = score_rows(report)
-    at = "" if report.settings.answerer == "agent" else f" at {report.settings.top_k}"
-    if basis := level_of(report, "hit"):
-        names = ("recall", *_RANKING)
-        table = [
-            [name, str(scores.retrieval_count), *(number(getattr(scores, m)) for m in names)]
-            for name, scores in rows
-            if scores.retrieval_count
-        ]
-        title = _titled(f"Retrieval{at}, {basis}", report)
-        yield Block(title, list(_recall_lines(report)), [["category", "count", *names], *table])
-    if table := [
-        [name, number(scores.coverage), number(scores.random_coverage)]
-        for name, scores in rows
-        if scores.coverage is not None
-    ]:
-        meaning = (
-            "Coverage is how much of the needed fact is in the retrieved text. It rewards length, "
-            "so read it beside random text of the same length. It does not rank vendors."
-        )
-        header = ["category", "coverage", "random text"]
-        yield Block(_titled(f"Coverage{at}", report), [meaning], [header, *table])
-
-
-def _recall_lines(report: Report) -> Iterator[str]:
-    overall, by_turn = report.overall, report.retrieval_level == "turn"
-    if by_turn and overall.session_recall is not None:
-        yield f"By session, overall recall is {overall.session_recall:.4f}."
-    if lost := report.facts_lost:
-        yield f"Of the evidence that memories cite, {lost:.1%} has lost its fact in their text."
-    if report.benchmark.all_evidence and overall.session_recall_all is not None:
-        turns = f"{number(overall.recall_all)} by turn, " if by_turn else ""
-        yield (
-            f"All evidence found, which is {report.benchmark.title}'s official recall_all: "
-            f"{turns}{overall.session_recall_all:.4f} by session. Any evidence found, which is "
-            f"easier: {number(overall.session_hit)} by session."
-        )
-
-
-def _causes(report: Report) -> Iterator[Block]:
-    lines = []
-    if diagnosed := [entry for entry in report.questions if entry.not_stored is not None]:
-        missed = {(e.conversation, t) for e in diagnosed for t in e.missed or ()}
-        unstored = {(e.conversation, t) for e in diagnosed for t in e.not_stored or ()}
-        lines.append(
-            f"Of {counted(len(missed | unstored), 'missed evidence turn')}, {len(unstored):,} "
-            f"were not stored, and {len(missed - unstored):,} were stored but not found."
-        )
-    if report.causes.keys() - {"unknown"}:
-        table = [[cause, str(count)] for cause, count in report.causes.items()]
-        yield Block("Why answers were wrong", lines, [["cause", "count"], *table])
-    elif lines:
-        yield Block("Diagnosis", lines)
-
-
-def _changes(report: Report) -> Iterator[Block]:
-    if not (baseline := report.baseline) or not baseline.categories:
-        return
-    overall = {**baseline.metrics, "judge": baseline}
-    table = [
-        [name, *(number(change[m].difference if m in change else None, "+.4f") for m in overall)]
-        for name, _ in score_rows(report)
-        if (change := overall if name == "overall" else baseline.categories.get(name))
-    ]
-    yield Block("Change from the baseline", table=[["category", *overall], *table])
-
-
-def _notes(report: Report) -> Iterator[str]:
-    settings = report.settings
-    if settings.judge == "lexical":
-        yield "Judged offline by lexical rules: this is not the LLM judge's score."
-    if settings.dataset == "sample":
-        yield "The sample is model-written, and its scores compare with nothing."
-    if settings.control:
-        yield f"{settings.backend} is a control: a floor or a ceiling, and no memory system."
-    if settings.answerer == "agent":
-        yield "This agent answered by itself, so its score measures more than its memory."
+def remarks(report: Report) -> list[str]:
+    """The notes that cast no doubt on the figures, without those that are told elsewhere."""
+    checks = (check for check in report.gates if isinstance(check, BaselineCheck))
+    told = ["; ".join(map(str, check.differences)) for check in checks if check.differences]
+    told += report.benchmark.notes
+    said = [note.sentence for note in report.notes if not note.warns]
     if report.judge_disagreement is not None:
-        yield f"Repeated verdicts disagree on {report.judge_disagreement:.1%} of the questions."
-    if rows := report.rows:
-        odd = {"missing": rows.missing, "extra": rows.extra, "unmatched": rows.unmatched}
-        counts = ", ".join(f"{len(items):,} {kind}" for kind, items in odd.items())
-        yield f"Rows: {rows.matched:,} matched, {counts}."
-        yield from (f"{kind}: {some(items)}" for kind, items in odd.items() if items)
-    yield from (str(note) for note in report.notes if not note.warns)
-    yield from map(str, report.warnings)
+        said.append(
+            f"Repeated verdicts disagree on {report.judge_disagreement:.1%} of the questions."
+        )
+    return [sentence for sentence in said if not any(text in sentence for text in told)]
 
 
-def _incompleteness(report: Report) -> Iterator[str]:
-    yield (
+def incompleteness(report: Report) -> Block:
+    if report.complete:
+        return Block()
+    lines = [
         f"INCOMPLETE: {report.graded:,} of {counted(report.selected, 'question')} graded, "
-        f"{counted(report.errors, 'error')}. These figures are not the run's score."
-    )
-    failed: dict[str, list[str]] = {}
+        f"{counted(report.errors, 'error')}."
+        + " These figures are not the run's score."
+        * bool(report.graded)
+    ]
+    lines += [*faults(report), *["To finish it, run:"] * bool(report.finish_command)]
+    return Block(lines=lines, tone="bad", command=report.finish_command)
+
+
+def faults(report: Report) -> list[str]:
+    """Why the run is incomplete. A fault is told once, however many questions it failed."""
+    # One fault may word itself anew for each question, so only its step and its type are compared.
+    groups = defaultdict(list)
     for entry in report.questions:
         if entry.error:
-            failed.setdefault(entry.error, []).append(entry.id)
-    for error, ids in sorted(failed.items(), key=lambda item: -len(item[1]))[:_LISTED]:
-        yield f"{some(ids, 1)}: {brief(error)}"
-    if report.stopped:
-        yield report.stopped
-    if report.finish_command:
-        yield "To finish it, run:"
+            groups[tuple(entry.error.split(": ")[:2])].append(entry)
+    commonest = sorted(groups.values(), key=len, reverse=True)
+    lines = [
+        f"{some([entry.id for entry in entries], 1)}: {brief(entries[0].error or '')}"
+        for entries in commonest[:_FAULTS_LISTED]
+    ]
+    if rest := sum(map(len, commonest[_FAULTS_LISTED:])):
+        lines.append(f"{counted(rest, 'more error')}: {show(report, '--cause', 'error')}")
+    if report.stopped and not any(brief(report.stopped) in line for line in lines):
+        lines.append(report.stopped)
+    return lines
+
+
+def _odd_rows(report: Report) -> Iterator[str]:
+    if file := report.rows:
+        odd = {"missing": file.missing, "extra": file.extra, "unmatched": file.unmatched}
+        counts = ", ".join(f"{len(items):,} {kind}" for kind, items in odd.items())
+        yield from [f"Rows: {file.matched:,} matched, {counts}."] * any(odd.values())
+        yield from (f"{kind}: {some(items, 2)}" for kind, items in odd.items() if items)

@@ -6,15 +6,19 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from .._analysis.causes import cause_of
+from .._analysis.metrics import DECLARED
 from .._analysis.report import Report
 from .._analysis.scores import Entry
 from .._text import printable
+from .failures import misses
+from .outline import rows_of
 
 _LEAST_BYTES = 9_000_000
 _BYTES_AN_ITEM = 800  # What a question or a reply takes when none of its texts is long.
 _LONGEST_CUT, _SHORTEST_CUT = 1 << 15, 32
 _CUT = " [cut to keep the page small: locomo show has it all] "
-_FIGURES = ("score", "f1", "bleu", "recall", "coverage", "random_coverage")
+_FIGURES = ("recall", "coverage", "random_coverage", "f1", "bleu", "clean")
 _PROSE = ("question", "gold", "answer", "why", "said")
 _TURN = re.compile(r"(?:\[([\d-]+)\] )?([^:\n]{1,80}: )?(.*?)( \[image: .*\])?", re.S)
 _LINE_END = re.compile("\r\n?|[\x85\u2028\u2029]")
@@ -29,9 +33,11 @@ def as_written(text: str) -> str:
 class PageData:
     """Each distinct question once, with a reply from each of the reports that asked it."""
 
-    def __init__(self, reports: Sequence[Report], metrics: Collection[str] = ()) -> None:
+    def __init__(self, reports: Sequence[Report], metrics: Sequence[str]) -> None:
+        """The first of the metrics is the headline, which outcomes and causes follow."""
         self._runs = [as_written(report.run) for report in reports]
-        self._metrics = [metric for metric in metrics if metric != "judge"]
+        self._headline, *self._compared = metrics
+        self._figures = list(dict.fromkeys([*metrics, *_FIGURES]))
         self._memories: dict[tuple[str, str, str], int] = {}
         found: dict[tuple[str, str, str | None], dict[str, Any]] = {}
         for place, report in enumerate(reports):
@@ -56,7 +62,9 @@ class PageData:
         return text
 
     def _dump(self, questions: object, memories: object) -> str:
-        data = {"runs": self._runs, "metrics": self._metrics}
+        declared = {name: (DECLARED[name].label, DECLARED[name].meaning) for name in self._figures}
+        data = {"runs": self._runs, "metrics": declared, "compared": self._compared}
+        data["headline"] = DECLARED[self._headline].label
         document = data | {"questions": questions, "memories": memories}
         text = json.dumps(document, ensure_ascii=False, separators=(",", ":"))
         return text.replace("<", "\\u003c")
@@ -69,18 +77,25 @@ class PageData:
         return [self._memories.setdefault(memory, len(self._memories)) for memory in shown]
 
     def _reply(self, entry: Entry, places: Sequence[int]) -> dict[str, Any]:
-        figures = {name: getattr(entry, name) for name in (*_FIGURES, *self._metrics)}
-        if figures["score"] in (0, 1):
-            del figures["score"]  # Without part marks it only repeats the verdict.
+        figures = {name: entry.value(name) for name in self._figures}
+        mark, is_judged = figures[self._headline], self._headline == "judge"
+        cause = cause_of(entry, self._headline)
         return {
-            "outcome": entry.outcome,
+            "mark": mark and round(mark, 4),
+            "outcome": entry.outcome if is_judged or entry.error else _outcome(mark, cause),
+            "verdict": None if entry.correct is None else entry.outcome,
             "answer": as_written(entry.answer or ""),
             "why": as_written(entry.error or entry.reason or ""),
-            "cause": entry.cause,
+            "items": [
+                {"said": as_written(item.text), "mark": item.mark, "why": as_written(item.reason)}
+                for item in entry.rubric
+            ],
+            "cause": cause,
+            "named": as_written(entry.cause or "") if entry.clean == 0 else None,
             "figures": {name: round(v, 3) for name, v in figures.items() if v is not None},
             "memories": entry.memories and [places[index] for index in entry.memories],
             "relevant": entry.relevant,
-            "missed": [[as_written(turn), how] for turn, how in _missed(entry).items()],
+            "missed": [[as_written(turn), how] for turn, how in misses(entry).items()],
         }
 
     def _cut_memories(self, limit: int) -> list[tuple[str, str, str]]:
@@ -102,16 +117,18 @@ def _question(entry: Entry, report: Report) -> dict[str, Any]:
         "source": entry.source_id and as_written(entry.source_id),
         "conversation": as_written(entry.conversation),
         "category": as_written(entry.category),
+        "rows": list(map(as_written, rows_of(report, entry))),
         "question": as_written(entry.question),
+        "day": (day := entry.asked_at) and f"{day:%A}, {day.day} {day:%B %Y}",
         "gold": entry.gold and as_written(entry.gold),
         "evidence": [_turn(turn, texts.get(turn, "")) for turn in entry.evidence],
     }
 
 
-def _missed(entry: Entry) -> dict[str, str]:
-    """How each turn of evidence failed to come back."""
-    ways = {"missed": entry.missed, "fact lost": entry.fact_lost, "not stored": entry.not_stored}
-    return {turn: how for how, turns in ways.items() for turn in turns or ()}
+def _outcome(mark: float | None, cause: str | None) -> str:
+    if mark is None:
+        return "unscored"
+    return "found" if not cause else "partly" if mark else "missed"
 
 
 def _turn(turn: str, text: str) -> dict[str, str]:

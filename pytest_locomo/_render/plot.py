@@ -3,24 +3,33 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from typing import NamedTuple
 
-_LEFT, _RIGHT, _TOP, _LEAST_HEIGHT = 40, 250, 14, 220
+_LEFT, _RIGHT, _TOP, _LEAST_HEIGHT = 40, 432, 12, 220
 _INSET = 14
-_LABEL_HEIGHT = 30
-_LONGEST_NAME = 22
+_LINE, _LETTER, _GAP = 15, 8, 7  # A label's height, the width of a letter, and the gap to its dot.
 _WIDE_RATIO = 20  # Past this, small values would crowd together on an even axis.
-_APART = 7
 
 
 @dataclass(frozen=True)
 class Point:
     name: str
-    colour: int
+    title: str
+    """Its whole name and its figures."""
     amount: float
-    amount_text: str
     score: float
     ends: tuple[float, float]
+    is_ranked: bool = True
+
+
+class Box(NamedTuple):
+    left: float
+    middle: float
+    width: float
+
+    def overlaps(self, other: "Box") -> bool:
+        across = self.left < other.left + other.width and other.left < self.left + self.width
+        return across and abs(self.middle - other.middle) < _LINE
 
 
 @dataclass(frozen=True)
@@ -28,13 +37,7 @@ class Placed:
     point: Point
     x: float
     y: float
-    low: float
-    high: float
-    label_y: float
-
-    @property
-    def short_name(self) -> str:
-        return elide(self.point.name, _LONGEST_NAME)
+    label: Box
 
 
 @dataclass(frozen=True)
@@ -45,24 +48,35 @@ class Axis:
 
 
 class Plot:
-    """Labels stand in a column of their own, each with a line to its point, so none overlap."""
+    """Each point stands at its true place. It is the labels that make way for each other."""
 
     left, right, top = _LEFT, _RIGHT, _TOP
 
     def __init__(self, points: Sequence[Point]) -> None:
-        self.bottom = _TOP + max(_LEAST_HEIGHT, _LABEL_HEIGHT * len(points))
+        self.bottom = _TOP + max(_LEAST_HEIGHT, 2 * _LINE * len(points))
         low, high = min(p.ends[0] for p in points), max(p.ends[1] for p in points)
         self.scores = _even_axis(low, high, self.bottom, _TOP)
         self.amounts = _amount_axis([point.amount for point in points])
-        ordered = sorted(points, key=lambda point: -point.score)
-        y = self.scores.place
-        labels = _apart([y(p.score) for p in ordered], _LABEL_HEIGHT, _TOP, self.bottom)
-        # Or the intervals of points with about the same amount would hide each other.
-        across = _apart([self.amounts.place(p.amount) for p in ordered], _APART, _LEFT, _RIGHT)
-        self.placed = [
-            Placed(p, x, y(p.score), y(p.ends[0]), y(p.ends[1]), label_y)
-            for p, x, label_y in zip(ordered, across, labels, strict=True)
-        ]
+        spots = [(self.amounts.place(p.amount), self.scores.place(p.score)) for p in points]
+        dots = [Box(x - _GAP / 2, y, _GAP) for x, y in spots]
+        self.placed: list[Placed] = []
+        for point, (x, y) in zip(points, spots, strict=True):
+            self.placed.append(Placed(point, x, y, self._label(point.name, x, y, dots)))
+
+    def _label(self, name: str, x: float, y: float, dots: Sequence[Box]) -> Box:
+        """The nearest place that is free of other labels and, if it can be, of dots."""
+        width = _LETTER * len(name)
+        places = (
+            Box(left, middle, width)
+            for middle in sorted(range(_TOP, self.bottom + 1), key=lambda own: abs(own - y))
+            for left in (x + _GAP, x - _GAP - width)
+            if _LEFT <= left <= _RIGHT - width
+        )
+
+        def clashes(box: Box) -> tuple[bool, bool]:
+            return any(box.overlaps(p.label) for p in self.placed), any(map(box.overlaps, dots))
+
+        return min(places, key=clashes)
 
     @staticmethod
     def tick(value: float) -> str:
@@ -70,12 +84,6 @@ class Plot:
             if value >= size:
                 return f"{value / size:g}{letter}"
         return f"{value:.8f}".rstrip("0").rstrip(".")
-
-
-def elide(name: str, width: int) -> str:
-    """In the middle, since the names of a sweep differ at their ends."""
-    kept = width - 3
-    return name if len(name) <= width else f"{name[: kept // 2]}...{name[kept // 2 - kept :]}"
 
 
 def _even_axis(low: float, high: float, start: float, end: float) -> Axis:
@@ -91,10 +99,9 @@ def _even_axis(low: float, high: float, start: float, end: float) -> Axis:
 
 
 def _amount_axis(amounts: Sequence[float]) -> Axis:
+    """Some amount must be above zero."""
     start, end = _LEFT + _INSET, _RIGHT - _INSET
     positive = [amount for amount in amounts if amount > 0]
-    if not positive:
-        return Axis(lambda _: (start + end) / 2, [0])
     if max(positive) < _WIDE_RATIO * min(positive):
         return _even_axis(0, max(amounts), start, end)
     lowest, last = math.floor(math.log10(min(positive))), math.ceil(math.log10(max(positive)))
@@ -107,17 +114,3 @@ def _amount_axis(amounts: Sequence[float]) -> Axis:
 
     powers = range(lowest, last + 1, math.ceil((last - first) / 5))
     return Axis(place, [*[0.0] * (first < lowest), *(10.0**p for p in powers)], logarithmic=True)
-
-
-def _apart(wanted: Sequence[float], gap: float, start: float, end: float) -> list[float]:
-    """Near these places, in their order and within the bounds, with a gap between any two."""
-    gap = min(gap, (end - start) / len(wanted))
-    order = sorted(range(len(wanted)), key=wanted.__getitem__)
-    # Once the gaps are taken out, the places need only never fall.
-    packed = [wanted[n] - gap * step for step, n in enumerate(order)]
-    raised, lowered = accumulate(packed, max), reversed(list(accumulate(reversed(packed), min)))
-    places = [0.0] * len(wanted)
-    for step, (n, high, low) in enumerate(zip(order, raised, lowered, strict=True)):
-        within = min(max((high + low) / 2, start), end - gap * (len(wanted) - 1))
-        places[n] = round(within + gap * step, 1)
-    return places

@@ -2,56 +2,55 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from .._analysis.ranking import Figure, Ranking, System
+from .._analysis.ranking import Figure, Ranking
 from .._text import printable
-from . import caveats, columns, comparison, latex, markdown, terminal
+from . import caveats, claim, columns, comparison, latex, markdown, terminal
 from .columns import TABLE_METRICS, Column
+from .names import short_names
 from .outline import Block
-from .plot import elide
 
 _Rows = Sequence[Sequence[str]]
-_LEAST_NAME_WIDTH, _MOST_NAME_WIDTH = 18, 32
+_LEAST_NAME_WIDTH = 20
 _LATEX_WIDTH = 82  # About the characters that fit across an article's page in a small font.
+_PUBLISHED_DIGITS = 2
 
 
-def to_terminal(ranking: Ranking) -> list[Block]:
-    """It ends with the ranking and the verdict, since a terminal is read from the bottom."""
+def to_terminal(ranking: Ranking, *, detailed: bool = False) -> list[Block]:
     lead = ranking.metrics[0]
-    main = "judge" if lead in TABLE_METRICS else lead
-    others = [metric for metric in TABLE_METRICS if metric != main]
-    tables = {
-        "Latency (ms, p50/p95), median context (characters) and cost (USD)": _expenses(ranking),
-        f"{'/'.join(map(columns.heading, others))} by category": _together(ranking, others),
-        f"{columns.heading(main)} by category": _without_spread(columns.by_category(ranking, main)),
-        f"Ranking by {columns.label(lead)}": _essentials(ranking),
-    }
-    blocks = [
-        Block(heading, table=part)
-        for heading, shown in tables.items()
-        for part in _fitted(comparison.table(heading, ranking, shown).table, heading)
+    shown = [columns.ranks(ranking), columns.overall(ranking, lead), columns.lead_interval(ranking)]
+    shown += [
+        *columns.lead_floors(ranking),
+        columns.questions(ranking),
+        *comparison.essentials(ranking),
     ]
-    differences = [f"They differ in {line}." for line in caveats.differences(ranking.systems)]
-    tests = comparison.evidence(ranking)[: None if len(ranking.systems) == 2 else 1]
-    remarks = [*comparison.notes(ranking), *differences, *tests, *comparison.cheapest(ranking)]
-    return [*blocks, Block(lines=remarks), comparison.verdict(ranking)]
+    blocks = [
+        Block(_title(ranking), [claim.claim(ranking)]),
+        *_fitted(ranking, comparison.table("", ranking, shown)),
+        Block(lines=comparison.reservations(ranking), tone="warn"),
+    ]
+    if detailed:
+        blocks += _fitted(ranking, comparison.category_table(ranking, lead))
+        blocks.append(Block(lines=[*claim.evidence(ranking), *comparison.differences(ranking)]))
+    return blocks
 
 
 def to_markdown(ranking: Ranking) -> str:
-    blocks = [Block(lines=comparison.verdict(ranking).lines), *comparison.tables(ranking)]
-    blocks.append(Block("Notes", _footnotes(ranking)))
-    parts = [part for block in blocks for part in markdown.parts(block)]
-    return "\n\n".join([f"## {markdown.escape(comparison.title(ranking))}", *parts]) + "\n"
+    first, *others = comparison.tables(ranking, _PUBLISHED_DIGITS)
+    blocks = [Block(lines=comparison.reservations(ranking), table=first.table), *others]
+    blocks.append(Block("Notes", [*claim.evidence(ranking), *comparison.notes(ranking)]))
+    opening = [f"## {markdown.escape(_title(ranking))}", markdown.escape(claim.claim(ranking))]
+    return "\n\n".join([*opening, *markdown.parts(blocks)]) + "\n"
 
 
 def to_latex(ranking: Ranking) -> str:
-    notes = [*comparison.verdict(ranking).lines, *_footnotes(ranking)]
+    notes = [claim.claim(ranking), *comparison.reservations(ranking), *comparison.notes(ranking)]
     floats = [
         latex.table(
-            block.title if place else f"{comparison.title(ranking)}. {block.title}",
+            block.title if place else f"{_title(ranking)}. {block.title}",
             list(_split(block.table, _LATEX_WIDTH)),
             () if place else notes,
         )
-        for place, block in enumerate(comparison.tables(ranking))
+        for place, block in enumerate(comparison.tables(ranking, _PUBLISHED_DIGITS))
     ]
     return "\n\n".join(floats) + "\n"
 
@@ -70,79 +69,24 @@ FORMATS: dict[str, Callable[[Ranking], str]] = {
 }
 
 
-def _footnotes(ranking: Ranking) -> list[str]:
-    found = [*comparison.notes(ranking), *comparison.category_ids(ranking)]
-    return [*found, *comparison.evidence(ranking), *caveats.warnings(ranking.systems)]
+def _title(ranking: Ranking) -> str:
+    return comparison.labelled(comparison.title(ranking), caveats.labels(ranking)[0])
 
 
-def _essentials(ranking: Ranking) -> list[Column]:
-    """The lead metric in full, and the means of the others that it was ranked on."""
-    lead, *others = columns.ranked_metrics(ranking)
-    others = [metric for metric in others if metric != "task_averaged" or lead == "judge"]
-    rest = _without_spread([columns.overall(ranking, metric) for metric in others])
-    return [
-        *columns.places(ranking),
-        columns.overall(ranking, lead),
-        columns.lead_interval(ranking, ".3f"),
-        *rest,
-    ]
-
-
-def _expenses(ranking: Ranking) -> list[Column]:
-    def latency(system: System, step: str) -> str | None:
-        p50, p95 = (system.measure(f"{step}_seconds", p, 1000) for p in ("p50", "p95"))
-        return f"{p50.mean:,.1f}/{p95.mean:,.1f}" if p50 and p95 else None
-
-    steps = [Column(step, [latency(s, step) for s in ranking.systems]) for step in columns.STEPS]
-    return [
-        *columns.measured(steps),
-        *_without_spread(columns.measured(columns.size_and_cost(ranking))),
-    ]
-
-
-def _without_spread(shown: Sequence[Column]) -> list[Column]:
-    return [Column(column.header, column.texts(spread=False)) for column in shown]
-
-
-def _together(ranking: Ranking, metrics: Sequence[str]) -> list[Column]:
-    """Several scores in each cell, cut short so that five columns fit beside the names."""
-    digits = 6 // len(metrics)
-
-    def cell(system: System, category: str | None) -> str | None:
-        figures = [system.score(metric, category) for metric in metrics]
-        texts = (f"{f.mean:.{digits}f}".removeprefix("0") if f else "-" for f in figures)
-        return "/".join(texts) if any(figures) else None
-
-    return columns.measured(
-        [
-            Column(category or "overall", [cell(system, category) for system in ranking.systems])
-            for category in [None, *columns.categories(ranking)]
-            if category is None or ranking.systems[0].averaged.counts(category)
-        ]
-    )
-
-
-def _fitted(rows: _Rows, heading: str) -> list[_Rows]:
-    """With many categories and few systems, it is the categories that go down the side."""
-    header, *body = rows = _short_names(rows)
+def _fitted(ranking: Ranking, block: Block) -> list[Block]:
+    """Names are cut to the room that the figures leave. Many categories go down the side."""
+    header, *body = block.table
+    used = sum(2 + max(map(len, column)) for column in list(zip(*block.table, strict=True))[1:])
+    room = max(terminal.WIDTH - used, _LEAST_NAME_WIDTH)
+    names = short_names([printable(system.name) for system in ranking.systems], room)
+    rows = [header, *([name, *row[1:]] for name, row in zip(names, body, strict=True))]
     parts = list(_split(rows, terminal.WIDTH))
-    if parts[1:] and heading.endswith("by category"):
-        turned = list(zip(["category", *header[1:]], *body, strict=True))
-        return min(parts, list(_split(turned, terminal.WIDTH)), key=len)
-    return parts
-
-
-def _short_names(rows: _Rows) -> _Rows:
-    """Cut to the room that the figures leave, or as far as they still differ, or else numbered."""
-    _, *rest = zip(*rows, strict=True)
-    room = terminal.WIDTH - sum(2 + max(map(len, column)) for column in rest)
-    header, *body = rows
-    whole, least = [printable(row[0]) for row in body], max(room, _LEAST_NAME_WIDTH)
-    widths = range(least, max(least, _MOST_NAME_WIDTH) + 1)
-    attempts = ([elide(name, width) for name in whole] for width in widths)
-    numbered = [elide(f"{place}. {name}", least) for place, name in enumerate(whole, 1)]
-    names = next((cut for cut in attempts if len(set(cut)) == len(cut)), numbered)
-    return [header, *([name, *row[1:]] for name, row in zip(names, body, strict=True))]
+    if block.title:
+        turned = list(zip(["category", *header[1:]], *rows[1:], strict=True))
+        parts = min(parts, list(_split(turned, terminal.WIDTH)), key=len)
+        return [Block(block.title, table=part) for part in parts]
+    asides = dict(zip(names, map(", ".join, caveats.labels(ranking)[1]), strict=True))
+    return [Block(table=parts[0], asides=asides), *(Block(table=part) for part in parts[1:])]
 
 
 def _split(rows: _Rows, width: int) -> Iterator[_Rows]:
@@ -168,19 +112,19 @@ def _csv_columns(ranking: Ranking) -> Iterator[tuple[str, Sequence[object]]]:
     for end, name in enumerate(("low", "high")):
         yield f"{lead}_{name}", [ends and ends[end] for ends in intervals]
     for metric in dict.fromkeys([*columns.ranked_metrics(ranking), *TABLE_METRICS]):
-        yield from _figures(ranking, metric, columns.overall(ranking, metric))
-        for column in columns.by_category(ranking, metric):
-            yield from _figures(ranking, f"{column.header}.{metric}", column)
-    for column in [*columns.latencies(ranking), *columns.size_and_cost(ranking)]:
-        yield from _figures(ranking, f"{column.header} {column.unit}".replace(" ", "_"), column)
+        for column in [columns.overall(ranking, metric), *columns.by_category(ranking, metric)]:
+            yield from _figures(ranking, column)
+    for column in columns.expenses(ranking):
+        yield from _figures(ranking, column)
     for column in columns.origins(ranking):
         yield column.header.replace(" ", "_"), column.cells
     common = caveats.common_caveats(ranking)
-    yield "caveats", ["; ".join([*common, *caveats.own_caveats(system)]) for system in systems]
+    each = ([*common, *caveats.own_caveats(system)] for system in systems)
+    yield "caveats", ["; ".join(caveat.clause for caveat in own) for own in each]
 
 
-def _figures(ranking: Ranking, name: str, column: Column) -> Iterator[tuple[str, Sequence[object]]]:
+def _figures(ranking: Ranking, column: Column) -> Iterator[tuple[str, Sequence[object]]]:
     figures = [cell if isinstance(cell, Figure) else None for cell in column.cells]
-    yield name, [figure and figure.mean for figure in figures]
+    yield column.key, [figure and figure.mean for figure in figures]
     if any(len(system.runs) > 1 for system in ranking.systems):
-        yield f"{name}_sd", [figure and figure.spread for figure in figures]
+        yield f"{column.key}_sd", [figure and figure.spread for figure in figures]

@@ -3,101 +3,104 @@
 import textwrap
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from .._analysis.report import Report
 from .._analysis.scores import Entry
-from .._text import printable
-from .outline import Block, describe_system, headline, outline, wrong_answer
+from .._text import counted, printable
+from . import details, failures, gates, outline
+from .outline import Block
 
 WIDTH = 80
-_CUT_AT = 140  # Two lines.
-_EVIDENCE_SHOWN = 2
-_SCORES = ("recall", "coverage", "judge", "f1")
+_MOST_LINES = 23  # With pytest's own title above them and its count below, 25.
+_MOST_CATEGORIES = 10
+_LOSSES_SHOWN = 3
+_LONGEST_HEADER = 12
 Line = tuple[str, str]
 """Its text and its tone."""
 
 
-def summary(report: Report, *closing: Block) -> Iterator[Line]:
-    system = Block(lines=[f"{report.run}: {describe_system(report)}"])
-    return render([system, *headline(report), *outline(report), *closing])
-
-
-def failures(report: Report) -> Iterator[Line]:
-    failed = [entry for entry in report.questions if entry.failed]
-    return render(failure_blocks(report, failed, whole=True))
-
-
-def failure_blocks(report: Report, failed: Iterable[Entry], *, whole: bool) -> Iterator[Block]:
-    """Those that the baseline did better on come first, and then the errors."""
-    flips = report.baseline.flips() if report.baseline else {}
-    for entry in sorted(failed, key=lambda e: (flips.get(e.id) != "lost", e.outcome != "error")):
-        yield _failure(report, entry, lost=flips.get(entry.id) == "lost", whole=whole)
-
-
-def _failure(report: Report, entry: Entry, *, lost: bool, whole: bool) -> Block:
-    """A wrong answer, with the evidence that its search lacked. Unless ``whole``, it is cut."""
-    block = wrong_answer(entry, lost=lost)
-    lacking = [turn for turn in entry.evidence if _evidence_mark(entry, turn)]
-    shown = lacking if whole else lacking[:_EVIDENCE_SHOWN]
-    lines = [*block.lines, *(f"evidence: {_evidence(report, entry, turn)}" for turn in shown)]
-    return Block(block.title, lines if whole else shortened(lines))
-
-
-def shortened(lines: Iterable[str]) -> list[str]:
-    return [line if len(line) <= _CUT_AT else f"{line[:_CUT_AT]}..." for line in lines]
-
-
-def question(report: Report, entry: Entry) -> Iterator[Line]:
-    found = []
-    for place, index in enumerate(entry.memories or ()):
-        memory = report.memories[index]
-        mark = " EVIDENCE" if place in entry.relevant else ""
-        origin = " ".join(map(str, filter(None, [memory.time, *memory.sources[:3]])))
-        found += [f"{place + 1}.{mark} {origin}", *(f"  {ln}" for ln in memory.text.split("\n"))]
-    evidence = [_evidence(report, entry, turn) for turn in entry.evidence]
-    scores = [f"{name} {v:.2f}" for name in _SCORES if (v := entry.value(name)) is not None]
-    blocks = [wrong_answer(entry), Block(lines=[", ".join(scores)] if scores else [])]
-    blocks += [Block("Evidence", evidence), Block("Retrieved", found)]
-    return render(block for block in blocks if block.lines)
+def summary(report: Report, *closing: Block, detailed: bool = False) -> list[Line]:
+    """Unless ``detailed``, what matters least is left out until the rest fits on a screen."""
+    test = gates.lead_test(report)
+    lost = gates.lost_questions(report) if report.complete and test and not test.passed else []
+    losses = [_loss(report, entry) for entry in lost[:_LOSSES_SHOWN]]
+    advice, expenses = outline.advice(report), outline.expenses(report)
+    remarks = [Block(lines=[remark]) for remark in outline.remarks(report)]
+    table = outline.score_table(report)
+    blocks = [Block(outline.title(report)), table if detailed else _weakest(table, report)]
+    blocks += [advice, expenses, *remarks, *outline.warnings(report), *gates.blocks(report)]
+    blocks += [*losses, outline.incompleteness(report), *closing]
+    if detailed:  # A terminal is read from the bottom, so the detail goes above the answer.
+        return list(render([details.origin(report), *reversed(details.details(report)), *blocks]))
+    more = Block(lines=[f"There are more notes: {outline.show(report)}"])
+    for spare in [expenses, *losses[:0:-1], advice, *remarks[::-1], *losses[:1]]:
+        if len(list(render(blocks))) > _MOST_LINES:
+            place = blocks.index(spare)
+            blocks[place : place + 1] = [more] * (spare in remarks and more not in blocks)
+    return list(render(blocks))
 
 
 def render(blocks: Iterable[Block]) -> Iterator[Line]:
+    """An empty line sets off each block that has a title or a table."""
     in_section = False
-    for place, block in enumerate(blocks):
-        if place and (block.title or in_section):
+    for place, block in enumerate(b for b in blocks if b.title or b.table or b.lines or b.command):
+        if place and (block.title or block.table or in_section):
             yield "", ""
-        in_section = bool(block.title)
+        in_section = bool(block.title or block.table)
         yield from ((line, "title") for line in _wrap(block.title))
-        yield from ((line, "") for line in _aligned(block.table))
+        yield from ((line, "") for line in _aligned(block))
         yield from ((line, block.tone) for text in block.lines for line in _wrap(text))
         if block.command:
             yield printable(block.command), ""
 
 
-def _evidence(report: Report, entry: Entry, turn: str) -> str:
-    text = report.turns.get(entry.conversation, {}).get(turn)
-    return " ".join(filter(None, [turn, _evidence_mark(entry, turn), text]))
+def _loss(report: Report, entry: Entry) -> Block:
+    is_of_answer = gates.compared_metric(report) == "judge"
+    why = [] if is_of_answer else failures.missed_evidence(report, entry)
+    why = [entry.cause or ""] if entry.clean == 0 else why or [f"answer: {entry.answer}"]
+    lines = [f"  {entry.id}: {entry.question}", f"    {why[0]}"]
+    return Block(lines=failures.shortened(map(printable, lines), WIDTH - 3))
 
 
-def _evidence_mark(entry: Entry, turn: str) -> str | None:
-    if turn in (entry.not_stored or ()):
-        return "MISSED, NOT STORED"
-    if turn in entry.fact_lost:
-        return "CITED, BUT ITS FACT IS LOST"
-    return "MISSED" if turn in (entry.missed or ()) else None
+def _weakest(table: Block, report: Report) -> Block:
+    """Of a team's many categories, only those that score lowest."""
+    scores = {name: getattr(own, report.headline) or 0 for name, own in report.categories.items()}
+    if not (rest := sorted(scores, key=scores.__getitem__)[_MOST_CATEGORIES:]):
+        return table
+    line = f"{counted(len(rest), 'category scores', 'categories score')} no lower: -v shows all."
+    kept = [row for place, row in enumerate(table.table) if not place or row[0] not in rest]
+    return replace(table, table=kept, lines=[*table.lines, line])
 
 
 def _wrap(text: str) -> list[str]:
     return textwrap.wrap(printable(text), WIDTH, subsequent_indent="  ", break_on_hyphens=False)
 
 
-def _aligned(table: Sequence[Sequence[str]]) -> Iterator[str]:
-    rows = [list(map(printable, row)) for row in table]
-    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+def _aligned(block: Block) -> Iterator[str]:
+    rows = [list(map(printable, row)) for row in block.table]
+    if sum(_widths(rows)) + 2 * len(_widths(rows)) > WIDTH + 2:
+        rows[:1] = _stacked(rows[0])
+    widths = _widths(rows)
     for row in rows:
         gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
         figures = (gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True))
-        yield "  ".join([row[0] + gaps[0], *figures])
+        line, aside = "  ".join([row[0] + gaps[0], *figures]).rstrip(), block.asides.get(row[0])
+        if aside and _width(f"{line}  ({aside})") <= WIDTH:
+            yield f"{line}  ({printable(aside)})"
+        else:
+            yield from [line, *_wrap(f"  ({aside})" if aside else "")]
+
+
+def _stacked(header: Sequence[str]) -> list[list[str]]:
+    """A header that is too wide, on several lines."""
+    cells = [textwrap.wrap(cell, _LONGEST_HEADER, break_long_words=False) for cell in header]
+    height = max(map(len, cells))
+    return list(map(list, zip(*([""] * (height - len(c)) + c for c in cells), strict=True)))
+
+
+def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
+    return [max(map(_width, column)) for column in zip(*rows, strict=True)]
 
 
 def _width(text: str) -> int:

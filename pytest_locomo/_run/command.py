@@ -10,7 +10,8 @@ from typing import Self
 from .._text import HIDDEN, is_secret, redact
 
 IN_SWEEP = "_LOCOMO_IN_SWEEP"
-"""Set in the environment of a sweep's runs, where a wrong answer is no failure."""
+"""Set in the environment of a sweep's runs, where a wrong answer is no failure. Its value is the
+file descriptor that progress goes to."""
 ONE_OF_SEVERAL = "_LOCOMO_ONE_OF_SEVERAL"
 """Set there too if the run must be of the backend that it names, since the sweep has others."""
 OWN_CACHE = "--override-ini=cache_dir="

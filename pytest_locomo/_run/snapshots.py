@@ -19,6 +19,7 @@ class Status:
     to_ingest: int
     finished: int
     selected: int
+    metric: str
     score: float | None
     seconds_left: float | None
     is_limited: bool

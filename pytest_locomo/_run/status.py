@@ -36,12 +36,15 @@ class Gauge:
         selected = 0 if plan.settings.ingest_only else len(self._selection.questions)
         waits = (self._by_conversations(), self._by_questions(records, selected))
         by_counts = max((wait for wait in waits if wait is not None), default=None)
+        counting = [record for record in records if plan.dataset.benchmark.counts(record.question)]
+        is_offline = plan.provenance.judge == "lexical" and plan.provenance.answerer != "model"
         return Status(
             ingested=len(pipeline.ingestions.ended),
             to_ingest=len(pipeline.ingestions.begun),
             finished=len(records),
             selected=selected,
-            score=mean(r.score for r in records if plan.dataset.benchmark.counts(r.question)),
+            metric="recall" if is_offline else "judge",
+            score=_recall(counting) if is_offline else mean(r.score for r in counting),
             seconds_left=self._by_tokens() or by_counts,
             is_limited=pipeline.pool.is_limited,
             dollars=self._meter.dollars,
@@ -82,3 +85,13 @@ class Gauge:
         shapes = (Shape.of(plan.dataset.conversations[key]) for key in keys)
         ingest = plan.workload.ingest
         return sum(calls.read for shape in shapes for calls in ingest(shape) or ()) / len(keys)
+
+
+def _recall(records: Collection[Record]) -> float | None:
+    """By the turns that memories name. If none has named any evidence, only the report can tell."""
+    shares = []
+    for record in records:
+        if record.memories is not None and (evidence := set(record.question.evidence)):
+            cited = {turn for memory in record.memories for turn in memory.sources}
+            shares.append(len(evidence & cited) / len(evidence))
+    return mean(shares) or None

@@ -7,6 +7,7 @@ kill -9 included. It imports nothing of ours, since pytest must be the first to 
 import os
 import runpy
 import signal
+import sys
 import threading
 
 
@@ -26,6 +27,10 @@ if __name__ == "__main__":
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGTERM:
             signal.signal(number, interrupt_once)
+    if sys.argv.pop(1) == "quiet":
+        # Progress still goes to the sweep's output, whose descriptor is the value of IN_SWEEP.
+        os.environ["_LOCOMO_IN_SWEEP"] = str(os.dup(1))
+        os.dup2(2, 1)
     # A copy, because pytest's capture replaces the input.
     threading.Thread(target=end_with_the_sweep, args=[os.dup(0)], daemon=True).start()
     runpy.run_module("pytest", run_name="__main__", alter_sys=True)

@@ -51,9 +51,7 @@ def _estimate(grid: Grid, cell: Cell) -> Estimate | Ending:
     with TemporaryDirectory() as folder:
         path = Path(folder, "estimate.json")
         arguments = [*reuse, *grid.arguments(cell, caches=Path(folder))]
-        ending = run_pytest(
-            arguments, grid.variables(cell) | {ESTIMATE_FILE: str(path)}, quiet=True
-        )
+        ending = run_pytest(arguments, grid.variables(cell) | {ESTIMATE_FILE: str(path)})
         is_priced = path.is_file() and not ending.status
         return Estimate.model_validate_json(path.read_bytes()) if is_priced else ending
 

@@ -1,6 +1,7 @@
 """One pytest process for one cell."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -14,6 +15,10 @@ from .._run.command import IN_SWEEP
 from .._text import brief
 
 USAGE_ERROR = 4
+_LONGEST_ERROR = 1000
+_ASKS_FOR_OUTPUT = re.compile(
+    r"-[vs]+|--(verbose|capture=.*|pdb|trace|co|collect-only|durations.*|locomo-show-wrong)"
+)
 _CHILD = str(Path(__file__).with_name("child.py"))
 
 
@@ -22,6 +27,8 @@ class Ending:
     status: int
     error: str | None = None
     """pytest's usage error, if it had one."""
+    hidden: str = ""
+    """What it printed that nobody has seen yet."""
 
     @property
     def is_refusal(self) -> bool:
@@ -31,30 +38,28 @@ class Ending:
         return self.error or f"pytest ended with status {self.status}"
 
 
-def run_pytest(
-    arguments: Sequence[str], variables: Mapping[str, str], *, quiet: bool = False
-) -> Ending:
-    """It prints for itself, so that its progress shows. Stopping the sweep stops it too."""
-    # -P keeps the working folder off sys.path, as the pytest command does.
-    command, lifeline = [sys.executable, "-P", _CHILD, *arguments], subprocess.PIPE
+def run_pytest(arguments: Sequence[str], variables: Mapping[str, str]) -> Ending:
+    """Only its progress shows, unless a flag asks for more. Stopping the sweep stops it too."""
+    is_shown = any(map(_ASKS_FOR_OUTPUT.fullmatch, arguments))
+    program, lifeline = [_CHILD, "shown" if is_shown else "quiet"], subprocess.PIPE
     if {"--pdb", "--trace"} & {*arguments}:  # A debugger needs the input for itself.
-        command[2:3], lifeline = ["-m", "pytest"], sys.stdin.fileno()
+        program, lifeline = ["-m", "pytest"], sys.stdin.fileno()
+    # -P keeps the working folder off sys.path, as the pytest command does.
+    command = [sys.executable, "-P", *program, *arguments]
+    # The sweep writes the job's summary, so that its ranking comes first.
+    environment = {**os.environ, IN_SWEEP: "1", "GITHUB_STEP_SUMMARY": "", **variables}
     sys.stdout.flush()
     # A pipe would not do: a server that the backend left running would hold it open.
-    with _sigterm_as_ctrl_c(), TemporaryFile("w+", errors="replace") as errors:
-        output = subprocess.DEVNULL if quiet else None
-        environment = {**os.environ, IN_SWEEP: "1", **variables}
-        status = _wait(
-            subprocess.Popen(command, stdin=lifeline, stdout=output, stderr=errors, env=environment)
-        )
-        errors.seek(0)
-        lines = errors.readlines()
-    if not quiet:
+    with _sigterm_as_ctrl_c(), TemporaryFile("w+", errors="replace") as file:
+        status = _wait(subprocess.Popen(command, stdin=lifeline, stderr=file, env=environment))
+        file.seek(0)
+        lines = file.readlines()
+    if is_shown:
         sys.stderr.writelines(lines)
     said = [line for line in lines if line.startswith("ERROR: ") or ": error: " in line]
     if status == USAGE_ERROR and said:
-        return Ending(status, brief(said[-1].removeprefix("ERROR: ")))
-    return Ending(status)
+        return Ending(status, brief(said[-1].removeprefix("ERROR: "), _LONGEST_ERROR))
+    return Ending(status, hidden="" if is_shown else "".join(lines))
 
 
 def _wait(process: "subprocess.Popen[bytes]") -> int:

@@ -12,11 +12,10 @@ def runs(project):
 
 def test_offline_runs_are_ranked_by_retrieval_with_their_caveats(project, runs):
     said = project.said(project.cli("compare", "c", "b", "a"))
-    assert "ties with" in said
-    assert "scores higher than c, but mind this: c: 64 of 64 searches came back empty" in said
-    assert "Ranking by recall" in said
+    assert "3 systems by recall (offline) a and b tie for first." in said
+    assert "c: 64 of 64 searches came back empty." in said
     assert "top k: 9 (b) against 10 (a, c)" in said
-    assert "Ranking by F1" in project.said(project.cli("compare", "a", "c", "--metric=f1"))
+    assert "systems by F1" in project.said(project.cli("compare", "a", "c", "--metric=f1"))
 
     found = project.cli_json("compare", "c", "a")
     assert (found["wins"], found["difference"]) == (0, -project.report("a")["overall"]["judge"])
@@ -38,5 +37,5 @@ def test_an_edited_total_wins_nothing(project, runs):
     edited["overall"]["judge"] = 0.92
     project.write("reports/c/report.json", edited)
     said = project.said(project.cli("compare", "a", "c", "--metric=judge"))
-    assert "a scores higher than c" in said
+    assert "a leads c by" in said
     assert "EDITED, since overall.judge says 0.92" in said

@@ -54,7 +54,8 @@ def test_a_baseline_fails_on_a_significant_drop(project, models, lost, flags, st
     result = project.run("--locomo-baseline=baseline.json", "--locomo-no-cache", *flags)
     assert result.ret == status
     assert project.report()["baseline"]["losses"] == lost
-    assert "temporal lost 1: sample-1-temporal-q000" in project.said(result)
+    assert f"({lost} questions got worse, none got better)" in project.said(result)
+    assert ("sample-1-temporal-q000: When did" in project.said(result)) == bool(status)
 
 
 @pytest.mark.parametrize(
@@ -140,6 +141,7 @@ def test_without_sources_retrieval_is_null_unless_a_model_judges_it(project, mod
 
 def test_an_offline_run_says_what_its_score_is_not(project):
     said = project.said(project.offline())
-    assert "not the LLM judge's score" in said
+    assert ("offline: recall" in said, "accuracy" in said) == (True, False)
+    assert "not the LLM judge's score" in project.said(project.cli("show", "r"))
     assert "compare with nothing" in said
     assert json.dumps(project.report()["usage"]) == "{}"

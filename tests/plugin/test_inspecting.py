@@ -19,10 +19,10 @@ def listed(result):
 def test_failures_fill_a_screen_unless_more_are_asked_for(project, failing):
     result = project.cli("show", failing, "--failures")
     assert len(result.outlines) < 45
-    assert f"Shown: {len(listed(result))} of 64 failures" in result.outlines
+    assert f"Shown: {len(listed(result))} of 40 failures, and 10 not in overall" in result.outlines
     assert "evidence: D1:3 MISSED [2024-03-04] Ines: The bakery is on" in project.said(result)
     assert len(listed(project.cli("show", failing, "--failures", "--limit=20"))) == 20
-    assert len(listed(project.cli("show", failing, "--failures", "--all"))) == 64
+    assert len(listed(project.cli("show", failing, "--failures", "--all"))) == 50
     assert len(project.cli_json("show", failing, "--failures")["questions"]) == 64
 
 

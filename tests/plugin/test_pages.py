@@ -1,20 +1,25 @@
 """The run's page and the comparison page, in a browser."""
 
 import os
+import re
 import shutil
+import subprocess
+from datetime import datetime
 from itertools import combinations
 
 import pytest
 
-from fakes.models import GOLD
 from invented import ranking, report
-from pytest_locomo._analysis.report import FoundMemory
+from pytest_locomo._analysis.report import FoundMemory, Usage
+from pytest_locomo._analysis.scores import RubricItem
+from pytest_locomo._notes import Note
 from pytest_locomo._render.comparison_page import comparison_page
 from pytest_locomo._render.page import run_page
+from reports import QUESTIONS, against, evidence, make_report
 
 HOSTILE = "</script><img src=x onerror=alert(1)> \x1b[2J\u202e\ud800"
 SAID = "I signed the lease for the bakery on Friday."
-PHONE = {"viewport": {"width": 390, "height": 800}}
+PHONE = {"width": 390}
 
 
 @pytest.fixture(scope="module")
@@ -25,8 +30,9 @@ def browser():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=executable, args=["--disable-background-networking"]
+        flags = ["--disable-background-networking"]
+        yield playwright.chromium.launch(executable_path=executable, args=flags).new_context(
+            offline=True
         )
 
 
@@ -34,10 +40,11 @@ def browser():
 def visit(browser, tmp_path):
     trouble, pages = [], []
 
-    def visit(html, state="", **settings):
+    def visit(html, state="", width=1280):
         path = tmp_path / f"{len(pages)}.html"
         path.write_text(html, "utf-8")
-        pages.append(page := browser.new_page(offline=True, **settings))
+        pages.append(page := browser.new_page())
+        page.set_viewport_size({"width": width, "height": 800})
         page.on("pageerror", lambda error: trouble.append(error))
         page.on("console", lambda message: trouble.append(message.text))
         page.on("request", lambda r: r.is_navigation_request() or trouble.append(r.url))
@@ -51,7 +58,18 @@ def visit(browser, tmp_path):
 
 
 def shown(page):
-    return page.locator("#questions > details:not([hidden])").count()
+    return int(page.inner_text("#shown").split()[0])
+
+
+def follow(page, link):
+    """Returns once the list has taken the focus."""
+    link.click()
+    page.wait_for_selector("#list:focus")
+
+
+def fits(page, element):
+    box, size = element.bounding_box(), page.viewport_size
+    return box["x"] + box["width"] <= size["width"] and box["y"] + box["height"] <= size["height"]
 
 
 def opened(page):
@@ -66,44 +84,84 @@ def with_memories(*memories, answer="-"):
         entry.evidence, entry.memories = ["D1:1" if number == 0 else "D1:10"], []
         if number == 0:
             entry.memories, entry.answer = list(range(len(memories))), answer
+            entry.relevant = entry.memories[:1]
 
     found = [FoundMemory(text=text, time=None, sources=sources) for text, sources in memories]
     turns = {"c0": {"D1:1": f"[2024-03-03] Odile: {SAID}"}}
     return report("r", range(5), count=20, change=change, memories=found, turns=turns)
 
 
-def test_a_failed_baseline_leads_to_each_flip_and_the_answer_before(project, models, visit):
-    project.run(run="main")
-    models.answer = lambda question: GOLD[question] if question.startswith("What") else HOSTILE
-    project.run("--locomo-baseline=main", "--locomo-no-cache", "--locomo-top-k=2")
-    page = visit((project.path / "reports/r/report.html").read_text("utf-8"))
-    assert "Gate FAILED" in page.inner_text("main")
-    assert "-1.0000" in page.locator("section", has_text="Change from the baseline").inner_text()
-    flips = page.locator("section", has_text="Flips from the baseline")
-    for category in ("adversarial", "temporal"):
-        link = flips.locator("tr", has_text=category).locator("a")
-        link.click()
-        page.wait_for_selector(f"#shown:has-text('{link.inner_text()} of 64')")
-        assert page.input_value("#category") == category
+def test_a_failed_baseline_leads_to_the_questions_that_lost_evidence(visit):
+    before = make_report(run="main")
+    before.questions[0].answer = HOSTILE.replace("\ud800", "")
+    now = make_report(lambda q: () if q.category in ("temporal", "adversarial") else evidence(q))
+    page = visit(run_page(against(before, now)))
+    assert page.inner_text("#headline") == "74.1% recall"
+    assert "fell 25.9 points from main (14 questions lost evidence" in page.inner_text(".bad")
+    assert all(fits(page, page.locator(part)) for part in (".finding.bad", "#scores", "#search"))
+    follow(page, page.get_by_text("See the questions that lost evidence"))
+    assert shown(page) == 14
     page.keyboard.press("/")
     page.keyboard.type("LEASE bakery")
     for key in ["Tab"] * 6 + ["Enter"]:
         page.keyboard.press(key)
-    detail = " ".join(opened(page).inner_text().split())
-    assert "Baseline correct 3 March 2024" in detail
-    assert "</script><img src=x" in detail
+    assert "higher recall </script><img src=x" in " ".join(opened(page).inner_text().split())
     assert page.locator("img").count() == 0
 
 
-def test_a_sampled_runs_gate_says_so_and_gives_the_whole_command(project, visit):
-    project.offline("--locomo-limit=10", "--locomo-fail-under=0.1")
-    page = visit((project.path / "reports/r/report.html").read_text("utf-8"), **PHONE)
+def test_a_sampled_runs_gate_says_so_and_gives_the_whole_command(visit):
+    made = make_report()
+    made.subset, made.whole_command = "sample: 10 of 64 questions", f"pytest {'--flag' * 30}"
+    page = visit(run_page(against(None, made, "recall=0.1")), **PHONE)
     assert "sample: 10 of 64" in page.locator(".finding.warn", has_text="Gate passed").inner_text()
     assert page.locator(".finding.good").count() == 0
-    command = page.inner_text(".finding code")
-    assert command.startswith("pytest --locomo-backend=bm25")
-    assert "--locomo-limit" not in command
+    assert page.inner_text(".finding code") == made.whole_command
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_a_bar_filters_the_questions_and_tab_goes_on_from_the_list(visit):
+    page = visit(run_page(make_report()))
+    for _ in range(2):  # The second time, the address is that view's already.
+        follow(page, page.locator("#scores tr", has_text="temporal"))
+        page.keyboard.press("Tab")
+        assert (shown(page), page.locator("#list :focus").count()) == (14, 1)
+
+
+def test_a_long_category_leaves_its_scores_in_view_on_a_phone(visit):
+    def rename(number, entry):
+        entry.category = f"questions_about_{'delivery' * 8}_{number % 2}"
+
+    page = visit(run_page(report("r", range(50), change=rename)), **PHONE)
+    assert all(
+        fits(page, cell) for cell in page.locator("#scores tbody tr").first.locator("td").all()
+    )
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_causes_add_up_to_the_score_and_lead_to_their_questions(visit):
+    made = make_report(lambda q: (), lambda q: QUESTIONS.index(q) % 2, judge="lenient")
+    page = visit(run_page(made))
+    page.get_by_text("Why answers were wrong").click()
+    fold = page.locator("#details details[open]")
+    [link] = fold.locator(".total a").all()
+    assert int(link.inner_text()) == round(54 * (1 - made.overall.judge))
+    follow(page, link)
+    assert shown(page) == int(link.inner_text())
+    assert "evidence not retrieved: The search found none" in fold.inner_text()
+
+
+def test_a_question_has_its_day_and_each_rubric_item_its_mark_and_reason(visit):
+    made = with_memories()
+    entry = made.questions[0]
+    entry.asked_at, entry.score, entry.reason = datetime(2023, 5, 30, 9), 0.25, "0, 0.5"
+    entry.rubric = [
+        RubricItem(text="Names the <b>date", mark=0, reason="It has none."),
+        RubricItem(text="Names the place", mark=0.5, reason="Only the country."),
+    ]
+    detail = opened(visit(run_page(made), "#open=c0-billing-q000"))
+    assert "Asked on\nTuesday, 30 May 2023" in detail.inner_text()
+    items = [" ".join(text.split()) for text in detail.locator(".rubric li").all_inner_texts()]
+    assert items == ["0 Names the <b>date It has none.", "0.5 Names the place Only the country."]
 
 
 def leave_ungraded(number, entry):
@@ -113,18 +171,19 @@ def leave_ungraded(number, entry):
 @pytest.mark.parametrize(
     ("oddity", "label"),
     [
-        ({"change": leave_ungraded}, "INCOMPLETE"),
-        ({"mixed": ["its code changed"]}, "MIXED"),
-        ({"mismatches": ["overall.judge says 0.92"]}, "EDITED"),
-        ({"settings": {"control": True}}, "a control"),
-        ({"settings": {"answerer": "agent"}}, "answered by itself"),
+        ({"change": leave_ungraded}, "incomplete"),
+        ({"mixed": ["its code changed"]}, "mixed"),
+        ({"mismatches": ["overall.judge says 0.92"]}, "edited"),
+        ({"settings": {"control": True}}, "control"),
+        ({"settings": {"answerer": "agent"}}, "agent"),
     ],
 )
 def test_both_pages_say_what_is_odd_about_a_run(visit, oddity, label):
     odd = report("odd", range(50), **oddity)
-    assert label in visit(run_page(odd)).inner_text("h2")
+    assert visit(run_page(odd)).inner_text("h1 .tag") == label
     page = visit(comparison_page(ranking(odd, report("plain", range(9)))))
-    assert label in page.inner_text("#verdict p")
+    assert page.locator("#ranking tr", has_text="odd").locator(".tag").all_inner_texts() == [label]
+    assert page.inner_text("#caveats").startswith("odd: ")
 
 
 def test_a_run_can_be_checked_from_its_page(visit):
@@ -132,7 +191,7 @@ def test_a_run_can_be_checked_from_its_page(visit):
     page = visit(run_page(report("r", (), date="2025-03-04T05:06:00Z", **facts)))
     page.get_by_text("How this run was made").click()
     for fact in ("2025-03-04 05:06 UTC", "pytest -k x", "abc123", "Be <b>fair\n{x}"):
-        assert fact in page.inner_text("dl")
+        assert fact in page.inner_text("#details dl")
 
 
 def test_part_marks_are_shown_and_count_as_disagreement(visit):
@@ -142,7 +201,7 @@ def test_part_marks_are_shown_and_count_as_disagreement(visit):
 
         return report(name, range(100), change=change)
 
-    assert "mark 0.75" in visit(run_page(marked("a", 0.75))).inner_text("#questions summary")
+    assert "accuracy 75%" in visit(run_page(marked("a", 0.75))).inner_text("#questions summary")
     html = comparison_page(ranking(marked("a", 0.75), marked("b", 1)))
     page = visit(html, "#answers=disagree")
     assert shown(page) == 1
@@ -152,16 +211,16 @@ def test_part_marks_are_shown_and_count_as_disagreement(visit):
 def test_the_address_gives_the_same_view_after_a_reload_or_back(visit):
     page = visit(run_page(report("r", range(50))))
     page.select_option("#outcome", "wrong")
-    page.fill("#search", "question 7")
+    page.fill("#search", "shipping")
     page.get_by_text("Question 71?").click()
     page.wait_for_url("**open=c1-shipping-q071")
     for leave in (page.reload, lambda: (page.goto("about:blank"), page.go_back())):
         leave()
         assert (page.input_value("#outcome"), page.input_value("#search")) == (
             "wrong",
-            "question 7",
+            "shipping",
         )
-        assert shown(page) == 14
+        assert shown(page) == 25
         assert "r says 71" in opened(page).inner_text()
     page.goto(page.url.partition("#")[0] + "#outcome=gone&open=nothing")
     page.wait_for_selector("#shown:has-text('100 of 100')")
@@ -186,6 +245,34 @@ def test_search_finds_turns_causes_and_test_ids(visit):
     }.items():
         page.fill("#search", typed)
         assert shown(page) == count, typed
+
+
+def test_search_finds_a_cause_a_word_or_a_phrase_and_marks_it(visit):
+    causes = ["evidence not retrieved", "partly retrieved", "retrieved but answered wrongly"]
+    answers = ["Not the art fair", "A party, a fair, and art", "Smart cartography"]
+
+    def change(number, entry):
+        entry.cause, entry.answer = causes[number], answers[number]
+
+    page = visit(run_page(report("r", (), count=3, change=change)))
+    for typed, marks in {
+        "not retrieved": ["not retrieved"],
+        "art": ["art", "art"],
+        '"art fair"': ["art fair"],
+        "\u201cfair art\u201d": [],
+        "cartog": ["cartog"],
+    }.items():
+        page.fill("#search", typed)
+        assert (shown(page), page.locator("mark").all_inner_texts()) == (len(marks), marks)
+    page.click("#questions summary")
+    assert opened(page).locator("dd mark").all_inner_texts() == ["cartog"]
+
+
+def test_nothing_is_marked_as_evidence_that_was_missed(visit):
+    made = with_memories(("Odile: Thanks, Melanie. What a day!", ["D4:2"]))
+    made.turns["c0"]["D1:1"] = f"[2024-03-03] Odile: Thanks, Melanie. {SAID}"
+    made.questions[0].relevant, made.questions[0].missed = [], ["D1:1"]
+    assert opened(visit(run_page(made), "#open=c0-billing-q000")).locator("mark").count() == 0
 
 
 def test_a_memory_has_its_true_sources_and_its_evidence_marked(visit):
@@ -223,7 +310,14 @@ def test_a_page_that_is_cut_to_size_keeps_the_evidence():
 def test_right_to_left_text_tabs_and_line_ends_are_shown_as_written(visit):
     hebrew = "Dana: קניתי אתמול iPhone בחנות החדשה"
     made = with_memories((f"{hebrew}\r\nplain\ttext", []), answer="a\tb\r\nc")
-    page = visit(run_page(made), "#open=c0-billing-q000", color_scheme="dark")
+    made.questions[
+        0
+    ].question = "Christopher Montgomery \u0623\u064a\u0646 \u064a\u0639\u0645\u0644 Microsoft"
+    made.questions[0].gold = "\u0645\u0631\u062d\u0628\u0627 is how one says hello"
+    page = visit(run_page(made), "#open=c0-billing-q000")
+    page.emulate_media(color_scheme="dark")
+    assert opened(page).locator(".asked").get_attribute("dir") == "rtl"
+    assert opened(page).locator(".line").first.get_attribute("dir") == "ltr"
     assert "a\tb\nc" in opened(page).text_content()
     lines = opened(page).locator("ol li > .passage .line")
     assert lines.all_text_contents() == [f"{hebrew}\n", "plain\ttext"]
@@ -240,7 +334,7 @@ def test_right_to_left_text_tabs_and_line_ends_are_shown_as_written(visit):
 
 @pytest.fixture(scope="module")
 def three():
-    warned = {"notes": ["Warning: it read little. Raise num_ctx."]}
+    warned = {"notes": [Note.warning("it is cut", "it read little. Raise num_ctx.")]}
     return comparison_page(
         ranking(
             report("small", range(40), context=294, cost=0.02, **warned),
@@ -250,35 +344,102 @@ def three():
     )
 
 
-def test_the_comparison_ranks_by_name_and_plots_every_point_readably(visit, three):
+def column(page, place):
+    return page.locator(f"#ranking tbody tr > :nth-child({place})").all_inner_texts()
+
+
+def test_the_ranking_sorts_and_marks_its_best_cells(visit, three):
     page = visit(three)
-    assert page.locator("#ranking tbody th").all_inner_texts() == ["whole", "middle", "small*"]
-    assert "but mind this: small: it read little" in page.inner_text("#verdict p")
-    assert "Raise num_ctx." in page.inner_text("main")
-    for title, values in {
-        "Accuracy against cost": ["0.800, $9.0000", "0.410, $0.3000", "0.400, $0.0200"],
-        "Accuracy against context": ["100,000", "1,464", "294"],
-    }.items():
-        plot = page.locator("section", has_text=title)
-        texts = plot.locator(".value").all_text_contents()
-        assert all(value in text for value, text in zip(values, texts, strict=True))
-        boxes = [part.bounding_box() for part in plot.locator(".whisker, .value").all()]
-        for a, b in combinations(boxes, 2):
-            sides = (("x", "width"), ("y", "height"))
-            assert any(a[p] + a[size] <= b[p] or b[p] + b[size] <= a[p] for p, size in sides)
+    assert page.inner_text("#claim") == "whole leads middle by 39.0 points."
+    assert column(page, 2) == ["whole", "middle", "small it is cut"]
+    assert page.locator(".best").all_inner_texts() == ["80.0%", "$0.0200", "294"]
+    assert "small: it read little." in page.inner_text("#caveats")
+    assert "Raise num_ctx." in page.text_content("#details")
+    for first in ("294", "100,000"):
+        page.get_by_role("button", name="context").click()
+        assert column(page, 7)[0] == first
+
+
+def test_each_row_says_how_many_questions_it_rests_on(visit):
+    def stop_early(number, entry):
+        entry.correct = entry.correct if number < 9 else None
+
+    sample = report("sample", range(30), count=50, subset="sample: 50 of 100 questions")
+    runs = report("whole", range(40)), sample, report("cut", range(100), change=stop_early)
+    page = visit(comparison_page(ranking(*runs)))
+    assert column(page, 2) == ["whole", "sample sample", "cut incomplete"]
+    assert (column(page, 5), page.inner_text(".best")) == (["50", "50", "9"], "80.0%")
+
+
+def test_a_judge_without_a_price_leaves_the_known_cost(visit):
+    runs = report("a", range(80), cost=2.0), report("b", range(80), cost=0.5)
+    for run in runs:
+        run.usage["judge"] = Usage(
+            calls=1, cached_calls=0, input_tokens=9, output_tokens=1, cost=None
+        )
+    page = visit(comparison_page(ranking(*runs)))
+    assert column(page, 6) == ["$2.00+", "$0.50+"]
+    assert "leaves out the judge calls, which have no known price" in page.inner_text("#caveats")
+    assert "against cost" in page.inner_text("figcaption")
+
+
+def test_a_plot_needs_amounts_that_differ_and_names_what_differs(visit):
+    stem = "my_project.memory:VectorStore chunk_size={} reranker=cross-encoder-large"
+    sizes = {128: 900, 256: 900, 512: 4000}
+    runs = (report(stem.format(n), range(n // 9), context=c, cost=0) for n, c in sizes.items())
+    page = visit(comparison_page(ranking(*runs)))
+    assert page.locator("figcaption").all_inner_texts() == ["Accuracy against context"]
+    assert page.locator("svg .name").all_text_contents() == [f"…size={n}…" for n in (512, 256, 128)]
+    assert len({dot.get_attribute("cx") for dot in page.locator("circle").all()}) == 2
+    for a, b in combinations([name.bounding_box() for name in page.locator(".name").all()], 2):
+        sides = (("x", "width"), ("y", "height"))
+        assert any(a[p] + a[size] <= b[p] or b[p] + b[size] <= a[p] for p, size in sides)
+
+
+def test_two_chosen_systems_are_compared_on_the_rankings_metric_alone(visit):
+    def missing(category, **more):
+        return make_report(lambda q: () if q.category == category else evidence(q), **more)
+
+    runs = missing("temporal", run="a"), missing("open_domain", run="b", score=lambda q: 0)
+    page = visit(
+        comparison_page(ranking(*runs, missing("single_hop", run="c"))), "#first=a&second=b"
+    )
+    for control, value in (("#cause", "evidence not retrieved"), ("#answers", "disagree")):
+        page.select_option(control, value)
+        assert shown(page) == 14 + 7
+        page.select_option(control, "")
+    page.click("#questions summary")
+    assert opened(page).locator("h3").all_inner_texts() == ["foundb", "misseda"]
+
+
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs pdftotext")
+def test_a_printed_comparison_has_every_column_and_each_title_with_its_plot(visit):
+    def spread_out(number, entry):
+        entry.category = f"a_long_name_of_a_category_{number % 10}"
+        entry.f1 = 0.987 if number % 10 == 9 else 0.5
+
+    runs = (
+        report(f"s{n}", range(n), context=n, cost=n, change=spread_out) for n in range(9, 99, 9)
+    )
+    pdf = visit(comparison_page(ranking(*runs))).pdf(format="A4")
+    text = subprocess.run(["pdftotext", "-", "-"], input=pdf, capture_output=True).stdout.decode()
+    assert len(re.findall(r"\b98\.7\b", text)) >= 10  # The last column of F1 by category.
+    [sheet] = [sheet for sheet in text.split("\f") if "Accuracy against cost" in sheet]
+    assert "US dollars a run" in sheet
+    assert "Question 7?" not in text
 
 
 def test_any_two_systems_disagreements_open_readably_on_a_phone(visit, three):
     page = visit(three, **PHONE)
-    page.get_by_text("List the questions on which they disagree").click()
+    page.get_by_text("See where the systems disagree").click()
     page.wait_for_selector("#shown:has-text('40 of 100')")
     page.select_option("#first", "middle")
     page.select_option("#second", "small")
     assert shown(page) == 1
     page.get_by_text("Question 40?").click()
-    whole, middle, small = opened(page).locator("article").all()
+    middle, small = opened(page).locator("article").all()
     assert "cause of small" in small.inner_text()
-    assert "cause of" not in whole.inner_text() + middle.inner_text()
+    assert "cause of" not in middle.inner_text()
     small.locator("summary").click()
     assert small.locator("ol").inner_text().strip().startswith("small...")
     assert small.locator("dd").first.bounding_box()["width"] > 300

@@ -23,7 +23,7 @@ def test_progress_is_printed_while_a_test_waits(project, models, workers):
         line = next(line for line in process.stdout if "questions 63/64" in line)
         shown.set()
         process.communicate()
-    assert "score so far 1.000" in line
+    assert "accuracy so far 100.0%" in line
     assert "left" in line
     assert "\x1b" not in line
 

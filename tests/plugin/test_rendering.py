@@ -40,7 +40,7 @@ def test_the_terminal_fits_80_columns_and_obeys_no_answer(project, regressed):
 
 def test_no_color_is_respected(project, monkeypatch):
     monkeypatch.setenv("FORCE_COLOR", "1")
-    assert "\x1b[1mScores" in project.offline().stdout.str()
+    assert "\x1b[1mbm25" in project.offline().stdout.str()
     monkeypatch.setenv("NO_COLOR", "1")
     assert "\x1b" not in project.offline().stdout.str()
 
@@ -51,7 +51,7 @@ def test_the_job_summary_is_appended_and_holds_no_live_markup(project, regressed
     summary = (project.path / "reports/r/summary.md").read_text("utf-8")
     assert (project.path / "job.md").read_text("utf-8") == f"earlier step\n\n{summary}"
     html = MarkdownIt().enable("table").render(summary)
-    assert "Gate FAILED" in html
+    assert "Gate failed" in html
     assert "<td" in html
     assert "&lt;img src=x" in html
     assert not re.search("<img|<a |<script|\x1b", html)

@@ -113,8 +113,8 @@ def test_exports_score_as_their_run_does(project):
 
 def test_show_gives_status_failures_and_one_question(project):
     project.offline()
-    assert "overall 1-4 54" in project.said(project.cli("show", "r"))
-    wrong = sum(not entry["correct"] for entry in project.report()["questions"])
+    assert "overall 54" in project.said(project.cli("show", "r"))
+    wrong = sum(entry["recall"] < 1 for entry in project.report()["questions"])
     assert project.said(project.cli("show", "r", "--failures", "--all")).count("gold:") == wrong
     project.cli("show", "r", "locomo::test_locomo[sample-1-open_domain-q024]").stdout.fnmatch_lines(
         ["question: Would Tobias enjoy a cruise?", "Evidence", "D2:9*seasick*", "Retrieved"]

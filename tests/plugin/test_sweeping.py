@@ -27,8 +27,12 @@ def test_cells_share_an_ingestion_where_its_options_allow(project):
     assert len(project.events("ingest")) == 2 * 2
     assert len(project.events("search")) == 4 * 10
     assert "spies:Lasting flavour=b reverse=1" in table(project)
-    assert "Ranking by recall" in project.said(result)
-    assert "only if searching changes no memory" in project.said(result)
+    assert result.outlines[0].startswith("1/4 spies:Lasting flavour=a reverse=0: recall ")
+    assert "4 systems by recall" in project.said(result)
+    assert len(result.outlines) <= 25
+    assert "only if searching changes no" in (project.path / "reports/s/table.md").read_text(
+        "utf-8"
+    )
     assert len(project.cli_json("compare", "s")["pairs"]) == 6
 
     listed = project.cli_json("list")["runs"]

@@ -19,7 +19,7 @@ def test_memobase_replayed_under_eight_workers_gives_its_published_table(project
         "-n8", "-m", "not adversarial", "--locomo-no-cache", "--locomo-fail-under=75%"
     )
     assert result.ret == 0
-    result.stdout.fnmatch_lines(["temporal*2*321*0.8505*", "overall*1540*0.7578*0.5145*0.3978*"])
+    result.stdout.fnmatch_lines(["temporal*321*85.0*", "overall*1,540*75.8*51.4*39.8"])
 
 
 def test_all_of_locomo_is_collected(project, real):

@@ -13,7 +13,7 @@ def small_pages(monkeypatch):
 
 
 def test_many_ordinary_questions_are_shown_whole():
-    text = page_data.PageData([make_report(run="a"), make_report(run="b")]).to_json()
+    text = page_data.PageData([make_report(run="a"), make_report(run="b")], ["judge"]).to_json()
     assert len(json.loads(text)["questions"]) == 64
     assert "[cut to keep" not in text
 
@@ -22,7 +22,7 @@ def test_long_memories_are_cut_and_keep_their_evidence():
     def search(question):
         return [Memory("filler " * 5000 + " ".join(m.text for m in evidence(question)))]
 
-    text = page_data.PageData([make_report(search)]).to_json()
+    text = page_data.PageData([make_report(search)], ["judge"]).to_json()
     assert len(text) <= 64 * 1600
     shown = json.loads(text)
     first = shown["questions"][0]

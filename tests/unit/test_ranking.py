@@ -5,7 +5,7 @@ import io
 import re
 import shutil
 import subprocess
-from itertools import combinations, pairwise
+from itertools import combinations
 
 import pytest
 from hypothesis import given
@@ -17,7 +17,8 @@ from pytest_locomo import Memory
 from pytest_locomo._analysis.ranking import System, rank, shared_ranks, tie_letters
 from pytest_locomo._analysis.report import BenchmarkFacts, Usage
 from pytest_locomo._errors import SetupError
-from pytest_locomo._render import comparison, latex, table, terminal
+from pytest_locomo._render import claim, comparison, latex, table, terminal
+from pytest_locomo._render.names import short_names
 from pytest_locomo._render.plot import Plot, Point
 from reports import QUESTIONS, TURNS, evidence, make_report
 
@@ -25,11 +26,11 @@ AWKWARD = ["=1+1|x", r"[a](b) <i>$5 & 10%_#^~{}\input", "*@all` -- \x1b[2J"]
 
 
 def verdict(ranked):
-    return comparison.verdict(ranked).lines[0]
+    return " ".join([claim.claim(ranked), *comparison.reservations(ranked)])
 
 
 def lines(ranked):
-    return [text for text, _ in terminal.render(table.to_terminal(ranked))]
+    return [text for text, _ in terminal.render(table.to_terminal(ranked, detailed=True))]
 
 
 def rows(ranked):
@@ -40,14 +41,14 @@ def test_systems_are_ordered_by_name_with_ties_grouped():
     ranked = ranking(report("low", range(20)), report("top", range(80)), report("near", range(78)))
     found = [(s.system.name, s.rank, s.groups) for s in ranked.standings]
     assert found == [("top", 1, "a"), ("near", 1, "a"), ("low", 3, "b")]
-    assert verdict(ranked) == "On judge, top ties with near, and is better than low."
+    assert verdict(ranked) == "top and near tie for first."
 
 
 def test_a_lead_that_holds_for_one_pair_may_be_chance_among_many():
     a, b = report("a", range(57)), report("b", range(50))
-    assert verdict(ranking(a, b)) == "On judge, a is better than b."
+    assert verdict(ranking(a, b)) == "a leads b by 7.0 points."
     crowd = ranking(a, b, *(report(f"like b {n}", range(50)) for n in range(4)))
-    assert verdict(crowd).startswith("A tie on judge")
+    assert verdict(crowd) == "a, b, like b 0 and 3 more tie."
 
 
 @given(st.sets(st.sampled_from(list(combinations("ABCDEF", 2)))))
@@ -67,7 +68,7 @@ def test_repeats_give_a_mean_and_a_spread_but_no_more_questions():
     assert (varied.score("judge").mean, varied.score("judge").spread) == pytest.approx((0.54, 0.04))
     assert ranked.comparisons[0].count == 100
     assert ranked.comparisons[0].difference == pytest.approx(-0.01)
-    assert "0.5400 ±0.0400" in "\n".join(lines(ranked))
+    assert "54.0 ±4.0" in "\n".join(lines(ranked))
     assert float(rows(ranked)[1]["judge_sd"]) == pytest.approx(0.04)
 
 
@@ -75,7 +76,8 @@ def test_a_control_takes_no_rank():
     ceiling = report("oracle", range(100), settings={"control": True})
     ranked = ranking(ceiling, report("a", range(60)), report("b", range(10)))
     assert [standing.rank for standing in ranked.standings] == [None, 1, 2]
-    assert verdict(ranked).endswith("better than b, and scores lower than oracle (a control).")
+    assert claim.claim(ranked) == "a leads b by 50.0 points."
+    assert lines(ranked)[4].endswith("(control)")
 
 
 def fail_some(number, entry):
@@ -91,10 +93,10 @@ def test_crashing_on_the_hard_questions_earns_no_rank():
     crashing = report("crashing", range(60), change=crash)
     ranked = ranking(crashing, report("whole", range(70)))
     assert [(s.system.name, s.rank) for s in ranked.standings] == [("whole", 1), ("crashing", None)]
-    assert verdict(ranked).startswith("A tie on judge: whole has no sure lead over crashing")
+    assert verdict(ranked).startswith("whole and crashing tie. crashing: INCOMPLETE")
     alone = ranking(report("floor", (), settings={"control": True}), crashing)
     assert [standing.rank for standing in alone.standings] == [None, None]
-    assert "crashing scores higher than floor (a control), but mind" in verdict(alone)
+    assert "crashing leads floor (a control) by" in verdict(alone)
 
 
 def find_nothing(number, entry):
@@ -106,26 +108,27 @@ def find_nothing(number, entry):
     [
         ({"change": fail_some}, "b: INCOMPLETE, with 97 of 100 graded and 3 errors"),
         ({"change": find_nothing}, "b: 25 of 100 searches came back empty"),
-        ({"settings": {"judge": "strict"}}, "the judges differ: lenient (a) against strict (b)"),
+        ({"settings": {"judge": "strict"}}, "judges differ: lenient (a) against strict (b)"),
         ({"settings": {"answerer": "agent"}}, "b: an agent that answered by itself"),
         ({"mixed": ["its code changed"]}, "b: MIXED"),
         ({"mismatches": ["overall.judge says 0.92"]}, "b: EDITED, since overall.judge says 0.92"),
         ({"count": 60, "subset": "sample: 60 of 100 questions"}, "b: sample of 60 of 100"),
-        ({"count": 60}, "their questions differ"),
+        ({"count": 60}, "questions differ"),
         ({"notes": ["Warning: it read little. Raise num_ctx."]}, "b: it read little."),
     ],
 )
-def test_a_caveat_stands_in_the_verdict_and_in_every_format(oddity, caveat):
+def test_a_caveat_stands_below_the_claim_in_every_format(oddity, caveat):
     ranked = ranking(report("a", range(80)), report("b", range(20), **oddity))
     assert caveat in verdict(ranked)
-    assert "is better" not in verdict(ranked)
+    assert claim.claim(ranked).startswith("a leads b by")
+    assert "*" not in "".join(lines(ranked))
     for render in table.FORMATS.values():
         assert caveat.removeprefix("b: ").rstrip(".") in render(ranked)
 
 
 def test_a_system_without_a_score_is_named_in_every_format():
     ranked = rank([System("a", [report("a", range(80))])], absent={"b": "No key. Set one."})
-    assert verdict(ranked).endswith("but mind this: b is missing: No key.")
+    assert verdict(ranked).endswith("b is missing: No key.")
     assert all("b is missing" in render(ranked) for render in table.FORMATS.values())
 
 
@@ -136,7 +139,7 @@ def test_rank_figures_and_verdict_all_go_by_the_shared_questions():
     assert found == [("whole", "1", 1), ("half", "2", 0.8), ("slice", "3", 0.6)]
     assert float(rows(ranked)[0]["judge_low"]) > 0.9
     assert {found.count for found in ranked.comparisons} == {50}
-    assert "whole scores higher than half and slice" in verdict(ranked)
+    assert "whole leads half by 20.0 points." in verdict(ranked)
     assert "the 50 that they share" in verdict(ranked)
 
 
@@ -174,7 +177,7 @@ def test_recall_that_is_bought_with_text_is_named():
         return report(name, (), context=context, change=recall)
 
     ranked = ranking(made("lean", 100), made("all", 1000), metrics=["recall"])
-    assert "all returns 10 times the text of lean" in verdict(ranked)
+    assert "It returns 10 times as much text, which recall rewards." in verdict(ranked)
 
 
 def test_coverage_crowns_no_vendor():
@@ -184,7 +187,7 @@ def test_coverage_crowns_no_vendor():
 
         return report(f"{backend}{coverage}", (), change=cover, settings={"backend": backend})
 
-    assert "is better" in verdict(ranking(made("a", 0.9), made("a", 0.1), metrics=["coverage"]))
+    assert "suits one" not in verdict(ranking(made("a", 0.9), made("a", 0.1), metrics=["coverage"]))
     assert "suits one" in verdict(ranking(made("a", 0.9), made("b", 0.1), metrics=["coverage"]))
 
 
@@ -200,8 +203,7 @@ def test_only_differences_that_the_names_do_not_tell_are_listed():
 def test_a_tie_does_not_hide_a_sure_difference_in_another_metric():
     mute = make_report(score=lambda question: 0, run="mute")
     said = verdict(ranking(mute, make_report(run="good")))
-    assert said.startswith("A tie on recall")
-    assert said.endswith("on judge, good leads mute.")
+    assert said.startswith("good and mute tie. On accuracy, good leads mute.")
 
 
 def test_a_latency_that_the_cache_hid_is_explained():
@@ -226,10 +228,19 @@ def test_cost_is_uncached_and_unknown_is_never_zero():
 
 def test_the_cheapest_of_the_tied_leaders_is_named_if_every_cost_is_known():
     dear, cheap = report("dear", range(80), cost=9.0), report("cheap", range(79), cost=2.0)
-    [line] = comparison.cheapest(ranking(dear, cheap, report("poor", (), cost=0.1)))
-    assert "cheap spends least on model calls: $2.0000" in line
+    ranked = ranking(dear, cheap, report("poor", (), cost=0.1))
+    assert claim.claim(ranked) == "dear and cheap tie for first. cheap costs 22% as much."
     unknown = report("file", range(80), settings={"answerer": "file"})
-    assert comparison.cheapest(ranking(dear, cheap, unknown)) == []
+    assert "costs" not in claim.claim(ranking(dear, cheap, unknown))
+
+
+@pytest.mark.parametrize(
+    ("times", "words"),
+    [(2, "half"), (3.1, "a third"), (1.25, "80%"), (8, "an 8th"), (22, "a 22nd"), (27, "a 27th")],
+)
+def test_a_cost_is_told_as_a_fraction(times, words):
+    ranked = ranking(report("mem0", range(80), cost=times), report("rag", range(79), cost=1))
+    assert claim.claim(ranked) == f"mem0 and rag tie. rag costs {words} as much."
 
 
 def test_csv_has_each_score_by_category_as_a_number():
@@ -243,7 +254,7 @@ def test_the_mean_of_the_categories_is_shown_where_it_is_official():
     facts = BenchmarkFacts(name="longmemeval", title="LongMemEval", task_averaged=True)
     ranked = ranking(report("a", [0, 2], count=3, benchmark=facts))
     assert float(rows(ranked)[0]["task_averaged"]) == 0.5
-    assert re.search(r"task-averaged\n.*0.6667.*0.5000", "\n".join(lines(ranked)))
+    assert re.search(r"task-averaged.*\n.*\n.*66.67.*50.00", table.to_markdown(ranked))
 
 
 def test_a_published_table_gives_each_categorys_id_and_size():
@@ -270,8 +281,8 @@ def test_many_categories_go_down_the_side_of_a_terminal():
         entry.category = f"a_long_name_of_a_category_{number % 10}"
 
     printed = lines(ranking(*(report(name, range(50), change=spread_out) for name in "ab")))
-    assert printed.count("Judge by category") == 1
-    assert "a_long_name_of_a_category_9  0.5000  0.5000" in printed
+    assert printed.count("Accuracy by category (%)") == 1
+    assert "a_long_name_of_a_category_9  50.0  50.0" in printed
 
 
 def test_a_top_k_that_limits_nothing_is_not_shown():
@@ -284,7 +295,14 @@ def test_eight_systems_fit_a_screen_and_stay_apart_however_long_their_names():
     printed = lines(ranking(*(report(name, range(10 * n)) for n, name in enumerate(names))))
     assert len(printed) <= 60
     assert max(map(len, printed)) <= 80
-    assert len({line.split()[0] for line in printed if " to 0." in line and "..." in line}) == 8
+    assert [line.split()[0] for line in printed[5:13]] == [f"…{n}…" for n in range(7, -1, -1)]
+
+
+@given(st.lists(st.text("ab1 -=.", min_size=1, max_size=60), min_size=1, max_size=8, unique=True))
+def test_short_names_fit_and_differ(names):
+    short = short_names(names, 20)
+    assert len(set(short)) == len(names)
+    assert max(map(len, short)) <= 20
 
 
 @pytest.fixture(scope="module")
@@ -325,11 +343,12 @@ def test_latex_compiles_and_fits_the_page(awkward, tmp_path):
         max_size=12,
     )
 )
-def test_no_point_or_label_hides_another(figures):
-    plot = Plot([Point("n", 0, x, "", y, (y - 0.05, y + 0.05)) for x, y in figures])
-    assert all(b.label_y - a.label_y > 29 for a, b in pairwise(plot.placed))
-    assert all(abs(a.x - b.x) > 6 for a, b in combinations(plot.placed, 2))
+def test_points_keep_their_places_and_no_label_hides_another(figures):
+    points = [Point("n" * 22, "", x, y, (y - 0.05, y + 0.05)) for x, y in [*figures, (7, 0.5)]]
+    plot = Plot(points)
+    for a, b in combinations(plot.placed, 2):
+        assert (a.x == b.x) >= (a.point.amount == b.point.amount)
+        assert not a.label.overlaps(b.label)
     for at in plot.placed:
-        assert plot.top <= at.high < at.y < at.low <= plot.bottom
-        assert plot.top - 0.01 <= at.label_y <= plot.bottom
-        assert plot.left <= at.x <= plot.right
+        assert plot.top <= at.y <= plot.bottom
+        assert plot.left <= at.label.left <= plot.right - at.label.width

@@ -17,14 +17,15 @@ from pytest_locomo._analysis.summary import summarise
 from pytest_locomo._errors import SetupError
 from pytest_locomo._model import Marking, Record
 from pytest_locomo._render import markdown, terminal
-from pytest_locomo._render.outline import caveat
+from pytest_locomo._render.outline import labels
 from reports import QUESTIONS, TURNS, evidence, make_report, without_sources
 
 STORED = Path(__file__).parents[1] / "stored/format-1/report.json"
 
 
 def said(report):
-    return " ".join(" ".join(text for text, _ in terminal.summary(report)).split())
+    lines = terminal.summary(report, detailed=True)
+    return " ".join(" ".join(text for text, _ in lines).split())
 
 
 def reopened(report, edit=lambda document: None):
@@ -47,7 +48,7 @@ def test_a_report_of_the_first_release_opens_whole():
     report = open_report(stated, STORED)
     assert report.warnings == []
     assert report.overall.model_dump(mode="json").items() >= stated["overall"].items()
-    assert "overall 1-4 27" in said(report)
+    assert "overall 27" in said(report)
 
 
 def test_a_report_of_the_first_release_keeps_its_context_size():
@@ -74,7 +75,7 @@ def test_an_edit_is_named_and_the_questions_decide(edit, named):
     report = reopened(make_report(score=lambda question: 0), edit)
     assert named in " ".join(report.mismatches)
     assert report.overall.judge < 0.02
-    assert "EDITED" in caveat(report)
+    assert "edited" in labels(report)
     assert "Warning: this report was edited" in said(report)
 
 
@@ -164,11 +165,11 @@ def test_a_memory_that_lost_only_its_fact_is_not_retrieved():
 
 def test_the_job_summary_says_how_to_make_the_run_again():
     report = make_report()
-    assert "Origin" not in markdown.summary(report)
+    assert "Run on" not in markdown.summary(report)
     report.date, report.commit = datetime(2026, 1, 2, 3, 4, tzinfo=UTC), "abc1234"
     report.command = "pytest -k 'a or b'"
     ending = "2026-01-02 03:04 UTC, at commit abc1234, by:\n\n` pytest -k 'a or b' `\n"
-    assert markdown.summary(reopened(report)).endswith(ending)
+    assert ending in markdown.summary(reopened(report))
 
 
 def test_what_was_not_stored_is_the_cause():
@@ -181,7 +182,7 @@ def test_what_was_not_stored_is_the_cause():
 def test_an_agent_without_memories_has_no_retrieval_and_no_warning():
     report = make_report(lambda question: (), answerer="agent", top_k=None)
     assert (report.retrieval_level, report.overall.coverage, report.warnings) == (None, None, [])
-    assert "answered by itself" in caveat(report)
+    assert "agent" in labels(report)
 
 
 def test_an_agent_cannot_lift_its_recall_by_showing_only_its_good_memories():
@@ -192,7 +193,7 @@ def test_an_agent_cannot_lift_its_recall_by_showing_only_its_good_memories():
 
 def test_a_control_is_labelled_and_not_warned_about():
     report = make_report(lambda question: (), control=True)
-    assert (caveat(report), report.warnings) == ("a control", [])
+    assert (labels(report), report.warnings) == (["control"], [])
 
 
 def test_part_marks_are_averaged_and_narrow_the_interval():
@@ -216,8 +217,8 @@ def test_a_benchmark_may_average_its_categories_and_show_abstentions_alone():
     assert (report.overall.judge, report.overall.task_averaged) == (10 / 64, 1 / 5)
     assert report.overall.recall_all == sum(len(q.evidence) == 1 for q in QUESTIONS) / 64
     text = said(reopened(report))
-    assert "abstention 10 1.0000" in text
-    assert "the mean of the categories: 0.2000" in text
+    assert "abstention 10 100.0" in text
+    assert "the mean of the categories: 20.0%" in text
     assert "Other's official recall_all" in text
 
 

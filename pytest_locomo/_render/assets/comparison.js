@@ -1,7 +1,42 @@
-// The questions of several runs, each with every run's reply.
+// The ranking's table, and the questions of several runs, each with every run's reply.
+
+// A cell without a figure comes last in either order.
+function sortBy(header) {
+  const ascending = header.ariaSort ? header.ariaSort === "descending" : header.dataset.best !== "max";
+  for (const other of header.parentElement.cells) other.ariaSort = null;
+  header.ariaSort = ascending ? "ascending" : "descending";
+  const body = header.closest("table").tBodies[0];
+  const key = (row) => row.cells[header.cellIndex].dataset.value;
+  const order = (a, b) => (header.cellIndex === 1 ? a.localeCompare(b, "en", { numeric: true }) : a - b);
+  const rows = [...body.rows].sort((a, b) => !key(a) - !key(b) || (ascending ? 1 : -1) * order(key(a), key(b)));
+  body.append(...rows);
+}
+
+for (const button of document.querySelectorAll("#ranking thead button")) {
+  button.addEventListener("click", () => sortBy(button.closest("th")));
+}
+
+// With two systems chosen, only they are in view. One alone is set against each of the others.
+function placesInView({ first, second }) {
+  const places = [...data.runs.keys()];
+  return first && second ? places.filter((place) => [first, second].includes(data.runs[place])) : places;
+}
+
+const repliesInView = (question, values) => placesInView(values).map((place) => question.replies[place]);
+
+function chosenPairs(question, { first, second }) {
+  const replies = (name) => question.replies.filter((reply, place) => reply && (!name || data.runs[place] === name));
+  return replies(first).flatMap((a) => replies(second).filter((b) => a !== b).map((b) => [a, b]));
+}
+
+// With any system chosen, the others' causes are of no interest.
+function chosenCauses(question, { first, second }) {
+  const isChosen = (place) => !(first || second) || [first, second].includes(data.runs[place]);
+  return question.replies.map((reply, place) => isChosen(place) && reply?.cause);
+}
 
 function comparedReply(question, reply, run) {
-  const heading = element("h3", "", tag(reply?.outcome ?? "ungraded", reply?.outcome ?? "not asked"), inline(run));
+  const heading = element("h3", "", outcomeTag(reply), inline(run));
   if (!reply) return element("article", "", heading);
   const missed = ["Evidence", reply.missed.map((turn) => turn.join(" ")).join(", ")];
   const article = element("article", "", heading, terms([...replyTerms(reply), missed]));
@@ -13,52 +48,49 @@ function comparedReply(question, reply, run) {
   return article;
 }
 
-function comparedDetail(question) {
-  const replies = question.replies.map((reply, place) => comparedReply(question, reply, data.runs[place]));
-  return element("div", "", terms([goldTerm(question), evidenceTerm(question)]), element("div", "replies", ...replies));
+function comparedDetail(question, places) {
+  const replies = places.map((place) => comparedReply(question, question.replies[place], data.runs[place]));
+  return element("div", "", terms([...questionTerms(question), evidenceTerm(question)]), element("div", "replies", ...replies));
 }
 
-function comparedRow(question) {
-  const signs = { correct: "✓", wrong: "✗", error: "!" };
-  const marks = question.replies.map((reply, place) => {
-    const part = reply?.figures.score;
-    const title = `${data.runs[place]}: ${part ?? reply?.outcome ?? "not asked"}`;
-    const mark = element("span", `sign ${reply?.outcome ?? ""}`, part ? "◐" : (signs[reply?.outcome] ?? "–"));
-    return Object.assign(mark, { title, role: "img", ariaLabel: title });
-  });
-  return questionRow(question, [element("span", "signs", ...marks)], "", () => comparedDetail(question));
+function sign(reply, run) {
+  const title = `${run}: ${partMark(reply) || (reply?.outcome ?? "not asked")}`;
+  const tone = partMark(reply) ? "warn" : (TONES[reply?.outcome] ?? "");
+  const text = partMark(reply) ? "◐" : ({ good: "✓", bad: "✗", warn: "!" }[tone] ?? "–");
+  return Object.assign(element("span", `sign ${tone}`, text), { title, role: "img", ariaLabel: title });
 }
 
-// With one system chosen, it is set against each of the others.
-function chosenPairs(question, { first, second }) {
-  const replies = (name) => question.replies.filter((reply, place) => reply && (!name || data.runs[place] === name));
-  return replies(first).flatMap((a) => replies(second).filter((b) => a !== b).map((b) => [a, b]));
+function comparedRow(question, values) {
+  const places = placesInView(values);
+  const signs = element("span", "signs", ...places.map((place) => sign(question.replies[place], data.runs[place])));
+  return { summary: questionSummary(question, signs), detail: () => comparedDetail(question, places) };
 }
 
 const somePair = (test) => (pairs) => pairs.some(([a, b]) => test(a, b));
-const allAre = (outcome) => (pairs) => pairs.length > 0 && pairs.flat().every((reply) => reply.outcome === outcome);
+const leads = (a, b) => a.mark !== null && b.mark !== null && a.mark > b.mark;
+const allHave = (mark) => (pairs) => pairs.length > 0 && pairs.flat().every((reply) => reply.mark === mark);
 const differIn = (name) => somePair((a, b) => name in a.figures && name in b.figures && a.figures[name] !== b.figures[name]);
-const markOf = (reply) => reply.figures.score ?? { correct: 1, wrong: 0 }[reply.outcome];
 const comparisons = new Map([
-  ["disagree", somePair((a, b) => Math.abs(markOf(a) - markOf(b)) > 0)],
-  ["only the first is correct", somePair((a, b) => a.outcome === "correct" && b.outcome === "wrong")],
-  ...data.metrics.map((name) => [`differ in ${name}`, differIn(name)]),
-  ["all correct", allAre("correct")],
-  ["all wrong", allAre("wrong")],
+  ["disagree", somePair((a, b) => leads(a, b) || leads(b, a))],
+  ["the first is better", somePair(leads)],
+  ["all have full marks", allHave(1)],
+  ["all have none", allHave(0)],
+  ...data.compared.map((name) => [`differ in ${data.metrics[name][0]}`, differIn(name)]),
   ["an error", somePair((a, b) => a.outcome === "error" || b.outcome === "error")],
 ]);
 const systems = data.runs.length > 1 ? data.runs.map((name) => [name, name]) : [];
 
-showQuestions(comparedRow, [
+const filters = [
+  { id: "first", label: "Between", any: "any system", choices: systems },
+  { id: "second", label: "And", any: "any other", choices: systems },
   {
     id: "answers",
-    label: "Answers",
+    label: `On ${data.headline}`,
     choices: [...comparisons.keys()].map((name) => [name, name]),
     test: (question, name, values) => comparisons.get(name)(chosenPairs(question, values)),
   },
-  { id: "first", label: "Between", any: "any system", choices: systems },
-  { id: "second", label: "And", any: "any other", choices: systems },
-  byValue("category", "Category", (question) => question.category),
+  byCategory(),
+  byValue("cause", "Cause", chosenCauses),
   byValue("conversation", "Conversation", (question) => question.conversation),
-  byValue("cause", "Cause", (question) => question.replies.map((reply) => reply?.cause)),
-]);
+];
+showQuestions(comparedRow, filters, repliesInView);

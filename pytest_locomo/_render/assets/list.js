@@ -1,27 +1,58 @@
 // The list of questions. The address holds its state, so that a reload or a link gives the same view.
 
+const FIRST_ROWS = 20;
+const MORE_ROWS = 200;
+const byId = (id) => document.getElementById(id);
+
 // Each filter has an id, a label, its choices as [value, text], and maybe a test of a question.
-function showQuestions(makeRow, filters) {
-  const search = document.getElementById("search");
-  const rows = data.questions.map((question) => ({ question, node: makeRow(question) }));
+// `repliesOf` gives the replies that the filters' values leave in view.
+function showQuestions(makeRow, filters, repliesOf = (question) => question.replies) {
+  const [search, list, more] = ["search", "questions", "more"].map(byId);
   const offered = filters.filter((filter) => filter.choices.length);
   const controls = [search, ...offered.map(addSelect)];
   const chosen = () => Object.fromEntries(controls.map((control) => [control.id, control.value]));
+  let [open, found, pattern] = [new Set(), [], ""];
+
+  function row(question) {
+    const { summary, detail } = makeRow(question, chosen());
+    markMatches(summary, pattern);
+    if (pattern && !summary.querySelector("mark")) summary.append(snippet(question, pattern));
+    const node = Object.assign(element("details", "", summary), { open: open.has(question.key) });
+    const fill = () => {
+      if (node.open && node.childElementCount === 1) node.append(detail());
+      markMatches(node, pattern);
+    };
+    node.addEventListener("toggle", () => {
+      if (!node.isConnected) return;
+      open[node.open ? "add" : "delete"](question.key);
+      fill();
+      writeAddress();
+    });
+    fill();
+    return node;
+  }
+
+  function addRows(end) {
+    list.append(...found.slice(list.childElementCount, end).map(row));
+    const left = found.length - list.childElementCount;
+    Object.assign(more, { hidden: !left, textContent: `Show ${count(Math.min(left, MORE_ROWS))} more` });
+  }
 
   function applyFilters() {
     const values = chosen();
-    const found = searchTest(values.search);
+    const wanted = parseSearch(values.search, (question) => repliesOf(question, values).map((reply) => reply?.cause));
     const active = offered.filter((filter) => filter.test && values[filter.id]);
-    for (const { question, node } of rows) {
-      node.hidden = !(active.every((filter) => filter.test(question, values[filter.id], values)) && found(question));
-    }
-    const shown = rows.filter(({ node }) => !node.hidden).length;
-    document.getElementById("shown").textContent = `${shown} of ${rows.length} questions`;
+    const fits = (question) => active.every((filter) => filter.test(question, values[filter.id], values));
+    [found, pattern] = [data.questions.filter((question) => fits(question) && wanted.test(question)), wanted.pattern];
+    list.replaceChildren();
+    addRows(Math.max(FIRST_ROWS, 1 + found.findLastIndex((question) => open.has(question.key))));
+    byId("shown").textContent = `${count(found.length)} of ${count(data.questions.length)} questions`;
+    byId("clear").hidden = !Object.values(values).some(Boolean);
   }
 
   function writeAddress() {
     const state = new URLSearchParams(Object.entries(chosen()).filter(([, value]) => value));
-    for (const { question, node } of rows) if (node.open && !node.hidden) state.append("open", question.key);
+    for (const { key } of found) if (open.has(key)) state.append("open", key);
     history.replaceState(null, "", `${location.href.split("#")[0]}${`${state}` && "#"}${state}`);
   }
 
@@ -31,51 +62,65 @@ function showQuestions(makeRow, filters) {
       control.value = state.get(control.id) ?? "";
       if (control.selectedIndex === -1) control.value = "";
     }
-    const open = new Set(state.getAll("open"));
-    for (const { question, node } of rows) node.open = open.has(question.key);
+    open = new Set(state.getAll("open"));
     applyFilters();
-    const first = rows.find(({ node }) => node.open && !node.hidden);
-    // The browser sends this event later, and until then the page may be too short to scroll.
-    first?.node.dispatchEvent(new Event("toggle"));
-    if (location.hash) scrollToTop(first?.node ?? document.getElementById("list"));
+    if (!location.hash) return;
+    const target = list.querySelector("[open] > summary") ?? byId("list");
+    target.focus({ preventScroll: true });
+    target.scrollIntoView();
   }
 
-  const list = document.getElementById("questions");
-  for (const { node } of rows) list.append(node);
-  list.addEventListener("toggle", writeAddress, { capture: true });
-  document.getElementById("filters").addEventListener("input", () => {
+  const refilter = () => {
     applyFilters();
     writeAddress();
+  };
+  byId("filters").addEventListener("input", refilter);
+  byId("clear").addEventListener("click", () => {
+    for (const control of controls) control.value = "";
+    refilter();
+    search.focus();
   });
-  document.getElementById("skip").addEventListener("click", () => search.focus());
+  more.addEventListener("click", () => {
+    const first = list.childElementCount;
+    addRows(first + MORE_ROWS);
+    list.children[first].firstChild.focus({ preventScroll: true });
+  });
+  byId("skip").addEventListener("click", () => search.focus());
   document.addEventListener("keydown", (event) => {
     if (event.key === "/" && event.target !== search) {
       event.preventDefault();
       search.focus();
     }
   });
+  // A link to the view that is already in the address changes no hash.
+  document.addEventListener("click", (event) => event.target.closest("a")?.hash === location.hash && readAddress());
   addEventListener("hashchange", readAddress);
   readAddress();
-}
-
-// Twice, since rows get their true heights only once they have been in view.
-function scrollToTop(node) {
-  node.scrollIntoView();
-  requestAnimationFrame(() => requestAnimationFrame(() => node.scrollIntoView()));
 }
 
 function addSelect({ id, label, choices, any = "all" }) {
   const options = [["", any], ...choices].map(([value, text]) => new Option(text, value));
   // Or the browser puts back what was chosen before a reload, whatever the address says.
   const select = Object.assign(element("select", "", ...options), { id, autocomplete: "off" });
-  document.getElementById("filters").append(element("label", "", label, select));
+  byId("filters").append(element("label", "", label, select));
   return select;
 }
 
 // A filter whose choices are the values that the questions have.
 function byValue(id, label, valuesOf) {
-  const values = [...new Set(data.questions.flatMap(valuesOf))].filter(Boolean);
+  const values = [...new Set(data.questions.flatMap((question) => valuesOf(question, {})))].filter(Boolean);
   values.sort(new Intl.Collator("en", { numeric: true }).compare);
-  const test = (question, value) => [valuesOf(question)].flat().includes(value);
+  const test = (question, value, chosen) => [valuesOf(question, chosen)].flat().includes(value);
   return { id, label, choices: values.map((value) => [value, value]), test };
 }
+
+// A question is in each row of the table of scores that counts it.
+const byCategory = () => byValue("category", "Category", (question) => question.rows);
+
+// Paper has no way to open a fold.
+addEventListener("beforeprint", () => {
+  const closed = document.querySelectorAll("details.printed:not([open])");
+  const setOpen = (open) => closed.forEach((fold) => (fold.open = open));
+  setOpen(true);
+  addEventListener("afterprint", () => setOpen(false), { once: true });
+});

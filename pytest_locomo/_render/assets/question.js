@@ -3,6 +3,13 @@
 const KEPT_OF_SOURCES = 30;
 const data = JSON.parse(document.getElementById("data").textContent);
 
+// A reply's mark is its score on the page's headline metric.
+const toneOfMark = (mark) => (mark === 1 ? "good" : mark === 0 ? "bad" : "warn");
+const TONES = { correct: "good", found: "good", wrong: "bad", missed: "bad", partly: "warn", error: "warn" };
+
+const outcomeTag = (reply) => tag(`outcome ${TONES[reply?.outcome] ?? ""}`, reply?.outcome ?? "not asked");
+const partMark = (reply) => reply?.mark > 0 && reply.mark < 1 && `${data.headline} ${percent(reply.mark)}`;
+
 function terms(pairs) {
   const shown = pairs.filter(([, value]) => value);
   return element("dl", "", ...shown.flatMap(([term, value]) => [element("dt", "", term), element("dd", "", value)]));
@@ -13,12 +20,18 @@ function evidenceItem(turn, missed) {
   return element("li", "", origin, passage(turn.speaker + turn.said + turn.image));
 }
 
+// Only a memory that was credited with evidence has any marked, since a greeting may stand in many turns.
 function memoryItem(question, reply, index, place) {
   const [text, time, sources] = data.memories[index];
-  const cited = question.evidence.flatMap((turn) => spansOf(`(?<=^|, )${loosely(turn.id)}(?=, |$)`, sources));
-  const origin = element("div", "muted origin", reply.relevant.includes(place) && tag("good", "evidence"));
-  origin.append(inline(time), passage(sources, cited, KEPT_OF_SOURCES));
-  return element("li", "", origin, passage(text, question.evidence.flatMap((turn) => quotations(text, turn))));
+  const isRelevant = reply.relevant.includes(place);
+  const missed = new Map(reply.missed);
+  const held = question.evidence.filter((turn) => isRelevant && (missed.get(turn.id) ?? "fact lost") === "fact lost");
+  const citing = (turn) => spansOf(`(?<=^|, )${loosely(turn.id)}(?=, |$)`, sources);
+  const citesTurns = held.some((turn) => citing(turn).length);
+  const quoted = held.filter((turn) => !missed.has(turn.id)).flatMap((turn) => quotations(text, turn, !citesTurns || citing(turn).length));
+  const origin = element("div", "muted origin", isRelevant && tag("good", "evidence"));
+  origin.append(inline(time), passage(sources, held.flatMap(citing), KEPT_OF_SOURCES));
+  return element("li", "", origin, passage(text, quoted));
 }
 
 function retrieved(question, reply) {
@@ -27,18 +40,32 @@ function retrieved(question, reply) {
   return items.length ? element("ol", "", ...items) : "Nothing.";
 }
 
+function rubricItem(item) {
+  const why = item.why && element("div", "muted", passage(item.why));
+  return element("li", "", tag(toneOfMark(item.mark), `${item.mark}`), passage(item.said), why);
+}
+
+function figure([name, value]) {
+  const [label, meaning] = data.metrics[name];
+  return element("span", "figure", Object.assign(element("abbr", "", label), { title: meaning }), ` ${percent(value)}`);
+}
+
 function replyTerms(reply) {
-  const figures = Object.entries(reply.figures).map(([name, value]) => `${name} ${value}`);
+  const figures = Object.entries(reply.figures).map(figure);
+  const verdict = element("div", "verdict", reply.verdict && tag("", reply.verdict), reply.why && passage(reply.why));
   return [
     ["Answer", reply.answer && passage(reply.answer)],
-    [reply.outcome === "error" ? "Error" : "Judge", reply.why && passage(reply.why)],
-    ["Cause", reply.cause],
-    ["Scores", figures.join(" · ")],
+    reply.items.length
+      ? ["Rubric", element("ul", "rubric", ...reply.items.map(rubricItem))]
+      : [reply.outcome === "error" ? "Error" : "Judge", verdict.hasChildNodes() && verdict],
+    ["Cause", reply.named || reply.cause],
+    ["Scores", figures.length && element("div", "", ...figures)],
   ];
 }
 
-function goldTerm(question) {
-  return ["Gold", passage(question.gold ?? "None: the right reply is to decline, or to correct the premise.")];
+function questionTerms(question) {
+  const gold = passage(question.gold ?? "None: the right reply is to decline, or to correct the premise.");
+  return [["Asked on", question.day], ["Gold answer", gold]];
 }
 
 function evidenceTerm(question, missed = []) {
@@ -46,10 +73,7 @@ function evidenceTerm(question, missed = []) {
   return ["Evidence", items.length && element("ul", "", ...items)];
 }
 
-function questionRow(question, tags, remark, detail) {
-  const about = element("span", "muted", inline(question.id), remark && ` · ${remark}`);
-  const summary = element("summary", "", ...tags, inline(question.question, "asked"), about);
-  const node = element("details", "", summary);
-  node.addEventListener("toggle", () => node.append(detail()), { once: true });
-  return node;
+function questionSummary(question, lead, ...remarks) {
+  const about = element("span", "about muted", ...remarks.filter(Boolean).map((remark) => element("span", "", remark)), inline(question.id));
+  return element("summary", "", lead, inline(question.question, "asked"), about);
 }

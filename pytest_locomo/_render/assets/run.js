@@ -2,14 +2,14 @@
 
 function baselineTerm({ baseline }) {
   if (!baseline) return ["Baseline", null];
-  const answer = baseline.answer === null ? element("span", "muted", "Its file holds no answers.") : passage(baseline.answer);
-  return ["Baseline", element("div", "", tag(baseline.outcome), answer)];
+  const answer = baseline.answer === null ? element("p", "muted", "Its file holds no answers.") : passage(baseline.answer);
+  return ["Baseline", element("div", "verdict", tag("", baseline.outcome), answer)];
 }
 
 function runDetail(question, reply) {
   const [answer, ...verdict] = replyTerms(reply);
   return terms([
-    goldTerm(question),
+    ...questionTerms(question),
     answer,
     baselineTerm(question),
     ...verdict,
@@ -20,15 +20,17 @@ function runDetail(question, reply) {
 
 function runRow(question) {
   const [reply] = question.replies;
-  const tags = [tag(reply.outcome), ...question.flips.map((flip) => tag(flip.split(" ")[0], flip))];
-  const remark = [reply.figures.score && `mark ${reply.figures.score}`, reply.cause].filter(Boolean).join(" · ");
-  return questionRow(question, tags, remark, () => runDetail(question, reply));
+  const flip = question.flip && tag(question.flip === "lost" ? "bad" : "good", question.flip);
+  return {
+    summary: questionSummary(question, outcomeTag(reply), flip, partMark(reply), reply.cause),
+    detail: () => runDetail(question, reply),
+  };
 }
 
 showQuestions(runRow, [
-  byValue("category", "Category", (question) => question.category),
-  byValue("conversation", "Conversation", (question) => question.conversation),
-  byValue("outcome", "Outcome", (question) => question.replies[0].outcome),
+  byCategory(),
+  byValue("outcome", "Outcome", ({ replies: [reply] }) => [reply.outcome, reply.cause && "fell short"]),
   byValue("cause", "Cause", (question) => question.replies[0].cause),
-  byValue("flip", "Since the baseline", (question) => question.flips),
+  byValue("conversation", "Conversation", (question) => question.conversation),
+  byValue("flip", "Since the baseline", (question) => question.flip),
 ]);

@@ -2,7 +2,7 @@
 
 const KEPT_BESIDE_A_FOLD = 200;
 const SHORTEST_PASSAGE = 16; // A shorter one, such as "Thanks!", turns up by chance.
-const RIGHT_TO_LEFT = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}]/gu;
+const RIGHT_TO_LEFT = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}]/u;
 
 function element(name, className, ...children) {
   const node = document.createElement(name);
@@ -12,11 +12,17 @@ function element(name, className, ...children) {
 }
 
 const tag = (tone, text = tone) => element("bdi", `tag ${tone}`, text);
+const count = (number) => number.toLocaleString("en");
+const percent = (share) => `${+(100 * share).toFixed(1)}%`;
 
-// dir="auto" goes by the first letter, which in a memory is often that of a Latin name or date.
+// By most words. Those with a capital are left out, since any language holds Latin names.
+// dir="auto" goes by the first letter, which in a memory is often that of a speaker's name.
 function direction(text) {
-  const count = (pattern) => text.match(pattern)?.length ?? 0;
-  return 2 * count(RIGHT_TO_LEFT) > count(/\p{L}/gu) ? "rtl" : "auto";
+  if (!RIGHT_TO_LEFT.test(text)) return "auto";
+  const words = text.split(/\s+/).filter((word) => /\p{L}/u.test(word));
+  const own = words.filter((word) => RIGHT_TO_LEFT.test(word)).length;
+  const others = words.filter((word) => !RIGHT_TO_LEFT.test(word) && !/[\p{Lu}\d@/]/u.test(word)).length;
+  return own > others ? "rtl" : own < others ? "ltr" : "auto";
 }
 
 function inline(text, className = "") {
@@ -27,12 +33,12 @@ function inline(text, className = "") {
 const loosely = (text) => text.trim().replace(/[.*+?^${}()|[\]\\]/g, "\\$&").replace(/\s+/g, "\\s+");
 
 function spansOf(pattern, text) {
-  return [...text.matchAll(new RegExp(pattern, "gi"))].map((m) => [m.index, m.index + m[0].length]);
+  return [...text.matchAll(new RegExp(pattern, "giu"))].map((m) => [m.index, m.index + m[0].length]);
 }
 
-// Where a memory quotes a turn: whole if it does, else sentence by sentence.
-function quotations(text, turn) {
-  const sentences = turn.said.split(/(?<=[.!?؟])\s+|(?<=[。！？])|\n/);
+// Where a memory quotes a turn: whole if it does, else sentence by sentence if that is allowed.
+function quotations(text, turn, bySentence) {
+  const sentences = bySentence ? turn.said.split(/(?<=[.!?؟])\s+|(?<=[。！？])|\n/) : [];
   const attempts = [[turn.speaker + turn.said], [turn.said], sentences];
   for (const [place, passages] of attempts.entries()) {
     const shortest = place === 0 && turn.speaker ? 1 : SHORTEST_PASSAGE;
@@ -73,7 +79,7 @@ function passage(text, spans = [], kept = KEPT_BESIDE_A_FOLD) {
   const node = element("div", "passage");
   for (const piece of pieces(text, spans, kept)) {
     if (piece.hidden) {
-      const button = element("button", "fold", `show ${piece.hidden.toLocaleString("en")} more characters`);
+      const button = element("button", "fold", `show ${count(piece.hidden)} more characters`);
       button.addEventListener("click", () => {
         const whole = Object.assign(passage(text, spans, Infinity), { tabIndex: -1 });
         node.replaceWith(whole);

@@ -1,0 +1,83 @@
+"""Single questions: why each fell short, and the evidence that its search lacked."""
+
+from collections.abc import Iterable, Iterator
+
+from .._analysis.causes import cause_of
+from .._analysis.report import Report
+from .._analysis.scores import Entry
+from . import gates
+from .answer import answer_lines
+from .figures import percent
+from .outline import Block
+from .terms import label
+
+_CUT_AT = 140  # Two lines.
+_EVIDENCE_SHOWN = 2
+_SCORES = ("recall", "coverage", "judge", "f1", "clean")
+
+
+def cause(entry: Entry, metric: str) -> str | None:
+    """None if it did not fall short on this metric."""
+    return "error" if entry.error else cause_of(entry, metric) or _unexplained(entry, metric)
+
+
+def _unexplained(entry: Entry, metric: str) -> str | None:
+    return "unknown" if metric == "judge" and entry.failed else None
+
+
+def listed(report: Report, failed: Iterable[Entry], metric: str, *, whole: bool) -> Iterator[Block]:
+    """Those that the baseline did better on come first, then errors, then those that count."""
+    lost = {entry.id for entry in gates.lost_questions(report)}
+
+    def order(entry: Entry) -> tuple[bool, ...]:
+        return entry.id not in lost, not entry.error, not report.counts(entry.category)
+
+    for entry in sorted(failed, key=order):
+        why = entry.cause if entry.clean == 0 else cause(entry, metric)
+        title = f"{entry.id}: {why}{', lost since the baseline' * (entry.id in lost)}"
+        lines = _answered(entry)[: None if metric == "judge" or entry.error else 2]
+        lacking = missed_evidence(report, entry)[: None if whole else _EVIDENCE_SHOWN]
+        lines += [f"evidence: {text}" for text in lacking]
+        yield Block(title, lines if whole else shortened(lines))
+
+
+def in_full(report: Report, entry: Entry) -> list[Block]:
+    found = []
+    for place, index in enumerate(entry.memories or ()):
+        memory = report.memories[index]
+        mark = " EVIDENCE" if place in entry.relevant else ""
+        origin = " ".join(map(str, filter(None, [memory.time, *memory.sources[:3]])))
+        found += [f"{place + 1}.{mark} {origin}", *(f"  {ln}" for ln in memory.text.split("\n"))]
+    day = [f"asked on: {entry.asked_at:%Y-%m-%d}"] if entry.asked_at else []
+    scores = [f"{label(m)} {percent(v)}%" for m in _SCORES if (v := entry.value(m)) is not None]
+    why = cause(entry, report.headline) or entry.cause or entry.outcome
+    blocks = [
+        Block(f"{entry.id}: {why}", [*_answered(entry), *day, ", ".join(scores)]),
+        Block("Rubric", [f"{item.mark:g}: {item.text} ({item.reason})" for item in entry.rubric]),
+        Block("Evidence", [_evidence(report, entry, turn) for turn in entry.evidence]),
+        Block("Retrieved", found),
+    ]
+    return [block for block in blocks if block.lines]
+
+
+def missed_evidence(report: Report, entry: Entry) -> list[str]:
+    return [_evidence(report, entry, turn) for turn in entry.evidence if turn in misses(entry)]
+
+
+def misses(entry: Entry) -> dict[str, str]:
+    """How each turn of evidence failed to come back."""
+    ways = {"missed": entry.missed, "fact lost": entry.fact_lost, "not stored": entry.not_stored}
+    return {turn: how for how, turns in ways.items() for turn in turns or ()}
+
+
+def shortened(lines: Iterable[str], most: int = _CUT_AT) -> list[str]:
+    return [line if len(line) <= most else f"{line[:most]}..." for line in lines]
+
+
+def _answered(entry: Entry) -> list[str]:
+    return answer_lines(entry.question, entry.gold, entry.answer, entry.error or entry.reason)
+
+
+def _evidence(report: Report, entry: Entry, turn: str) -> str:
+    text = report.turns.get(entry.conversation, {}).get(turn)
+    return " ".join(filter(None, [turn, misses(entry).get(turn, "").upper(), text]))

@@ -1,0 +1,123 @@
+"""Each gate's outcome as a sentence. The report's own ``detail`` has the p-values."""
+
+from collections.abc import Iterator
+
+from .._analysis.checks import BaselineCheck, CeilingCheck, Check, DropTest, FloorCheck
+from .._analysis.metrics import SOURCED_METRICS
+from .._analysis.report import Report
+from .._analysis.scores import MEASURES, OVERALL, Entry
+from .._text import brief, counted
+from .figures import percent, sentence, some
+from .outline import Block, metric_title
+from .terms import label
+
+_CHANGES_NAMED = 2
+
+
+def blocks(report: Report) -> list[Block]:
+    """Those that failed come last, beside the questions that they lost."""
+    checks = sorted(report.gates, key=lambda check: not check.passed)
+    passing = "warn" if report.subset else "good"
+    return [Block(lines=[line(c, report)], tone=passing if c.passed else "bad") for c in checks]
+
+
+def line(check: Check, report: Report) -> str:
+    opening = f"Gate {'passed' if check.passed else 'failed'}:"
+    remarks = f" ({'; '.join(check.remarks)})" * bool(check.remarks)
+    match check:
+        case Check(obstacle=str(obstacle)):
+            return f"{opening} {check.gate} cannot pass: {obstacle}."
+        case FloorCheck(value=float(value)):
+            # More digits where a failing score would round up to its limit.
+            limit = 100 * check.minimum
+            digits = next(
+                (d for d in (1, 2, 3) if check.passed or round(100 * value, d) < limit), 4
+            )
+            figure = f"{_subject(report, check.scope, check.metric)} {percent(value, digits)}%"
+            verb = "at least" if check.passed else "under"
+            return f"{opening} {figure} is {verb} {limit:g}%{remarks}."
+        case CeilingCheck(value=float(value)):
+            unit = " s" * check.measure.endswith("_seconds")
+            figure = f"{check.statistic} {MEASURES[check.measure].label} {value:,.5g}{unit}"
+            verb = "at most" if check.passed else "over"
+            return f"{opening} {figure} is {verb} {check.maximum:,.10g}{unit}{remarks}."
+        case BaselineCheck():
+            return " ".join([opening, *_against_baseline(check, report)])
+    return f"{opening} {check.gate} ({check.detail})."
+
+
+def lead_test(report: Report) -> DropTest | None:
+    """The test of the baseline to tell of: the first that failed, or else the first."""
+    tests = [t for check in report.gates if isinstance(check, BaselineCheck) for t in check.tests]
+    return min(tests, key=lambda test: test.passed, default=None)
+
+
+def compared_metric(report: Report) -> str:
+    """The metric on which questions are said to be lost or won since the baseline."""
+    if test := lead_test(report):
+        return test.metric
+    return next(iter(report.baseline.metrics), "judge") if report.baseline else "judge"
+
+
+def lost_questions(report: Report) -> list[Entry]:
+    """Those that count, or are of the category that was tested. The lowest scores come first."""
+    metric, test = compared_metric(report), lead_test(report)
+    scope = test.scope if test and not test.passed else OVERALL
+    flips = report.baseline.flips(metric) if report.baseline else {}
+    lost = [
+        entry
+        for entry in report.questions
+        if flips.get(entry.id) == "lost"
+        and (report.counts(entry.category) if scope == OVERALL else entry.category == scope)
+    ]
+    return sorted(lost, key=lambda entry: entry.value(metric) or 0)
+
+
+def loss_words(metric: str) -> tuple[str, str]:
+    is_of_search = metric in (*SOURCED_METRICS, "coverage")
+    return ("lost evidence", "gained") if is_of_search else ("got worse", "got better")
+
+
+def _subject(report: Report, scope: str, metric: str) -> str:
+    return f"{scope} " * (scope != OVERALL) + metric_title(report, metric)
+
+
+def _against_baseline(check: BaselineCheck, report: Report) -> Iterator[str]:
+    test, *others = [own for own in check.tests if not own.passed] or check.tests
+    subject, points = _subject(report, test.scope, test.metric), percent(abs(test.difference))
+    worse, better = loss_words(test.metric)
+    lost = counted(test.lost, "question") if test.lost else "no question"
+    counts = "; ".join([f"{lost} {worse}, {test.won or 'none'} {better}", *check.remarks])
+    if not test.count:
+        yield f"{'; '.join([str(test.obstacle), *check.remarks])}."
+    elif test.difference:
+        verb = "fell" if test.difference < 0 else "rose"
+        chance = ", which chance could explain" * (test.passed and test.difference < 0)
+        limit = f", past the allowed {100 * (check.max_drop or 0):g}" * test.too_far
+        yield f"{subject} {verb} {points} points from {check.run}{chance}{limit} ({counts})."
+        yield from [sentence(test.obstacle)] if test.obstacle else []
+    else:
+        yield f"{subject} is as in {check.run} ({counts})."
+    if not check.passed:
+        yield from _elsewhere(report, test, others)
+    for name, before, now in check.differences[:_CHANGES_NAMED]:
+        change = f"was {brief(before, 40)}, and is {brief(now or '', 40)}" if before else "changed"
+        yield sentence(f"{name.removeprefix('backend_options.').replace('_', ' ')} {change}")
+    if rest := check.differences[_CHANGES_NAMED:]:
+        yield f"{counted(len(rest), 'more setting')} changed."
+
+
+def _elsewhere(report: Report, test: DropTest, others: list[DropTest]) -> Iterator[str]:
+    """Where the fall is largest, and the other tests that failed."""
+    changes = report.baseline.categories if report.baseline and test.scope == OVERALL else {}
+    falls = {
+        name: own[test.metric].difference
+        for name, own in changes.items()
+        if test.metric in own and report.counts(name)
+    }
+    if len(falls) > 1:
+        yield f"Most in {min(falls, key=falls.__getitem__)}."
+    # The offline judge's score follows the search, and is no finding of its own.
+    others = [own for own in others if not (report.offline and own.metric == "judge")]
+    if names := [f"{own.scope} " * (own.scope != OVERALL) + label(own.metric) for own in others]:
+        yield f"It fails on {some(names, 2)} too."

@@ -1,0 +1,45 @@
+"""What people call each figure, and the sentence that explains it on a page."""
+
+from .._analysis.metrics import DECLARED
+from .._analysis.scores import MEASURES
+
+_MEANINGS = {
+    **{own.label: own.meaning for own in DECLARED.values()},
+    **{own.label: own.meaning for own in MEASURES.values()},
+    "95% interval": "How far the score could move by the luck of the questions.",
+    **dict.fromkeys(("questions", "count"), "How many questions the score rests on."),
+    "change": "The points won or lost since the baseline, on the questions that both have.",
+    "rank": "Systems share a rank, marked =, if chance could explain the gap between them.",
+    "ties": "Systems that share a letter cannot be told apart on these questions.",
+    "cost": "What one run's model calls cost in US dollars, with nothing cached.",
+    "paid": "What was paid for the model calls, after the cache.",
+    "p50": "The median: half of the questions are below it.",
+    "p95": "19 in 20 questions are below it.",
+    "p, adjusted": "How often chance alone gives such a gap, allowing for the number of tests.",
+    "id": "The dataset's own number for the category. Published tables give it other names.",
+    "top k": "How many memories each search was asked for.",
+    "evidence not retrieved": "The search found none of the turns that hold the answer.",
+    "partly retrieved": "The search found only some of the turns that hold the answer.",
+    "retrieved but answered wrongly": "The search found all that was needed.",
+    "not stored": "Even a search for the evidence's own text did not bring it back.",
+    "did not decline": "The conversation holds no answer, and one was given all the same.",
+    "gold answer disputed": "The errata say that the benchmark's own answer is wrong.",
+    "unknown": "There is no evidence, or no search, to tell the cause by.",
+}
+
+
+def label(metric: str) -> str:
+    return str(DECLARED[metric].label)
+
+
+def floors(metric: str) -> list[str]:
+    """The figures that tell how much of this score comes free, where a benchmark has them."""
+    return {"coverage": ["random_coverage"], "judge": ["longest_option"]}.get(metric, [])
+
+
+def heading(metric: str) -> str:
+    return label(metric).capitalize() if label(metric).islower() else label(metric)
+
+
+def meaning_of(term: str) -> str | None:
+    return _MEANINGS.get(term)
