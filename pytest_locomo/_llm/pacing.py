@@ -92,6 +92,7 @@ class Pacer:
         self._last_refused.append(ticket.number)
         self._has_limit |= asked is not None or bool(empty) or self._refuses_nearly_all()
         if not self._has_limit:
+            self._measured.begin_span(ticket, now)
             return
         if asked is not None:
             self._resume_at = max(self._resume_at, now + asked)

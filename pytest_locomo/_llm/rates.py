@@ -149,8 +149,11 @@ class MeasuredRate:
             self._calls_a_second = max(self._calls_a_second, calls)
             self._tokens_a_second = max(self._tokens_a_second, tokens)
 
+    def begin_span(self, refused: Ticket, now: float) -> None:
+        self._spans.append(_Span(refused, now))
+
     def slow_down(self, ticket: Ticket, refusals_in_a_row: int, now: float) -> None:
-        self._spans.append(_Span(ticket, now))
+        self.begin_span(ticket, now)
         # A run that was idle has proved little, so one stray refusal must not set a slow pace.
         self._widest_gap = min(max(2 * self._widest_gap, _FIRST_GAP), _LONGEST_GAP)
         self._streak, self._refusals_in_a_row = 0, refusals_in_a_row
