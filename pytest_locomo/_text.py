@@ -96,7 +96,7 @@ def hide_keys(text: str) -> str:
 
 
 def well_formed(text: str) -> str:
-    """JSON can carry half of a surrogate pair, which no file or terminal can."""
+    """Replace half of a surrogate pair, which JSON can carry but no file or terminal can."""
     return text.encode("utf-8", "replace").decode()
 
 
@@ -106,7 +106,7 @@ def printable(text: str) -> str:
 
 
 def brief(text: str, limit: int = 400) -> str:
-    """An outside message, made fit for one of ours."""
+    """Another program's message as one short, printable line with no secrets."""
     line = printable(" ".join(_without(_header_values, redact(text)).split()))
     return line if len(line) <= limit else f"{line[:limit]}..."
 

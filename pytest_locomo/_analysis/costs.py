@@ -49,7 +49,7 @@ class Meter:
     def __init__(self, calls: Iterable[Call] = ()) -> None:
         self._paid, self._all = _Total(), _Total()
         self.ingested: Counter[str] = Counter()
-        """The tokens that ingestion has read, as "paid" and "cached"."""
+        """The tokens of ingestion's prompts, under "paid" or, if our cache replied, "cached"."""
         for call in calls:
             self.add(call)
 

@@ -1,4 +1,4 @@
-"""What a run may still spend, and the one switch that stops it."""
+"""What a run may still spend, and whether it has been stopped."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable

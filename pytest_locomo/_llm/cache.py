@@ -11,7 +11,7 @@ FILE_NAME = "replies-v1.sqlite"  # Another format gets another file: a cache may
 
 
 class ReplyCache:
-    """A cache that cannot be used costs money but spoils nothing, so it only leaves a note."""
+    """A broken cache costs money but changes no score, so it sets ``problem`` and never raises."""
 
     def __init__(self, folder: Path) -> None:
         self.problem: str | None = None

@@ -1,4 +1,4 @@
-"""Which models a server serves. It is asked before pytest's header, so it blocks and is brief."""
+"""Which models a server serves. pytest's header waits for the answer, so time-outs are short."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
@@ -19,11 +19,11 @@ _REPLY_SECONDS = 10
 
 
 class Catalogue:
-    """Where it cannot tell, it takes a model to be served: the run's own check names the fault."""
+    """A model counts as served unless the server says otherwise. The run checks it again later."""
 
     def __init__(self) -> None:
         self.probes: list[Probe] = []
-        """For ``ModelPool.adopt``."""
+        """The requests that succeeded, so that ``ModelPool.adopt`` can bill them."""
         self._listings: dict[Endpoint, dict[str, str | None]] = {}
         self._gone: dict[tuple[Endpoint, str], bool] = {}
         self._unusable: set[Endpoint] = set()
@@ -37,7 +37,7 @@ class Catalogue:
         return DEFAULT_MODEL
 
     def is_gone(self, endpoint: Endpoint, model: str) -> bool:
-        """Only a call proves that: many servers list nothing, or take names that they omit."""
+        """An unlisted model is called, since many servers take names that they do not list."""
         if self._is_listed(endpoint, model):
             return False
         if (endpoint, model) not in self._gone:

@@ -44,7 +44,7 @@ class Rejected(StepFailed):
 
 
 def unwrapped(response: Response) -> Response:
-    """With the status of an error inside a 200, which is how OpenRouter reports a late fault."""
+    """Give an error inside a 200 its true status. OpenRouter reports a late fault in that way."""
     if not (response.ok and '"error"' in response.text and (error := _error(response))):
         return response
     fields = error if isinstance(error, dict) else {}
@@ -64,7 +64,7 @@ def describe(response: Response) -> str:
 
 
 def complaint(response: Response) -> str:
-    """All that the server says about the fault."""
+    """The server's whole error as text to search, without the parts that quote the prompt."""
     error = _error(response) or response.json()
     return json.dumps(_without_echoes(error)) if error else response.text
 
@@ -75,7 +75,7 @@ def blamed_parameter(response: Response) -> str:
 
 
 def is_rate_limit(response: Response) -> bool:
-    """OpenRouter's 402 passes if it names a pause: calls in flight have reserved the credit."""
+    """A 402 that names a pause is one too: OpenRouter holds credit for the calls in flight."""
     if response.status == 402:
         return headers.retry_after(response) is not None
     return response.status == 429 and not _NO_QUOTA.search(complaint(response))

@@ -23,7 +23,7 @@ class Allowance:
     limit: float
     remaining: float
     reset: float
-    """The seconds until all of it is there again."""
+    """The seconds until ``remaining`` is back at ``limit``."""
 
 
 def allowance(headers: Mapping[str, str], unit: str) -> Allowance | None:
@@ -51,12 +51,12 @@ def retry_after(response: Response) -> float | None:
 
 
 def _seconds(text: str) -> float | None:
-    """From a number, a span like "6m0s", or a moment to come."""
+    """The seconds that a header stands for: a number, a span like "6m0s", or a time to come."""
     if re.fullmatch(f"(?:{_PART})+", text):
         return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
     with suppress(ValueError):
         seconds = float(text)
-        is_moment = seconds > 1e9  # No wait is 30 years long: this counts from 1970.
+        is_moment = seconds > 1e9  # No wait is 30 years long, so this is a Unix time.
         return max(seconds - is_moment * time.time(), 0.0) if math.isfinite(seconds) else None
     for parse in (datetime.fromisoformat, parsedate_to_datetime):
         with suppress(ValueError, OverflowError):

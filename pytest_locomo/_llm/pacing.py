@@ -21,7 +21,7 @@ class Pacer:
 
     def __init__(self, slots: asyncio.Semaphore) -> None:
         self.refusals_in_a_row = 0
-        """A burst of calls that were sent together counts once."""
+        """Refusals since the last success. Calls that were sent together count as one."""
         self.refused_since = 0.0
         self._shown_until = 0.0
         self._slots = slots
@@ -37,7 +37,7 @@ class Pacer:
 
     @property
     def is_limited(self) -> bool:
-        """Also just after a call was held, so that a progress line does not flicker."""
+        """Whether a call is held or just was. The delay keeps a progress line from flickering."""
         return self._now() < self._shown_until
 
     async def admit(self, tokens: int) -> Ticket:
@@ -108,7 +108,7 @@ class Pacer:
         for bucket, state in empty.items():
             bucket.keep_more_in_reserve()
             if asked is None and self.refusals_in_a_row > 1:
-                # It seems to come back all at once, and not steadily.
+                # The allowance has not been refilling, so it must come back all at once.
                 self._resume_at = now + min(state.reset, _LONGEST_UNCHECKED_WAIT)
         if not empty or self._delay(ticket.tokens) <= _SHORTEST_WAIT:
             self._measured.slow_down(ticket, self._refused_at_once, now)
@@ -129,6 +129,6 @@ class Pacer:
     def _delay(self, tokens: int) -> float:
         now = self._now()
         refill = max(bucket.delay(tokens, now) for bucket in self._buckets)
-        # The copy of a bucket can be wrong, and only a call will show that.
+        # Our model of the server's bucket can be wrong, and only another call will show that.
         refill = min(refill, self._admitted_at + _LONGEST_UNCHECKED_WAIT - now)
         return max(refill, self._measured.delay(now), self._resume_at - now)

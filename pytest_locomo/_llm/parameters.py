@@ -9,7 +9,8 @@ from .protocol import Request, Response
 NO_REASONING = "reasoning"
 """Stands among a call's refused parameters when it was sent with ``reasoning_effort="none"``."""
 
-# The least missed come first, for a server that refuses two together and takes either alone.
+# Fields that may be dropped, with how an error names each. Some servers refuse two together and
+# take either alone, so the one that matters least comes first.
 _OPTIONAL = {
     "top_p": r"top.?p\b",
     "frequency_penalty": r"frequency.penalty",

@@ -59,7 +59,7 @@ class ModelPool:
         self._sender = Sender(limits, budget, bill, connect)
         self._cache = cache
         self._bill = bill
-        self._twins: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._same_requests: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._checks: dict[tuple[Endpoint, str], asyncio.Lock] = {}
         self._proven: set[tuple[Endpoint, str]] = set()
         self._accepted_keys: set[Endpoint] = set()
@@ -151,11 +151,11 @@ class ModelPool:
             value, received = await fetch()
             return Reply(value, received.seconds)
         key = self._cache.key(request)
-        # An identical request waits for its twin, so that both get the same reply.
-        async with self._twins.setdefault(key, asyncio.Lock()):
+        # A request waits for an identical one in flight, so that both get the same reply.
+        async with self._same_requests.setdefault(key, asyncio.Lock()):
             if hit := self._cache.get(key):
                 stored, without = hit
-                text = without_keys(stored)  # The first release cached replies as they came.
+                text = without_keys(stored)  # Older caches may hold a key that a reply quoted.
                 document = Response(200, text).json()
                 with suppress(UnusableReply, StepFailed):
                     value = read(document)

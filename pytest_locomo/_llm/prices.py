@@ -45,7 +45,7 @@ class Tally:
         for name, maker in _spellings(model):
             with suppress(LookupError, ValueError):
                 one = genai_prices.calc_price(usage, name, provider_id=maker, price_context=context)
-                return float(one.total_price) * calls
+                return round(float(one.total_price) * calls, 12)
         return None
 
 

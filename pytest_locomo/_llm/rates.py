@@ -76,7 +76,7 @@ class Bucket:
 
     def _needed(self, tokens: int) -> float:
         size = self._size(tokens)
-        # Never wait for a full bucket without need, since what it cannot hold is lost.
+        # A full bucket stops refilling, which wastes allowance, so the reserve stops short of it.
         with_reserve = min(size + self._reserve * self._limit, 0.9 * self._limit)
         return min(max(size, with_reserve), self._limit)
 
@@ -102,11 +102,14 @@ class _Span:
             self.tokens += ticket.tokens
 
     def rates(self) -> tuple[float, float]:
-        """Calls and tokens a second, less one call, as almost enough for it may have been left."""
+        """Calls and tokens a second.
+
+        One call is left out, since the allowance may have been almost enough for the refused one.
+        """
         if self.calls < 2:
             return 0.0, 0.0
         seconds, tokens = self.end - self.refused.time, self.tokens - self.refused.tokens
-        enough = tokens >= self.refused.tokens  # Fewer would prove a far lower rate than is true.
+        enough = tokens >= self.refused.tokens  # Fewer would give far too low a rate.
         return (self.calls - 1) / seconds, tokens / seconds if enough else 0.0
 
 
@@ -116,8 +119,8 @@ class MeasuredRate:
     The allowance is used up at every refusal, so what gets through after one proves a rate. Calls
     are spaced to the best rate proved, and then ever closer until the next refusal.
 
-    A busy server refuses calls at any pace, and slowing down for it would only drag the run out.
-    So the rate never falls, and only a long row of refusals lengthens the wait.
+    Some refusals come from a busy server, at any pace. So the rate never falls, and only a long
+    row of refusals lengthens the wait.
     """
 
     def __init__(self) -> None:

@@ -10,7 +10,7 @@ from .protocol import Request, Response
 
 _TRIES_WHILE_OTHERS_SUCCEED = 8
 _FAILURES_OF_AN_OUTAGE = 8
-_FAULTS_OF_ONE_CALL = {500, 502, 504}  # The pause that these ask for holds up no other call.
+_FAULTS_OF_ONE_CALL = {500, 502, 504}  # A Retry-After with these pauses only that call.
 _TIME_OUTS = 3
 _REFUSALS_OF_AN_OUTAGE = 6
 _LONGEST_RETRY_AFTER = 120  # As in openai's own client.
@@ -49,10 +49,10 @@ class Attempts:
         if response.timed_out:
             self._note_time_out(response, seconds)
         else:
-            self._require_hope(response, now - self._failing_since)
+            self._give_up_if_lasting(response, now - self._failing_since)
 
         wait = faults.backoff(self._failures)
-        asked = self._bearable_pause(response)
+        asked = self._asked_pause(response)
         is_outage = health.failures_in_a_row >= _FAILURES_OF_AN_OUTAGE
         if is_outage or (asked is not None and response.status not in _FAULTS_OF_ONE_CALL):
             health.resume_at = max(health.resume_at, now + (wait if asked is None else asked))
@@ -60,10 +60,10 @@ class Attempts:
 
     def note_rate_limit(self, response: Response, pacer: Pacer, in_flight: int) -> None:
         """A limit fails no call. Only one that lets nothing through stops the run."""
-        self._bearable_pause(response)
+        self._asked_pause(response)
         self._failing_since = None if self._failing_since is None else self._now()
         seconds = self._now() - pacer.refused_since
-        # Twice the patience, which by default is just the minute that a limit may take to pass.
+        # Twice --locomo-retry-for, whose default is no longer than a limit's own minute.
         lasting = pacer.refusals_in_a_row >= _REFUSALS_OF_AN_OUTAGE and seconds > 2 * self._patience
         if lasting and not in_flight:
             raise SetupError(
@@ -73,12 +73,12 @@ class Attempts:
             )
 
     def _note_time_out(self, response: Response, seconds: float) -> None:
-        """The server may charge for each try, so there are few."""
+        """The server may charge for a call that timed out, so it is repeated only once or twice."""
         self._time_outs += 1
         if self._time_outs >= (2 if seconds >= self._patience else _TIME_OUTS):
             raise Outage(f"{self._request.model} gave {response.text}")
 
-    def _require_hope(self, response: Response, seconds: float) -> None:
+    def _give_up_if_lasting(self, response: Response, seconds: float) -> None:
         never_reached = response.status == 0 and not self._health.successes
         patience = min(self._patience, _CONNECT_PATIENCE) if never_reached else self._patience
         outlasted = seconds >= patience and self._failures > 2
@@ -90,7 +90,8 @@ class Attempts:
         if outlasted or self._own_failures >= _TRIES_WHILE_OTHERS_SUCCEED:
             raise Outage(f"{self._request.model} kept failing ({faults.describe(response)})")
 
-    def _bearable_pause(self, response: Response) -> float | None:
+    def _asked_pause(self, response: Response) -> float | None:
+        """Stops the run if the server asks for a longer pause than is worth sitting out."""
         asked = headers.retry_after(response)
         if asked is not None and asked > max(_LONGEST_RETRY_AFTER, self._patience):
             raise SetupError(

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from .protocol import Call, Request, message_text
 
 CHARACTERS_A_TOKEN = 4
-# English prose counts for 0.8 to 1.2 of the estimate. A short prompt fits any context.
+# A server counts 0.8 to 1.2 of our estimate for English prose, so far less means a cut prompt.
+# Short prompts fit any context, and their counts vary more, so a small loss is ignored.
 _SHARE_OF_A_CUT_PROMPT = 0.6
 _FEWEST_TOKENS_LOST = 500
 
@@ -65,7 +66,7 @@ def in_prompt(body: dict[str, Any]) -> int:
 
 
 def in_text(text: str) -> int:
-    """By its bytes, since other scripts than Latin take more tokens a character."""
+    """Judged from its bytes, since scripts other than Latin take more tokens a character."""
     return len(text.encode(errors="replace")) // CHARACTERS_A_TOKEN
 
 
