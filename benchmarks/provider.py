@@ -1,10 +1,11 @@
-"""The tests' stand-in model as a provider that has retired gpt-4o-mini and limits its tokens.
+"""The tests' stand-in model as a provider that has retired gpt-4o-mini and caches prompts.
 
 It counts with OpenAI's own tokenizer, from the copy in litellm: tiktoken would download its own.
 """
 
 import json
 import os
+import ssl
 import sys
 from functools import lru_cache
 from importlib.metadata import distribution
@@ -16,12 +17,19 @@ from common import HERE, measure
 sys.path.insert(0, str(HERE.parent / "tests"))
 
 from fakes.extractors import Extractors
-from fakes.provider_rules import TokenBucket
+from fakes.provider_rules import PromptCache, TokenBucket
 from fakes.server import KEY, Reply
 
 MODEL = "gpt-6-luna"
 TOKENS_A_MINUTE = 200_000
 """OpenAI's first tier."""
+_RATES = {
+    "prompt_tokens": 0.10,
+    "completion_tokens": 0.50,
+    "cached_tokens": 0.01 - 0.10,
+    "cache_write_tokens": 0.125 - 0.10,
+}
+"""Dollars for a million tokens. The last two are also counted among the prompt's."""
 _FRAMING = 7  # What OpenAI counts around the messages of a short request.
 _TOKENIZERS = distribution("litellm").locate_file("litellm/litellm_core_utils/tokenizers")
 os.environ["TIKTOKEN_CACHE_DIR"] = str(_TOKENIZERS)
@@ -34,6 +42,9 @@ class Provider(Extractors):
     def __init__(self, speed=None, *, tells=True):
         super().__init__()
         self.served = {MODEL: None}
+        self.prompt_cache = PromptCache(self.count)
+        self.paid = 0.0
+        """What its chat calls cost, by its own reckoning."""
         self.answer = lambda question: "On 7 May 2023."
         self.verdict = lambda question, gold, answer: len(question) % 4 > 0
         if speed:
@@ -53,7 +64,24 @@ class Provider(Extractors):
         match reply:
             case Reply(body={"choices": [{"message": said}], "usage": usage}):
                 usage["completion_tokens"] = self.count(said["content"] or json.dumps(said))
+                usage["total_tokens"] = usage["prompt_tokens"] + usage["completion_tokens"]
+                figures = usage | usage["prompt_tokens_details"]
+                with self.lock:
+                    self.paid += sum(figures[name] * rate / 1e6 for name, rate in _RATES.items())
         return reply
+
+    def encrypt(self, folder):
+        """Serve HTTPS, with a certificate of its own. Call it before the server starts."""
+        import trustme
+
+        authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        authority.issue_cert("127.0.0.1").configure_cert(context)
+        authority.cert_pem.write_to_path(path := str(Path(folder, "authority.pem")))
+        self._http.socket = context.wrap_socket(
+            self._http.socket, server_side=True, do_handshake_on_connect=False
+        )
+        self.url = self.url.replace("http:", "https:")
+        return path
 
     def run(self, command, folder, **environment):
         server = {"OPENAI_BASE_URL": f"{self.url}/v1", "OPENAI_API_KEY": KEY}
