@@ -31,6 +31,8 @@ class Calls:
     count: float
     read: float
     written: float = 0
+    shared: float = 0
+    """The part of ``read`` that is a beginning which earlier prompts had too."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,10 @@ class Shape:
 
         sessions = [session.turns for session in conversation.sessions]
         is_chat = any(turn.role for turns in sessions for turn in turns)
-        return cls([list(map(size, turns)) for turns in sessions if turns], is_chat)
+        return cls([list(map(size, turns)) for turns in sessions], is_chat)
+
+    def part(self, start: int, end: int) -> "Shape":
+        return Shape(self.sessions[start:end], self.is_chat)
 
     @property
     def turns(self) -> int:
@@ -94,8 +99,8 @@ class Workload:
         """The tokens of the memories that one search returns."""
         return None
 
-    def _chat(self, count: float, read: float, written: float) -> Calls:
-        return Calls(self.options.get("model"), count, read, written)
+    def _chat(self, count: float, read: float, written: float, shared: float = 0) -> Calls:
+        return Calls(self.options.get("model"), count, read, written, shared)
 
     def _embed(self, count: float, read: float) -> Calls:
         model = self.options.get("embedding_model") or os.environ.get("EMBEDDING_MODEL")

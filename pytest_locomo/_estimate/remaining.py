@@ -3,18 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
 
 from .._analysis.costs import PHASES
+from .._benchmarks.base import sessions_until
 from .._errors import SetupError, StepFailed
 from .._grading.answerers import context
 from .._llm.tokens import in_text
 from .._model import Conversation, Memory, Question
 from .._run.plan import Plan
 from .._run.provenance import TAKEN_OVER
+from .._run.rounds import rounds
+from .._run.selection import Selection
 from .._run.standalone import Standalone, bounded
 from .._run.store import BACKEND_FOLDER, FILE_NAME, Store
 from .._workers.messages import Profile, Query
@@ -27,27 +30,37 @@ class SearchSize:
 
     tokens: float | None = None
     has_sources: bool = False
+    identity: int | None = None
+    """A hash of the memories, where the search was really made."""
 
     @classmethod
     def of(cls, memories: Sequence[Memory]) -> "SearchSize":
+        text = context(memories)
         # With no memories there is nothing to rate, just as when they all name their sources.
-        return cls(in_text(context(memories)), not memories or any(m.sources for m in memories))
+        return cls(in_text(text), not memories or any(m.sources for m in memories), hash(text))
 
 
 @dataclass
 class Remaining:
     to_ingest: list[Shape] = field(default_factory=list)
+    """One for each conversation."""
+    shorter: list[Shape] = field(default_factory=list)
+    """The shorter histories that a backend which is not incremental must ingest as well."""
+    partners: int = 0
+    """How many of ``to_ingest`` no selected question asks about."""
     unsearched: set[str] = field(default_factory=set)
     found: dict[str, SearchSize] = field(default_factory=dict)
     rated: set[str] = field(default_factory=set)
     answers: dict[str, str] = field(default_factory=dict)
     votes: dict[str, int] = field(default_factory=dict)
-    ingested: set[str] = field(default_factory=set)
+    ingested: dict[str, set[str | None]] = field(default_factory=lambda: defaultdict(set))
+    """For a conversation, the ``after`` of each history of it that a backend still holds."""
     stored_in: str | None = None
     """The run that holds some of the work."""
 
 
-def find_remaining(plan: Plan, expected: Workload, questions: Sequence[Question]) -> Remaining:
+def find_remaining(plan: Plan, expected: Workload, selection: Selection) -> Remaining:
+    questions = selection.questions
     remaining = _stored(plan, questions)
     if plan.answer_file:
         remaining.answers = {key: answer.text for key, answer in plan.answer_file.answers.items()}
@@ -64,13 +77,46 @@ def find_remaining(plan: Plan, expected: Workload, questions: Sequence[Question]
         if plan.graders.models:
             remaining.found |= dict(_try_searches(plan, expected, by_conversation))
         return remaining
-    for key, own in by_conversation.items():
-        shape = Shape.of(plan.dataset.conversations[key])
-        if key not in remaining.ingested:
-            remaining.to_ingest.append(shape)
-        tokens = expected.context(shape)  # The built-in backends that can tell it name sources.
-        remaining.found |= {question.id: SearchSize(tokens, tokens is not None) for question in own}
+    is_incremental = bool((kind := plan.backend_class) and kind.incremental)
+    asked_about = {question.conversation for question in questions}
+    for key, afters in _cuts(plan, selection, remaining.unsearched, is_incremental).items():
+        conversation = plan.dataset.conversations[key]
+        shape = Shape.of(conversation)
+        wanted = {sessions_until(conversation, after) for after in afters}
+        held = {sessions_until(conversation, after) for after in remaining.ingested[key]}
+        if histories := _histories(shape, wanted, held, is_incremental):
+            remaining.to_ingest.append(histories.pop())
+            remaining.shorter += histories
+            remaining.partners += key not in asked_about
+        for question in by_conversation.get(key, ()):
+            tokens = expected.context(shape.part(0, sessions_until(conversation, question.after)))
+            # The built-in backends that can tell the size of a search also name its sources.
+            remaining.found[question.id] = SearchSize(tokens, tokens is not None)
     return remaining
+
+
+def _cuts(
+    plan: Plan, selection: Selection, unsearched: set[str], is_incremental: bool
+) -> dict[str, set[str | None]]:
+    """For each conversation, the ``after`` of every history of it that the run will search."""
+    asked, cuts = defaultdict(list), defaultdict(set)
+    for question in selection.questions:
+        asked[selection.groups[question.conversation]].append(question)
+    most = 1 if plan.settings.ingest_only and is_incremental else None
+    for group, questions in asked.items():
+        for each in rounds(plan.dataset, group, questions)[:most]:
+            if any(question.id in unsearched for own in each.values() for question in own):
+                for cut in each:
+                    cuts[cut.conversation].add(cut.after)
+    return cuts
+
+
+def _histories(shape: Shape, wanted: set[int], held: set[int], is_incremental: bool) -> list[Shape]:
+    """What is left to ingest, shortest first. The sets hold numbers of sessions."""
+    if not is_incremental:
+        return [shape.part(0, end) for end in sorted(wanted - held)]
+    start = max((end for end in held if end <= min(wanted)), default=0)
+    return [shape.part(start, max(wanted))] if start < max(wanted) else []
 
 
 def _stored(plan: Plan, questions: Sequence[Question]) -> Remaining:
@@ -90,7 +136,9 @@ def _stored(plan: Plan, questions: Sequence[Question]) -> Remaining:
 def _read(store: Store, phases: Sequence[str], questions: Sequence[Question]) -> Remaining:
     remaining = Remaining(stored_in=store.folder.name)
     states = ("lasting", "in folder") if (store.folder / BACKEND_FOLDER).is_dir() else ("lasting",)
-    remaining.ingested = {i.conversation for i in store.ingestions() if i.state in states}
+    for ingestion in store.ingestions():
+        if ingestion.state in states:
+            remaining.ingested[ingestion.conversation].add(ingestion.after)
     for key in (question.id for question in questions):
         if "search" in phases and (searched := store.searched(key)):
             remaining.found[key] = SearchSize.of(searched.memories)
@@ -132,9 +180,15 @@ def _search(
     questions: Sequence[Question],
     top_k: int,
 ) -> Iterator[tuple[str, SearchSize]]:
-    bounded(system.host.ingest("estimate", conversation))
+    """Each history by itself, which costs these backends nothing but time."""
+    by_cut = defaultdict(list)
     for question in questions:
-        evidence = question.evidence if profile.is_control else ()
-        query = Query("estimate", question.text, top_k, question.time, question.id, evidence)
-        yield question.id, SearchSize.of(bounded(system.host.search(query)).memories)
-    bounded(system.host.forget("estimate"))
+        by_cut[sessions_until(conversation, question.after)].append(question)
+    for end, own in by_cut.items():
+        history = replace(conversation, sessions=conversation.sessions[:end])
+        bounded(system.host.ingest("estimate", history))
+        for question in own:
+            evidence = question.evidence if profile.is_control else ()
+            query = Query("estimate", question.text, top_k, question.time, question.id, evidence)
+            yield question.id, SearchSize.of(bounded(system.host.search(query)).memories)
+        bounded(system.host.forget("estimate"))

@@ -7,7 +7,8 @@ from typing import Any
 import pytest
 
 from .._errors import SetupError
-from .._estimate.bill import ESTIMATE_FILE, Estimate, estimate
+from .._estimate.bill import ESTIMATE_FILE, Estimate
+from .._estimate.calls import estimate
 from .._files import write_text
 from .._render import terminal
 from .._render.estimate import blocks

@@ -13,12 +13,13 @@ if TYPE_CHECKING:
 def blocks(estimate: "Estimate") -> list[Block]:
     questions = counted(estimate.questions, "question")
     about = f"{questions} about {counted(estimate.conversations, 'conversation')}."
+    notes = list(map(str, estimate.notes))
     if not estimate.phases:
-        return [Block(lines=[f"{about} The run would call no model.", *estimate.notes])]
+        return [Block(lines=[f"{about} The run would call no model.", *notes])]
     return [
         Block(lines=[f"{about} Nothing was run, and no model was called."]),
         table("phase", estimate.phases | {"total": estimate.total}),
-        Block(lines=estimate.notes),
+        Block(lines=notes),
     ]
 
 

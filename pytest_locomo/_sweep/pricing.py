@@ -30,7 +30,7 @@ class Price:
 
     @property
     def notes(self) -> list[str]:
-        own = [] if isinstance(self.estimate, Ending) else self.estimate.notes
+        own = [] if isinstance(self.estimate, Ending) else list(map(str, self.estimate.notes))
         return [*own, _SHARES] if self.shares_ingestion else own
 
 

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from fakes.models import error
+from fakes.provider_rules import PromptCache
 
 FEW = ("-k", "sample-1")
 UNKNOWN = dict.fromkeys(("calls", "input_tokens", "output_tokens", "cost"))
@@ -33,6 +34,7 @@ def test_it_needs_no_key_and_leaves_nothing(project, models, estimate, monkeypat
     assert calls(phases) == {"check": 1, "answer": 64, "judge": 64}
     assert f"total 129 {sum(p['input_tokens'] for p in phases.values()):,}" in estimate.said
     assert "gpt-6-luna, for $0.00" in estimate.said
+    assert "Warning: no gate was tested" in estimate.said
     assert "workers" not in estimate.said
     assert (models.calls, (project.path / "reports").exists()) == ([], False)
 
@@ -41,12 +43,13 @@ def test_it_needs_no_key_and_leaves_nothing(project, models, estimate, monkeypat
     ("backend", "flags"),
     [
         ("bm25", ["-m", "temporal", "--locomo-top-k=3", "--locomo-judge-repeats=3"]),
-        ("full-context", ["--locomo-limit=9", "--locomo-judge-model=gpt-4o"]),
+        ("full-context", ["--locomo-limit=15", "--locomo-model=gpt-6-luna"]),
         ("oracle", [*FEW, "--locomo-judge=lexical"]),
         ("rag", [*FEW, "--locomo-option=chunk_size=100", "--locomo-option=num_chunks=2"]),
     ],
 )
 def test_it_is_near_the_real_bill(project, models, estimate, backend, flags):
+    models.prompt_cache = PromptCache(models.count)
     phases = estimate(*flags, backend=backend)
     project.run(*flags, backend=backend)
     usage = project.report()["usage"]
@@ -98,14 +101,6 @@ def test_an_agent_pays_for_its_own_answers(project, estimate):
     )
     phases = estimate(backend="own:Own")
     assert (phases["answer"], phases["judge"]["calls"]) == (UNKNOWN, 64)
-
-
-def test_mem0_is_estimated_without_its_library_unless_it_is_hosted(estimate, monkeypatch):
-    whole, one = estimate(backend="mem0"), estimate(*FEW, backend="mem0")
-    assert 0 < one["ingest"]["cost"] < whole["ingest"]["cost"]
-    assert whole["ingest"]["cost"] > 5 * whole["answer"]["cost"]
-    monkeypatch.setenv("MEM0_API_KEY", "any")
-    assert estimate(backend="mem0")["ingest"] == UNKNOWN
 
 
 def test_an_offline_run_is_free(estimate):

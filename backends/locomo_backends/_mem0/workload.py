@@ -12,6 +12,7 @@ class Mem0Workload(ExtractingWorkload):
     """Each add embeds its messages, asks the model once, and embeds what that extracted."""
 
     _PROMPT_TOKENS = 8_800
+    _SYSTEM_TOKENS = 7_600  # The part of the prompt that is the same in every call.
 
     @property
     def applies(self) -> bool:
@@ -23,7 +24,8 @@ class Mem0Workload(ExtractingWorkload):
             return
         adds = shape.stores * shape.batches(self.options["batch_size"])
         heard = shape.stores * shape.tokens
-        yield self._chat(adds, adds * self._PROMPT_TOKENS + heard, self._written(shape))
+        read, shared = adds * self._PROMPT_TOKENS + heard, adds * self._SYSTEM_TOKENS
+        yield self._chat(adds, read, self._written(shape), shared)
         yield self._embed(2 * adds, heard + shape.turns * MEMORY_TOKENS)
 
     def context(self, shape: Shape) -> float:

@@ -1,0 +1,101 @@
+"""Counting the calls that a run has left."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from .._grading.answerers import Asked, context
+from .._grading.prompts import RELEVANCE
+from .._llm.model import Model
+from .._llm.prefixes import SHORTEST_CACHED
+from .._llm.tokens import in_text
+from .._model import Question, marking, unanswerable
+from .._run.plan import Plan
+from .._run.selection import Selection
+from .._workload import Calls
+from .bill import Bill, Estimate
+from .notes import notes
+from .remaining import Remaining, SearchSize, find_remaining
+
+_CHECK_TOKENS = 14
+_SCHEMA_TOKENS = 50
+_SHORTEST_ANSWER = 10
+_VERDICT_TOKENS = 40
+_PICK_TOKENS = 15
+
+
+def estimate(plan: Plan, selection: Selection) -> Estimate:
+    questions, expected = selection.questions, plan.workload
+    remaining = find_remaining(plan, expected, selection)
+    bill = Bill(plan)
+    sent: Counter[tuple[str, int]] = Counter()
+    for shape in (*remaining.to_ingest, *remaining.shorter):
+        bill.add("ingest", expected.ingest(shape))
+    for question in () if plan.settings.ingest_only else questions:
+        if question.id in remaining.unsearched:
+            bill.add("answer" if expected.by_agent else "search", expected.search(question))
+        _add_reading(bill, plan, question, remaining, sent, by_agent=expected.by_agent)
+        bill.add("judge", _judging(plan, question, remaining))
+    if bill.sums.keys() & {"relevance", "answer", "judge"}:
+        bill.add("check", _checks(plan, by_agent=expected.by_agent))
+    return Estimate(
+        questions=len(questions),
+        conversations=len({question.conversation for question in questions}),
+        phases=bill.phases(),
+        ingests_with_answering_model=None if "ingest" in bill.unknown else bill.ingests_with_model,
+        notes=notes(plan, selection, bill, remaining),
+    )
+
+
+def _add_reading(
+    bill: Bill,
+    plan: Plan,
+    question: Question,
+    remaining: Remaining,
+    sent: Counter[tuple[str, int]],
+    *,
+    by_agent: bool,
+) -> None:
+    """The calls whose prompts hold the memories that a search found.
+
+    ``sent`` counts the prompts that began with each text and memories.
+    """
+    key, answerer, rater = question.id, plan.graders.answerer, plan.graders.relevance
+    found = remaining.found.get(key, SearchSize())
+
+    def add(phase: str, model: Model, prompt: str, written: int, shared: float = 0) -> None:
+        read = in_text(prompt) + (found.tokens or 0)
+        bill.add(phase, [Calls(model.name, 1, read, written, shared)])
+        if found.tokens is None:
+            bill.unknown[phase].update(("input_tokens", "cost"))
+
+    if rater and not (key in remaining.rated or found.has_sources or unanswerable(question)):
+        add("relevance", rater.model, RELEVANCE.template + question.text, _PICK_TOKENS)
+    if answerer and answerer.model and not (by_agent or key in remaining.answers):
+        prompt = answerer.filled(Asked.of(question), ())
+        shared = 0.0
+        if found.identity and found.tokens and found.tokens >= SHORTEST_CACHED:
+            before = prompt.partition(context(()))[0]
+            # The first such prompt goes unmarked, and the second fills the provider's cache.
+            shared = in_text(before) + found.tokens if sent[before, found.identity] > 1 else 0
+            sent[before, found.identity] += 1
+        add("answer", answerer.model, prompt, _answer_tokens(question), shared)
+
+
+def _judging(plan: Plan, question: Question, remaining: Remaining) -> Iterator[Calls]:
+    judge, answer = plan.graders.judge, remaining.answers.get(question.id)
+    votes = judge.repeats - remaining.votes.get(question.id, 0)
+    if judge.model and votes > 0:
+        further = _SCHEMA_TOKENS + (_answer_tokens(question) if answer is None else 0)
+        for prompt in judge.filled(question, answer or ""):
+            read = in_text(prompt) + further
+            yield Calls(judge.model.name, votes, votes * read, votes * _VERDICT_TOKENS)
+
+
+def _answer_tokens(question: Question) -> int:
+    """As long as the gold answer, or the rubric that stands for it."""
+    return max(in_text(" ".join(marking(question).items) or question.gold or ""), _SHORTEST_ANSWER)
+
+
+def _checks(plan: Plan, *, by_agent: bool) -> Iterator[Calls]:
+    models = [m for role, m in plan.graders.models.items() if not (by_agent and role == "answer")]
+    return (Calls(model.name, 1, _CHECK_TOKENS, 1) for model in set(models))
