@@ -19,6 +19,7 @@ from pytest_locomo._analysis.report import Report
 from pytest_locomo._cli.main import _parser
 
 STORED = Path(__file__).parents[1] / "stored"
+BM25S = (r'(?<="bm25s": ")[\d.]+', version("bm25s"))
 
 
 def python_names():
@@ -90,15 +91,15 @@ def test_the_public_surface_is_the_committed_one():
     assert surface() == (STORED / "surface.txt").read_text("utf-8").splitlines()
 
 
-def restore(project, name, **replacements):
-    """As the run "old". ``replacements`` fit patterns in its store to this machine."""
-    folder = shutil.copytree(STORED / name, project.path / "reports/old")
+def restore(project, name, run="old", **replacements):
+    """``replacements`` fit patterns in its store to this machine."""
+    folder = shutil.copytree(STORED / name, project.path / "reports" / run)
     script = (folder / "run.sql").read_text("utf-8")
     for pattern, text in replacements.values():
         script = re.sub(pattern, text, script)
     with closing(sqlite3.connect(folder / "run.sqlite")) as database:
         database.executescript(script)
-    return project.report("old")
+    return project.report(run)
 
 
 def holds(new, old):
@@ -111,7 +112,7 @@ def holds(new, old):
 
 
 def test_a_finished_run_of_format_1_opens_resumes_and_gates(project):
-    stored = restore(project, "format-1", bm25s=(r'(?<="bm25s": ")[\d.]+', version("bm25s")))
+    stored = restore(project, "format-1", bm25s=BM25S)
     assert holds(project.cli_json("show", "old"), stored)
     for baseline in ("old", "reports/old/baseline.json"):
         flags = ("-k", "sample-1", f"--locomo-baseline={baseline}")
@@ -134,3 +135,34 @@ def test_an_unfinished_run_of_format_1_pays_only_for_the_rest(project, models):
     assert len(models.made("judge")) == 32 - stored["graded"] < 32
     assert max(len(call.body["input"]) for call in models.made("embed")) == 1
     assert project.report("old")["usage"]["judge"]["calls"] == 32
+
+
+def test_the_second_releases_run_on_chats_opens_resumes_and_gates(project):
+    stored = restore(project, "a83ea2c/chats", "chats", bm25s=BM25S)
+    assert holds(project.cli_json("show", "chats"), stored)
+    files = ["--locomo-dataset=reports/chats/logs.jsonl"]
+    files += ["--locomo-questions=reports/chats/questions.csv"]
+    gate = ("--locomo-baseline=reports/chats/baseline.json", "--locomo-max-drop=0")
+    assert project.offline(*files, *gate, run="chats").ret == 0
+    assert holds(project.report("chats")["overall"], stored["overall"])
+    assert project.offline(*files, *gate, backend="none").ret == 1
+
+
+def test_the_second_releases_unfinished_run_pays_only_for_the_rest(project, models):
+    server = (r"http://127.0.0.1:\d+", models.url)
+    stored = restore(project, "a83ea2c/unfinished", server=server, bm25s=BM25S)
+    assert holds(project.cli_json("show", "old"), stored)
+    project.run("-k", "sample-1 and temporal", run="old").assert_outcomes(passed=7)
+    assert len(models.made("judge")) == 7 - stored["graded"] < 7
+
+
+def test_the_second_releases_sweep_opens_and_is_not_run_again(project):
+    runs = ("grid.bm25.k1", "grid.bm25.k3")
+    stored = [restore(project, f"a83ea2c/{run}", run, bm25s=BM25S) for run in runs]
+    shutil.copytree(STORED / "a83ea2c/grid", project.path / "reports/grid")
+    assert project.cli("compare", "grid").ret == 0
+    flags = ["--locomo-backend=bm25", "--locomo-dataset=sample", "--locomo-offline"]
+    flags += ["-k", "sample-1 and temporal", "--locomo-top-k=1", "--locomo-top-k=3"]
+    assert project.cli("sweep", "grid", *flags).ret == 0
+    for run, old in zip(runs, stored, strict=True):
+        assert holds(project.report(run)["questions"], old["questions"])
