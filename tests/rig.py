@@ -68,7 +68,7 @@ class Rig:
     def offline(self, backend, only="", **flags):
         return self.run(backend, only, offline=True, **flags)
 
-    def run(self, backend, only="", **flags):
+    def run(self, backend, only="", /, **flags):
         """The report on the questions with ``only`` in their id. A usage error is raised."""
         plan = self.plan(**flags)
         questions = [q for q in plan.dataset.questions.values() if only in q.id]

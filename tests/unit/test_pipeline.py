@@ -1,0 +1,94 @@
+"""One question's steps: each is stored as it ends, and a failed one is an error."""
+
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+
+from fakes.models import SAMPLE
+from pytest_locomo import Memory
+from pytest_locomo._errors import RunStopped, StepFailed, WorkerLost
+from pytest_locomo._grading.judges import Vote
+from pytest_locomo._llm.budget import TokenBudget
+from pytest_locomo._run.ingestion import Placement
+from pytest_locomo._run.pipeline import Pipeline
+from pytest_locomo._run.slots import RankedSlots
+from pytest_locomo._run.store import Store
+from pytest_locomo._run.stored import Answered, Searched
+
+QUESTION = SAMPLE.questions["sample-1-single_hop-q001"]
+FOUND = (Memory(f"{QUESTION.text} {QUESTION.gold}"),)
+
+
+class Backends:
+    """Stands for the ingestions and the scheduler. Each search raises the next fault, if any."""
+
+    def __init__(self, *faults, used_cache=False):
+        self.faults, self.used_cache, self.searches = list(faults), used_cache, 0
+
+    async def place(self, cut):
+        return Placement(SimpleNamespace(profile=SimpleNamespace(is_control=False)), "ns", 3.0)
+
+    async def search(self, worker, query):
+        self.searches += 1
+        if self.faults:
+            raise self.faults.pop(0)
+        value = SimpleNamespace(memories=FOUND, answer=None)
+        return SimpleNamespace(value=value, seconds=0.5, used_cache=self.used_cache)
+
+
+@pytest.fixture
+def store(tmp_path):
+    with Store(tmp_path / "r", create=True) as store:
+        yield store
+
+
+@pytest.fixture
+def evaluate(rig, store):
+    def evaluate(backends, times=1, **flags):
+        async def run():
+            plan, told = rig.plan(offline=True, **flags), []
+            parts = (plan, store, backends, backends, None, TokenBudget(), RankedSlots(1))
+            pipeline = Pipeline(*parts, top_k=3, done_with_backend=told.append)
+            records = [await pipeline.evaluate(QUESTION, 0) for _ in range(times)]
+            assert told == [QUESTION] * times
+            return records[-1]
+
+        return asyncio.run(run())
+
+    return evaluate
+
+
+def test_each_step_is_stored_and_not_repeated(evaluate, store):
+    record = evaluate(backends := Backends(), times=2)
+    assert (record.correct, record.memories, record.search_seconds) == (True, FOUND, 0.5)
+    assert backends.searches == len(store.votes(QUESTION.id)) == 1
+    assert store.answered(QUESTION.id).text == record.answer
+
+
+def test_stored_steps_are_taken_as_they_are(evaluate, store):
+    store.set_searched(QUESTION.id, Searched("old", (), 9.0))
+    store.set_answered(QUESTION.id, Answered("Atlantis", 2.0))
+    store.set_votes(QUESTION.id, [Vote(True, "So it was judged.", 1.0)])
+    record = evaluate(Backends(AssertionError()))
+    assert (record.namespace, record.answer, record.correct) == ("old", "Atlantis", True)
+
+
+def test_a_search_that_used_the_cache_has_no_latency(evaluate):
+    assert evaluate(Backends(used_cache=True)).search_seconds is None
+
+
+def test_a_failed_step_is_an_error_and_stores_nothing(evaluate, store):
+    record = evaluate(Backends(StepFailed("no index")))
+    assert (record.error, record.correct, store.phases()) == ("searching: no index", None, set())
+
+
+def test_a_lost_workers_question_is_asked_again(evaluate):
+    assert evaluate(Backends(WorkerLost())).correct
+
+
+def test_three_slow_failures_in_a_row_stop_the_run(evaluate):
+    assert evaluate(Backends(*[StepFailed()] * 2), times=2, retry_for=1e-9).error
+    assert evaluate(Backends(*[StepFailed()] * 3), times=3).error
+    with pytest.raises(RunStopped, match="nothing gets through"):
+        evaluate(Backends(*[StepFailed()] * 3), times=3, retry_for=1e-9)
