@@ -73,8 +73,9 @@ def threads(file: DatasetFile, owner_field: str | None, left_out: Counter[str]) 
             thread = gathered.setdefault((owner, *ids), Thread(owner, ids, row, {}, []))
             thread.messages.append(message)
         else:
+            lacks = "no 'content'" if "role" in fields else "no list 'messages', and no 'role'"
             raise row.fail(
-                f"this layout is not read. Write each session as a row like {_GOOD_ROW}, or each "
+                f"this row has {lacks}. Write each session as a row like {_GOOD_ROW}, or each "
                 "message as a row with user_id, timestamp, role and content. ChatGPT's and "
                 "Claude's conversations.json are read as they are"
             )
