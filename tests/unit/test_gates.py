@@ -2,6 +2,7 @@
 
 import json
 import random
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -432,3 +433,52 @@ def test_a_benchmarks_own_headline_leads_and_is_gated():
     report = make_report(dataset=dataset, judge="lenient")
     [check] = gated(report, baseline=saved(report), dataset=dataset, offline=False)
     assert (report.headline, [test.metric for test in check.tests]) == ("mrr", ["mrr", "judge"])
+
+
+@pytest.mark.parametrize(("unmeasured", "remarks"), [(5, 0), (6, 1)])
+def test_a_gate_remarks_once_under_nine_in_ten_have_its_metric(unmeasured, remarks):
+    report = make_report()
+    for entry in report.questions[:unmeasured]:
+        entry.coverage = None
+    assert len(gated(report, under=["coverage=0"])[0].remarks) == remarks
+
+
+def test_a_gain_is_never_past_the_allowed_drop():
+    assert gated(make_report(), baseline=saved(make_report(losing(12))), max_drop="1%")[0].passed
+
+
+@pytest.mark.parametrize(("known", "enough"), [(27, True), (26, False)])
+def test_a_baseline_needs_half_of_the_selected_questions(known, enough):
+    counting = list(filter(SAMPLE.benchmark.counts, QUESTIONS))
+    before = make_report(dataset=replace(SAMPLE, questions={q.id: q for q in counting[:known]}))
+    gates = Gates.parse(SAMPLE, [], [], saved(before), None, [], offline=True)
+    with nullcontext() if enough else pytest.raises(SetupError, match="26 of the 54"):
+        gates.require_overlap(QUESTIONS)
+
+
+@pytest.mark.parametrize(("metrics", "testable"), [(["recall"], True), (["recall", "hit"], False)])
+def test_more_tests_need_more_pairs(metrics, testable):
+    asked = {q.id: q if q in QUESTIONS[:5] else replace(q, evidence=()) for q in QUESTIONS}
+    before, report = (
+        make_report(losing(n), dataset=replace(SAMPLE, questions=asked)) for n in (0, 1)
+    )
+    assert gated(report, baseline=saved(before), metrics=metrics)[0].passed == testable
+
+
+def test_an_incomplete_run_passes_no_gate_and_makes_no_baseline():
+    report = make_report()
+    report.questions[0].correct, report.questions[0].error = None, "The judge timed out."
+    report.add_up()
+    assert [(c.passed, c.obstacle) for c in gated(report, under=["0"])] == [
+        (False, "the run is incomplete")
+    ]
+    with pytest.raises(SetupError, match="incomplete"):
+        Baseline.of(report)
+    assert compare([MAIN, report], ["recall"])[0].count == 53
+
+
+def test_a_small_fall_on_every_question_is_a_drop():
+    report = make_report()
+    for entry in report.questions:
+        entry.recall = 0.98
+    assert not gated(report, baseline=saved(MAIN))[0].passed

@@ -9,7 +9,7 @@ import pytest
 
 from fakes.models import SAMPLE
 from pytest_locomo import Memory
-from pytest_locomo._analysis.causes import count_causes
+from pytest_locomo._analysis.causes import cause_of, count_causes
 from pytest_locomo._analysis.limits import Threshold
 from pytest_locomo._analysis.loading import open_report
 from pytest_locomo._analysis.scores import MEASURES, Measure
@@ -286,3 +286,30 @@ def test_a_question_has_its_day_its_rubric_and_what_came_back():
     assert dict(first.rubric[1]) == {"text": "in May", "mark": 0, "reason": "No date."}
     assert (unclean.clean, report.overall.clean, unclean.id in unclean.cause) == (0, 0, True)
     assert report.causes == {"forbidden text": 2, "did not decline": 1}
+
+
+def test_the_mean_of_the_categories_leaves_out_those_that_do_not_count():
+    report = make_report(score=lambda question: question.category in ("temporal", "adversarial"))
+    assert report.overall.task_averaged == 1 / 4
+
+
+@pytest.mark.parametrize(("lost", "hollow"), [(0.45, False), (0.55, True)])
+def test_sources_are_hollow_once_half_of_their_facts_are_missing(lost, hollow):
+    report = make_report()
+    for place, entry in enumerate(report.questions):
+        entry.evidence, entry.fact_lost = ["D1:1"], ["D1:1"] * (place < lost * len(QUESTIONS))
+    assert report.sources_are_hollow == hollow
+
+
+@pytest.mark.parametrize(
+    ("coverage", "cause"),
+    [
+        (0.39, "evidence not retrieved"),
+        (0.4, "partly retrieved"),
+        (0.66, "partly retrieved"),
+        (0.67, None),
+    ],
+)
+def test_how_much_coverage_counts_as_found(coverage, cause):
+    entry = make_report().questions[0].model_copy(update={"coverage": coverage})
+    assert cause_of(entry, "coverage") == cause
