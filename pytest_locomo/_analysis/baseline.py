@@ -130,11 +130,14 @@ class Baseline(BaseModel):
     def questions(self) -> Iterator[tuple[str, str, str, bool]]:
         """Each one's id, conversation and category, and whether it was answered correctly."""
         for conversation, categories in self.conversations.items():
-            for category, group in categories.items():
-                for numbers, correct in ((group.correct, True), (group.wrong, False)):
-                    for number in map(int, numbers.split()):
-                        key = question_id(conversation, category, number)
-                        yield key, conversation, category, correct
+            in_order = sorted(
+                (int(number), category, correct)
+                for category, group in categories.items()
+                for numbers, correct in ((group.correct, True), (group.wrong, False))
+                for number in numbers.split()
+            )
+            for number, category, correct in in_order:
+                yield question_id(conversation, category, number), conversation, category, correct
 
     def values(self, metric: str) -> dict[str, float]:
         """By question. It is empty for a metric that the baseline lacks."""

@@ -11,6 +11,10 @@ from .report import BenchmarkFacts, Report
 from .scores import Entry, Scores
 
 
+class _BaselineReport(Report):
+    from_baseline = True
+
+
 def as_report(baseline: Baseline, name: str) -> Report:
     settings = baseline.settings
     # The stand-in names the dataset, so that equal ids in two datasets are not paired.
@@ -34,7 +38,7 @@ def as_report(baseline: Baseline, name: str) -> Report:
     benchmark = next((known for known in BENCHMARKS if known.name == settings.benchmark), None)
     if benchmark is None:
         raise unknown("benchmark", settings.benchmark, (known.name for known in BENCHMARKS))
-    report = Report(
+    report = _BaselineReport(
         run=name,
         benchmark=BenchmarkFacts.of(benchmark),
         complete=True,
@@ -48,7 +52,6 @@ def as_report(baseline: Baseline, name: str) -> Report:
         retrieval_level=baseline.retrieval_level,
         notes=baseline.flaws,
         questions=entries,
-        from_baseline=True,
     )
     report.add_up()
     return report

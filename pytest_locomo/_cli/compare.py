@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from .._analysis.baseline_reports import match_questions
 from .._analysis.ranking import Ranking, System, rank
 from .._errors import SetupError
 from .._files import write_text
@@ -14,7 +15,7 @@ from .._render.outline import Block
 from .._sweep.record import FILE_NAME, SweepRecord, load_systems
 from .._text import digest, slug
 from .output import print_json, print_lines
-from .sources import load_report, run_folder
+from .sources import load_scores, run_folder
 
 _SUMMARY = {"run", "complete", "subset", "settings", "overall", "categories", "measures"}
 _IDS: dict[str, Any] = {"won": True, "lost": True}
@@ -56,13 +57,14 @@ def _load(arguments: Namespace) -> tuple[list[System], dict[str, str]]:
         elif len(arguments.sources) < 2:
             raise SetupError("A comparison needs a sweep, or two or more runs or files.")
         else:
-            report = load_report(source, arguments)
+            report = load_scores(source, arguments)
             systems.append(System(report.run, [report]))
     if not systems:
         name, why = next(iter(absent.items()))
         raise SetupError(
             f"Nothing has a score yet. For {name}: {why.rstrip('.')}. Resume the sweep."
         )
+    match_questions([run for system in systems for run in system.runs])
     return systems, absent
 
 

@@ -1,4 +1,5 @@
 from argparse import Namespace
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -7,24 +8,42 @@ from pydantic import BaseModel
 
 from .._analysis.ranking import System
 from .._analysis.report import FILE_NAME as REPORT
-from .._analysis.report import Report
 from .._errors import SetupError
 from .._render import terminal
-from .._render.outline import Block, caveat, number
+from .._render.figures import percent, short_commit
+from .._render.outline import Block, labels
+from .._render.terms import label
 from .._run.store import FILE_NAME as STORE
+from .._run.store import is_live
 from .._sweep.record import FILE_NAME as SWEEP
 from .._sweep.record import SweepRecord, load_systems, read_report
 from .._text import brief, counted
 from .output import print_json, print_lines
+
+_RUNNING = "running"
 
 
 class _Row(BaseModel):
     name: str
     kind: Literal["run", "sweep"] = "run"
     date: datetime
+    dataset: str | None = None
+    commit: str | None = None
     judge: float | None = None
     recall: float | None = None
+    headline: str | None = None
+    score: float | None = None
+    """The headline metric's."""
     remark: str = ""
+
+    def describe(self, system: System) -> None:
+        def mean(metric: str) -> float | None:
+            return figure.mean if (figure := system.score(metric)) else None
+
+        report = system.runs[0]
+        self.dataset, self.commit = report.settings.dataset, report.commit
+        self.judge, self.recall = mean("judge"), mean("recall")
+        self.headline, self.score = report.headline, mean(report.headline)
 
 
 def run(arguments: Namespace) -> int:
@@ -35,63 +54,74 @@ def run(arguments: Namespace) -> int:
     rows = sorted(map(_row, found.values()), key=lambda row: row.date)
     if arguments.json:
         print_json({"format": 1, "runs": [row.model_dump(mode="json") for row in rows]})
-    elif not rows:
-        print_lines(terminal.render([Block(lines=[f"There are no runs in {folder}."])]))
     else:
-        lines = [f"{'date':16}  {'judge':>6}  {'recall':>6}  name", *map(_line, rows)]
+        lines = list(_lines(rows)) if rows else [f"There are no runs in {folder}."]
         print_lines(terminal.render([Block(lines=lines)]))
     return 0
 
 
-def _line(row: _Row) -> str:
-    figures = f"{number(row.judge):>6}  {number(row.recall):>6}"
-    remark = f" ({row.remark})" if row.remark else ""
-    return f"{row.date.astimezone():%Y-%m-%d %H:%M}  {figures}  {row.name}{remark}"
+def _lines(rows: Sequence[_Row]) -> Iterator[str]:
+    table = [["date", "commit", "dataset", "score", "name"]]
+    for row in rows:
+        score = f"{percent(row.score):>5}% {label(row.headline or 'judge')}"
+        table.append(
+            [
+                f"{row.date:%Y-%m-%d %H:%M}",
+                short_commit(row.commit),
+                row.dataset or "-",
+                "-" if row.score is None else score,
+                f"{row.name} ({row.remark})" if row.remark else row.name,
+            ]
+        )
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return ("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table)
 
 
 def _row(path: Path) -> _Row:
-    """The first release did not record a date, so the file's own stands in."""
-    row = _Row(
-        name=path.parent.name, date=datetime.fromtimestamp(path.stat().st_mtime).astimezone()
-    )
+    # The first release did not record a date, so the file's own stands in.
+    folder, modified = path.parent, datetime.fromtimestamp(path.stat().st_mtime)
+    row = _Row(name=folder.name, date=modified.astimezone())
     try:
-        if sweep := SweepRecord.read(path.parent):
-            return _sweep_row(row, sweep, path.parent.parent)
-        if path.name == REPORT:
-            return _run_row(row, read_report(path.parent))
-        row.remark = "no report yet"
+        if sweep := SweepRecord.read(folder):
+            _describe_sweep(row, sweep, folder.parent)
+        elif path.name == REPORT:
+            _describe_run(row, folder)
+        else:
+            row.remark = _RUNNING if is_live(folder) else "no report yet"
     except SetupError as error:
         row.remark = f"unreadable: {brief(str(error))}"
     return row
 
 
-def _run_row(row: _Row, report: Report) -> _Row:
+def _describe_run(row: _Row, folder: Path) -> None:
+    report = read_report(folder)
+    row.describe(System(report.run, [report]))
     row.date = report.date.astimezone() if report.date else row.date
-    row.judge, row.recall = report.overall.judge, report.overall.recall
+    if not report.complete and is_live(folder):
+        row.remark = _RUNNING
+        return
     remarks = {
-        caveat(report): True,
-        "lexical judge": report.settings.judge == "lexical",
-        "gate FAILED": not all(check.passed for check in report.gates),
+        **dict.fromkeys(labels(report), True),
+        # An incomplete run passes no gate, which says nothing of its scores.
+        "gate FAILED": report.complete and not all(check.passed for check in report.gates),
         counted(len(report.warnings), "warning"): report.warnings,
     }
-    row.remark = ", ".join(remark for remark, applies in remarks.items() if remark and applies)
-    return row
+    row.remark = ", ".join(remark for remark, applies in remarks.items() if applies)
 
 
-def _sweep_row(row: _Row, sweep: SweepRecord, folder: Path) -> _Row:
+def _describe_sweep(row: _Row, sweep: SweepRecord, folder: Path) -> None:
     """With the scores of its highest system."""
     systems, absent = load_systems(sweep, folder)
-    row.kind, row.date = "sweep", sweep.date
+    row.kind, row.date = "sweep", sweep.date.astimezone()
     row.remark = f"a sweep of {counted(len(sweep.cells), 'run')}"
     if contenders := [s for s in systems if s.complete and not s.averaged.settings.control]:
-        lead = contenders[0].averaged.leading_metrics[0]
-        best = max(contenders, key=lambda s: (not s.is_hollow(lead), _mean(s, lead) or 0))
-        row.judge, row.recall = _mean(best, "judge"), _mean(best, "recall")
+        lead = contenders[0].averaged.headline
+
+        def standing(system: System) -> tuple[bool, float]:
+            return not system.is_hollow(lead), figure.mean if (figure := system.score(lead)) else 0
+
+        row.describe(best := max(contenders, key=standing))
         row.remark += f", highest: {best.name}"
     if absent or any(system.problems for system in systems):
-        row.remark += "; FAILED or unfinished"
-    return row
-
-
-def _mean(system: System, metric: str) -> float | None:
-    return figure.mean if (figure := system.score(metric)) else None
+        is_running = any(is_live(folder / cell.run) for cell in sweep.cells)
+        row.remark += f"; {_RUNNING if is_running else 'FAILED or unfinished'}"

@@ -62,7 +62,9 @@ def _parser() -> _Parser:
     score.option("errata", "Also score without these disputed questions.", type=Path)
 
     compare = command("compare", "Compare runs or result files.", _runs, _files, _json)
-    compare.add_argument("sources", metavar="RUN", nargs="+", help="Runs, result files or a sweep.")
+    compare.add_argument(
+        "sources", metavar="RUN", nargs="+", help="Runs, sweeps, baselines or results."
+    )
     compare.option(
         "metric",
         "What to compare. Repeatable. Default: judge, and offline recall and coverage first.",
@@ -90,6 +92,17 @@ def _parser() -> _Parser:
     sweep.add_argument("flags", metavar="FLAGS", nargs=argparse.REMAINDER, help="pytest's own.")
 
     command("list", "List runs and sweeps, with their dates and scores.", _runs, _json)
+
+    history = command(
+        "history", "Print scores by commit, and plot them on a page.", _runs, _files, _json
+    )
+    history.add_argument(
+        "sources",
+        metavar="RUN|FILE",
+        nargs="*",
+        help="Default: every run. A baseline file's history is read from git.",
+    )
+    history.add_argument("--html", type=Path, help="The page. Default: in the report folder.")
 
     show = command("show", "Print a run's status, failures or one question.", _runs, _files, _json)
     show.add_argument("source", metavar="RUN")

@@ -24,6 +24,11 @@ def duration(seconds: float) -> str:
     return f"{1000 * seconds:.{1 if seconds < 0.01 else 0}f} ms"
 
 
+def short_commit(commit: str | None) -> str:
+    """A plus stands for changes that were not committed."""
+    return commit[:7] + "+" * commit.endswith("-dirty") if commit else "-"
+
+
 def some(items: Sequence[str], most: int = _LISTED) -> str:
     """As "a, b and c", or "a, b and 7 more"."""
     if len(items) > most:

@@ -22,7 +22,7 @@ def load(run: str | os.PathLike[str]) -> pd.DataFrame:
 
     ``run`` is the name of a run in ``reports``, a run's folder, or its ``report.json``. The column
     ``counts`` marks the questions in the overall score, so ``frame[frame.counts].judge.mean()`` is
-    that score. ``memories`` holds each search's list of ``Memory``, best first.
+    that score. ``memories`` holds each search's list of ``Memory``, best first, with times as text.
     """
     places = (Path("reports", run, FILE_NAME), Path(run, FILE_NAME), Path(run))
     if (path := next(filter(Path.is_file, places), None)) is None:

@@ -21,8 +21,12 @@ def render(name: str, data: PageData, **content: Any) -> str:
     """``name`` is that of the page's own template and script."""
     script = "\n".join(['"use strict";', *(_asset(f"{s}.js") for s in (*_SHARED_SCRIPTS, name))])
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    template = _templates().get_template(f"{name}.html")
-    return template.render(content, data=data.to_json(), script=script, script_hash=script_hash)
+    page = template(name)
+    return page.render(content, data=data.to_json(), script=script, script_hash=script_hash)
+
+
+def template(name: str) -> jinja2.Template:
+    return _templates().get_template(f"{name}.html")
 
 
 def _breakable(name: str) -> str:

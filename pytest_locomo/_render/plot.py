@@ -55,7 +55,7 @@ class Plot:
     def __init__(self, points: Sequence[Point]) -> None:
         self.bottom = _TOP + max(_LEAST_HEIGHT, 2 * _LINE * len(points))
         low, high = min(p.ends[0] for p in points), max(p.ends[1] for p in points)
-        self.scores = _even_axis(low, high, self.bottom, _TOP)
+        self.scores = even_axis(low, high, self.bottom, _TOP)
         self.amounts = _amount_axis([point.amount for point in points])
         spots = [(self.amounts.place(p.amount), self.scores.place(p.score)) for p in points]
         dots = [Box(x - _GAP / 2, y, _GAP) for x, y in spots]
@@ -86,7 +86,7 @@ class Plot:
         return f"{value:.8f}".rstrip("0").rstrip(".")
 
 
-def _even_axis(low: float, high: float, start: float, end: float) -> Axis:
+def even_axis(low: float, high: float, start: float, end: float) -> Axis:
     rough = (high - low) / 5
     unit = 10.0 ** math.floor(math.log10(rough))
     step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
@@ -103,7 +103,7 @@ def _amount_axis(amounts: Sequence[float]) -> Axis:
     start, end = _LEFT + _INSET, _RIGHT - _INSET
     positive = [amount for amount in amounts if amount > 0]
     if max(positive) < _WIDE_RATIO * min(positive):
-        return _even_axis(0, max(amounts), start, end)
+        return even_axis(0, max(amounts), start, end)
     lowest, last = math.floor(math.log10(min(positive))), math.ceil(math.log10(max(positive)))
     # Zero has no logarithm, so it gets a place of its own, one step before the rest.
     first = lowest - (0 in amounts)

@@ -4,7 +4,7 @@ import json
 import sqlite3
 import time
 from collections.abc import Collection, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import asdict, astuple, replace
 from datetime import datetime
 from pathlib import Path
@@ -49,6 +49,18 @@ _ROW_NAMES = {"provenance": "ruler"}  # As the first release wrote it.
 
 class RunIsLive(SetupError):
     pass
+
+
+def is_live(folder: Path) -> bool:
+    """Whether some process has the run's store open. It does not wait for the lock."""
+    if not (folder / FILE_NAME).is_file():
+        return False
+    try:
+        with closing(sqlite3.connect(folder / FILE_NAME, timeout=0)) as database:
+            database.execute("PRAGMA user_version")
+    except sqlite3.Error as error:
+        return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+    return False
 
 
 class Store:

@@ -26,6 +26,9 @@ def python_names():
     for name in pytest_locomo.__all__:
         yield f"python {name}"
         kind = getattr(pytest_locomo, name)
+        if inspect.isfunction(kind):
+            yield f"python {name}({', '.join(inspect.signature(kind).parameters)})"
+            continue
         members = {*vars(kind), *inspect.get_annotations(kind)}
         for member in (member for member in members if not member.startswith("_")):
             method = inspect.isfunction(value := getattr(kind, member, None))

@@ -1,0 +1,83 @@
+"""Scores by commit, as tables and as a page."""
+
+import math
+from collections.abc import Sequence
+
+from .._analysis.history import Point
+from . import html
+from .figures import interval, percent, short_commit
+from .outline import Block
+from .plot import even_axis
+from .terms import label
+
+_LEFT, _RIGHT, _TOP, _BOTTOM = 44, 432, 12, 200
+_MOST_NAMED = 6  # Points whose commit is written under the axis.
+
+
+def tables(series: Sequence[Sequence[Point]]) -> list[Block]:
+    return list(map(_table, series))
+
+
+def page(series: Sequence[Sequence[Point]], gaps: Sequence[str]) -> str:
+    sections = [(_table(points), _Trend(points)) for points in series]
+    return html.template("history").render(sections=sections, gaps=gaps)
+
+
+def _headline(points: Sequence[Point]) -> str:
+    """That of the latest, since older files may hold fewer metrics."""
+    return next((metric for point in reversed(points) for metric in point.scores), "judge")
+
+
+def _table(points: Sequence[Point]) -> Block:
+    metric, last = _headline(points), points[-1]
+    levels = {point.scores[metric].level for point in points if metric in point.scores}
+    one_file = len({point.name for point in points}) == 1
+    rows = [["commit" if one_file else "commit, run", "date", label(metric)]]
+    rows[0] += ["95% interval", "questions"]
+    asides = {}
+    for point in points:
+        name = (
+            short_commit(point.commit)
+            if one_file
+            else f"{short_commit(point.commit):8} {point.name}"
+        )
+        score = point.scores.get(metric)
+        figures = [percent(score and score.mean), interval(score and score.interval)]
+        rows.append([name, f"{point.date:%Y-%m-%d}", *figures, f"{point.count:,}"])
+        level = [score.level or ""] if score and len(levels) > 1 else []
+        asides[name] = ", ".join([*point.labels, *level])
+    title = f"{last.name}: " * one_file + f"{last.dataset}, {last.judge} judge"
+    is_dirty = any((point.commit or "").endswith("-dirty") for point in points)
+    lines = ["A + marks a run with changes that were not committed."] * is_dirty
+    return Block(title, lines, rows, asides=asides)
+
+
+class _Trend:
+    """Where each part of the plot stands. Commits are evenly spaced, whatever their dates."""
+
+    left, right, bottom = _LEFT, _RIGHT, _BOTTOM
+
+    def __init__(self, points: Sequence[Point]) -> None:
+        metric = _headline(points)
+        self.label = label(metric)
+        scored = [(point, point.scores[metric]) for point in points if metric in point.scores]
+        ends = [end for _, score in scored for end in score.interval] or [0, 1]
+        self.axis = even_axis(min(ends), max(ends), _BOTTOM, _TOP)
+        step, every = (_RIGHT - _LEFT) / max(len(scored), 1), math.ceil(len(scored) / _MOST_NAMED)
+        self.dots = [
+            {
+                "x": round(_LEFT + step * (place + 0.5), 1),
+                "point": point,
+                "score": score,
+                "commit": short_commit(point.commit)
+                if (len(scored) - 1 - place) % every == 0
+                else "",
+            }
+            for place, (point, score) in enumerate(scored)
+        ]
+        self.lines: dict[object, list[str]] = {}
+        """Each joins the whole runs of one backend, at one level of retrieval."""
+        for dot, (point, score) in zip(self.dots, scored, strict=True):
+            if point.whole:
+                line = self.lines.setdefault((point.backend, score.level), [])
+                line.append(f"{dot['x']},{self.axis.place(score.mean)}")
