@@ -50,6 +50,7 @@ TWINNED = (
     ("retry-for", "SECONDS", "The longest outage to sit out. Default: 60."),
     ("ingest-timeout", "SECONDS", "The longest wait for one conversation. Default: 21600."),
     ("token-budget", "N", "Stop, resumably, after this many tokens. Default: 0, no limit."),
+    ("cost-budget", "USD", "Stop, resumably, after this many dollars. Default: 0, no limit."),
     ("no-cache", None, "Neither read nor fill the cache of model replies."),
     ("fail-under", "GATE", "[CATEGORY.][METRIC=]VALUE, as 0.7 or temporal.f1=60%%. Repeatable."),
     ("fail-over", "CEILING", "MEASURE[.p50|.p95]=VALUE, as context_characters=4000. Repeatable."),
@@ -90,7 +91,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
             action = _StoreBackend if name == "backend" else action
             group.addoption(f"--locomo-{name}", action=action, metavar=metavar, help=text)
     # pytest's native TOML table, new in version 9, takes a number only for an option of that type.
-    numbers = {"N": "int", "SECONDS": "float"} if pytest.version_tuple[:1] >= (9,) else {}
+    kinds = {"N": "int", "SECONDS": "float", "USD": "float"}
+    numbers = kinds if pytest.version_tuple[:1] >= (9,) else {}
     for name, metavar, _ in TWINNED:
         kind: Any = numbers.get(metavar, "string") if metavar else "bool"
         kind = "linelist" if name in REPEATABLE else kind

@@ -10,6 +10,7 @@ import pytest
 
 from .._errors import SetupError
 from .._notes import Note
+from .._run.command import BUDGETS
 from .private_apis import unknown_ini_keys
 
 _PATHS = (
@@ -88,8 +89,9 @@ def ini_overrides(config: pytest.Config) -> list[str]:
     overrides = []
     if config.getoption("maxfail") and not {"-x", "--exitfirst", "--maxfail"}.intersection(typed):
         overrides.append("--maxfail=0")
-    if config.getini("locomo_token_budget"):
-        overrides.append("--locomo-token-budget=0")
+    for flag in BUDGETS:
+        if config.getini(flag.removeprefix("--").replace("-", "_")):
+            overrides.append(f"{flag}=0")
     return overrides
 
 

@@ -15,7 +15,8 @@ file descriptor that progress goes to."""
 ONE_OF_SEVERAL = "_LOCOMO_ONE_OF_SEVERAL"
 """Set there too if the run must be of the backend that it names, since the sweep has others."""
 OWN_CACHE = "--override-ini=cache_dir="
-_STOPPING = ("--locomo-token-budget", "--locomo-ingest-only", "-x", "--exitfirst", "--maxfail")
+BUDGETS = ("--locomo-token-budget", "--locomo-cost-budget")
+_STOPPING = (*BUDGETS, "--locomo-ingest-only", "-x", "--exitfirst", "--maxfail")
 _NARROWING = ("--locomo-limit", "--locomo-seed", "-k", "-m", "--deselect", "--lf", "--last-failed")
 _BASELINE = ("--locomo-baseline", "--locomo-max-drop", "--locomo-metric", "--locomo-judge-model")
 _SWITCHES = ("--locomo-ingest-only", "-x", "--exitfirst", "--lf", "--last-failed")

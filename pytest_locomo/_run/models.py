@@ -7,9 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from .._errors import SetupError
+from .._llm.budget import dollars
 from .._llm.catalogue import Catalogue
 from .._llm.model import DEFAULT_MODEL, NEXT_DEFAULT_MODEL, Model
-from .._llm.protocol import Endpoint
+from .._llm.protocol import Call, Endpoint
 from .._notes import Note
 from .._provenance import Provenance
 from .._text import brief, guard_secrets, redact
@@ -34,6 +35,7 @@ class ModelChoice:
         self._kept: dict[str, str | None] = {}
         self._chosen: dict[str, str] = {}
         self._may_look_up = False
+        self._has_cost_budget = bool(settings.cost_budget)
 
     def allow_looking_up(self, stored: Provenance | None = None) -> None:
         """Until then the default is taken on trust. A resumed run keeps the default that it had."""
@@ -59,6 +61,8 @@ class ModelChoice:
     def _choose(self, role: str, default: Model) -> Model:
         named, endpoint = self._named[role], default.endpoint
         if self._may_look_up and role not in self._chosen:
+            if named and self._has_cost_budget:
+                dollars(Call(role, named, cached=False))  # Refuses a model with no price.
             kept = self._kept.get(role) if self._kept.get(role) in _DEFAULT_MODELS else None
             name = self._chosen[role] = named or kept or self.catalogue.default_model(endpoint)
             self.notes |= dict.fromkeys(self.catalogue.notes(endpoint, name, named=bool(named)))

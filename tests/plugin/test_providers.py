@@ -263,3 +263,13 @@ def test_a_key_that_a_reply_echoes_is_written_nowhere(project, models):
         f.name for f in files
     }
     assert [path for path in files if KEY.encode() in path.read_bytes()] == []
+
+
+def test_a_cost_budget_from_an_ini_file_stops_the_run_and_is_lifted_to_resume(project, models):
+    project.write("pytest.ini", "[pytest]\nlocomo_cost_budget = 0.002")
+    result = project.run()
+    assert result.ret == 2
+    assert "cost budget of $0.002 is used up" in project.said(result)
+    report = project.report()
+    assert 0.002 <= sum(usage["cost"] for usage in report["usage"].values()) < 0.0023
+    assert "--locomo-cost-budget=0" in report["finish_command"]

@@ -119,3 +119,10 @@ def test_a_model_with_no_price_is_never_called_under_a_cost_budget():
     assert isinstance(error, SetupError)
     assert "No price is known for home-made" in str(error)
     assert not provider.bodies
+
+
+@pytest.mark.parametrize("flag", ["model", "judge_model"])
+def test_a_cost_budget_refuses_a_named_model_with_no_price_before_any_prompt(rig, models, flag):
+    with pytest.raises(SetupError, match="No price is known for home-made"):
+        rig.plan(cost_budget=1, **{flag: "home-made"})
+    assert not models.made("check")

@@ -12,6 +12,7 @@ from pytest_locomo._run.command import Commands, spell
     [
         ("-x --locomo-run old -n 8", "-n 8", "-n 8"),
         ("--locomo-token-budget 5 --maxfail=2 -q", "-q", "-q"),
+        ("--locomo-cost-budget 0.5 -q", "-q", "-q"),
         ("-k temporal --locomo-limit=5 -q", "-k temporal --locomo-limit=5 -q", "-q"),
         ("-mtuning --lf -v", "-mtuning --lf -v", "-v"),
         ("--locomo-ingest-only locomo::test_locomo", "locomo::test_locomo", ""),
