@@ -11,7 +11,7 @@ from .._analysis.statistics import Agreement
 from .._benchmarks.base import Benchmark
 from .._errors import SetupError, StepFailed
 from .._grading.judges import Attempt, Judge, JudgeChoice, Vote, majority
-from .._llm.budget import TokenBudget
+from .._llm.budget import Budget
 from .._llm.cache import ReplyCache
 from .._llm.pool import Limits, ModelPool
 from .._model import Question
@@ -121,7 +121,7 @@ async def _judge_all(judge: Judge, cases: Sequence[_Case], limits: Limits) -> li
         except StepFailed as error:
             return error
 
-    pool = ModelPool(limits, TokenBudget(), ReplyCache(_PYTEST_CACHE))
+    pool = ModelPool(limits, Budget(), ReplyCache(_PYTEST_CACHE))
     try:
         if judge.model:
             await judge.model.check(pool, "judge")

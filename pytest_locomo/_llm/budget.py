@@ -35,7 +35,7 @@ def dollars(call: Call) -> float:
     return cost
 
 
-class TokenBudget:
+class Budget:
     def __init__(self, tokens: int | None = None, cost: float = 0) -> None:
         self.reason: str | None = None
         self.stopped = asyncio.Event()

@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 from .._errors import SetupError, StepFailed
 from .._text import brief
 from . import backend_replies, faults, tokens
-from .budget import TokenBudget
+from .budget import Budget
 from .cache import ReplyCache
 from .protocol import (
     EMBEDDINGS,
@@ -51,7 +51,7 @@ class ModelPool:
     def __init__(
         self,
         limits: Limits,
-        budget: TokenBudget,
+        budget: Budget,
         cache: ReplyCache | None = None,
         bill: Callable[[Call], None] = lambda call: None,
         connect: Callable[[Endpoint, float], Connection] = open_connection,

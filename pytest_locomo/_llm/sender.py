@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from .._text import guard_secrets, hide_keys
 from . import faults, tokens
-from .budget import TokenBudget
+from .budget import Budget
 from .pacing import Pacer
 from .parameters import Parameters
 from .prefixes import Prefixes
@@ -65,7 +65,7 @@ class Sender:
     def __init__(
         self,
         limits: Limits,
-        budget: TokenBudget,
+        budget: Budget,
         bill: Callable[[Call], None],
         connect: Callable[[Endpoint, float], Connection],
     ) -> None:

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from .._errors import SetupError, StepFailed
-from .._llm.budget import POLL_SECONDS, TokenBudget
+from .._llm.budget import POLL_SECONDS, Budget
 from .._llm.cache import ReplyCache
 from .._llm.pool import ModelPool
 from .._model import Question, Record
@@ -56,7 +56,7 @@ class Engine:
         self._ledger = Ledger(plan)
         self._store, self._provenance = self._ledger.store, self._ledger.provenance
         self._cache = ReplyCache(cache_folder) if cache_folder else None
-        self._budget = TokenBudget(settings.token_budget, settings.cost_budget)
+        self._budget = Budget(settings.token_budget, settings.cost_budget)
         self._pool = ModelPool(settings.limits, self._budget, self._cache, self._ledger.bill)
         self._relay = ModelRelay(self._pool, plan.models)
         self._scheduler = BackendScheduler(settings.call_limits, self._budget, self)

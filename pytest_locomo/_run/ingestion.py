@@ -9,7 +9,7 @@ from functools import partial
 
 from .._benchmarks.base import Dataset, sessions_until
 from .._errors import StepFailed, WorkerLost
-from .._llm.budget import TokenBudget
+from .._llm.budget import Budget
 from .._model import Conversation
 from .._text import slug
 from .._workers.scheduler import BackendScheduler, Worker, retried
@@ -33,7 +33,7 @@ class Ingestions:
     """Ask for one cut of a conversation at a time: the next may add to the same namespace."""
 
     def __init__(
-        self, dataset: Dataset, store: Store, scheduler: BackendScheduler, budget: TokenBudget
+        self, dataset: Dataset, store: Store, scheduler: BackendScheduler, budget: Budget
     ) -> None:
         self.begun: set[str] = set()
         self.ended: set[str] = set()

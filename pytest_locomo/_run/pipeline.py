@@ -10,7 +10,7 @@ from .._grading import choices
 from .._grading.answerers import Asked
 from .._grading.forbidden import Inspector
 from .._grading.judges import Attempt, majority
-from .._llm.budget import TokenBudget
+from .._llm.budget import Budget
 from .._llm.pool import ModelPool
 from .._model import Question, Record, unanswerable
 from .._text import redact
@@ -33,7 +33,7 @@ class Pipeline:
     scheduler: BackendScheduler
     ingestions: Ingestions
     pool: ModelPool
-    budget: TokenBudget
+    budget: Budget
     slots: RankedSlots
     top_k: int
     done_with_backend: Callable[[Question], None]

@@ -7,7 +7,7 @@ from typing import Self, TypeVar
 
 from .._backend import Backend
 from .._errors import StepFailed
-from .._llm.budget import TokenBudget
+from .._llm.budget import Budget
 from .._llm.pool import ModelPool
 from .._workers.host import BackendHost
 from .._workers.messages import Completed, Profile
@@ -24,7 +24,7 @@ _CALL_SECONDS = 1800
 class Standalone:
     def __init__(self, directory: Path, settings: Settings) -> None:
         self._loop = EventLoop()
-        self._pool = ModelPool(settings.limits, TokenBudget())
+        self._pool = ModelPool(settings.limits, Budget())
         self._start_seconds = settings.call_limits.start_seconds
         models = ModelChoice(settings)
         models.allow_looking_up()

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar
 
 from .._errors import ConnectionFailed, StepFailed, WorkerLost
-from .._llm.budget import TokenBudget
+from .._llm.budget import Budget
 from .._llm.faults import backoff
 from .._model import Conversation
 from .host import BackendHost
@@ -70,7 +70,7 @@ class BackendScheduler:
     def __init__(
         self,
         limits: CallLimits,
-        budget: TokenBudget,
+        budget: Budget,
         observer: Observer,
     ) -> None:
         self._limits = limits

@@ -4,7 +4,7 @@ import asyncio
 import json
 import selectors
 
-from pytest_locomo._llm.budget import TokenBudget
+from pytest_locomo._llm.budget import Budget
 from pytest_locomo._llm.model import Model
 from pytest_locomo._llm.pool import Limits, ModelPool
 from pytest_locomo._llm.protocol import Endpoint, Response
@@ -53,7 +53,7 @@ class Provider:
     ):
         self.respond, self.latency = respond, latency
         self.bodies, self.bill = [], []
-        self.budget = TokenBudget(tokens, cost)
+        self.budget = Budget(tokens, cost)
         self.limits = Limits(**limits)
         self.pool = ModelPool(self.limits, self.budget, cache, self.bill.append, lambda *_: self)
 
