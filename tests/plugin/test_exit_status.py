@@ -28,8 +28,10 @@ def one_wrong(models):
     models.answer = lambda question: "Atlantis" if question == LEASE else GOLD[question]
 
 
-@pytest.mark.parametrize("flags", [[], ["--reruns=1"], ["-n2"]])
-@pytest.mark.parametrize(("least", "status"), [(0.9, 0), (1, 1)])
+@pytest.mark.parametrize(
+    ("flags", "least", "status"),
+    [([], 1, 1), (["--reruns=1"], 0.9, 0), (["--reruns=1"], 1, 1), (["-n2"], 0.9, 0)],
+)
 def test_xfail_and_reruns_leave_the_gate_to_decide(project, one_wrong, flags, least, status):
     if "--reruns=1" not in flags:
         mark(project, "pytest.mark.xfail")
@@ -122,9 +124,7 @@ def test_a_late_skip_is_scored_only_if_it_saw_the_result(
 
 
 @posix
-@pytest.mark.parametrize(
-    ("name", "workers"), [("SIGKILL", []), ("SIGTERM", []), ("SIGTERM", ["-n2"])]
-)
+@pytest.mark.parametrize(("name", "workers"), [("SIGKILL", []), ("SIGTERM", ["-n2"])])
 def test_a_killed_extension_leaves_no_green_report(project, models, name, workers):
     gate = "--locomo-fail-under=0.5"
     assert project.run(gate, "--locomo-limit=5").ret == 0

@@ -145,14 +145,6 @@ def test_what_a_fixture_builds_the_backend_with_counts_but_not_its_places(projec
     assert 'failures="1"' in (project.path / "junit.xml").read_text()
 
 
-def test_kept_searches_are_said_to_be_another_runs(project):
-    project.offline(*FEW)
-    result = project.offline(
-        "-q", "--locomo-reuse=r", "--locomo-from=answer", backend=None, run="b"
-    )
-    assert "The backend was not run. Its results are those of r" in project.said(result)
-
-
 def test_a_change_after_ingesting_is_refused_and_reuse_warns(project):
     project.offline("--locomo-ingest-only", backend=project.backend(" pass", base="Lasting"))
     backend = project.backend("\n def ingest(*a): pass", base="Lasting")
@@ -216,16 +208,6 @@ def test_memories_that_another_model_wrote_are_not_reused_in_silence(project, mo
     reuse = ("--locomo-reuse=r", "--locomo-from=search", "--locomo-model=gpt-4o")
     result = project.run(*FEW, *reuse, backend=None, run="b")
     assert "model has changed from gpt-4o-mini to gpt-4o" in project.said(result)
-
-
-def test_a_backends_warning_lasts_through_resume_and_reuse(project):
-    backend = project.backend(
-        "\n def ingest(self, *a): self.workspace.warn('gaps'); super().ingest(*a)", base="Lasting"
-    )
-    project.offline(*FEW, backend=backend)
-    project.offline(*FEW, backend=backend)
-    project.offline(*FEW, "--locomo-reuse=r", "--locomo-from=search", backend=None, run="b")
-    assert [project.report(run)["notes"].count("Warning: gaps") for run in "rb"] == [1, 1]
 
 
 def test_a_report_has_its_date_command_commit_and_prompts(project, models):

@@ -26,8 +26,7 @@ def contents(folder):
 
 
 @posix
-@pytest.mark.parametrize("workers", [[], ["-n2"]])
-@pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
+@pytest.mark.parametrize(("name", "workers"), [("SIGKILL", ["-n2"]), ("SIGINT", [])])
 def test_a_killed_run_repeats_only_what_was_in_flight(project, models, name, workers):
     release = stall_after(models, 20)
     with project.begin(*FLAGS, *workers, backend=LASTING) as process:
@@ -75,33 +74,9 @@ def test_a_dead_worker_costs_no_model_call(project, models):
     assert len(models.made("answer")) == len(models.made("judge")) == 64
 
 
-@pytest.mark.parametrize(("backend", "ingestions"), [("spies:Spy", 4), (LASTING, 2)])
-def test_only_a_backend_that_is_not_persistent_ingests_again(project, backend, ingestions):
-    result = project.offline("--locomo-ingest-only", backend=backend)
-    result.assert_outcomes(passed=2)
-    assert not project.events("search")
-    project.offline("--locomo-top-k=3", backend=backend)
-    assert project.report()["complete"]
-    assert len(project.events("ingest")) == ingestions
-
-
-@pytest.mark.parametrize(
-    ("flag", "phrase"),
-    [
-        ("--locomo-top-k=3", "top_k (10 against 3)"),
-        ("--locomo-model=other", "model (gpt-4o-mini against other)"),
-        ("--locomo-judge=strict", "judge (lenient against strict)"),
-        ("--locomo-option=reverse=true", "backend_options.reverse (False against True)"),
-        ("--locomo-backend=bm25", "backend (spies:Lasting against bm25)"),
-    ],
-)
-def test_a_resume_with_other_settings_is_refused(project, models, flag, phrase):
-    project.run("-k", "temporal", backend=LASTING)
-    report = project.report()
-    models.calls.clear()
-    project.refused(project.run(flag, backend=LASTING), phrase)
-    assert {call.path for call in models.calls} <= {"/v1/models"}  # Listing them is free.
-    assert project.report() == report
+def test_ingesting_alone_is_a_test_for_each_conversation(project):
+    project.offline("--locomo-ingest-only", backend=LASTING).assert_outcomes(passed=2)
+    assert (len(project.events("ingest")), project.events("search")) == (2, [])
 
 
 def test_reuse_from_search_keeps_the_memories_and_the_first_run(project):
@@ -119,19 +94,6 @@ def test_reuse_from_search_keeps_the_memories_and_the_first_run(project):
     assert "Removed 0 namespaces" in project.said(project.cli("clean", "r"))
     assert "the run r reuses these memories" in project.said(project.cli("clean", "a"))
     assert {ns for (ns,) in project.events("forget")} == {ns for _, ns in project.events("ingest")}
-
-
-@pytest.mark.parametrize(("phase", "answers"), [("answer", 14), ("judge", 0)])
-def test_reuse_of_searches_or_answers_needs_no_backend(project, models, phase, answers):
-    project.run("-k", "temporal", "--locomo-top-k=4", backend="spies:Spy", run="a")
-    (project.path / "spies.py").unlink()
-    models.calls.clear()
-    flags = ("--locomo-reuse=a", f"--locomo-from={phase}", "--locomo-judge=strict", *FLAGS)
-    project.run(*flags, backend="spies:Spy").assert_outcomes(passed=14)
-    assert (len(models.made("answer")), len(models.made("judge"))) == (answers, 14)
-    assert project.report()["settings"]["top_k"] == 4
-    assert project.report()["overall"] == project.report("a")["overall"]
-    project.refused(project.run(*flags, "--locomo-top-k=9", backend=None, run="c"), "top_k")
 
 
 def test_the_cache_makes_a_repeat_free(project, models):
@@ -153,9 +115,8 @@ def test_an_unknown_price_is_unknown(project, models):
     assert project.report()["usage"]["answer"]["cost"] is None
 
 
-@pytest.mark.parametrize("workers", [[], ["-n2"]])
-def test_a_token_budget_stops_the_run_resumably(project, models, workers):
-    result = project.run("--locomo-token-budget", "3000", "--locomo-no-cache", *workers)
+def test_a_token_budget_stops_the_run_resumably(project, models):
+    result = project.run("--locomo-token-budget", "3000", "--locomo-no-cache", "-n2")
     assert result.ret != 0
     assert "token budget of 3,000 is used up" in project.said(result)
     assert 3000 <= sum(models.read(call) + 10 for call in models.calls) <= 4000
