@@ -9,6 +9,12 @@ from tempfile import TemporaryDirectory
 
 from common import LOCOMO, measure, pytest_command
 
+EMPTY = """
+import pytest
+
+@pytest.mark.parametrize("number", range(1986))
+def test_nothing(number): pass
+"""
 IDLE = """
 import time, pytest
 from _pytest.config.argparsing import Parser
@@ -34,7 +40,16 @@ def run(copies):
         return measure(pytest_command("--locomo-offline", dataset=dataset), folder)
 
 
-print("1,986 questions ", median_low(run(1) for _ in range(3)))
+def empty_session():
+    with TemporaryDirectory() as folder:
+        Path(folder, "test_empty.py").write_text(EMPTY)
+        return measure([sys.executable, "-m", "pytest"], folder)
+
+
+# In turn, so that a machine whose speed drifts is as slow for one as for the other.
+floor, whole = map(median_low, zip(*((empty_session(), run(1)) for _ in range(5)), strict=True))
+print("1,986 empty tests", floor)
+print("1,986 questions ", whole, f"{whole.seconds / floor.seconds:.2f} x the empty tests")
 print("19,860 questions", run(10))
 idle = median(float(subprocess.check_output([sys.executable, "-c", IDLE])) for _ in range(15))
 print(f"idle plugin: {idle * 1000:.1f} ms to import and to add its options")

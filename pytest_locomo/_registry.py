@@ -55,7 +55,7 @@ def loaded_with(name: str) -> set[str]:
 
 
 def source_hash(backend: type[Backend]) -> str | None:
-    """Of the file that defines it. A packaged backend has a version instead."""
+    """A hash of the file that defines the backend. A packaged one has a version instead."""
     if is_built_in(backend) or any(p.module == backend.__module__ for p in installed().values()):
         return None
     try:
@@ -146,7 +146,7 @@ def resolve_options(backend: type[Backend], given: Mapping[str, str]) -> dict[st
 
 
 def default_options(backend: type[Backend]) -> dict[str, Any]:
-    """Those that are plain values, without secrets."""
+    """The defaults of its options that are plain values, with secrets hidden."""
     return {
         name: _reportable(name, parameter.default)
         for name, parameter in parameters(backend).items()

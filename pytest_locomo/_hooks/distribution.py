@@ -29,7 +29,7 @@ class Distribution:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> object:
-        """Whatever --dist says: any other split would ingest a conversation twice."""
+        """Group tests by conversation, whatever --dist says, or one would be ingested twice."""
         # Asked for late, since the run only hears of the selection once a worker has collected.
         selected = cache(self._run.selection)
 

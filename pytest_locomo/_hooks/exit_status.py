@@ -24,7 +24,7 @@ class ExitStatus:
 
     @property
     def skipped(self) -> set[str]:
-        """Not those skipped after a look at the result, which would hide a wrong answer."""
+        """The questions to leave out. A test that saw its result and then skipped still counts."""
         return self._skipped - self.received
 
     @pytest.hookimpl(wrapper=True)
@@ -43,7 +43,7 @@ class ExitStatus:
                 session.shouldfail = f"stopping after {failures + self._wrong} failures"
 
     def fail(self, name: str, why: str) -> None:
-        """As a failed test, so that pytest's last line, JUnit and other reporters all show it."""
+        """Report a failed test, so that pytest's last line, JUnit and other reporters show it."""
         self._has_failed = True
         session, plugins = self._session, self._session.config.pluginmanager
         # --lf and --stepwise would look for this test in the next run.

@@ -179,7 +179,7 @@ class Runner:
         wait_for(self._run.call(RunService.attach))
 
     def _modules_behind(self, fixture: str) -> Iterator[str]:
-        """Its own, and those of the fixtures that it takes."""
+        """The module that defines this fixture, and those of the fixtures that it takes."""
         for definition in self._fixtures.pop(fixture, ()):
             yield definition.func.__module__
             for name in definition.argnames:

@@ -26,9 +26,9 @@ _SWITCHES = ("--locomo-ingest-only", "-x", "--exitfirst", "--lf", "--last-failed
 class Commands:
     typed: str
     finish: str
-    """Without what stopped the run."""
+    """The command that resumes the run: as typed, without a budget or other early stop."""
     whole: str
-    """Also without what made it a sample or a slice."""
+    """As ``finish``, and without the flags that select only some of the questions."""
     new_baseline: str
 
     @classmethod
@@ -50,7 +50,7 @@ class Commands:
 
 
 def spell(words: Iterable[str]) -> str:
-    """As this machine's shell wants it."""
+    """One command line, quoted for this system's shell and with secrets hidden."""
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
     return join([_without_secret(word) for word in words])
 

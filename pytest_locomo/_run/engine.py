@@ -79,7 +79,7 @@ class Engine:
     # What workers ask for, through RunService.
 
     async def select(self, selection: Selection) -> None:
-        """Every worker sends the same."""
+        """Each worker collects the same tests, so each sends the same selection."""
         self._selection, plan = selection, self._plan
         if selection.unavailable and plan.settings.reuse:
             raise SetupError(
@@ -180,7 +180,7 @@ class Engine:
 
     @contextmanager
     def stopping_on_problems(self) -> Iterator[None]:
-        """Whatever the user must put right stops the run, once."""
+        """Turn a ``SetupError`` into a stop of the whole run. Only the first is reported."""
         try:
             yield
         except SetupError as error:
@@ -189,7 +189,7 @@ class Engine:
             raise self._budget.stop(str(error)) from None
 
     async def _wait_for(self, worker: Worker, conversation: str, key: str) -> bool:
-        """Return whether it had to wait."""
+        """Wait for the task of this question or conversation. Return whether it was unfinished."""
         self._beginning = self._beginning or asyncio.create_task(self._begin())
         await asyncio.shield(self._beginning)
         if (owner := self._scheduler.owner(conversation)) is not worker:

@@ -80,7 +80,7 @@ class Groups:
             turn.searched.set()
 
     async def diagnose(self, group: Group) -> None:
-        """The last round. The others cannot wait for the end, since their history grows."""
+        """Diagnose the last round. Each earlier one was diagnosed before its history grew."""
         if self._diagnosis:
             await self._diagnosis.run(self.rounds[group][-1])
 

@@ -38,7 +38,7 @@ class ModelChoice:
         self._has_cost_budget = bool(settings.cost_budget)
 
     def allow_looking_up(self, stored: Provenance | None = None) -> None:
-        """Until then the default is taken on trust. A resumed run keeps the default that it had."""
+        """From now on, ask the server which default it serves. A resumed run keeps its own."""
         self._may_look_up = True
         if stored:
             used = stored.model or (stored.backend_calls or {}).get("model")
@@ -55,7 +55,7 @@ class ModelChoice:
 
     @property
     def answering_name(self) -> str:
-        """Without looking it up."""
+        """The answering model's name as far as it is known, without asking the server."""
         return self._chosen.get("answer") or self._named["answer"] or DEFAULT_MODEL
 
     def _choose(self, role: str, default: Model) -> Model:

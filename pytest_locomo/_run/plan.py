@@ -40,7 +40,7 @@ class Invocation:
     ini_overrides: Sequence[str]
     """Further arguments that undo what the ini file sets to stop a run."""
     folders: Sequence[Path]
-    """The current one, and the rootdir."""
+    """Where backends and datasets are looked for: the current folder and pytest's rootdir."""
     overridden: bool
     """Whether conftest.py builds the backend."""
     own_tests: bool
@@ -60,7 +60,7 @@ class Plan:
         self.expected: set[str] | None = None
         """The questions to run, where a file or an earlier run limits them."""
         self.available: set[str] | None = None
-        """Those of them that it has the work for."""
+        """Of the expected questions, those for which the file or run has an answer or search."""
         self._dataset_choice, self._questions_file = settings.dataset, settings.questions
         self._seed = settings.seed
         guard_secrets(self.options)

@@ -33,7 +33,7 @@ class ProvenanceKeeper:
         self._store = store
         self._stored = store.facts.provenance
         self._phases = store.phases()
-        # Only memories are stored, and the user asked for exactly those.
+        # A run that has only just taken over another's memories may search them with new code.
         self._is_fresh_reuse = bool(self._stored.reuses) and self._phases == {"ingest"}
         self._drift: dict[str, None] = {}
         self._warnings = dict.fromkeys(store.facts.stored_notes)
@@ -119,7 +119,7 @@ class ProvenanceKeeper:
         self._save()
 
     def _with_search_options(self, stored: Provenance, profile: Profile) -> Provenance:
-        """This is what reuse is for: options that only searches read may differ."""
+        """Let a run that reuses memories change the options that only searches read."""
         old, declared = stored.backend_options or {}, profile.ingest_options
         if declared is None and (changes := differences(old, profile.options)):
             self.warn(

@@ -44,5 +44,5 @@ class Outcome:
     ingested: frozenset[str]
     """The conversations that this invocation ingested."""
     worked_on: frozenset[str]
-    """The questions for which it did anything."""
+    """The questions for which this invocation stored a step."""
     notes: Sequence[Note]

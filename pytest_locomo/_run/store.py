@@ -44,7 +44,7 @@ COMMIT;
 # Between a conversation and its last ingested session. No id has a tab, so an earlier release
 # cannot mistake part of a conversation for the whole.
 _CUT = "\t"
-_ROW_NAMES = {"provenance": "ruler"}  # As the first release wrote it.
+_ROW_NAMES = {"provenance": "ruler"}  # Format 1 stores this fact under another name.
 
 
 class RunIsLive(SetupError):
@@ -121,7 +121,7 @@ class Store:
         return Searched(step["namespace"], memories, step["seconds"], step.get("ingest_seconds"))
 
     def set_searched(self, question: str, search: Searched) -> Searched:
-        """Return it with the store's own memories, of which equal ones are one object."""
+        """Return the search with the store's copy of each memory, so that equal ones share it."""
         ids = self._ids_of(search.memories)
         step = {"namespace": search.namespace, "memories": ids, "seconds": search.seconds}
         step["ingest_seconds"] = search.ingest_seconds
@@ -159,7 +159,7 @@ class Store:
         return {question for question, stored in self._steps if stored == phase}
 
     def phases(self) -> set[str]:
-        """Those of which something is stored."""
+        """The phases of which any work is stored."""
         phases = {phase for _, phase in self._steps}
         ingested = any(ingestion.outlives_process for ingestion in self.ingestions())
         return phases | {"ingest"} if phases or ingested else phases

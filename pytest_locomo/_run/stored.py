@@ -48,11 +48,11 @@ class Facts(BaseModel):
     arguments: Arguments | None = None
     selected: list[str] = []
     command: str | None = None
-    """The one that finishes the run."""
+    """The command that finishes the run."""
     date: datetime | None = None
     """When it last did any work."""
     commit: str | None = None
-    """That of the user's project at the time."""
+    """The git commit of the user's project, when the run last did any work."""
     ingest_options: list[str] | None = None
     backend_files: dict[str, str] = {}
     """Where each module of the provenance's ``backend_code`` is."""

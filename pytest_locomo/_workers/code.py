@@ -30,7 +30,7 @@ class CodeWatcher:
     def __init__(self, backend: type, loaded: Iterable[str] = ()) -> None:
         """``loaded`` names further modules that belong to the backend."""
         self.plugins: Collection[str] = ()
-        """pytest's, such as conftest.py. One that imports the backend's code may patch it."""
+        """pytest's plugins, such as conftest.py. One that imports the backend may patch it."""
         defining = {kind.__module__ for kind in backend.__mro__}
         # These are the backend's own code even when installed, since a version can be reused.
         self._own_packages = {_top(name) for name in defining}
@@ -41,7 +41,7 @@ class CodeWatcher:
         self._lock = threading.Lock()
 
     def fingerprint(self, stored: Code | None = None) -> Code:
-        """Of the backend so far, and of all that a stored run names, as it is now.
+        """Hash the code that the backend has loaded, and the modules that a stored run names.
 
         What a backend seems to load depends on what its process had loaded before it.
         """
@@ -144,7 +144,7 @@ def _parents(name: str) -> Iterator[str]:
 
 
 def _locate(name: str) -> ModuleSpec | None:
-    """Without importing it or its parents, which could be slow or fail."""
+    """Find a module without importing it or its parents, which could be slow or fail."""
     if spec := getattr(sys.modules.get(name), "__dict__", {}).get("__spec__"):
         return spec if isinstance(spec, ModuleSpec) else None
     if not (parent := name.rpartition(".")[0]):

@@ -16,7 +16,7 @@ class WorkerConfig:
     questions: dict[str, Question]
     available: set[str] | None
     markers: dict[str, str]
-    """The meaning of each."""
+    """The description of each marker, for pytest's --markers."""
     halves: dict[str, str]
     """The marker of each conversation."""
     partners: dict[str, str]

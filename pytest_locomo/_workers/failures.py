@@ -11,7 +11,7 @@ _HARNESS_FOLDERS = (Path(__file__).parents[1], Path(traceback.__file__).parent)
 
 
 def translate(error: BaseException) -> Exception:
-    """It names the place in the user's code."""
+    """One of our own exceptions, whose message names the place in the user's code."""
     for kind in OWN_ERRORS:
         if isinstance(error, kind):
             return kind(brief(str(error), 1000))

@@ -48,7 +48,7 @@ class BackendHost:
     def build(
         self, name: str, options: Mapping[str, str], folders: Sequence[Path], seconds: float
     ) -> Backend:
-        """On the thread that will call it, which SQLite connections insist on."""
+        """Build it on the thread that will call it, since a SQLite connection insists on that."""
         kind = _registry.find(name, folders)
         arguments = _registry.resolve_options(kind, options)
         self._options = _registry.reportable_options(kind, options)
@@ -67,7 +67,7 @@ class BackendHost:
     def adopt(
         self, backend: Backend, made_in: Collection[str] = (), plugins: Collection[str] = ()
     ) -> None:
-        """Both name modules: of the fixtures that built it, and of pytest's plugins."""
+        """``made_in`` names the modules of the fixtures that built it, and ``plugins`` pytest's."""
         self._backend = backend
         if not self._code:
             self._code = CodeWatcher(type(backend), made_in)

@@ -15,7 +15,7 @@ class Code:
     """The code that a backend has loaded."""
 
     modules: dict[str, str] = field(default_factory=dict)
-    """A hash of each of the user's own."""
+    """A hash of each of the user's own modules."""
     packages: dict[str, str] = field(default_factory=dict)
     """The version of each package that those import."""
     files: dict[str, str] = field(default_factory=dict)
@@ -58,14 +58,14 @@ class Query:
     key: str = ""
     """The question's id, under which the call's logs are kept. The backend never sees it."""
     evidence: tuple[str, ...] = ()
-    """Only a control gets it."""
+    """The turns that hold the answer. Only the control ``oracle`` is told them."""
 
 
 @dataclass(frozen=True, slots=True)
 class Found:
     memories: tuple[Memory, ...]
     answer: str | None = None
-    """An agent's."""
+    """Set only if the backend is an agent."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +75,7 @@ class Completed(Generic[T]):
     value: T
     phase: str
     seconds: float
-    """Without its waits for a rate limit."""
+    """How long the call took, without its waits for a rate limit."""
     used_cache: bool
     used_directory: bool
     warnings: tuple[Note, ...]
@@ -100,4 +100,4 @@ class ModelCall:
 class ModelReply:
     body: dict[str, Any]
     seconds: float | None
-    """Of the request that succeeded. None if the reply came from the cache."""
+    """How long the request that succeeded took. None if the reply came from the cache."""

@@ -52,7 +52,7 @@ class BackendCall:
         return bool(self.cached - self.paid)
 
     def seconds(self) -> float:
-        """So far, without its waits. Those of two threads may overlap."""
+        """Its time so far, without its waits. Waits that overlap are taken off only once."""
         now, waited, reached = time.perf_counter(), 0.0, self.began
         for began, ended in sorted((wait.began, min(wait.ended, now)) for wait in self.waits):
             waited += max(ended - max(began, reached), 0)
