@@ -183,7 +183,7 @@ class Pipeline:
 
     async def _judge(self, record: Record, answer: str) -> Record:
         question, judge = record.question, self.plan.graders.judge
-        by_system = self._by_agent or self.plan.answer_file is not None
+        by_system = self.store.facts.provenance.answerer in ("agent", "file")
         attempt = Attempt(question, answer, record.memories, by_system)
         votes = self.store.votes(question.id)
         while len(votes) < judge.repeats:

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from importlib import import_module
 from typing import TypeVar
 
 from .._errors import RunStopped
@@ -57,7 +56,7 @@ class RunThread:
 
 def _preload(uses_models: bool) -> None:
     """Slow imports, while pytest collects or xdist's workers start."""
-    paid = ["pytest_locomo._llm.connection"] if uses_models else []
-    for module in (*paid, "pytest_locomo._grading.overlap"):
-        with suppress(ImportError):  # It is raised again where the module is needed.
-            import_module(module)
+    with suppress(ImportError):  # It is raised again where the module is needed.
+        if uses_models:
+            from .._llm import sdk  # noqa: F401
+        from .._grading import overlap  # noqa: F401
