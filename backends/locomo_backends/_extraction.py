@@ -24,7 +24,7 @@ class Failures:
 
     @contextmanager
     def noted(self) -> Iterator[None]:
-        """Goes around what the library calls."""
+        """Wrap the model calls that the library makes, to note their errors."""
         try:
             yield
         except Exception as error:
@@ -33,7 +33,7 @@ class Failures:
 
     @contextmanager
     def raised(self) -> Iterator[None]:
-        """Goes around a call to the library."""
+        """Wrap a call to the library, to raise the first error that it swallowed."""
         try:
             yield
         finally:
@@ -43,7 +43,7 @@ class Failures:
 
 
 def insist(ask: Callable[[bool], T], cached: bool = True) -> T:
-    """``ask`` is told whether it may use the cache, where a garbled reply may lie."""
+    """Ask up to three times. ``ask`` is told if it may use the cache, which only the first may."""
     for attempt in range(_ASKS - 1):
         try:
             return ask(cached and attempt == 0)

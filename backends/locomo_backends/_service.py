@@ -63,10 +63,6 @@ class Service:
                 ) from error
             raise
 
-    def once(self, action: Callable[[], T]) -> T:
-        """For an SDK that retries faults by itself."""
-        return self._attempt(action, lambda _: False, 0)
-
     def _attempt(
         self, action: Callable[[], T], retry_if: Callable[[BaseException], bool], patience: float
     ) -> T:

@@ -11,7 +11,7 @@ from pytest_locomo import Conversation, Memory, Session
 
 from ._documents import ExtractionCheck, as_json, forgetting_failures, spoken_sessions
 from ._service import Service, Wait, wait_until
-from ._support import Incremental, day, parse_time, required, sdk, short_turns, utc, versions
+from ._support import Incremental, parse_time, required, sdk, short_turns, utc, versions, when
 
 
 @dataclass
@@ -93,7 +93,7 @@ class Supermemory(Incremental):
             self._client.close()
 
     def _request(self, method: Any, *arguments: Any, **keywords: Any) -> Any:
-        # Left to itself, the SDK would retry a 409 too.
+        # The SDK's own retries, which are off, include a 409.
         return self._service.read(partial(method, *arguments, **keywords), also_retry=[409])
 
     def _add_if_absent(self, namespace: str, number: int, session: Session) -> str:
@@ -108,8 +108,7 @@ class Supermemory(Incremental):
         self._client.add(
             namespace,
             id=key,
-            content=f"A conversation on {day(session.time)} at {session.time:%H:%M}:\n"
-            + as_json(short_turns(session)),
+            content=f"A conversation{when(session.time)}:\n{as_json(short_turns(session))}",
             date=time,
             metadata={"session": session.id, "date": time},
             dreaming="instant",  # The default holds a document back until related ones arrive.

@@ -1,4 +1,4 @@
-"""What several backends need."""
+"""Helpers for SDKs, dates, long turns, and the store that each speaker has."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -71,9 +71,21 @@ def has_date(time: datetime) -> bool:
 
 
 def dated(session: Session, turn: Turn) -> str:
-    """For systems that take no date of their own."""
+    """The turn with its date before it, for systems that have no field for a date."""
     time = session.time
     return f"({day(time)}, {time:%H:%M}) {turn}" if has_date(time) else str(turn)
+
+
+def when(time: datetime) -> str:
+    """For a heading, after a noun."""
+    return f" on {day(time)} at {time:%H:%M}" if has_date(time) else ""
+
+
+def until(end: datetime | None) -> str:
+    """What follows a fact that has ended."""
+    if end is None:
+        return ""
+    return f" (until {end:%Y-%m-%d})" if has_date(end) else " (no longer true)"
 
 
 def utc(time: datetime) -> datetime:
@@ -160,7 +172,7 @@ def share(limit: int, sides: Sequence[str] = SIDES) -> int:
 
 
 def each_side(work: Callable[[str], T], sides: Sequence[str] = SIDES) -> list[T]:
-    """Both at once. An executor's threads would keep spending after Ctrl-C; a daemon does not."""
+    """Work on both stores at once, on a daemon thread: an executor's would outlive Ctrl-C."""
     if len(sides) == 1:
         return [work(sides[0])]
     second: Future[T] = Future()

@@ -25,6 +25,7 @@ from ._support import (
     sdk,
     share,
     short_turns,
+    until,
     utc,
     versions,
 )
@@ -138,7 +139,7 @@ class Zep(Incremental):
 
         edges = [_fact(e, turns) for e in best(self._zep.graph.search_edges, self.edge_reranker)]
         nodes = best(self._zep.graph.search_nodes, self.node_reranker) if self.nodes else ()
-        # An entity's episodes are all that mention it, which is no claim about its summary.
+        # Entities get no sources: a turn that mentions one need not be in its summary.
         return interleave([edges, [Memory(f"{n.name}: {n.summary or ''}") for n in nodes]], limit)
 
     def _submit(self, namespace: str, conversation: Conversation, earlier: _Job | None) -> _Job:
@@ -177,7 +178,7 @@ class Zep(Incremental):
             raise
 
     def _graph(self, namespace: str) -> tuple[str, dict[str, str]]:
-        """Its UUID, and the turn of each of its episodes."""
+        """The graph's UUID, and a map from each episode's UUID to the id of its turn."""
         if namespace not in self._graphs:
             with self.workspace._untimed(), self._lock:
                 if namespace not in self._graphs:
@@ -185,8 +186,8 @@ class Zep(Incremental):
         return self._graphs[namespace]
 
     def _read_graph(self, namespace: str) -> tuple[str, dict[str, str]]:
-        # Deletion is queued, so the name may still find a failed try's graph too. The name is
-        # all that a run of the first release has.
+        # Deletion is queued, so a search by name may still find a failed try's graph. Only runs
+        # of the first release, which saved no job, rely on the name.
         job = self._job(namespace)
         if not (found := [job.graph] if job else self._find(namespace)):
             raise LookupError(f"Zep has no graph named {namespace}")
@@ -248,6 +249,6 @@ def _episodes(graph: str, conversation: Conversation, earlier: int) -> Iterator[
 
 
 def _fact(edge: Any, turns: dict[str, str]) -> Memory:
-    until = f" (until {edge.invalid_at[:10]})" if edge.invalid_at else ""
     sources = dict.fromkeys(turns[key] for key in edge.episode_uuids or () if key in turns)
-    return Memory(f"{edge.fact}{until}", parse_time(edge.valid_at), list(sources))
+    text = f"{edge.fact}{until(parse_time(edge.invalid_at))}"
+    return Memory(text, parse_time(edge.valid_at), list(sources))

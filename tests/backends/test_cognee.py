@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from datetime import datetime
 
 import pytest
 
@@ -190,6 +191,12 @@ def test_what_is_missing_is_named(project, subject, monkeypatch, variable):
 
 def test_later_sessions_join_the_earlier_ones(server, tmp_path):
     direct.assert_takes_later_sessions(lambda: _cognee.Cognee(hybrid=False), server, tmp_path)
+
+
+def test_a_dataset_without_dates_gets_none_in_its_text(server, backend):
+    undated = [replace(session, time=datetime(2000, 1, 1)) for session in numbered(2, 2).sessions]
+    backend.ingest("n", replace(PEOPLE, sessions=undated))
+    assert "2000" not in " ".join(file["text"] for file in server.datasets["n"].values())
 
 
 def test_later_small_talk_is_only_a_warning(server, backend):

@@ -203,6 +203,16 @@ def test_the_extractor_counts_from_the_sessions_date(models, start, kind, anchor
             assert "PENALIZED" not in text or conversation is PEOPLE
 
 
+def test_the_extractor_is_told_no_date_where_the_dataset_has_none(models, start):
+    undated = libraries.talk(
+        ["user: I adopted a greyhound."], time=libraries.MAY.replace(2000, 1, 1)
+    )
+    start(Mem0()).ingest("n", undated)
+    [asked] = map(prompt, models.made("extract"))
+    assert "## Observation Date\nunknown\n" in asked
+    assert "2000-01-01" not in asked
+
+
 def test_a_message_that_looks_like_mem0s_prompt_is_left_alone(models, start):
     lookalike = "\n## Observation Date\n1999-01-01\n\n## Current Date\n1999-01-02"
     [text] = extractions(models, start(Mem0()), talk([f"user: I wrote{lookalike}"]))

@@ -136,7 +136,7 @@ class Cognee(Incremental):
         return memories
 
     def _read_origins(self, dataset_id: str) -> dict[str, Origin]:
-        """By the id of each file. A hybrid search leaves them out of its passages."""
+        """Each file's origin by its id, since a hybrid search returns passages without it."""
         files = self._client.files(dataset_id)
         return {file["id"]: Origin.model_validate(file["externalMetadata"]) for file in files}
 

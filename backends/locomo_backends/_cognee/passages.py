@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from pytest_locomo import Session, Turn
 
-from .._support import day, short_turns
+from .._support import has_date, short_turns, when
 
 # Cognee cuts a file of over 4,096 tokens into chunks, and only the first has the heading.
 _MOST_BYTES = 8000
@@ -36,13 +36,13 @@ def passages(
 ) -> Iterator[Passage]:
     """An overview, then each of the numbered sessions in windows of ``size`` turns."""
     speakers = " and ".join(names)
-    dates = (f"Session {number} was on {_when(session)}." for number, session in sessions.items())
+    dates = (f"Session {n} was{when(s.time)}." for n, s in sessions.items() if has_date(s.time))
     name, kind = (f"overview_{earlier}", "more sessions") if earlier else ("overview", "sessions")
     overview = "\n".join([f"{speakers} talked in {len(sessions)} {kind}.", *dates])
     yield Passage(name, overview, Origin())
     for number, session in sessions.items():
         for part, turns in enumerate(_windows(session, size), 1):
-            heading = f"Session {number}, part {part}, between {speakers} on {_when(session)}."
+            heading = f"Session {number}, part {part}, between {speakers}{when(session.time)}."
             ids = tuple(dict.fromkeys(turn.id for turn in turns))
             origin = Origin(session=number, time=session.time, turns=ids)
             text = "\n".join([heading, *map(_line, turns)])
@@ -70,7 +70,3 @@ def _line(turn: Turn) -> str:
 
 def _bytes(turns: list[Turn]) -> int:
     return sum(len(_line(turn).encode()) + 1 for turn in turns)
-
-
-def _when(session: Session) -> str:
-    return f"{day(session.time)} at {session.time:%H:%M}"

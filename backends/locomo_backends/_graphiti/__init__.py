@@ -14,7 +14,7 @@ from pytest_locomo import Conversation, Memory, SetupError, Turn
 
 from .._extraction import Failures, KeptCheck
 from .._models import EmbeddingModel, ExtractingModel, choose_embedding_model
-from .._support import Incremental, interleave, sdk, share, short_turns, utc, versions
+from .._support import Incremental, interleave, sdk, share, short_turns, until, utc, versions
 from .databases import choose_database
 from .workload import GraphitiWorkload
 
@@ -66,7 +66,7 @@ class Graphiti(Incremental):
         earlier = await self._database.count_episodes(group)
         kept = await self._fill(group, conversation, earlier, cached=True)
         if not (earlier or any(kept)):
-            # Each empty reply looked fine alone. Left in the cache, they would fail every new run.
+            # The cache kept the empty replies. Replace them, or every new run would fail too.
             await self._database.drop(group)
             kept = await self._fill(group, conversation, earlier, cached=False)
         self._kept.verify(namespace, [kept], later=earlier > 0)
@@ -85,7 +85,7 @@ class Graphiti(Incremental):
             episodes = await EpisodicNode.get_by_uuids(driver, cited) if cited else []
         by_uuid = {episode.uuid: episode for episode in episodes}
         facts = [_fact(edge, by_uuid) for edge in found.edges]
-        # An entity's episodes are all that mention it, which is no claim about its summary.
+        # Entities get no sources: a turn that mentions one need not be in its summary.
         return interleave([facts, [Memory(f"{n.name}: {n.summary}") for n in found.nodes]], limit)
 
     async def forget(self, namespace: str) -> None:
@@ -167,10 +167,9 @@ def _episodes(conversation: Conversation, earlier: int) -> Iterator[tuple[str, T
 
 def _fact(edge: Any, episodes: Mapping[str, Any]) -> Memory:
     own = [episodes[uuid] for uuid in edge.episodes if uuid in episodes]
-    until = f" (until {edge.invalid_at:%Y-%m-%d})" if edge.invalid_at else ""
     time = edge.valid_at or (own[0].valid_at if own else None)
     return Memory(
-        f"{edge.fact}{until}",
+        f"{edge.fact}{until(edge.invalid_at)}",
         time and time.replace(tzinfo=None, microsecond=0),
         list(dict.fromkeys(episode.name for episode in own)),
     )

@@ -23,6 +23,7 @@ from .._support import (
     Incremental,
     batches,
     day,
+    has_date,
     parse_time,
     required,
     sdk,
@@ -211,10 +212,11 @@ def _number(document: Any) -> int:
 def _memory(fact: Any, chunk: Any) -> Memory:
     text = fact.text
     ends = filter(None, map(parse_time, (fact.occurred_start, fact.occurred_end)))
-    if days := dict.fromkeys(map(day, ends)):
+    said = parse_time(fact.mentioned_at)
+    if (days := dict.fromkeys(map(day, ends))) and (said is None or has_date(said)):
         text += f" (happened {' to '.join(days)})"
     if chunk:
         text += f"\nFrom the transcript: {chunk.text}"
     # An observation is drawn from many facts, and names no document.
     sources = [fact.document_id.partition("-")[2]] if fact.document_id else []
-    return Memory(text, parse_time(fact.mentioned_at), sources)
+    return Memory(text, said, sources)

@@ -64,5 +64,5 @@ def _load_spacy() -> bool:
     from mem0.utils import spacy_models
 
     if not find_spec("en_core_web_sm"):
-        spacy_models._load_failed_full = spacy_models._load_failed_lemma = True  # So: no download.
+        spacy_models._load_failed_full = spacy_models._load_failed_lemma = True  # Stops downloads.
     return bool(spacy_models.get_nlp_full() and spacy_models.get_nlp_lemma())

@@ -3,7 +3,7 @@
 import re
 from datetime import datetime
 
-from .._support import day
+from .._support import day, has_date
 
 _SPECIFICS = """\
 Each memory must make sense when read alone, months later.
@@ -28,6 +28,8 @@ def choose_instructions(option: str | None, chat: bool) -> str:
 
 
 def with_date(instructions: str, time: datetime) -> str:
+    if not has_date(time):
+        return f"These messages have no date. Do not invent one.\n{instructions}".strip()
     return (
         f"These messages were written on {day(time)} ({time:%Y-%m-%d}). "
         f"Count every relative date from that day.\n{instructions}"
@@ -40,7 +42,7 @@ def backdate(prompt: str, time: datetime) -> str:
     Without today's date in it, a prompt can also be found in the cache on another day.
     """
     if found := _DATE_SECTIONS.match(prompt):
-        return f"{found[1]}{time:%Y-%m-%d}{found[2]}{time:%Y-%m-%d}{prompt[found.end() :]}"
+        return f"{found[1]}{_date(time)}{found[2]}{_date(time)}{prompt[found.end() :]}"
     return prompt
 
 
@@ -49,4 +51,8 @@ def fact_prompt(time: datetime, chat: bool) -> str:
     from mem0.configs import prompts
 
     prompt = prompts.FACT_RETRIEVAL_PROMPT if chat else prompts.USER_MEMORY_EXTRACTION_PROMPT
-    return _TODAY.sub(f"Today's date is {time:%Y-%m-%d}", prompt)
+    return _TODAY.sub(f"Today's date is {_date(time)}", prompt)
+
+
+def _date(time: datetime) -> str:
+    return f"{time:%Y-%m-%d}" if has_date(time) else "unknown"

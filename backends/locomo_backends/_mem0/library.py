@@ -69,7 +69,7 @@ class Library:
         self._create(user, ingestion.speaker)
         kept, linked = self._fill(user, ingestion, cached=True)
         if ingestion.infer and self._relayed["llm"] and not (any(kept) and linked):
-            # Each empty reply looked fine alone. Left in the cache, they would fail every new run.
+            # The cache kept the empty replies. Replace them, or every new run would fail too.
             self.forget(user)
             self._create(user, ingestion.speaker)
             kept, linked = self._fill(user, ingestion, cached=False)
@@ -78,7 +78,7 @@ class Library:
         return kept
 
     def search(self, user: str, query: Query) -> Any:
-        """Without the question's time: the library refuses a ``reference_date``."""
+        """The question's time is not passed on, since the library refuses ``reference_date``."""
         with self._stores.use(user) as store, store.watch.failures.raised():
             search = partial(store.memory.search, query.text, **query.options())
             if self._graph:
@@ -124,7 +124,7 @@ class Library:
         prompt = with_date(instructions, batch.time)
         store.watch.session_time = batch.time
         if self._graph:
-            # mem0ai 1 takes only a whole prompt. The user's own instructions are one, and ours not.
+            # In mem0ai 1, instructions replace its whole prompt. So ours get that prompt in front.
             if not (self._instructions and instructions):
                 prompt = f"{fact_prompt(batch.time, ingestion.chat)}\n{prompt}"
             store.memory.config.custom_fact_extraction_prompt = prompt

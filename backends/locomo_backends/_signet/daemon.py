@@ -90,7 +90,7 @@ class Daemon:
         return self._supervisor.returncode is None
 
     def wait_until_ready(self, seconds: float) -> str:
-        """Its version. A failure stops it, and is a ConnectionError: another try may work."""
+        """Return its version. If it fails to start, stop it and raise ConnectionError."""
         try:
             health = self._health(seconds)
             # Another program may have taken the port first.

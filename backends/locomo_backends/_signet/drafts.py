@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pytest_locomo import Session, Workspace
 
 from .._extraction import Garbled, insist, json_object
-from .._support import TURN_BYTES, dated, day, short_turns, split_text
+from .._support import TURN_BYTES, dated, day, has_date, short_turns, split_text
 
 _TRANSCRIPT_BYTES = 40_000  # From a longer one, the facts may not fit in a model's reply.
 _PROMPT = """\
@@ -73,8 +73,9 @@ def extracted(session: Session, workspace: Workspace, model: str) -> Iterator[Dr
             "hints": found.hints,
             "transcript": transcript,
         }
+        date = f"({day(session.time)}) " if has_date(session.time) else ""
         for number, part in enumerate(split_text(facts.strip(), TURN_BYTES)):
-            yield Draft(session.id, f"({day(session.time)}) {part}", {} if number else structure)
+            yield Draft(session.id, date + part, {} if number else structure)
 
 
 def _extract(workspace: Workspace, model: str, transcript: str, cached: bool) -> _Extracted:

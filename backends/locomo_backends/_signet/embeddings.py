@@ -17,7 +17,7 @@ from .._models import embed
 from .._support import batches
 
 DIMENSIONS = 768
-"""Those of Signet's own model. With any other number, it silently searches by keyword alone."""
+"""The size of Signet's own vectors. With any other, it silently searches by keyword alone."""
 _BATCH = 32
 
 
