@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
+from statistics import fmean
 from typing import Self
 
 from pydantic import BaseModel, Field
@@ -11,11 +12,14 @@ from .._provenance import SCALE, Provenance
 from .._text import digest
 from .limits import level_of
 from .report import Report
+from .statistics import score_interval
 
 
 class Score(BaseModel):
     mean: float
     interval: tuple[float, float]
+    count: int
+    """The questions that have this metric."""
     level: str | None
     """As "by turn", for a metric that has levels."""
 
@@ -48,10 +52,13 @@ class Point(BaseModel):
             scale["dataset_fingerprint"] = settings.dataset  # A team's own questions may grow.
         scores = {
             name: Score(
-                mean=getattr(report.overall, name), interval=ends, level=level_of(report, name)
+                mean=fmean(marks),
+                interval=score_interval(marks),
+                count=len(marks),
+                level=level_of(report, name),
             )
             for name in report.leading_metrics
-            if (ends := report.interval(name))
+            if (marks := report.marks(name))
         }
         return cls(
             name=report.run,

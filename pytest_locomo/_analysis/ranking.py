@@ -15,7 +15,7 @@ from .comparison import Comparison, compare, default_metrics
 from .metrics import SOURCED_METRICS, Metrics, metric_name
 from .report import Report, Usage
 from .scores import SIZES, Entry, Identity
-from .statistics import mean
+from .statistics import mean, score_interval
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class System:
         return Figure.of(getattr(row, metric) for row in rows if row)
 
     def interval(self, metric: str) -> tuple[float, float] | None:
-        return self.averaged.interval(metric)
+        return score_interval(marks) if (marks := self.averaged.marks(metric)) else None
 
     def measure(self, name: str, statistic: str, scale: float = 1) -> Figure | None:
         if name in SIZES and any(run.unshown for run in self.scored):

@@ -16,7 +16,7 @@ from .checks import AnyCheck
 from .metrics import FREE_METRICS
 from .pairing import BaselineChange
 from .scores import ABSTENTION, MEASURES, OVERALL, Entry, Scores, Spread
-from .statistics import mean, score_interval
+from .statistics import mean
 
 FORMAT = 1
 FILE_NAME = "report.json"
@@ -220,11 +220,10 @@ class Report(BaseModel):
         # A file may have answers and no verdicts, which still gives F1 and BLEU.
         return graded or [e for e in self.questions if e.answer is not None and e.error is None]
 
-    def interval(self, metric: str) -> tuple[float, float] | None:
-        """The 95% interval of its overall score."""
+    def marks(self, metric: str) -> list[float]:
+        """The values that its overall score is the mean of."""
         values = (entry.value(metric) for entry in self.scored if self.counts(entry.category))
-        marks = [value for value in values if value is not None]
-        return score_interval(marks) if marks else None
+        return [value for value in values if value is not None]
 
     def add_up(self) -> None:
         """Set every total from the questions. Categories keep their order and their ids."""

@@ -43,7 +43,7 @@ def _table(points: Sequence[Point]) -> Block:
         )
         score = point.scores.get(metric)
         figures = [percent(score and score.mean), interval(score and score.interval)]
-        rows.append([name, f"{point.date:%Y-%m-%d}", *figures, f"{point.count:,}"])
+        rows.append([name, f"{point.date:%Y-%m-%d}", *figures, f"{score.count if score else 0:,}"])
         level = [score.level or ""] if score and len(levels) > 1 else []
         asides[name] = ", ".join([*point.labels, *level])
     title = f"{last.name}: " * one_file + f"{last.dataset}, {last.judge} judge"
