@@ -25,10 +25,10 @@ def cause_of(entry: Entry, metric: str) -> str | None:
     An entry's own ``cause`` explains a wrong answer. Offline the headline is a retrieval metric,
     on which a question is lost if its evidence was missed, whatever the judge said.
     """
-    if (value := entry.value(metric)) is None:
-        return None
     if entry.clean == 0:
         return entry.kind_of_cause
+    if (value := entry.value(metric)) is None:
+        return None
     if metric == "judge":
         # Older reports gave a wrong abstention the cause "unknown".
         return NOT_DECLINED if entry.abstention and entry.cause == "unknown" else entry.cause
