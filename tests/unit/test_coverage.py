@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fakes.models import SAMPLE
-from pytest_locomo import Memory
+from pytest_locomo import Conversation, Memory, Question, Session, Turn
 from pytest_locomo._grading.evidence import EvidenceFinder
 from reports import TURNS, evidence, without_sources
 
@@ -116,3 +116,26 @@ def test_a_verbatim_store_holds_exactly_the_turns_that_it_kept(stored):
 def test_a_rewritten_memory_is_traced_to_its_turn():
     memories = [Memory("Likes tea. Tobias completed a half marathon at Lakeside in May.")]
     assert [turn.id for turn in SAID.values() if FINDER.holds(turn, memories)] == ["D3:4"]
+
+
+def about(said, asked, gold):
+    """A conversation of one turn, said on 8 May 2023, and the need of a question about it."""
+    session = Session("s", datetime(2023, 5, 8), [Turn("t", "Ana", said)])
+    finder = EvidenceFinder(Conversation("c", ["Ana"], [session]))
+    return finder, finder.coverage.need(Question("q", "c", "temporal", asked, gold, ("t",)))
+
+
+@pytest.mark.parametrize(
+    ("time", "credit"), [("1 May 2023", 1), ("8 May 2023", 0.75), ("2023", 0), ("9 May 2023", 0)]
+)
+def test_the_gold_date_counts_in_full_and_the_day_it_was_said_in_part(time, credit):
+    finder, need = about("I sailed a week ago.", "When did Ana sail?", "1 May 2023")
+    (passage,) = finder.coverage.passages(need, [Memory("Ana sailed a week ago.", time)])
+    assert need.date_credit(passage) == credit
+
+
+@pytest.mark.parametrize(("kept", "places"), [("figs and plums", [0]), ("figs", [])])
+def test_a_cited_turn_survives_with_half_of_its_gold_words(kept, places):
+    fruit = "figs, plums, pears, limes"
+    finder, need = about(f"I grow {fruit}.", "What does Ana grow?", fruit)
+    assert finder.holders(need, [Memory(f"Ana grows {kept}.", sources=["t"])]) == {"t": places}

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
 
-from pytest_locomo import Question
-from pytest_locomo._grading import overlap
+from pytest_locomo import Memory, Question
+from pytest_locomo._grading import extractive, overlap
 from pytest_locomo._grading.lexical import english, rules
 from pytest_locomo._grading.prompts import ANSWER
 from pytest_locomo._model import Marking
@@ -201,3 +201,24 @@ def test_a_description_is_met_by_what_the_user_wants():
     gold = "The user would prefer quiet mountain huts. They would not like crowded beaches."
     assert marked(gold, "Try a hut in the mountains.", style="description") == 1
     assert marked(gold, "Try some crowded beaches.", style="description") == 0
+
+
+@pytest.mark.parametrize(
+    ("answer", "mark"), [("figs, plums, pears", 1), ("figs and plums", 0.5), ("figs", 0)]
+)
+def test_a_rubric_item_gets_half_a_mark_from_half_of_its_words(answer, mark):
+    items = Marking(items=("figs, plums, pears, limes",))
+    assert rules.mark(Question("id", "c", "x", "What?", "fruit", _marking=items), answer)[0] == mark
+
+
+def test_one_key_word_of_many_among_other_words_is_too_little():
+    gold, others = "figs, plums, pears, limes", "Beside her shed stand tall sunflowers and"
+    assert not judged("What does she grow?", gold, f"{others} figs")
+    assert judged("What does she grow?", gold, f"{others} figs and plums")
+
+
+def test_the_extractive_answer_must_fit_better_the_lower_it_ranks():
+    first, better = Memory("A red kayak."), Memory("Ana's red kayak.")
+    asked, filler = "Where is Ana's red kayak?", [Memory("Rain.")] * 8
+    assert extractive.answer(asked, [first, better]) == better.text
+    assert extractive.answer(asked, [first, *filler, better]) == first.text

@@ -91,3 +91,9 @@ def test_a_benchmarks_own_rule_sees_the_memories_and_wants_no_model():
 )
 def test_the_flags_choose_among_a_benchmarks_judges(declared, flags, name):
     assert declared.judge(choice(**flags)).provenance.judge == name
+
+
+def test_a_question_without_an_answer_has_a_rubric_of_its_own():
+    judge, trick = LOCOMO.judge(choice()), Question("c-q001", "c", "adversarial", "Why?", None)
+    assert "trick question" in judge.filled(trick, "No idea.")[0]
+    assert "trick question" not in judge.filled(WHERE, "No idea.")[0]

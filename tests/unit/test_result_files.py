@@ -347,3 +347,18 @@ def test_a_vast_question_or_answer_is_refused(tmp_path, field):
     path.write_text(json.dumps([*rows(), rows()[0] | {field: "x" * 2_000_001}]))
     with pytest.raises(SetupError, match=r"\[4\]: 2,000,001 characters"):
         read_answers(path, SAMPLE, Fields())
+
+
+@pytest.mark.parametrize(
+    ("edit", "joined"), [(lambda text: f"So: {text}", 4), (lambda _: "Hm?", 3)]
+)
+def test_a_rows_position_joins_it_only_if_its_wording_is_alike(read, edit, joined):
+    given = rows()
+    given[3]["question"] = edit(FOUR[3].text)
+    assert len(read(given).answers) == joined
+
+
+def test_an_index_that_fits_only_some_rows_joins_nothing(read):
+    given = [row | {"index": n} for n, row in zip((0, 7, 9, 3), rows(), strict=True)]
+    given[3]["question"] = "Who is the mayor?"
+    assert FOUR[3].id not in read({"sample-1": given}).answers

@@ -37,3 +37,10 @@ def test_retrieval_is_bounded_and_a_perfect_search_scores_one(sources, evidence)
         [Memory("", sources=[t]) for t in evidence], evidence, "turn", len(evidence)
     )
     assert set(perfect.scores.values()) == {1}
+
+
+def test_a_chunk_with_two_evidence_turns_ranks_no_higher_than_two_memories():
+    miss, chunk = Memory("", sources=["D1:9"]), Memory("", sources=["D1:1", "D1:2"])
+    scores = SOURCES.measure([miss, chunk], ["D1:1", "D1:2"], "turn", k=4).scores
+    second, third = 1 / math.log2(3), 1 / math.log2(4)
+    assert scores["ndcg"] == pytest.approx((second + third) / (1 + second))
