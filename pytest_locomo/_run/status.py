@@ -1,13 +1,12 @@
 """How far a run is, and how long the rest may take."""
 
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Collection
 from functools import cached_property
 from itertools import islice
 
 from .._analysis.costs import Meter
-from .._analysis.statistics import mean
 from .._model import Record
 from .._workload import Shape
 from .pipeline import Pipeline
@@ -30,21 +29,32 @@ class Gauge:
         self._ingested_before = meter.ingested.copy()
         self._seen: deque[tuple[float, int]] = deque()
         """How many questions had been finished at each recent moment."""
+        self._totals: dict[str, float] = defaultdict(int)
+        """Each record is added once, so that a status costs no more as a long run goes on."""
 
     def status(self, records: Collection[Record]) -> Status:
         pipeline, plan = self._pipeline, self._pipeline.plan
         selected = 0 if plan.settings.ingest_only else len(self._selection.questions)
-        waits = (self._by_conversations(), self._by_questions(records, selected))
-        by_counts = max((wait for wait in waits if wait is not None), default=None)
-        counting = [record for record in records if plan.dataset.benchmark.counts(record.question)]
         is_offline = plan.provenance.judge == "lexical" and plan.provenance.answerer != "model"
+        totals = self._totals
+        for record in islice(records, int(totals["records"]), None):
+            totals["records"] += 1
+            totals["fresh"] += record.question.id in pipeline.worked_on
+            mark = _recall(record) if is_offline else record.score
+            if mark is not None and plan.dataset.benchmark.counts(record.question):
+                totals["marked"] += 1
+                totals["marks"] += mark
+        # If no memory has named any evidence, only the report can tell the recall.
+        is_known = totals["marks" if is_offline else "marked"]
+        waits = (self._by_conversations(), self._by_questions(selected - len(records)))
+        by_counts = max((wait for wait in waits if wait is not None), default=None)
         return Status(
             ingested=len(pipeline.ingestions.ended),
             to_ingest=len(pipeline.ingestions.begun),
             finished=len(records),
             selected=selected,
             metric="recall" if is_offline else "judge",
-            score=_recall(counting) if is_offline else mean(r.score for r in counting),
+            score=totals["marks"] / totals["marked"] if is_known else None,
             seconds_left=self._by_tokens() or by_counts,
             is_limited=pipeline.pool.is_limited,
             dollars=self._meter.dollars,
@@ -66,17 +76,17 @@ class Gauge:
             return None
         return (time.monotonic() - self._began_at) / ended * (begun - ended)
 
-    def _by_questions(self, records: Collection[Record], selected: int) -> float | None:
+    def _by_questions(self, left: int) -> float | None:
         """At the recent pace, since the first questions had to wait for their conversations."""
         pipeline, now, seen = self._pipeline, time.monotonic(), self._seen
-        fresh = sum(record.question.id in pipeline.worked_on for record in records)
+        fresh = int(self._totals["fresh"])
         if not (pipeline.began_at and fresh):
             return None
         seen.extend([(now, fresh)] if seen else [(pipeline.began_at, 0), (now, fresh)])
         while seen[1][0] < now - _RECENT_SECONDS and seen[1][1] < fresh:
             seen.popleft()
         since, done_then = seen[0]
-        return (now - since) / (fresh - done_then) * (selected - len(records))
+        return (now - since) / (fresh - done_then) * left
 
     @cached_property
     def _tokens_a_conversation(self) -> float:
@@ -87,11 +97,9 @@ class Gauge:
         return sum(calls.read for shape in shapes for calls in ingest(shape) or ()) / len(keys)
 
 
-def _recall(records: Collection[Record]) -> float | None:
-    """By the turns that memories name. If none has named any evidence, only the report can tell."""
-    shares = []
-    for record in records:
-        if record.memories is not None and (evidence := set(record.question.evidence)):
-            cited = {turn for memory in record.memories for turn in memory.sources}
-            shares.append(len(evidence & cited) / len(evidence))
-    return mean(shares) or None
+def _recall(record: Record) -> float | None:
+    """By the turns that its memories name."""
+    if record.memories is None or not (evidence := set(record.question.evidence)):
+        return None
+    own = (memory for n, memory in enumerate(record.memories) if n not in record.foreign)
+    return len(evidence & {turn for memory in own for turn in memory.sources}) / len(evidence)
