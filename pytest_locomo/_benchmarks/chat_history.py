@@ -1,9 +1,11 @@
 """One owner's sessions, and the places in them that a question can name."""
 
 import re
+from bisect import bisect
 from dataclasses import dataclass, field
 from datetime import datetime, time
 from functools import cached_property
+from itertools import accumulate
 
 from .._grading.forbidden import words
 from .._inputs.dates import parse_moment
@@ -50,10 +52,10 @@ class History:
             return found
         if not (quote := words(cited)).strip() or quote.strip().isdigit():
             return []
+        if quote in self.texts and self.places[self.texts[quote]] <= last:
+            return [self.texts[quote]]
         holders = {text: key for text, key in self.texts.items() if quote in text}
         holders = {t: key for t, key in holders.items() if self.places[key] <= last} or holders
-        if quote in holders:
-            return [holders[quote]]
         return list(holders.values()) if len(holders) == 1 else []
 
     def last_seen(self, after: Node) -> int:
@@ -74,15 +76,15 @@ class History:
         return self._last_by(moment, after)
 
     def _last_by(self, moment: datetime, after: Node) -> int:
-        text, spans = after.text(), self.spans
-        if not _ZONE_OR_UNIX_TIME.search(text):  # Then it is a time on the owner's own clock.
-            zone = moment.tzinfo
-            spans = [(start.replace(tzinfo=zone), end.replace(tzinfo=zone)) for start, end in spans]
+        text = after.text()
+        is_zoned = bool(_ZONE_OR_UNIX_TIME.search(text))
+        moment = moment if is_zoned else moment.replace(tzinfo=None)
         day_end = end_of(moment)
-        if ":" not in text:
-            moment = day_end
-        later = next((n for n, (_, end) in enumerate(spans) if end > moment), len(spans))
-        if later < len(spans) and spans[later][0] <= day_end:
+        later = bisect(self._ends[is_zoned], moment if ":" in text else day_end)
+        start = later < len(self.spans) and (
+            self.spans[later][0] if is_zoned else self.sessions[later].time
+        )
+        if start and start <= day_end:
             # Exports write a date with 00:00 too, so midnight may mean the day's start or its end.
             raise after.fail(
                 f"it is unclear whether {text} includes {self.sessions[later].id}, which began "
@@ -94,6 +96,13 @@ class History:
                 "Give a later date"
             )
         return later - 1
+
+    @cached_property
+    def _ends(self) -> dict[bool, list[datetime]]:
+        """The latest end up to each session: with its zone, or else on the owner's own clock."""
+        ends = [end for _, end in self.spans]
+        clock = (end.replace(tzinfo=None) for end in ends)
+        return {True: list(accumulate(ends, max)), False: list(accumulate(clock, max))}
 
     def _ids(self, name: str) -> list[str]:
         """Several sessions share an id if they are one thread. An id of many turns names none."""
