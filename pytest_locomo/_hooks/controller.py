@@ -124,6 +124,9 @@ class Controller:
         if wrong and (is_verbose or self._plan.settings.show_wrong):
             blocks = failures.listed(report, wrong, "judge", whole=True)
             write("wrong answers", terminal.render(blocks))
+        # The summary's commands name the run. Outside the usual folder, only its path finds it.
+        if (folder := _shortest(self._plan.folder)).parent != Path("reports"):
+            report = report.model_copy(update={"run": str(folder)})
         write(title, terminal.summary(report, *closing, detailed=is_verbose))
 
     @pytest.hookimpl(optionalhook=True)

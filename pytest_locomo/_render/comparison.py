@@ -15,6 +15,9 @@ from .outline import LEXICAL, SAMPLE, Block
 from .terms import heading, label
 
 
+_MOST_ACROSS = 7
+
+
 def title(ranking: Ranking) -> str:
     titles = dict.fromkeys(system.averaged.benchmark.title for system in ranking.systems)
     systems = counted(len(ranking.systems), "system")
@@ -126,12 +129,21 @@ def category_table(ranking: Ranking, metric: str, digits: int = 1) -> Block:
     return table(f"{heading(metric)} by category (%)", ranking, shown, digits)
 
 
-def tables(ranking: Ranking, digits: int) -> list[Block]:
+def turned(block: Block) -> Block:
+    """A table by category, with the categories down the side if there are many."""
+    header, *body = block.table
+    rows = list(zip(["category", *header[1:]], *body, strict=True))
+    return replace(block, table=rows) if len(header) > max(len(body), _MOST_ACROSS) else block
+
+
+def tables(ranking: Ranking, digits: int, *, turn: bool = False) -> list[Block]:
     """All of them, for where there is room."""
     metrics = dict.fromkeys([*ranking.metrics, *TABLE_METRICS])
+    by_category = [category_table(ranking, metric, digits) for metric in metrics]
+    by_category = [block for block in by_category if block.table[0][1:]]
     found = [
         standings(ranking, digits),
-        *(category_table(ranking, metric, digits) for metric in metrics),
+        *(map(turned, by_category) if turn else by_category),
         table("Latency, context and cost", ranking, columns.measured(columns.expenses(ranking))),
         table("What was run", ranking, columns.measured(columns.origins(ranking))),
     ]

@@ -13,16 +13,13 @@ from .terms import label
 
 _CUT_AT = 140  # Two lines.
 _EVIDENCE_SHOWN = 2
+_INDENT = len("question: ")
 _SCORES = ("recall", "coverage", "judge", "f1", "clean")
 
 
 def cause(entry: Entry, metric: str) -> str | None:
     """None if it did not fall short on this metric."""
-    return "error" if entry.error else cause_of(entry, metric) or _unexplained(entry, metric)
-
-
-def _unexplained(entry: Entry, metric: str) -> str | None:
-    return "unknown" if metric == "judge" and entry.failed else None
+    return "error" if entry.error else cause_of(entry, metric)
 
 
 def listed(report: Report, failed: Iterable[Entry], metric: str, *, whole: bool) -> Iterator[Block]:
@@ -38,7 +35,7 @@ def listed(report: Report, failed: Iterable[Entry], metric: str, *, whole: bool)
         lines = _answered(entry)[: None if metric == "judge" or entry.error else 2]
         lacking = missed_evidence(report, entry)[: None if whole else _EVIDENCE_SHOWN]
         lines += [f"evidence: {text}" for text in lacking]
-        yield Block(title, lines if whole else shortened(lines))
+        yield Block(title, lines if whole else shortened(lines), indent=_INDENT)
 
 
 def in_full(report: Report, entry: Entry) -> list[Block]:
@@ -52,7 +49,7 @@ def in_full(report: Report, entry: Entry) -> list[Block]:
     scores = [f"{label(m)} {percent(v)}%" for m in _SCORES if (v := entry.value(m)) is not None]
     why = cause(entry, report.headline) or entry.cause or entry.outcome
     blocks = [
-        Block(f"{entry.id}: {why}", [*_answered(entry), *day, ", ".join(scores)]),
+        Block(f"{entry.id}: {why}", [*_answered(entry), *day, ", ".join(scores)], indent=_INDENT),
         Block("Rubric", [f"{item.mark:g}: {item.text} ({item.reason})" for item in entry.rubric]),
         Block("Evidence", [_evidence(report, entry, turn) for turn in entry.evidence]),
         Block("Retrieved", found),

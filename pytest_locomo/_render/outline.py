@@ -36,6 +36,8 @@ class Block:
     """One of good, bad and warn, or none."""
     command: str | None = None
     """Never wrapped, so that it can be pasted."""
+    indent: int = 2
+    """Of a line that is wrapped."""
     asides: Mapping[str, str] = field(default_factory=dict)
     """A few words about a row, by its first cell."""
     links: Mapping[tuple[str, str], Mapping[str, str]] = field(default_factory=dict)
@@ -185,8 +187,8 @@ def advice(report: Report) -> Block:
     where = f"{'Most is lost' if is_most else 'The largest losses are'} in {some(worst)}."
     said = [where] * (len(own) > len(worst))
     counts[causes.BY_AMOUNT_FOUND["none"]] += counts.pop(causes.BY_AMOUNT_FOUND["part"], 0)
-    [(cause, count)] = counts.most_common(1)
-    remedy = _REMEDIES.get(cause, f"{counted(count, 'question')} had the cause {cause!r}")
+    [(cause, _)] = counts.most_common(1)
+    remedy = _REMEDIES.get(cause, f"The commonest cause is {cause!r}")
     diagnosed = [e.not_stored for e in report.questions if e.not_stored is not None]
     if cause == causes.BY_AMOUNT_FOUND["none"] and diagnosed:
         share = "Most" if any(diagnosed) else "All"
@@ -227,9 +229,9 @@ def warnings(report: Report) -> list[Block]:
         lines.append("This agent answered by itself, so its score measures more than its memory.")
     lines += [*_odd_rows(report), *map(str, report.warnings)]
     blocks = [Block(lines=lines, tone="warn")] if lines else []
-    if report.subset:
-        part = f"This is a {report.subset.replace(':', ' of', 1)}."
-        whole = " For all of them, run:" * bool(report.whole_command)
+    if report.subset and (report.whole_command or not report.gates):  # A gate's line names it too.
+        part = f"Only a part was run ({report.subset})."
+        whole = " For the whole, run:" * bool(report.whole_command)
         blocks.append(Block(lines=[part + whole], tone="warn", command=report.whole_command))
     return blocks
 

@@ -79,14 +79,12 @@ def _fitted(ranking: Ranking, block: Block) -> list[Block]:
     used = sum(2 + max(map(len, column)) for column in list(zip(*block.table, strict=True))[1:])
     room = max(terminal.WIDTH - used, _LEAST_NAME_WIDTH)
     names = short_names([printable(system.name) for system in ranking.systems], room)
-    rows = [header, *([name, *row[1:]] for name, row in zip(names, body, strict=True))]
-    parts = list(_split(rows, terminal.WIDTH))
+    rows: _Rows = [header, *([name, *row[1:]] for name, row in zip(names, body, strict=True))]
     if block.title:
-        turned = list(zip(["category", *header[1:]], *rows[1:], strict=True))
-        parts = min(parts, list(_split(turned, terminal.WIDTH)), key=len)
-        return [Block(block.title, table=part) for part in parts]
+        rows = comparison.turned(Block(table=rows)).table
+    first, *rest = _split(rows, terminal.WIDTH)
     asides = dict(zip(names, map(", ".join, caveats.labels(ranking)[1]), strict=True))
-    return [Block(table=parts[0], asides=asides), *(Block(table=part) for part in parts[1:])]
+    return [Block(block.title, table=first, asides=asides), *(Block(table=part) for part in rest)]
 
 
 def _split(rows: _Rows, width: int) -> Iterator[_Rows]:

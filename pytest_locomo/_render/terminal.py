@@ -50,7 +50,8 @@ def render(blocks: Iterable[Block]) -> Iterator[Line]:
         in_section = bool(block.title or block.table)
         yield from ((line, "title") for line in _wrap(block.title))
         yield from ((line, "") for line in _aligned(block))
-        yield from ((line, block.tone) for text in block.lines for line in _wrap(text))
+        for text in block.lines:
+            yield from ((line, block.tone) for line in _wrap(text, block.indent))
         if block.command:
             yield printable(block.command), ""
 
@@ -73,8 +74,9 @@ def _weakest(table: Block, report: Report) -> Block:
     return replace(table, table=kept, lines=[*table.lines, line])
 
 
-def _wrap(text: str) -> list[str]:
-    return textwrap.wrap(printable(text), WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+def _wrap(text: str, indent: int = 2) -> list[str]:
+    wrapper = textwrap.TextWrapper(WIDTH, subsequent_indent=" " * indent, break_on_hyphens=False)
+    return wrapper.wrap(printable(text))
 
 
 def _aligned(block: Block) -> Iterator[str]:

@@ -29,7 +29,7 @@ def test_the_halves_split_the_conversations(project):
     halves = [project.run("--co", "-q", "-m", half).outlines for half in ("tuning", "holdout")]
     named = [{line.split("[")[1][:8] for line in lines if "::" in line} for lines in halves]
     assert sorted(map(sorted, named)) == [["sample-1"], ["sample-2"]]
-    assert "For all of them" not in project.said(project.offline("-m", "tuning"))
+    assert "For the whole" not in project.said(project.offline("-m", "tuning"))
 
 
 def test_workers_are_diagnosed_before_they_end(project):

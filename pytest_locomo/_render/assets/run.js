@@ -8,14 +8,11 @@ function baselineTerm({ baseline }) {
 
 function runDetail(question, reply) {
   const [answer, ...verdict] = replyTerms(reply);
-  return terms([
-    ...questionTerms(question),
-    answer,
-    baselineTerm(question),
-    ...verdict,
-    evidenceTerm(question, reply.missed),
-    ["Retrieved", retrieved(question, reply)],
-  ]);
+  const answered = [answer, baselineTerm(question), ...verdict];
+  const searched = [evidenceTerm(question, reply.missed), ["Retrieved", retrieved(question, reply)]];
+  // What the headline scores comes first.
+  const isOfAnswer = reply.outcome === "error" || reply.outcome === reply.verdict;
+  return terms([...questionTerms(question), ...(isOfAnswer ? [...answered, ...searched] : [...searched, ...answered])]);
 }
 
 function runRow(question) {

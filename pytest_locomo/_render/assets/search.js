@@ -92,7 +92,9 @@ function snippet(question, pattern) {
     const [span] = spansOf(pattern, text);
     if (!span || !name) continue;
     const [start, end] = [Math.max(span[0] - SNIPPET, 0), span[1] + SNIPPET];
-    const part = `${start ? "…" : ""}${text.slice(start, end).toWellFormed()}${end < text.length ? "…" : ""}`;
+    let part = text.slice(start, end).toWellFormed();
+    if (start) part = part.replace(/^(\S{0,20}\s)?/, "… ");
+    if (end < text.length) part = part.replace(/(\s\S{0,20})?$/, " …");
     return element("span", "snippet muted", `${name}: `, inline(part));
   }
   return "";
