@@ -93,7 +93,7 @@ def _failures(report: Report, arguments: Namespace) -> tuple[object, Iterable[Li
 
 
 def _choice(kind: str, name: str, choices: Collection[str]) -> str:
-    """In any case and with any separator, or by a part that only one of them has."""
+    """The choice that is meant, in any case and with any separator, or by a unique part."""
     wanted = slug(name) or name
     spelt = {choice: slug(choice) or choice for choice in choices}
     exact = [choice for choice in choices if name == choice]

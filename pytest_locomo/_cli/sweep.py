@@ -36,7 +36,7 @@ def run(arguments: Namespace) -> int:
 def _sweep(grid: Grid) -> int:
     runner = SweepRunner(grid)
     for name in (_PAGE, *_TABLES):
-        (grid.folder / name).unlink(missing_ok=True)  # They tell of the sweep as it was.
+        (grid.folder / name).unlink(missing_ok=True)  # They would be out of date.
     record, endings = runner.record, []
     faults: dict[str, int] = {}
     try:
@@ -121,7 +121,7 @@ def _estimate(grid: Grid) -> int:
 
 
 def _notes(prices: Sequence[Price]) -> Iterator[str]:
-    """Each once, after the names of its systems unless it holds for all."""
+    """Each note once, after the names of its systems unless it holds for all."""
     holders: dict[str, dict[str, None]] = defaultdict(dict)
     for priced in prices:
         for note in priced.notes:

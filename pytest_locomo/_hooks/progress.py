@@ -98,7 +98,7 @@ class Progress:
         return ""
 
     def _draw(self) -> None:
-        """On the line below pytest's, and then back to where pytest writes."""
+        """Draws on the line below pytest's, and moves back to where pytest writes."""
         if self._status:
             self._write(f"\n\x1b[K{self._status}\x1b[A\x1b[{self._column() + 1}G")
 

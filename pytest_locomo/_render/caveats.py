@@ -23,7 +23,7 @@ class Caveat(NamedTuple):
 
 
 def labels(ranking: Ranking) -> tuple[list[str], list[list[str]]]:
-    """Those that hold for every system, and then each system's others."""
+    """The labels that hold for every system, and then each system's other labels."""
     rows = [dict.fromkeys(_labels(system, ranking.metrics[0])) for system in ranking.systems]
     everyones = [label for label in rows[0] if all(label in row for row in rows)]
     common = [caveat.label for caveat in common_caveats(ranking) if caveat.label]
@@ -31,7 +31,7 @@ def labels(ranking: Ranking) -> tuple[list[str], list[list[str]]]:
 
 
 def sentences(ranking: Ranking) -> list[str]:
-    """One that holds for several systems stands once."""
+    """A sentence for each caveat, which names all the systems that it holds for."""
     holders = defaultdict(list)
     for system in ranking.systems:
         for caveat in own_caveats(system):

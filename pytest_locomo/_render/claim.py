@@ -73,7 +73,7 @@ def evidence(ranking: Ranking) -> list[str]:
 
 
 def _front(ranking: Ranking) -> tuple[System, System | None]:
-    """The leader and the next. Those with a rank come first, and controls last."""
+    """The leader and the runner-up. Ranked systems come first, and controls last."""
     order = sorted(ranking.standings, key=lambda s: (not s.rank, _is_control(s.system)))
     return order[0].system, order[1].system if order[1:] else None
 

@@ -1,6 +1,5 @@
 """The columns of a ranking's tables, with a cell for each system."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +9,7 @@ from .._analysis.ranking import Figure, Ranking, System, uncached
 from .._analysis.report import Report
 from .._provenance import Provenance, spell
 from . import caveats, figures
+from .outline import top_k
 from .terms import floors, label
 
 TABLE_METRICS = ("judge", "f1", "bleu")
@@ -42,17 +42,20 @@ def measured(columns: Sequence[Column]) -> list[Column]:
 
 
 def ranked_metrics(ranking: Ranking) -> list[str]:
-    """Each with the figure that must stand beside it."""
-    beside = {"coverage": ["random_coverage"]}
-    if any(system.averaged.benchmark.task_averaged for system in ranking.systems):
-        beside["judge"] = ["task_averaged"]
-    return [name for metric in ranking.metrics for name in (metric, *beside.get(metric, ()))]
+    """The metrics that were compared, each followed by the figures that belong beside it."""
+    beside = {metric: floors(metric) for metric in ranking.metrics}
+    if "judge" in beside and ranking.systems[0].averaged.benchmark.task_averaged:
+        beside["judge"].append("task_averaged")
+    return [
+        name
+        for metric, others in beside.items()
+        for name in (metric, *(own for own in others if any(overall(ranking, own).cells)))
+    ]
 
 
 def ranks(ranking: Ranking) -> Column:
     places = [standing.rank for standing in ranking.standings]
-    sharers = Counter(places)
-    return Column("rank", [f"{n}{'=' * (sharers[n] > 1)}" if n else None for n in places])
+    return Column("rank", [f"{n}{'=' * (places.count(n) > 1)}" if n else None for n in places])
 
 
 def lead_interval(ranking: Ranking, digits: int = 1) -> Column:
@@ -79,7 +82,7 @@ def lead_floors(ranking: Ranking) -> list[Column]:
 
 
 def categories(ranking: Ranking) -> list[str]:
-    """Those that the overall score leaves out come last."""
+    """The categories that the overall score leaves out come last."""
     runs = [run for system in ranking.systems for run in system.runs]
     counted = {name: run.counts(name) for run in runs for name in run.categories}
     return sorted(counted, key=lambda name: not counted[name])
@@ -106,13 +109,12 @@ def context(ranking: Ranking) -> Column:
 
 
 def known_cost(ranking: Ranking) -> Column:
-    """Of the phases that have a price. ``unpriced`` names the others."""
+    """The cost of the phases that have a price. ``unpriced`` names the other phases."""
 
     def known(run: Report) -> float | None:
         prices = [price for price in map(uncached, run.usage.values()) if price is not None]
-        return (
-            None if run.settings.answerer == "file" or (run.usage and not prices) else sum(prices)
-        )
+        is_unbilled = run.settings.answerer == "file" or run.from_baseline
+        return None if is_unbilled or (run.usage and not prices) else sum(prices)
 
     marks = ["+" * bool(unpriced(system)) for system in ranking.systems]
     costs = [Figure.of(map(known, system.runs)) for system in ranking.systems]
@@ -156,12 +158,6 @@ def origins(ranking: Ranking) -> list[Column]:
         *(Column(name, [cell(s, read) for s in systems]) for name, read in readers.items()),
         Column("repeats", [str(len(system.runs)) for system in systems]),
     ]
-
-
-def top_k(settings: Provenance) -> int | None:
-    """None where no limit applied."""
-    is_unlimited = settings.selective is False or settings.answerer == "agent" or settings.control
-    return None if is_unlimited else settings.top_k
 
 
 def answerer(settings: Provenance) -> str:

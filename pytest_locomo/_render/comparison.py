@@ -14,7 +14,6 @@ from .columns import TABLE_METRICS, Column
 from .outline import LEXICAL, SAMPLE, Block
 from .terms import heading, label
 
-
 _MOST_ACROSS = 7
 
 
@@ -116,7 +115,6 @@ def standings(ranking: Ranking, digits: int) -> Block:
         columns.overall(ranking, lead),
         columns.lead_interval(ranking, digits),
         columns.questions(ranking),
-        *(floor for floor in columns.lead_floors(ranking) if floor.key not in rest),
         *columns.measured([columns.overall(ranking, metric) for metric in rest]),
         *(column for column in essentials(ranking) if column.header == "cost"),
     ]
@@ -137,7 +135,7 @@ def turned(block: Block) -> Block:
 
 
 def tables(ranking: Ranking, digits: int, *, turn: bool = False) -> list[Block]:
-    """All of them, for where there is room."""
+    """Every table of the ranking, for a page or a paper."""
     metrics = dict.fromkeys([*ranking.metrics, *TABLE_METRICS])
     by_category = [category_table(ranking, metric, digits) for metric in metrics]
     by_category = [block for block in by_category if block.table[0][1:]]

@@ -23,7 +23,7 @@ def cause(entry: Entry, metric: str) -> str | None:
 
 
 def listed(report: Report, failed: Iterable[Entry], metric: str, *, whole: bool) -> Iterator[Block]:
-    """Those that the baseline did better on come first, then errors, then those that count."""
+    """Questions lost since the baseline come first, then errors, then those that count."""
     lost = {entry.id for entry in gates.lost_questions(report)}
 
     def order(entry: Entry) -> tuple[bool, ...]:

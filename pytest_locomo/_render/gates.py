@@ -15,7 +15,7 @@ _CHANGES_NAMED = 2
 
 
 def blocks(report: Report) -> list[Block]:
-    """Those that failed come last, beside the questions that they lost."""
+    """Failed gates come last, beside the questions that they lost."""
     checks = sorted(report.gates, key=lambda check: not check.passed)
     passing = "warn" if report.subset else "good"
     return [Block(lines=[line(c, report)], tone=passing if c.passed else "bad") for c in checks]
@@ -30,15 +30,14 @@ def line(check: Check, report: Report) -> str:
         case FloorCheck(value=float(value)):
             # More digits where a failing score would round up to its limit.
             limit = 100 * check.minimum
-            digits = next(
-                (d for d in (1, 2, 3) if check.passed or round(100 * value, d) < limit), 4
-            )
+            digits = 1 if check.passed or round(100 * value, 1) < limit else 3
             figure = f"{_subject(report, check.scope, check.metric)} {percent(value, digits)}%"
             verb = "at least" if check.passed else "under"
             return f"{opening} {figure} is {verb} {limit:g}%{remarks}."
         case CeilingCheck(value=float(value)):
             unit = " s" * check.measure.endswith("_seconds")
-            figure = f"{check.statistic} {MEASURES[check.measure].label} {value:,.5g}{unit}"
+            value = round(value, 4 if value < 10 else 1)
+            figure = f"{check.statistic} {MEASURES[check.measure].label} {value:,.10g}{unit}"
             verb = "at most" if check.passed else "over"
             return f"{opening} {figure} is {verb} {check.maximum:,.10g}{unit}{remarks}."
         case BaselineCheck():
@@ -54,13 +53,12 @@ def lead_test(report: Report) -> DropTest | None:
 
 def compared_metric(report: Report) -> str:
     """The metric on which questions are said to be lost or won since the baseline."""
-    if test := lead_test(report):
-        return test.metric
-    return next(iter(report.baseline.metrics), "judge") if report.baseline else "judge"
+    tested = report.baseline.metrics if report.baseline else {}
+    return test.metric if (test := lead_test(report)) else next(iter(tested), "judge")
 
 
 def lost_questions(report: Report) -> list[Entry]:
-    """Those that count, or are of the category that was tested. The lowest scores come first."""
+    """The questions that fell since the baseline, in the tested scope, lowest score first."""
     metric, test = compared_metric(report), lead_test(report)
     scope = test.scope if test and not test.passed else OVERALL
     flips = report.baseline.flips(metric) if report.baseline else {}
@@ -74,6 +72,7 @@ def lost_questions(report: Report) -> list[Entry]:
 
 
 def loss_words(metric: str) -> tuple[str, str]:
+    """What is said of the questions on which this metric fell, and of those where it rose."""
     is_of_search = metric in (*SOURCED_METRICS, "coverage")
     return ("lost evidence", "gained") if is_of_search else ("got worse", "got better")
 

@@ -12,6 +12,7 @@ from .._analysis.metrics import FREE_METRICS
 from .._analysis.report import Report
 from .._analysis.scores import ABSTENTION, OVERALL, Entry, Scores
 from .._analysis.statistics import score_interval
+from .._provenance import Provenance
 from .._text import brief, counted
 from .figures import dollars, duration, interval, percent, some
 from .terms import floors, label
@@ -77,7 +78,7 @@ def labels(report: Report) -> list[str]:
 
 
 def caveat(report: Report) -> str:
-    """The same as CSV files and scripts know it."""
+    """The labels in the words that CSV files and scripts were released with."""
     words = {"incomplete": "INCOMPLETE", "mixed": "MIXED results", "edited": "EDITED report"}
     words |= {"control": "a control", "agent": "answered by itself", "lexical judge": ""}
     return ", ".join(filter(None, (words.get(word, report.subset) for word in labels(report))))
@@ -102,6 +103,7 @@ def rows(report: Report) -> list[Row]:
 
 
 def rows_of(report: Report, entry: Entry) -> list[str]:
+    """The names of the rows of scores that include this question."""
     counts = report.counts(entry.category)
     others = {
         OVERALL: counts,
@@ -114,11 +116,16 @@ def rows_of(report: Report, entry: Entry) -> list[str]:
 def system(report: Report) -> str:
     """As "bm25, top 10, offline"."""
     settings = report.settings
-    is_limited = settings.selective is not False and not settings.control
-    top_k = is_limited and settings.answerer != "agent" and settings.top_k
-    parts = [settings.backend or settings.answers or report.run, top_k and f"top {top_k}"]
+    limit = top_k(settings)
+    parts = [settings.backend or settings.answers or report.run, limit and f"top {limit}"]
     parts.append("offline" if report.offline else settings.model)
     return ", ".join(part for part in parts if part)
+
+
+def top_k(settings: Provenance) -> int | None:
+    """None where no limit applied."""
+    is_unlimited = settings.selective is False or settings.answerer == "agent" or settings.control
+    return None if is_unlimited else settings.top_k
 
 
 def metric_title(report: Report, metric: str) -> str:

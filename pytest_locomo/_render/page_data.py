@@ -158,7 +158,7 @@ def _cut_prose(value: Any, limit: int) -> Any:
 
 
 def _cut(text: str, limit: int, evidence: Collection[str] = ()) -> str:
-    """Its start, and as much again of the evidence that it quotes further on."""
+    """The text's start, followed by any evidence that it quotes further on."""
     if len(text) <= limit + len(_CUT):
         return text
     # At a space, or a turn's id could be cut down to that of another turn.

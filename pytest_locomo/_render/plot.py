@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 _LEFT, _RIGHT, _TOP, _LEAST_HEIGHT = 40, 432, 12, 220
 _INSET = 14
+_MOST_LABELS = 14  # The other points are named when pointed at.
 _LINE, _LETTER, _GAP = 15, 8, 7  # A label's height, the width of a letter, and the gap to its dot.
 _WIDE_RATIO = 20  # Past this, small values would crowd together on an even axis.
 
@@ -15,7 +16,7 @@ _WIDE_RATIO = 20  # Past this, small values would crowd together on an even axis
 class Point:
     name: str
     title: str
-    """Its whole name and its figures."""
+    """The tooltip, with the whole name and the figures."""
     amount: float
     score: float
     ends: tuple[float, float]
@@ -37,7 +38,7 @@ class Placed:
     point: Point
     x: float
     y: float
-    label: Box
+    label: Box | None
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Plot:
     left, right, top = _LEFT, _RIGHT, _TOP
 
     def __init__(self, points: Sequence[Point]) -> None:
-        self.bottom = _TOP + max(_LEAST_HEIGHT, 2 * _LINE * len(points))
+        self.bottom = _TOP + max(_LEAST_HEIGHT, 2 * _LINE * min(len(points), _MOST_LABELS))
         low, high = min(p.ends[0] for p in points), max(p.ends[1] for p in points)
         self.scores = even_axis(low, high, self.bottom, _TOP)
         self.amounts = _amount_axis([point.amount for point in points])
@@ -61,7 +62,8 @@ class Plot:
         dots = [Box(x - _GAP / 2, y, _GAP) for x, y in spots]
         self.placed: list[Placed] = []
         for point, (x, y) in zip(points, spots, strict=True):
-            self.placed.append(Placed(point, x, y, self._label(point.name, x, y, dots)))
+            label = self._label(point.name, x, y, dots) if len(self.placed) < _MOST_LABELS else None
+            self.placed.append(Placed(point, x, y, label))
 
     def _label(self, name: str, x: float, y: float, dots: Sequence[Box]) -> Box:
         """The nearest place that is free of other labels and, if it can be, of dots."""
@@ -74,7 +76,8 @@ class Plot:
         )
 
         def clashes(box: Box) -> tuple[bool, bool]:
-            return any(box.overlaps(p.label) for p in self.placed), any(map(box.overlaps, dots))
+            labels = (own.label for own in self.placed if own.label)
+            return any(map(box.overlaps, labels)), any(map(box.overlaps, dots))
 
         return min(places, key=clashes)
 

@@ -88,7 +88,7 @@ def _fitted(ranking: Ranking, block: Block) -> list[Block]:
 
 
 def _split(rows: _Rows, width: int) -> Iterator[_Rows]:
-    """Into tables that are no wider than this, each with the first column."""
+    """Several tables that are no wider than this, each with the first column."""
     names, *rest = zip(*rows, strict=True)
     groups: list[list[Sequence[str]]] = []
     room = 0

@@ -73,9 +73,9 @@ class Grid:
     repeats: int
     report_dir: Path
     shared_flags: list[str]
-    """Those that every cell is given."""
+    """The flags that every cell is given."""
     backends: Mapping[str, type[Backend] | None]
-    """None for one that only pytest can load, or that nothing can."""
+    """None for a backend that cannot be loaded here, such as one from conftest.py."""
 
     @classmethod
     def parse(cls, name: str, flags: Sequence[str], repeats: int, report_dir: Path) -> Self:
@@ -126,7 +126,7 @@ class Grid:
         return {ONE_OF_SEVERAL: "1"} if is_chosen else {}
 
     def arguments(self, cell: Cell, caches: Path | None = None) -> list[str]:
-        """pytest's, but for what the cell takes from another. ``caches`` holds the repeats'."""
+        """pytest's arguments, without any reuse. ``caches`` is the repeats' caches' folder."""
         own = [f"--locomo-run={cell.run_name(self.name)}", f"--locomo-report-dir={self.report_dir}"]
         arguments = [*cell.flags, *own, *self.shared_flags]
         if self.repeats > 1 and not any(flag.endswith(_NO_CACHE) for flag in self.shared_flags):

@@ -18,7 +18,7 @@ _SHARES = "It shares the ingestion of an earlier run, which is counted there."
 class Price:
     cell: Cell
     estimate: Estimate | Ending
-    """Or how pytest failed to give one."""
+    """An ``Ending`` if pytest failed to give an estimate."""
     shares_ingestion: bool = False
 
     @property
@@ -57,7 +57,7 @@ def _estimate(grid: Grid, cell: Cell) -> Estimate | Ending:
 
 
 def _will_share(grid: Grid, cell: Cell, earlier: list[Cell], uses_model: bool) -> bool:
-    """As far as the backend's class tells. When in doubt, the ingestion is counted."""
+    """Whether the backend's class shows that it will. When in doubt, ingestion is counted."""
     backend = grid.backends[cell.backend]
     if not backend or backend.persistent is not True:
         return False

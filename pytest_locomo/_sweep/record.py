@@ -27,7 +27,7 @@ class Attempt(BaseModel):
     reported: bool
     """Whether that try wrote the report. If not, one that lies in the folder is out of date."""
     report_sha256: str | None
-    """Once the report is another, the run was resumed by hand, and this outcome is past."""
+    """If the report's hash has changed since, the run was resumed by hand and this is stale."""
 
 
 class CellRecord(BaseModel):
@@ -62,7 +62,7 @@ class SweepRecord(BaseModel):
 
 
 def load_systems(record: SweepRecord, report_dir: Path) -> tuple[list[System], dict[str, str]]:
-    """Those that have a score, and for each of the others what went wrong."""
+    """The systems that have a score, and for each of the others what went wrong."""
     runs: dict[str, list[Report]] = defaultdict(list)
     problems: dict[str, list[str]] = defaultdict(list)
     repeats = max(cell.repeat for cell in record.cells)
@@ -92,7 +92,7 @@ def _current_state(cell: CellRecord, folder: Path) -> tuple[Report | None, str |
     problem = report_problem(report) or (outcome.problem if is_current else None)
     if report.overall.judge is None:
         return None, problem or "none of its questions count in the overall score"
-    # With less, two runs may have no graded question in common, and then nothing can be ranked.
+    # With half or fewer graded, two runs may share no graded question to be ranked on.
     if 2 * report.overall.count <= sum(report.counts(e.category) for e in report.questions):
         return None, problem
     return report, problem

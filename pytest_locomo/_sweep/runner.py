@@ -32,7 +32,7 @@ class SweepRunner:
         self.record.write(grid.folder)
 
     def run(self, place: int) -> Ending:
-        """A finished cell too: it pays for nothing, and pytest checks its code and gates again."""
+        """A finished cell is run again: that costs nothing, and rechecks its code and gates."""
         cell, record = self._grid.cells[place], self.record.cells[place]
         folder = self._grid.run_folder(cell)
         written = _written(folder)

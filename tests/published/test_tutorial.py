@@ -27,4 +27,4 @@ def test_the_tutorial_gives_the_figures_that_it_shows(project, real):
     for run, figures in rows:
         report = project.report(run)
         overall, size = report["overall"], report["measures"]["context_characters"]["mean"]
-        assert figures == f"{overall['recall']:.3f} | {overall['coverage']:.3f} | {size:,.0f}"
+        assert figures == f"{overall['recall']:.1%} | {overall['coverage']:.1%} | {size:,.0f}"

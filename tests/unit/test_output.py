@@ -61,7 +61,7 @@ def test_a_cost_that_is_partly_known_is_given_with_what_it_lacks():
     ("floor", "over", "line"),
     [
         ("recall=0.7", None, "Gate passed: recall 74.1% is at least 70%."),
-        ("recall=0.741", None, "Gate failed: recall 74.07% is under 74.1%."),
+        ("recall=0.741", None, "Gate failed: recall 74.074% is under 74.1%."),
         ("temporal.recall=0.5", None, "Gate failed: temporal recall 0.0% is under 50%."),
         (None, "search_seconds.p95=0.001", "Gate failed: p95 search 0.01 s is over 0.001 s."),
     ],
