@@ -6,7 +6,7 @@ from .._analysis.pairing import Change
 from .._analysis.report import Report
 from .._analysis.scores import OVERALL
 from .._provenance import spell
-from . import gates, html, outline
+from . import gates, growth, html, outline
 from .details import details
 from .outline import Block
 from .page_data import PageData, as_written
@@ -23,7 +23,7 @@ def run_page(report: Report) -> str:
     lost = gates.lost_questions(report)
     scope = lost[0].category if len({entry.category for entry in lost}) == 1 else OVERALL
     findings = [outline.incompleteness(report), *reversed(gates.blocks(report))]
-    notes = Block("Notes", outline.remarks(report))
+    notes, sizes = Block("Notes", outline.remarks(report)), growth.table(report)
     return html.render(
         "run",
         data,
@@ -42,8 +42,9 @@ def run_page(report: Report) -> str:
         loss_words=gates.loss_words(gates.compared_metric(report))[0],
         advice=outline.advice(report),
         expenses=outline.expenses(report),
+        curves=growth.curves(report),
         warnings=outline.warnings(report),
-        details=[*details(report), *[notes] * bool(notes.lines)],
+        details=[*[sizes] * bool(sizes.table), *details(report), *[notes] * bool(notes.lines)],
         provenance=provenance(report),
     )
 
