@@ -79,6 +79,8 @@ class Marking:
     may have no turn in ``evidence``."""
     source_id: str | None = None
     """The question's id in its own dataset. It can give the answer away, so no backend sees it."""
+    story: tuple[str, ...] = ()
+    """What was said and when, in a generated benchmark. A failure's reason then tells it all."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from .._analysis.causes import cause_of
 from .._analysis.report import Report
 from .._analysis.scores import Entry
+from .._benchmarks.scenarios.rules import JUDGE
 from . import gates
 from .answer import answer_lines
 from .figures import percent
@@ -32,6 +33,9 @@ def listed(report: Report, failed: Iterable[Entry], metric: str, *, whole: bool)
     for entry in sorted(failed, key=order):
         why = entry.cause if entry.clean == 0 else cause(entry, metric)
         title = f"{entry.id}: {why}{', lost since the baseline' * (entry.id in lost)}"
+        if story := story_of(report, entry):
+            yield Block(title, story)
+            continue
         lines = _answered(entry)[: None if metric == "judge" or entry.error else 2]
         lacking = missed_evidence(report, entry)[: None if whole else _EVIDENCE_SHOWN]
         lines += [f"evidence: {text}" for text in lacking]
@@ -48,13 +52,20 @@ def in_full(report: Report, entry: Entry) -> list[Block]:
     day = [f"asked on: {entry.asked_at:%Y-%m-%d}"] if entry.asked_at else []
     scores = [f"{label(m)} {percent(v)}%" for m in _SCORES if (v := entry.value(m)) is not None]
     why = cause(entry, report.headline) or entry.cause or entry.outcome
+    told = story_of(report, entry) or [*_answered(entry), *day, ", ".join(scores)]
     blocks = [
-        Block(f"{entry.id}: {why}", [*_answered(entry), *day, ", ".join(scores)], indent=_INDENT),
+        Block(f"{entry.id}: {why}", told, indent=_INDENT),
         Block("Rubric", [f"{item.mark:g}: {item.text} ({item.reason})" for item in entry.rubric]),
         Block("Evidence", [_evidence(report, entry, turn) for turn in entry.evidence]),
         Block("Retrieved", found),
     ]
     return [block for block in blocks if block.lines]
+
+
+def story_of(report: Report, entry: Entry) -> list[str]:
+    """A failed scenario's reason: what was said, what was asked, what came back, and the rule."""
+    is_told = report.settings.judge == JUDGE.name and entry.correct is False
+    return entry.reason.split("\n") if is_told and entry.reason else []
 
 
 def missed_evidence(report: Report, entry: Entry) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from .._analysis.report import Report
 from .._text import brief, counted, printable
-from . import failures, gates, outline
+from . import failures, gates, growth, outline
 from .details import details, origin
 from .outline import Block
 
@@ -23,6 +23,7 @@ def summary(report: Report) -> str:
     heading = f"## {escape(report.benchmark.title)}: {escape(report.run)}"
     findings = [outline.incompleteness(report), *reversed(gates.blocks(report))]
     answer = [*findings, *outline.warnings(report), outline.score_table(report)]
+    answer.append(growth.table(report))
     advice = [*outline.advice(report).lines, *outline.expenses(report).lines]
     opening = [heading, f"**{escape(outline.title(report))}**"]
     shown = [*parts([*answer, Block(lines=advice)]), *_losses(report)]
@@ -60,6 +61,7 @@ def _losses(report: Report) -> Iterator[str]:
         facts += [f"Answer: {entry.answer}"] * (metric == "judge")
         facts += [entry.cause or ""] * (entry.clean == 0)
         facts += failures.missed_evidence(report, entry)[:_EVIDENCE_SHOWN]
+        facts = failures.story_of(report, entry) or facts
         lines = "".join(f"\n  - {escape(brief(fact))}" for fact in facts)
         yield f"- **{escape(brief(entry.question))}** {_code(printable(entry.id))}{lines}"
     if more := lost[_LOSSES_SHOWN:]:

@@ -11,7 +11,7 @@ from .._analysis.metrics import DECLARED
 from .._analysis.report import Report
 from .._analysis.scores import Entry
 from .._text import printable
-from .failures import misses
+from .failures import misses, story_of
 from .outline import rows_of
 
 _LEAST_BYTES = 9_000_000
@@ -47,7 +47,9 @@ class PageData:
                 key = (entry.id, entry.question, entry.gold)
                 if key not in found:
                     found[key] = _question(entry, report) | {"replies": [None] * len(reports)}
-                found[key]["replies"][place] = self._reply(entry, places)
+                found[key]["replies"][place] = reply = self._reply(entry, places)
+                if story_of(report, entry):
+                    reply |= {"story": reply["why"], "why": "", "answer": ""}
         self.questions = list(found.values())
         _give_keys(self.questions)
 

@@ -24,6 +24,9 @@ _MEANINGS = {
     "not stored": "Even a search for the evidence's own text did not bring it back.",
     "did not decline": "The conversation holds no answer, and one was given all the same.",
     "gold answer disputed": "The errata say that the benchmark's own answer is wrong.",
+    "value missing": "A value that the user gave did not come back.",
+    "old value first": "A value that had been changed outranked the new one, with no earlier time.",
+    "wrong date": "The value came back, but not with the day on which it happened.",
     "unknown": "There is no evidence, or no search, to tell the cause by.",
 }
 

@@ -17,7 +17,7 @@ ONE_OF_SEVERAL = "_LOCOMO_ONE_OF_SEVERAL"
 OWN_CACHE = "--override-ini=cache_dir="
 BUDGETS = ("--locomo-token-budget", "--locomo-cost-budget")
 _STOPPING = (*BUDGETS, "--locomo-ingest-only", "-x", "--exitfirst", "--maxfail")
-_NARROWING = ("--locomo-limit", "--locomo-seed", "-k", "-m", "--deselect", "--lf", "--last-failed")
+_NARROWING = ("--locomo-limit", "-k", "-m", "--deselect", "--lf", "--last-failed")
 _BASELINE = ("--locomo-baseline", "--locomo-max-drop", "--locomo-metric", "--locomo-judge-model")
 _SWITCHES = ("--locomo-ingest-only", "-x", "--exitfirst", "--lf", "--last-failed")
 

@@ -12,7 +12,7 @@ import pytest
 import scenario_systems as systems
 from locomo_backends._bm25 import BM25
 from locomo_backends._controls import Nothing
-from pytest_locomo import Memory, SetupError
+from pytest_locomo import Backend, Memory, SetupError
 from pytest_locomo._benchmarks.locate import load_dataset
 from pytest_locomo._benchmarks.scenarios.rules import mark
 from pytest_locomo._benchmarks.scenarios.text import text
@@ -20,6 +20,8 @@ from pytest_locomo._grading.forbidden import holds
 from pytest_locomo._grading.judges import Attempt
 from pytest_locomo._grading.language import keywords
 from pytest_locomo._model import marking
+from pytest_locomo._render import growth
+from pytest_locomo._render.page import run_page
 
 LOGS = Path(__file__).parents[1] / "samples" / "logs.jsonl"
 CATEGORIES = ["stated", "several", "updated", "kept", "crowded", "dated", "isolated"]
@@ -264,3 +266,28 @@ def test_a_seed_passes_to_a_reusing_run_and_another_seeds_baseline_is_refused(ri
     (rig.folder / "r" / "report.json").write_text(report.model_dump_json())
     with pytest.raises(SetupError, match="seed 1 against scenarios v1 seed 0"):
         rig.plan(run="next", dataset="scenarios", baseline="r")
+
+
+def test_growth_reports_recall_latency_and_ingestion_at_each_size(rig):
+    class Forgetful(Backend):
+        """It knows the answers until it has more than 100 sessions."""
+
+        incremental, sessions = True, 0
+
+        def ingest(self, namespace, conversation):
+            self.sessions += len(conversation.sessions)
+
+        def search(self, namespace, query, limit):
+            known = (q.gold for q in generated("growth").questions.values() if q.text == query)
+            return [Memory(" ".join(known))] * (self.sessions <= 100)
+
+    report = rig.run(Forgetful(), "ana-", dataset="growth")
+    header, *rows = growth.table(report).table
+    assert header == ["sessions", "search", "p95", "ingestion"]
+    assert [row[0] for row in rows] == ["10", "100", "1,000"]
+    assert all(re.fullmatch(r"[\d.]+ m?s", cell) for row in rows for cell in row[1:])
+    recalled, _, ingestion = growth.curves(report)
+    assert [figure for _, figure, _ in recalled.points] == ["100.0%", "100.0%", "0.0%"]
+    heights = [height for _, _, height in ingestion.points]
+    assert 0 < heights[0] < heights[1] < heights[2] == 1
+    assert run_page(report).count("<polyline") == 3

@@ -37,8 +37,6 @@ class Planted(Marking):
     """The value that a change replaced."""
     day: date | None
     """What "yesterday" meant."""
-    story: tuple[str, ...]
-    """What was said and when, in sentences."""
 
 
 def spelt(day: date) -> str:

@@ -54,6 +54,7 @@ function replyTerms(reply) {
   const figures = Object.entries(reply.figures).map(figure);
   const verdict = element("div", "verdict", reply.verdict && tag("", reply.verdict), reply.why && passage(reply.why));
   return [
+    ["What happened", reply.story && passage(reply.story, [], Infinity)],
     ["Answer", reply.answer && passage(reply.answer)],
     reply.items.length
       ? ["Rubric", element("ul", "rubric", ...reply.items.map(rubricItem))]
