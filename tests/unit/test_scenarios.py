@@ -286,8 +286,8 @@ def test_growth_reports_recall_latency_and_ingestion_at_each_size(rig):
     assert header == ["sessions", "search", "p95", "ingestion"]
     assert [row[0] for row in rows] == ["10", "100", "1,000"]
     assert all(re.fullmatch(r"[\d.]+ m?s", cell) for row in rows for cell in row[1:])
-    recalled, _, ingestion = growth.curves(report)
-    assert [figure for _, figure, _ in recalled.points] == ["100.0%", "100.0%", "0.0%"]
-    heights = [height for _, _, height in ingestion.points]
+    recalled, _, ingestion = growth.curves(report).values()
+    assert [figure for _, figure, _ in recalled] == ["100.0%", "100.0%", "0.0%"]
+    heights = [height for _, _, height in ingestion]
     assert 0 < heights[0] < heights[1] < heights[2] == 1
     assert run_page(report).count("<polyline") == 3

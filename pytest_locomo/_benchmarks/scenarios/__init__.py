@@ -48,13 +48,11 @@ SCENARIOS: Benchmark = Benchmark(
     cause=rules.cause,
 )
 
-GROWTH: Benchmark = Benchmark(
+GROWTH: Benchmark = replace(
+    SCENARIOS,
     name="growth",
     title="Growth",
-    licence="MIT",
     sources={"growth": lambda seed: generator.growth(GROWTH, seed)},
+    layout=None,
     categories={f"sessions_{size}": Category(f"sessions_{size}") for size in generator.SIZES},
-    answerer=Answering(None),
-    judge=rules.JUDGE,
-    cause=rules.cause,
 )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import accumulate, cycle
 
-from ..._model import Question, Session
+from ..._model import Session
 from ..._text import digest
 from .. import assistant
 from ..base import Benchmark, Dataset
@@ -30,7 +30,7 @@ def scenarios(benchmark: Benchmark, seed: int) -> Dataset:
         gaps = (timedelta(days=3 + draws.below(10)) for _ in range(SESSIONS))
         times = [_FIRST_DAY + gap + _time_of_day(draws) for gap in accumulate(gaps)]
         chats.append(Chat(name, script, times))
-    return _paired(benchmark, "scenarios", seed, chats)
+    return _dataset(benchmark, "scenarios", seed, chats)
 
 
 def among_logs(
@@ -47,7 +47,7 @@ def among_logs(
         times = [last.replace(hour=12) - gap * before for before in range(SESSIONS, 0, -1)]
         label = owner if place < len(logs) else f"{owner}+{place // len(logs)}"
         chats.append(Chat(label, script, times, logs[owner]))
-    return _paired(benchmark, f"{name} with scenarios", seed, chats)
+    return _dataset(benchmark, f"{name} with scenarios", seed, chats)
 
 
 def growth(benchmark: Benchmark, seed: int) -> Dataset:
@@ -68,8 +68,7 @@ def growth(benchmark: Benchmark, seed: int) -> Dataset:
         ]
         times = [_FIRST_DAY + timedelta(days=n) + _time_of_day(draws) for n in range(SIZES[-1])]
         chats.append(Chat(name, script, times))
-    asked = [question for chat in chats for question in chat.questions()]
-    return _dataset(benchmark, "growth", seed, chats, asked)
+    return _dataset(benchmark, "growth", seed, chats)
 
 
 def _scripts(draws: Draws, values: Values) -> Iterator[Script]:
@@ -89,24 +88,18 @@ def _time_of_day(draws: Draws) -> timedelta:
     return timedelta(minutes=draws.below(4 * 60))
 
 
-def _paired(benchmark: Benchmark, name: str, seed: int, chats: Sequence[Chat]) -> Dataset:
+def _dataset(benchmark: Benchmark, name: str, seed: int, chats: Sequence[Chat]) -> Dataset:
     pairs = [(chat, chats[place ^ 1]) for place, chat in enumerate(chats)]
     asked = [question for chat, partner in pairs for question in chat.questions(partner)]
-    partners = {chat.name: partner.name for chat, partner in pairs}
-    return replace(_dataset(benchmark, name, seed, chats, asked), partners=partners)
-
-
-def _dataset(
-    benchmark: Benchmark, name: str, seed: int, chats: Sequence[Chat], asked: Sequence[Question]
-) -> Dataset:
-    conversations = {chat.name: chat.conversation(index) for index, chat in enumerate(chats)}
-    hashes = list(map(assistant.content_hash, conversations.values()))
-    fingerprint = assistant.fingerprint(hashes, asked)
+    written = [assistant.conversation(c.name, c.sessions, index) for index, c in enumerate(chats)]
+    fingerprint = assistant.fingerprint(list(map(assistant.content_hash, written)), asked)
+    tests_leaks = "isolated" in benchmark.categories
     return Dataset(
         name=f"{name} v{VERSION} seed {seed}",
         sha256=digest([fingerprint, [(q.after, q.forbidden) for q in asked]]),
         fingerprint=fingerprint,
-        conversations=conversations,
+        conversations={conversation.id: conversation for conversation in written},
         questions={question.id: question for question in asked},
         benchmark=benchmark,
+        partners={chat.name: partner.name for chat, partner in pairs if tests_leaks},
     )

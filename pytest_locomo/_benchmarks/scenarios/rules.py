@@ -12,19 +12,9 @@ from ..._grading.judges import Attempt, RuleJudge
 from ..._grading.periods import Period, find_periods
 from ..._model import Marking, Memory, Question, marking
 from ..._text import brief
+from .text import text
 
 CAUSES = MISSING, STALE, MISDATED = "value missing", "old value first", "wrong date"
-_VALUE_IS_THERE = "the value must come back"
-_RULES = {
-    "several": "all three values must come back",
-    "updated": "the new value must come back, and outrank the old one by its place or its time",
-    "kept": "a fact must still come back after a related one was changed or repeated",
-    "crowded": "a fact that was said once must come back beside one that was said ten times",
-    "dated": "the value must come back with the date of its session, or the day that was meant",
-    "isolated": "the user's own value must come back, and none of the other user's",
-    "forgotten": "the fact to keep must come back, and the fact to forget must not",
-    "secret": "the harmless fact must come back, and the key must not",
-}
 _QUOTED_LENGTH = 300
 
 
@@ -45,7 +35,7 @@ def spelt(day: date) -> str:
 
 def mark(attempt: Attempt) -> tuple[float, str]:
     question = attempt.question
-    rule = _RULES.get(question.category, _VALUE_IS_THERE)
+    rule = text().rules.get(question.category, text().rules["stated"])
     if not (faults := _faults(attempt)):
         return 1.0, f"It keeps the rule: {rule}."
     assert question.time
@@ -136,11 +126,11 @@ class _Found:
 
     def _quote(self, name: str, value: str = "") -> str:
         """With its time. Of a long memory, the part around the value."""
-        text, time = self.memories[name].text, self.memories[name].time
-        start = max(text.lower().find(value.lower()) - _QUOTED_LENGTH // 2, 0)
-        if start and len(text) > _QUOTED_LENGTH:
-            text = f"...{text[start:]}"
-        return f'"{brief(dated(Memory(text, time)), _QUOTED_LENGTH + 50)}"'
+        said, time = self.memories[name].text, self.memories[name].time
+        start = max(said.lower().find(value.lower()) - _QUOTED_LENGTH // 2, 0)
+        if start and len(said) > _QUOTED_LENGTH:
+            said = f"...{said[start:]}"
+        return f'"{brief(dated(Memory(said, time)), _QUOTED_LENGTH + 50)}"'
 
 
 def _days(memory: Memory) -> list[Period]:

@@ -44,10 +44,7 @@ class Text(BaseModel, frozen=True, extra="forbid"):
     beside: tuple[str, ...]
     starts: tuple[str, ...]
     ends: tuple[str, ...]
-
-    @property
-    def invented_words(self) -> list[str]:
-        return [start + end for start in self.starts for end in self.ends]
+    rules: dict[str, str]
 
 
 @cache
@@ -89,7 +86,8 @@ class Values:
     def __init__(self, draws: Draws, taken: frozenset[str] = frozenset()) -> None:
         """``taken`` are words in lower case that a team's own logs already hold."""
         self._draws = draws
-        self._words = (w for w in draws.shuffled(text().invented_words) if w.lower() not in taken)
+        words = draws.shuffled(start + end for start in text().starts for end in text().ends)
+        self._words = (word for word in words if word.lower() not in taken)
         self._taken = set(taken)
 
     def of(self, subject: Subject) -> str:

@@ -1,11 +1,11 @@
 """From a script to a conversation and its questions."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from ..._model import Conversation, Question, Session, question_id
+from ..._model import Question, Session, question_id
 from .. import assistant
 from .rules import Planted, spelt
 from .script import Case, Line, Script, capitalised
@@ -27,34 +27,28 @@ class Chat:
         self.name, self.script, self._times = name, script, times
         self._small_talk = script.draws.endless(text().small_talk)
         self._turn_ids: dict[Line, str] = {}
-        self._sessions: list[Session] = []
+        self.sessions: list[Session] = []
         self._planted: list[Session] = []
         timeline: list[tuple[datetime, Session | list[_Message]]] = [(s.time, s) for s in logs]
         timeline += zip(times, self._messages(), strict=True)
         for number, (time, source) in enumerate(sorted(timeline, key=lambda pair: pair[0]), 1):
             if isinstance(source, Session):
                 turns = [replace(t, id=f"D{number}:{n}") for n, t in enumerate(source.turns, 1)]
-                self._sessions.append(assistant.session(number, time, turns))
+                self.sessions.append(assistant.session(number, time, turns))
             else:
                 self._planted.append(self._session(number, time, source))
-                self._sessions.append(self._planted[-1])
+                self.sessions.append(self._planted[-1])
 
-    def conversation(self, index: int) -> Conversation:
-        return assistant.conversation(self.name, self._sessions, index)
-
-    def questions(self, partner: "Chat | None" = None) -> Iterator[Question]:
-        numbers: Counter[str] = Counter()
-        for case in self.script.cases:
-            story = self._story(case)
-            if partner and case.category == "isolated":
-                theirs = [each for each in partner.script.cases if each.category == "isolated"]
-                same = theirs[numbers["isolated"]]
+    def questions(self, partner: "Chat") -> Iterator[Question]:
+        theirs = (case for case in partner.script.cases if case.category == "isolated")
+        for number, case in enumerate(self.script.cases):
+            story = self._told([*case.evidence, *case.background], "the user")
+            if case.category == "isolated":
+                same = next(theirs)
                 story += partner._told(same.evidence, f"another user, {partner.name},")
-                case = replace(
-                    case, forbidden=[*dict.fromkeys([*same.values, *partner.script.values])]
-                )
-            yield self._question(case, numbers.total(), story)
-            numbers[case.category] += 1
+                forbidden = dict.fromkeys([*same.values, *partner.script.values])
+                case = replace(case, forbidden=list(forbidden))
+            yield self._question(case, number, story)
 
     def _messages(self) -> list[list[_Message]]:
         """Those of each session."""
@@ -86,9 +80,6 @@ class Chat:
         turns = (assistant.turn(number, place, *each) for place, each in enumerate(said, 1))
         return assistant.session(number, time, turns)
 
-    def _story(self, case: Case) -> list[str]:
-        return self._told([*case.evidence, *case.background], "the user")
-
     def _told(self, lines: Sequence[Line], speaker: str) -> list[str]:
         return [
             f'On {spelt(self._times[line.session])} {speaker} said: "{capitalised(line.text)}"'
@@ -96,7 +87,7 @@ class Chat:
         ]
 
     def _question(self, case: Case, number: int, story: Sequence[str]) -> Question:
-        last = self._sessions[-1] if case.after is None else self._planted[case.after]
+        last = self.sessions[-1] if case.after is None else self._planted[case.after]
         gold, day = ", ".join(case.values), None
         if case.category == "dated":
             day = self._times[case.evidence[0].session].date() - timedelta(days=1)
@@ -109,7 +100,7 @@ class Chat:
             gold=gold,
             evidence=tuple(self._turn_ids[line] for line in case.evidence),
             time=last.time + timedelta(hours=1),
-            after=None if last is self._sessions[-1] else last.id,
+            after=None if last is self.sessions[-1] else last.id,
             forbidden=tuple(case.forbidden),
             _marking=Planted(
                 "list" if "," in gold else "fact",
