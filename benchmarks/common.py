@@ -1,4 +1,4 @@
-"""Shared by the benchmarks. They need psutil, and LOCOMO_TEST_DATA."""
+"""Shared by the benchmarks. They need psutil, aiohttp and LOCOMO_TEST_DATA."""
 
 import os
 import subprocess

@@ -88,9 +88,11 @@ def _ingestion(plan: Plan, selection: Selection, bill: Bill, remaining: Remainin
     # Where each question has a history of its own, a smaller sample does ingest less.
     is_shared = len(selection.questions) >= 2 * len([*remaining.to_ingest, *remaining.shorter])
     if share > 0.5 and is_shared and not plan.settings.ingest_only:
+        first = selection.questions[0].conversation
+        remedy = f" To pay less, select one conversation: -k {first}"
         yield (
-            f"Ingestion is {share:.0%} of the cost, so a smaller --locomo-limit saves little. "
-            f"To pay less, select one conversation: -k {selection.questions[0].conversation}"
+            f"Ingestion is {share:.0%} of the cost, so a smaller --locomo-limit saves little."
+            + remedy * (len(remaining.to_ingest) > 1)
         )
 
 
