@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field
 from pytest_locomo import Conversation, Memory, Session, SetupError, Turn
 
 from ._service import JsonClient, Service
-from ._support import Incremental, batches, parse_time, role, utc
+from ._support import BuiltIn, batches, parse_time, role, utc
 
 _PART_MESSAGES = 20
 _PART_WORDS = 2000
@@ -44,7 +44,7 @@ class _Found(BaseModel):
 
 
 @dataclass
-class Aml(Incremental):
+class Aml(BuiltIn):
     """An entrant of the Agent Memory Leaderboard. Needs the option url; sends LOCOMO_AML_TOKEN."""
 
     url: Annotated[str | None, Field(description="The server's address")] = None
@@ -68,6 +68,7 @@ class Aml(Incremental):
         key = os.environ.get("LOCOMO_AML_TOKEN", "").strip()
         header, scheme = _KEY_HEADERS[self.auth]
         self._client = JsonClient(self.url, None, headers={header: scheme + key} if key else {})
+        self._opened.callback(self._client.close)
         self._service = Service(self.url, f"LOCOMO_AML_TOKEN with auth={self.auth}", self.workspace)
         self._service.reach(
             partial(self._client.request, "GET", self.health_path),
@@ -91,10 +92,6 @@ class Aml(Incremental):
                 "earlier. If it has lost its memories since, as in a restart, start a new run."
             )
         return [result.memory() for result in found[:limit]]
-
-    def close(self) -> None:
-        if hasattr(self, "_client"):
-            self._client.close()
 
     def _add(self, user: str, session: str, number: int, messages: list[dict[str, Any]]) -> None:
         # A retry or a resume repeats this id, by which the server knows not to store it again.

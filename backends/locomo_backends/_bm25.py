@@ -14,7 +14,7 @@ from bm25s.stopwords import STOPWORDS_EN
 from pytest_locomo import Conversation, Memory, SetupError, Turn
 from pytest_locomo._workload import LocalWorkload
 
-from ._support import Incremental, day, versions
+from ._support import BuiltIn, day, versions
 
 _STOP_WORDS = frozenset(STOPWORDS_EN)
 _K1, _B = 1.5, 0.75
@@ -72,7 +72,7 @@ class _Workload(LocalWorkload):
     tried_on = 20  # Indexing takes time, and what a search returns is much the same size in all.
 
 
-class BM25(Incremental):
+class BM25(BuiltIn):
     """Keyword search over single turns. Needs nothing.
 
     With ``window``, a turn is returned with that many neighbours on each side.

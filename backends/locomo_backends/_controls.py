@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pytest_locomo import Conversation, Memory
 from pytest_locomo._workload import LocalWorkload
 
-from ._support import Incremental
+from ._support import BuiltIn
 
 
-class Nothing(Incremental):
+class Nothing(BuiltIn):
     """A control that remembers nothing: what the answerer scores by guessing. Needs nothing."""
 
     _is_control = True
@@ -21,7 +21,7 @@ class Nothing(Incremental):
         return []
 
 
-class Oracle(Incremental):
+class Oracle(BuiltIn):
     """A control that gives exactly the evidence: what perfect retrieval scores. Needs nothing."""
 
     top_k = 100  # More turns than any question cites.

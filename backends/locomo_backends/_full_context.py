@@ -1,10 +1,10 @@
 from pytest_locomo import Conversation, Memory
 from pytest_locomo._workload import LocalWorkload
 
-from ._support import Incremental, dated
+from ._support import BuiltIn, dated
 
 
-class FullContext(Incremental):
+class FullContext(BuiltIn):
     """No retrieval: the whole transcript for every question. Needs nothing."""
 
     top_k = 1

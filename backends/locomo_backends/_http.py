@@ -9,7 +9,7 @@ from pydantic import AliasChoices, BaseModel, Field
 
 from pytest_locomo import Agent, Answer, Conversation, Memory
 
-from ._service import JsonClient, Service, is_not_found
+from ._service import JsonClient, Service, ignoring_not_found
 from ._support import parse_time, required
 
 
@@ -86,11 +86,8 @@ class Http(Agent):
         return Answer(said.text, [memory.parsed() for memory in said.memories or ()])
 
     def forget(self, namespace: str) -> None:
-        try:
+        with ignoring_not_found():
             self._service.read(lambda: self._client.send("DELETE", f"/namespaces/{namespace}"))
-        except Exception as error:
-            if not is_not_found(error):
-                raise
 
     def close(self) -> None:
         if hasattr(self, "_client"):

@@ -22,7 +22,7 @@ from ._models import (
 from ._stores import OpenStores
 from ._support import (
     SIDES,
-    Incremental,
+    BuiltIn,
     batches,
     choose_sides,
     dated,
@@ -54,7 +54,7 @@ class _Workload(ExtractingWorkload):
 
 
 @dataclass
-class LangMem(Incremental):
+class LangMem(BuiltIn):
     """LangMem's memory manager, a store a speaker. Needs the langmem extra and OPENAI_API_KEY."""
 
     model: ExtractingModel = None

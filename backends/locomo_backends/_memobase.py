@@ -14,12 +14,12 @@ from pydantic import Field
 from pytest_locomo import Conversation, Memory, SetupError, Turn
 
 from ._extraction import require_some
-from ._service import Service, Wait, is_not_found, wait_until
+from ._service import Service, Wait, ignoring_not_found, wait_until
 from ._service_errors import ReportedError, is_used_up, status
 from ._support import (
     SIDES,
     TURN_BYTES,
-    Incremental,
+    BuiltIn,
     choose_sides,
     each_side,
     forget_sides,
@@ -106,7 +106,7 @@ class _Buffer:
 
 
 @dataclass
-class Memobase(Incremental):
+class Memobase(BuiltIn):
     """Memobase. Needs the memobase extra, MEMOBASE_API_KEY and MEMOBASE_PROJECT_URL."""
 
     max_tokens: Annotated[int, Field(gt=0, description="Of each speaker's context")] = 3000
@@ -133,6 +133,7 @@ class Memobase(Incremental):
 
         def connect() -> None:
             self._client = self._sdk.MemoBaseClient(project_url=f"{url}/", api_key=key)
+            self._opened.callback(self._client.client.close)
             self._client.client.timeout = self.wait  # A flush waits for the server's model.
             self._client.client.event_hooks["response"].append(_raise_reported_error)
             # Not the health check, which takes any key.
@@ -162,10 +163,6 @@ class Memobase(Incremental):
             delete = partial(self._client.delete_user, _user_id(namespace, side))
             self._service.read(partial(_exists, delete))
         forget_sides(self.workspace, namespace)
-
-    def close(self) -> None:
-        if hasattr(self, "_client"):
-            self._client.client.close()
 
     def _ingest_side(self, namespace: str, conversation: Conversation, side: str) -> _Kept:
         user = self._client.get_user(_user_id(namespace, side), no_get=True)
@@ -283,13 +280,10 @@ def _raise_reported_error(response: Any) -> None:
 
 
 def _exists(call: Callable[[], object]) -> bool:
-    try:
+    with ignoring_not_found():
         call()
-    except ReportedError as error:
-        if is_not_found(error):
-            return False
-        raise
-    return True
+        return True
+    return False
 
 
 def _inserts(turns: Sequence[Turn], most: int) -> Iterator[list[Turn]]:

@@ -13,7 +13,7 @@ from pytest_locomo._workload import Calls, EmbeddingWorkload, Shape
 
 from ._models import EmbeddingModel, append_memories, choose_embedding_model, embed, read_memories
 from ._stores import OpenStores
-from ._support import Incremental, batches, dated
+from ._support import BuiltIn, batches, dated
 
 _CHARACTERS_A_TOKEN = 4  # No tokenizer fits every server, and tiktoken's needs a download.
 _REQUEST_TOKENS = 100_000  # OpenAI takes 300,000 in one request.
@@ -53,7 +53,7 @@ class _Workload(EmbeddingWorkload):
 
 
 @dataclass
-class Rag(Incremental):
+class Rag(BuiltIn):
     """The transcript's nearest chunks by cosine. Needs OPENAI_API_KEY, for embeddings."""
 
     chunk_size: Annotated[int, Field(gt=0, le=8000, description="Tokens, of 4 characters")] = 500

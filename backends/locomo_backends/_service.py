@@ -1,8 +1,8 @@
 """Calling a memory service: retries that never store twice, and bounded waits."""
 
 import time
-from collections.abc import Callable, Collection, Mapping
-from contextlib import nullcontext
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Annotated, Any, TypeVar
 
@@ -158,8 +158,13 @@ def wait_until(done: Callable[[], object], seconds: float, what: str) -> None:
         pause = min(2 * pause, 2)
 
 
-def is_not_found(error: BaseException) -> bool:
-    return errors.status(error) == 404
+@contextmanager
+def ignoring_not_found() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if errors.status(error) != 404:
+            raise
 
 
 def _reported_status(reply: dict[str, Any]) -> int:

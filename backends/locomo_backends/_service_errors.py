@@ -17,14 +17,22 @@ _RATE_LIMIT = re.compile(r"rate.?limit|too many requests", re.I)
 _LONGEST_RETRY_AFTER = 900
 
 
-class ReportedError(Exception):
-    """A failure that the service reported in the body of a successful reply."""
+class StatusError(Exception):
+    """A refusal, in the shape that the functions here read."""
+
+    _WORDING = "HTTP {}: {}"
 
     def __init__(self, status: int, text: str, headers: Mapping[str, str] | None = None) -> None:
-        super().__init__(f"error {status} inside an HTTP 200: {text[:300]}")
+        super().__init__(self._WORDING.format(status, text[:300]))
         self.status_code = status
         self.text = text
         self.headers = headers
+
+
+class ReportedError(StatusError):
+    """A failure that the service reported in the body of a successful reply."""
+
+    _WORDING = "error {} inside an HTTP 200: {}"
 
 
 def status(error: BaseException) -> int:

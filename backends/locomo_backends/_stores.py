@@ -26,9 +26,13 @@ class OpenStores(Generic[T]):
         self,
         open_store: Callable[[str], T],
         close_store: Callable[[T], object] = lambda store: None,
+        is_alive: Callable[[T], bool] = lambda store: True,
+        idle: int | None = None,
     ) -> None:
         self._open = open_store
         self._close = close_store
+        self._is_alive = is_alive
+        self._idle = idle or _IDLE
         self._entries: dict[str, _Entry[T]] = {}
         self._lock = Lock()
 
@@ -37,17 +41,21 @@ class OpenStores(Generic[T]):
         with self._lock:
             entry = self._entries[name] = self._entries.pop(name, _Entry())
             entry.users += 1
+            unused = [other for other, each in self._entries.items() if not each.users]
+            for other in unused[: -self._idle]:
+                self._remove(other)
         try:
             with entry.opening:
+                if entry.store is not None and not self._is_alive(entry.store):
+                    self._close(entry.store)
+                    entry.store = None
                 if entry.store is None:
                     entry.store = self._open(name)
-            yield entry.store
+                store = entry.store
+            yield store
         finally:
             with self._lock:
                 entry.users -= 1
-                unused = [other for other, each in self._entries.items() if not each.users]
-                for other in unused[:-_IDLE]:
-                    self._remove(other)
 
     def close(self, name: str) -> None:
         with self._lock:

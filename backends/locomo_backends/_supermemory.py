@@ -11,11 +11,11 @@ from pytest_locomo import Conversation, Memory, Session
 
 from ._documents import ExtractionCheck, as_json, forgetting_failures, spoken_sessions
 from ._service import Service, Wait, wait_until
-from ._support import Incremental, parse_time, required, sdk, short_turns, utc, versions, when
+from ._support import BuiltIn, parse_time, required, sdk, short_turns, utc, versions, when
 
 
 @dataclass
-class Supermemory(Incremental):
+class Supermemory(BuiltIn):
     """Supermemory, one document a session. Needs the supermemory extra and SUPERMEMORY_API_KEY."""
 
     search_mode: Annotated[
@@ -36,6 +36,7 @@ class Supermemory(Incremental):
         self._service = Service("Supermemory", "SUPERMEMORY_API_KEY", self.workspace)
         self._extraction = ExtractionCheck("Supermemory", self.workspace)
         self._client = self._sdk.Supermemory(api_key=key, base_url=url, max_retries=0, timeout=60)
+        self._opened.callback(self._client.close)
         self._service.reach(
             partial(self._client.namespaces.list, limit=1),
             "Check the network, and SUPERMEMORY_BASE_URL if it is set.",
@@ -87,10 +88,6 @@ class Supermemory(Incremental):
     def forget(self, namespace: str) -> None:
         with suppress(self._sdk.NotFoundError):
             self._request(self._client.namespaces.delete, namespace)
-
-    def close(self) -> None:
-        if hasattr(self, "_client"):
-            self._client.close()
 
     def _request(self, method: Any, *arguments: Any, **keywords: Any) -> Any:
         # The SDK's own retries, which are off, include a 409.

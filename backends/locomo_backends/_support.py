@@ -1,11 +1,13 @@
 """Helpers for SDKs, dates, long turns, and the store that each speaker has."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from contextlib import ExitStack
 from contextvars import copy_context
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cached_property, partial
 from importlib import import_module, metadata
 from itertools import zip_longest
 from pathlib import Path
@@ -21,16 +23,25 @@ TURN_BYTES = 7500
 """With its date and speaker, this much fits OpenAI's 8,192 tokens: a token is a byte at least."""
 
 
-class Incremental(Backend):
-    """A built-in backend that takes later sessions. A user's ``ingest`` must say so for itself."""
+class BuiltIn(Backend):
+    """The base of the incremental built-ins. A subclass with its own ``ingest`` has to opt in."""
 
     incremental = True
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         declarer = next(base for base in cls.__mro__ if "incremental" in vars(base))
-        if declarer is Incremental and not cls.ingest.__module__.startswith(f"{__package__}."):
+        if declarer is BuiltIn and not cls.ingest.__module__.startswith(f"{__package__}."):
             cls.incremental = False
+
+    @cached_property
+    def _opened(self) -> ExitStack:
+        """What ``start`` has opened so far, which may not be everything."""
+        return ExitStack()
+
+    def close(self) -> Awaitable[None] | None:
+        self._opened.close()
+        return None
 
 
 def sdk(module: str, extra: str) -> Any:
@@ -171,21 +182,25 @@ def share(limit: int, sides: Sequence[str] = SIDES) -> int:
     return -(-limit // len(sides))
 
 
+def in_background(work: Callable[[], T]) -> Future[T]:
+    """On a daemon thread of its own. An executor's few would queue calls, and outlive Ctrl-C."""
+    result: Future[T] = Future()
+
+    def run() -> None:
+        if result.set_running_or_notify_cancel():
+            try:
+                result.set_result(work())
+            except BaseException as error:
+                result.set_exception(error)
+
+    Thread(target=copy_context().run, args=[run], daemon=True).start()
+    return result
+
+
 def each_side(work: Callable[[str], T], sides: Sequence[str] = SIDES) -> list[T]:
-    """Work on both stores at once, on a daemon thread: an executor's would outlive Ctrl-C."""
-    if len(sides) == 1:
-        return [work(sides[0])]
-    second: Future[T] = Future()
-
-    def run_second() -> None:
-        try:
-            second.set_result(work(sides[1]))
-        except Exception as error:
-            second.set_exception(error)
-
-    thread = Thread(target=copy_context().run, args=[run_second], daemon=True)
-    thread.start()
+    """Work on the stores at once, and wait for all of them even if one fails."""
+    others = [in_background(partial(work, side)) for side in sides[1:]]
     try:
-        return [work(sides[0]), second.result()]
+        return [work(sides[0]), *(other.result() for other in others)]
     finally:
-        thread.join()
+        wait(others)

@@ -14,10 +14,10 @@ from pydantic import BaseModel, Field
 from pytest_locomo import Conversation, Memory
 
 from ._extraction import require_some
-from ._service import Service, Wait, is_not_found, wait_until
+from ._service import Service, Wait, ignoring_not_found, wait_until
 from ._service_errors import status
 from ._support import (
-    Incremental,
+    BuiltIn,
     batches,
     interleave,
     parse_time,
@@ -52,7 +52,7 @@ class _Job(BaseModel):
 
 
 @dataclass
-class Zep(Incremental):
+class Zep(BuiltIn):
     """Zep Cloud, one graph a conversation. Needs the zep extra and ZEP_API_KEY."""
 
     edge_reranker: Annotated[Reranker, Field(description="For facts")] = "cross_encoder"
@@ -170,12 +170,9 @@ class Zep(Incremental):
         return self.workspace.directory / f"{namespace}.json"
 
     def _status(self, job: _Job) -> str:
-        try:
+        with ignoring_not_found():
             return str(self._service.read(partial(self._zep.batch.get, job.batch)).status)
-        except Exception as error:
-            if is_not_found(error):
-                return "gone"
-            raise
+        return "gone"
 
     def _graph(self, namespace: str) -> tuple[str, dict[str, str]]:
         """The graph's UUID, and a map from each episode's UUID to the id of its turn."""
@@ -217,11 +214,8 @@ class Zep(Incremental):
         return self._service.read(call, also_retry=[409])  # As the SDK's own retries do.
 
     def _delete(self, kind: Any, identifier: str) -> None:
-        try:
+        with ignoring_not_found():
             self._write(kind.delete, identifier)
-        except Exception as error:
-            if not is_not_found(error):
-                raise
 
 
 def _last_id(conversation: Conversation) -> str:

@@ -17,7 +17,7 @@ import pytest
 from direct import CHAT, PEOPLE, holds_the_long_turn, started
 from fakes.models import error
 from fakes.server import KEY, Reply
-from locomo_backends._signet import Signet, throwaway
+from locomo_backends._signet import Signet
 from pytest_locomo import SetupError
 from systems import EveryBackend, System
 
@@ -147,15 +147,15 @@ def test_a_daemon_that_died_is_started_again_once(project, daemons, backend, vic
     backend.ingest("people", PEOPLE)
     first = backend.search("people", QUESTION, 3)
     os.kill(daemons.started()[-1][victim], signal.SIGKILL)
-    project.wait(lambda: not backend._daemons._slots["people"].daemon.running)
+    project.wait(lambda: not backend._daemons._daemons._entries["people"].store.running)
     with ThreadPoolExecutor() as pool:
         found = list(pool.map(lambda _: backend.search("people", QUESTION, 3), range(4)))
     assert found == [first] * 4
     assert len(daemons.started()) == 3
 
 
-def test_idle_daemons_are_stopped_and_come_back(daemons, backend, monkeypatch):
-    monkeypatch.setattr(throwaway, "_MOST_IDLE", 1)
+def test_idle_daemons_are_stopped_and_come_back(daemons, backend):
+    backend._daemons._daemons._idle = 1
     for namespace in "abc":
         backend.ingest(namespace, CHAT)
     assert len(daemons.alive()) == 2

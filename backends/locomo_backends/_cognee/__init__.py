@@ -9,7 +9,7 @@ from pytest_locomo import Conversation, Memory
 
 from .._documents import ExtractionCheck, forgetting_failures, spoken_sessions
 from .._service import Wait
-from .._support import Incremental, batches, interleave
+from .._support import BuiltIn, batches, interleave
 from .client import Client, Leak
 from .passages import Origin, Passage, passages
 
@@ -19,7 +19,7 @@ _HYBRID_DEPTH = 10  # Of each kind. The search route gives no more, whatever it 
 
 
 @dataclass
-class Cognee(Incremental):
+class Cognee(BuiltIn):
     """Cognee, one dataset a conversation. Needs COGNEE_SERVICE_URL, and a key or a password."""
 
     window: Annotated[int, Field(gt=0, description="Turns in one passage")] = 6
@@ -35,6 +35,7 @@ class Cognee(Incremental):
 
     def start(self) -> dict[str, str]:
         self._client = Client(self.workspace)
+        self._opened.callback(self._client.close)
         self._extraction = ExtractionCheck("Cognee", self.workspace)
         return {"address": self._client.url, "server": self._client.connect()}
 
@@ -81,10 +82,6 @@ class Cognee(Incremental):
     def forget(self, namespace: str) -> None:
         self._origins.pop(namespace, None)
         self._client.forget(namespace)
-
-    def close(self) -> None:
-        if hasattr(self, "_client"):
-            self._client.close()
 
     def _count_earlier(self, namespace: str, conversation: Conversation) -> int:
         """The last session's number, leaving out any of these that an interrupted call sent."""

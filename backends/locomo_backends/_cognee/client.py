@@ -11,7 +11,7 @@ import httpx2
 from pytest_locomo import SetupError, Workspace
 
 from .._documents import exposing_model_limits
-from .._service import JsonClient, Service, is_not_found
+from .._service import JsonClient, Service, ignoring_not_found
 from .._support import required
 from .passages import Passage
 
@@ -95,11 +95,8 @@ class Client:
                 return files
 
     def forget(self, dataset: str) -> None:
-        try:
+        with ignoring_not_found():
             self.request("POST", "/forget", {"dataset": dataset})
-        except httpx2.HTTPStatusError as error:
-            if not is_not_found(error):
-                raise
 
     def request(self, method: str, path: str, body: object = None, **keywords: Any) -> Any:
         return self._service.read(partial(self._send, method, path, body, **keywords))

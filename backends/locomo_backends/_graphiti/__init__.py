@@ -14,13 +14,13 @@ from pytest_locomo import Conversation, Memory, SetupError, Turn
 
 from .._extraction import Failures, KeptCheck
 from .._models import EmbeddingModel, ExtractingModel, choose_embedding_model
-from .._support import Incremental, interleave, sdk, share, short_turns, until, utc, versions
+from .._support import BuiltIn, interleave, sdk, share, short_turns, until, utc, versions
 from .databases import choose_database
 from .workload import GraphitiWorkload
 
 
 @dataclass
-class Graphiti(Incremental):
+class Graphiti(BuiltIn):
     """Graphiti, one graph a conversation. Needs the graphiti extra and OPENAI_API_KEY."""
 
     url: Annotated[

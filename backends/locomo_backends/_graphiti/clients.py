@@ -5,10 +5,8 @@ import json
 import logging
 import re
 from collections.abc import Callable
-from concurrent.futures import Future
-from contextvars import copy_context
 from functools import partial
-from threading import Event, Thread
+from threading import Event
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
@@ -22,6 +20,7 @@ from pytest_locomo import Workspace
 
 from .._extraction import Failures, Garbled, insist, json_object
 from .._models import embed, embeddable
+from .._support import in_background
 
 T = TypeVar("T")
 _RERANKING_FIELDS = re.compile(r"log.?prob|logit.?bias", re.I)
@@ -141,15 +140,4 @@ class Reranker(OpenAIRerankerClient):
 
 
 async def _in_thread(work: Callable[..., T], *arguments: Any) -> T:
-    """Not asyncio.to_thread, whose few threads would queue the calls and outlive Ctrl-C."""
-    result: Future[T] = Future()
-
-    def run() -> None:
-        if result.set_running_or_notify_cancel():
-            try:
-                result.set_result(work(*arguments))
-            except BaseException as error:
-                result.set_exception(error)
-
-    Thread(target=copy_context().run, args=[run], daemon=True).start()
-    return await asyncio.wrap_future(result)
+    return await asyncio.wrap_future(in_background(partial(work, *arguments)))

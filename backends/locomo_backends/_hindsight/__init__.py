@@ -20,7 +20,7 @@ from .._documents import (
 )
 from .._service import Service, Wait, wait_until
 from .._support import (
-    Incremental,
+    BuiltIn,
     batches,
     day,
     has_date,
@@ -58,7 +58,7 @@ class _Extent:
 
 
 @dataclass
-class Hindsight(Incremental):
+class Hindsight(BuiltIn):
     """Hindsight, one bank a conversation. Needs the hindsight extra and HINDSIGHT_API_URL."""
 
     budget: Annotated[Literal["low", "mid", "high"], Field(description="Of a search")] = "high"
@@ -84,6 +84,7 @@ class Hindsight(Incremental):
                 "HINDSIGHT_API_URL is no address. Write it like http://127.0.0.1:8888."
             )
         self._client = Client(url, os.environ.get("HINDSIGHT_API_KEY", "").strip() or None)
+        self._opened.callback(self._client.close)
         self._api = self._client.api
         self._service = Service(f"Hindsight at {url}", "HINDSIGHT_API_KEY", self.workspace)
         self._extraction = ExtractionCheck("Hindsight", self.workspace)
@@ -139,10 +140,6 @@ class Hindsight(Incremental):
     def forget(self, namespace: str) -> None:
         self._extents.pop(namespace, None)
         self._request(self._api.adelete_bank, namespace)
-
-    def close(self) -> None:
-        if hasattr(self, "_client"):
-            self._client.close()
 
     def _request(self, method: Any, *arguments: Any, **keywords: Any) -> Any:
         call = partial(self._client.call, method, *arguments, **keywords)

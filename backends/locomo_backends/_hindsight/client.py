@@ -1,23 +1,14 @@
 """Hindsight's asynchronous client, for callers on any thread."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine
 from threading import Thread
 from typing import Any
 
 import httpx2
 
+from .._service_errors import StatusError
 from .._support import sdk
-
-
-class StatusError(Exception):
-    """A refusal, in the shape that ``Service`` reads."""
-
-    def __init__(self, status: int, text: str, headers: Mapping[str, str] | None) -> None:
-        super().__init__(f"HTTP {status}: {text[:300]}")
-        self.status_code = status
-        self.text = text
-        self.headers = headers
 
 
 class Client:

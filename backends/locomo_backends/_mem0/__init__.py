@@ -21,7 +21,7 @@ from .._models import EmbeddingModel, ExtractingModel, choose_embedding_model
 from .._service import Wait
 from .._support import (
     SIDES,
-    Incremental,
+    BuiltIn,
     batches,
     choose_sides,
     dated,
@@ -43,7 +43,7 @@ from .workload import Mem0GraphWorkload, Mem0Workload
 
 
 @dataclass
-class Mem0(Incremental):
+class Mem0(BuiltIn):
     """Mem0: the platform if MEM0_API_KEY is set, else the library. Needs the mem0 extra."""
 
     mode: Annotated[Literal["platform", "oss"] | None, Field(description="Pins which")] = None
@@ -91,6 +91,7 @@ class Mem0(Incremental):
             self._driver = Library(
                 self.workspace, self.config, self.model, embedder, self.instructions, local_graph
             )
+        self._opened.callback(self._driver.close)
         details = {"mode": mode, "mem0ai": version("mem0ai")} | self._driver.details
         return details | ({"graph": "kuzu" if local_graph else "built in"} if self._graph else {})
 
@@ -131,10 +132,6 @@ class Mem0(Incremental):
         for side in SIDES:
             self._driver.forget(f"{namespace}-{side}")
         forget_sides(self.workspace, namespace)
-
-    def close(self) -> None:
-        if hasattr(self, "_driver"):
-            self._driver.close()
 
     def _batches(self, conversation: Conversation, side: str) -> Iterator[Batch]:
         for session in conversation.sessions:

@@ -16,7 +16,7 @@ from pytest_locomo import Conversation, Memory, Session, SetupError
 from .._extraction import require_some
 from .._models import EmbeddingModel, append_memories, choose_embedding_model, read_memories
 from .._service import Wait, wait_until
-from .._support import Incremental, utc
+from .._support import BuiltIn, utc
 from .client import MOST_RECALLED, Client
 from .drafts import Draft, extracted, raw_turns
 from .shared import SharedDaemon
@@ -25,7 +25,7 @@ from .workload import SignetWorkload
 
 
 @dataclass
-class Signet(Incremental):
+class Signet(BuiltIn):
     """Signet, on throwaway daemons. Needs the option command, or SIGNET_BASE_URL."""
 
     model: Annotated[
@@ -61,6 +61,7 @@ class Signet(Incremental):
             )
         else:
             self._daemons = SharedDaemon(self.workspace, url, self.embeddings)
+        self._opened.callback(self._daemons.close)
         return self._daemons.start()
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
@@ -99,10 +100,6 @@ class Signet(Incremental):
     def forget(self, namespace: str) -> None:
         self._origins.pop(namespace, None)
         self._daemons.forget(namespace)
-
-    def close(self) -> None:
-        if hasattr(self, "_daemons"):
-            self._daemons.close()
 
     def _known(self, namespace: str) -> dict[str, Memory]:
         """Recall does not say where a memory came from, so that is kept here by memory id."""

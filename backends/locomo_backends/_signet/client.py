@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from pytest_locomo import Workspace
 
-from .._service import is_not_found
+from .._service import ignoring_not_found
 
 MOST_RECALLED = 50
 _MOST_FORGOTTEN = 200
@@ -127,9 +127,6 @@ class Client:
             return found
 
     def _get(self, memory: str) -> Any:
-        try:
+        with ignoring_not_found():
             return self.send("GET", f"/api/memory/{quote(memory, safe='')}", None)
-        except Exception as error:
-            if is_not_found(error):
-                raise LookupError(f"Signet no longer has the memory {memory}") from None
-            raise
+        raise LookupError(f"Signet no longer has the memory {memory}")
