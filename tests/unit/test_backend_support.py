@@ -69,9 +69,10 @@ def test_only_the_latest_unused_stores_stay_open():
     stores = OpenStores(str, closed.append)
     with stores.use("in use"):
         for number in range(500):
-            stores.load("often")
-            stores.load(str(number))
-        assert closed == list(map(str, range(481)))
+            for name in "often", str(number):
+                with stores.use(name):
+                    pass
+        assert closed == list(map(str, range(480)))
     stores.close_all()
     assert len(closed) == len(set(closed)) == 502
 
@@ -79,8 +80,8 @@ def test_only_the_latest_unused_stores_stay_open():
 def test_a_store_that_failed_to_open_is_tried_again():
     files = {}
     stores = OpenStores(files.__getitem__)
-    with pytest.raises(KeyError):
-        stores.load("late")
+    with pytest.raises(KeyError), stores.use("late"):
+        pass
     files["late"] = "here"
     with stores.use("late") as store:
         assert store == "here"
