@@ -1,1 +1,1 @@
-"""Each benchmark's reader, prompts and categories. Nothing else knows a category's name."""
+"""Each benchmark's declaration and reader. Nothing else knows a category's name."""

@@ -10,7 +10,7 @@ from .._notes import Note
 from .._text import brief, counted, digest
 
 SPEAKERS = {"user": "User", "assistant": "Assistant"}
-"""By role."""
+"""The speaker's name for each role."""
 
 
 def turn(session: int, place: int, role: str, text: str) -> Turn:
@@ -59,7 +59,7 @@ def fingerprint(content_hashes: Sequence[str], questions: Iterable[Question]) ->
 
 
 def warning(places: Sequence[str], noun: str, problem: str) -> list[Note]:
-    """As "2 questions with no answer (first: line 4)", or nothing."""
+    """A note such as "2 questions with no answer (first: line 4)", if there are any places."""
     if not places:
         return []
     return [

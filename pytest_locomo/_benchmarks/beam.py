@@ -1,6 +1,5 @@
 """BEAM, from its repository's folders or from the rows that Hugging Face has."""
 
-import ast
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -13,7 +12,7 @@ from .._grading import prompts
 from .._grading.answerers import Answering
 from .._grading.judges import Rubrics
 from .._inputs.dataset_file import DatasetFile
-from .._inputs.downloads import Download, hugging_face
+from .._inputs.downloads import Download, folder_hash, hugging_face
 from .._inputs.folders import files_in
 from .._inputs.nodes import Node
 from .._model import Conversation, Marking, Question, Style, question_id
@@ -82,7 +81,7 @@ def _read_folder(folder: Path, name: str) -> Dataset:
             raise SetupError(f"{home} lacks {QUESTIONS_FILE}. Copy the chat's whole folder.")
         chats.append((home.absolute().name, partial(parsed, chat), parsed(asked)))
         hashes += (sha256(files[path]()).hexdigest() for path in (chat, asked))
-    return _dataset(chats, name, sha256("".join(hashes).encode()).hexdigest())
+    return _dataset(chats, name, folder_hash(hashes))
 
 
 def _read_rows(rows: Sequence[Node], name: str, file_hash: str) -> Dataset:
@@ -91,10 +90,7 @@ def _read_rows(rows: Sequence[Node], name: str, file_hash: str) -> Dataset:
         fields = row.fields()
         asked = row.field(fields, "probing_questions")
         if isinstance(asked.value, str):
-            try:
-                asked = Node(ast.literal_eval(asked.value), asked.place)
-            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                raise asked.fail("expected the questions, by ability") from None
+            asked = asked.literal()
         number = row.field(fields, "conversation_id").text()
         chats.append((number, partial(row.field, fields, "chat"), asked))
     return _dataset(chats, name, file_hash)

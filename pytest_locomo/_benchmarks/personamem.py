@@ -1,6 +1,5 @@
 """PersonaMem, whose questions have four options and come in the middle of a history."""
 
-import ast
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -16,7 +15,7 @@ from .._grading import choices
 from .._grading.answerers import Answering
 from .._grading.judges import RuleJudge
 from .._inputs.dataset_file import DatasetFile
-from .._inputs.downloads import Download, hugging_face
+from .._inputs.downloads import Download, folder_hash, hugging_face
 from .._inputs.nodes import Node
 from .._inputs.rows import Row, read_rows
 from .._model import Conversation, Marking, Question, Session, question_id
@@ -106,7 +105,7 @@ def _read(file: DatasetFile) -> Dataset:
     names = sorted({question.category for question in questions})
     return Dataset(
         name=file.name,
-        sha256=_joined(*hashes),
+        sha256=folder_hash(hashes),
         fingerprint=digest([known, [(q.after, q.options) for q in questions]])[:16],
         conversations=conversations,
         questions={question.id: question for question in questions},
@@ -182,24 +181,16 @@ def _question(cells: dict[str, Node], conversation: str, number: int, after: str
 
 
 def _options(cell: Node) -> tuple[str, ...]:
-    """They are a Python list, which is often no valid JSON."""
-    try:
-        options = Node(ast.literal_eval(cell.text()), cell.place).texts()
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        options = []
+    options = cell.literal().texts()
     if len(options) < 2 or any(not o.startswith(choices.label(n)) for n, o in enumerate(options)):
         raise cell.fail("expected a list such as ['(a) Tea', '(b) Coffee']")
     return tuple(options)
 
 
-def _joined(*hashes: str) -> str:
-    return sha256("".join(hashes).encode()).hexdigest()
-
-
 def _download(tier: str, *hashes: str) -> Download:
     url = hugging_face("bowen-upenn/PersonaMem-v1", "73dfd752d477d0c466cd441f1669397f5726d7ab")
     files = (f"questions_{tier}.csv", f"shared_contexts_{tier}.jsonl")
-    return Download(f"PersonaMem {tier}", f"personamem-{tier}", url, _joined(*hashes), files)
+    return Download(f"PersonaMem {tier}", f"personamem-{tier}", url, folder_hash(hashes), files)
 
 
 PERSONAMEM = Benchmark(

@@ -34,6 +34,7 @@ class _Row(BaseModel):
     headline: str | None = None
     score: float | None = None
     """The headline metric's."""
+    longest_option: float | None = None
     remark: str = ""
 
     def describe(self, system: System) -> None:
@@ -44,6 +45,7 @@ class _Row(BaseModel):
         self.dataset, self.commit = report.settings.dataset, report.commit
         self.judge, self.recall = mean("judge"), mean("recall")
         self.headline, self.score = report.headline, mean(report.headline)
+        self.longest_option = mean("longest_option")
 
 
 def run(arguments: Namespace) -> int:
@@ -64,6 +66,8 @@ def _lines(rows: Sequence[_Row]) -> Iterator[str]:
     table = [["date", "commit", "dataset", "score", "name"]]
     for row in rows:
         score = f"{percent(row.score):>5}% {label(row.headline or 'judge')}"
+        if row.longest_option is not None:
+            score += f" ({label('longest_option')} {percent(row.longest_option)}%)"
         table.append(
             [
                 f"{row.date:%Y-%m-%d %H:%M}",

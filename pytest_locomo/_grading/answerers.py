@@ -36,12 +36,14 @@ class Answerer(Protocol):
     @property
     def prompts(self) -> dict[str, str]:
         """Its templates, by the name under which a report shows each."""
+        return {}
 
     @property
     def provenance(self) -> Provenance: ...
 
     def filled(self, asked: Asked, memories: Sequence[Memory]) -> str:
         """What it would send to its model, for an estimate."""
+        return ""
 
     async def answer(
         self, pool: ModelPool, asked: Asked, memories: Sequence[Memory]
@@ -74,19 +76,12 @@ def _spell(time: datetime) -> str:
 
 
 @dataclass(frozen=True)
-class ExtractiveAnswerer:
+class ExtractiveAnswerer(Answerer):
     model = None
-
-    @property
-    def prompts(self) -> dict[str, str]:
-        return {}
 
     @property
     def provenance(self) -> Provenance:
         return Provenance(answerer="extractive", model=None, answer_prompt=None)
-
-    def filled(self, asked: Asked, memories: Sequence[Memory]) -> str:
-        return ""
 
     async def answer(self, pool: ModelPool, asked: Asked, memories: Sequence[Memory]) -> Reply[str]:
         if asked.options:
@@ -132,21 +127,14 @@ class ModelAnswerer:
 
 
 @dataclass(frozen=True)
-class AgentAnswerer:
+class AgentAnswerer(Answerer):
     """The backend answers by itself, in the same call that gives its memories."""
 
     model = None
 
     @property
-    def prompts(self) -> dict[str, str]:
-        return {}
-
-    @property
     def provenance(self) -> Provenance:
         return Provenance.model_validate(dict.fromkeys(ANSWERING) | {"answerer": "agent"})
-
-    def filled(self, asked: Asked, memories: Sequence[Memory]) -> str:
-        return ""
 
     async def answer(self, pool: ModelPool, asked: Asked, memories: Sequence[Memory]) -> Reply[str]:
         raise StepFailed("the agent's answer was not stored")

@@ -15,7 +15,7 @@ from .periods import Period, find_periods
 _YES_AND_NO = keywords("yes no")
 _WORDS_BESIDE_A_DATE = 2  # With more, the gold answer only mentions a date.
 _WORDS_OF_A_HEADING = 6  # As in "Here are the top search results that match your query:".
-_MOST = 0.75
+_MOST = 0.75  # A passage with this share of the question's words is taken to repeat it.
 _SESSION_DATE = 0.75  # The credit for the day it was said, from which "last week" is worked out.
 
 
@@ -128,7 +128,7 @@ class Coverage:
         return self.score(need, drawn)
 
     def passages(self, need: Need, memories: Sequence[Memory]) -> list[Passage]:
-        """Without the question itself, which a backend could score with by handing it back."""
+        """The memories' passages, less the question, so that handing it back scores nothing."""
         own = [passage for memory in memories for passage in self._unquoted(need, memory)]
         return [passage for passage in own if not need.is_echo(passage)]
 

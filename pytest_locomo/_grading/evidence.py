@@ -23,7 +23,7 @@ _SHORT_REMARK = 40  # In characters.
 
 
 class EvidenceFinder:
-    """For one conversation. A memory is taken at its sources if it has any, else at its text."""
+    """For one conversation. A memory is traced by its sources if it has any, else by its text."""
 
     def __init__(self, conversation: Conversation) -> None:
         self.sources = SourceMap(conversation)

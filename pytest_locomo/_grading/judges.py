@@ -78,12 +78,14 @@ class Judge(Protocol):
     @property
     def prompts(self) -> dict[str, str]:
         """Its templates, by the name under which a report shows each."""
+        return {}
 
     @property
     def provenance(self) -> Provenance: ...
 
     def filled(self, question: Question, answer: str) -> list[str]:
         """What one vote would send to its model, for an estimate."""
+        return []
 
     async def vote(self, pool: ModelPool, attempt: Attempt, number: int) -> Vote: ...
 
@@ -101,7 +103,7 @@ class JudgeChoice:
 
 
 @dataclass(frozen=True)
-class RuleJudge:
+class RuleJudge(Judge):
     """A judge that needs no model. A benchmark that has no other declares it as its ``judge``."""
 
     name: str
@@ -123,13 +125,6 @@ class RuleJudge:
     def provenance(self) -> Provenance:
         version = f"rules-{self.version}"
         return Provenance(judge=self.name, judge_model=None, judge_prompt=version, judge_repeats=1)
-
-    @property
-    def prompts(self) -> dict[str, str]:
-        return {}
-
-    def filled(self, question: Question, answer: str) -> list[str]:
-        return []
 
     async def vote(self, pool: ModelPool, attempt: Attempt, number: int) -> Vote:
         started = time.perf_counter()
@@ -201,7 +196,7 @@ class ModelJudge:
     async def _mark_items(
         self, pool: ModelPool, question: Question, answer: str, number: int
     ) -> Vote:
-        """One after another, so that a question takes one of the run's places for a call."""
+        """The items are sent in turn, so that one question never has two calls under way."""
         replies = [
             await self.model.ask_for(_SCORE, pool, "judge", text, number)
             for text in self.filled(question, answer)

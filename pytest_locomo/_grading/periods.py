@@ -112,7 +112,7 @@ def _period(parts: dict[str, str | None]) -> Period | None:
 
 
 def _shifted(anchor: Period, offset: re.Match[str]) -> Period:
-    """As in "the Friday before", "two weeks after" and "the weekend of"."""
+    """The period that "the Friday before", "two weeks after" or "the weekend of" a date means."""
     unit, way, count = offset["unit"], offset["way"], offset["count"] or "1"
     if way == "of":
         margin = timedelta(days={"week": 6, "weekend": 2}.get(unit, 0))

@@ -1,6 +1,8 @@
 """Pinned files, fetched once into the user's cache folder."""
 
+import hashlib
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +18,7 @@ class Download:
     """Its name in the cache, and in the project's ``dataset`` folder."""
     url: str
     sha256: str
-    """For a folder, the hash of its files' hashes."""
+    """For a folder, its ``folder_hash``."""
     members: tuple[str, ...] = ()
     """If it is a folder, the paths of its files."""
 
@@ -25,6 +27,11 @@ class Download:
         """``HF_ENDPOINT`` names a mirror, as it does for Hugging Face's own tools."""
         mirror = os.environ.get("HF_ENDPOINT", "").rstrip("/")
         return self.url.replace(_HUGGING_FACE, mirror or _HUGGING_FACE, 1)
+
+
+def folder_hash(hashes: Iterable[str]) -> str:
+    """One hash for several files, from the SHA-256 of each."""
+    return hashlib.sha256("".join(hashes).encode()).hexdigest()
 
 
 def cache_folder() -> Path:

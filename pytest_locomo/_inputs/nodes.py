@@ -1,5 +1,6 @@
 """JSON values that know their place in a file."""
 
+import ast
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,7 +28,7 @@ def require_short(text: str, place: str) -> str:
 
 
 def clean(text: str) -> str:
-    """The same for every way of saving it."""
+    """Text in one Unicode form, so that it is the same however the file was saved."""
     return (text if text.isascii() else unicodedata.normalize("NFC", well_formed(text))).strip()
 
 
@@ -87,6 +88,13 @@ class Node:
     def texts(self) -> list[str]:
         nodes = self.items() if isinstance(self.value, list) else [self]
         return [text for node in nodes if (text := node.text(may_be_empty=True))]
+
+    def literal(self) -> "Node":
+        """The value that a text spells in Python, as Hugging Face's tables hold lists and dicts."""
+        try:
+            return Node(ast.literal_eval(self.text()), self.place)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            raise self.fail("expected a list or a dict, as Python writes it") from None
 
     def time(self) -> datetime:
         return self.moment().replace(tzinfo=None)

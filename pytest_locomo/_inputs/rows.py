@@ -29,9 +29,9 @@ class Row:
     around: dict[str, Any] = field(default_factory=dict)
     """The plain fields of the objects that it stands in."""
     collection: str = ""
-    """The place of its list."""
+    """Where in the file the list stands that holds it."""
     position: int = 0
-    """Its place in that list."""
+    """Its index in that list."""
     lifted: frozenset[str] = frozenset()
     """The fields that really stand in the inner object that holds its question."""
 
@@ -119,7 +119,7 @@ def _repeats(cells: Sequence[str], header: list[str]) -> bool:
 
 
 def _walk(value: Any, marks: set[str], at: Row, depth: int) -> Iterator[Row]:
-    """``at`` says where the value stands."""
+    """The rows inside a value. ``at`` is a row without fields that says where the value is."""
     if depth > _DEEPEST_GROUP:
         return
     if isinstance(value, list):
@@ -173,7 +173,7 @@ def _listed(items: dict[str, Any], marks: set[str], at: Row, depth: int) -> Iter
 
 
 def _is_row(value: Any, marks: set[str]) -> bool:
-    """Under the name "question", a list of objects is the rows themselves."""
+    """Whether it has a marking field. One that holds a list of objects is a group of rows."""
     return isinstance(value, dict) and any(
         field_name(key) in marks
         and not (isinstance(item, list) and item and isinstance(item[0], dict))

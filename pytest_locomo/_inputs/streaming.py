@@ -108,7 +108,7 @@ class LargeList:
             return self._copy.read(size)
 
     def _plain_copy(self, file: io.BufferedIOBase, encoding: str) -> IO[bytes]:
-        """In UTF-8 and unpacked, since a gzip file cannot be read from the middle."""
+        """A temporary copy in plain UTF-8, since a gzip file cannot be read from the middle."""
         copy = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, copy.close)
         try:

@@ -104,7 +104,7 @@ def _answers(report: Report, own: Sequence[Row]) -> Iterator[Block]:
 
 def _retrieval(report: Report, own: Sequence[Row]) -> Iterator[Block]:
     at = "" if report.settings.answerer == "agent" else f" at {report.settings.top_k}"
-    if basis := level_of(report, "hit"):
+    if (basis := level_of(report, "hit")) and any(row.scores.retrieval_count for row in own):
         table = [
             [row.name, f"{count:,}", *(percent(getattr(row.scores, m)) for m in _RANKING)]
             for row in own

@@ -59,7 +59,7 @@ class AnswerFile:
     extra: list[str] = field(default_factory=list)
     """The rows for a question that already had one."""
     repeats: list[tuple[Question, GivenAnswer]] = field(default_factory=list)
-    """What those rows say."""
+    """The answers in the ``extra`` rows, which an audit of a judge can still use."""
     unmatched: list[str] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
 
@@ -69,7 +69,7 @@ class AnswerFile:
 
 
 class _NoResults(SetupError):
-    """Among several files, one such is passed over: it is a summary or a log."""
+    """A file holds no results. Among several it is passed over, as a summary or a log."""
 
 
 def read_answers(
@@ -137,7 +137,7 @@ class _File:
         return f"{self._prefix}{self.rows[number].place}: {brief(self.label(number), 80)}"
 
     def given(self, matches: Sequence[Match], part_marks: bool) -> list[GivenAnswer | None]:
-        """None for a row that was never answered."""
+        """Each row's answer and verdicts, or None for a row that has neither."""
         golds = [match.candidates[0].gold if match.candidates else None for match in matches]
         answers, grades = self.columns.answers(golds), self.columns.grades(part_marks=part_marks)
         if answers is None and not any(grades):
@@ -214,7 +214,7 @@ def _assign(
 
 
 def _merge(answers: dict[str, GivenAnswer], key: str, given: GivenAnswer) -> bool:
-    """Whether it adds something. One file may have the answers, and another their verdicts."""
+    """Add what a row gives, and say whether it was new. Answers and verdicts may come apart."""
     known = answers.get(key)
     if known is None:
         answers[key] = given

@@ -45,7 +45,7 @@ _HOLDS_VERDICTS = re.compile(
     r"|results?|scores?|metrics?|llm|gpt|as|a|auto|final|answer|qa|outputs?|(?:meta)?data|phases?"
     r"|cutoffs?|top|k|\d+o?)(?:[_.]|\b|(?<!\d)(?=\d)))*"
 )
-"""The path of an object whose "label" is about the answer, as that of "format_check" is not."""
+"""The objects in which a "label" judges the answer, such as "eval" but not "format_check"."""
 _SCALES = ("max", "maximum", "max_score", "max_points", "out_of", "scale")
 _JUDGES_REPLY = re.compile(r"(?:judg|grad|eval).*\.(?:response|output|reply|completion)$")
 _DEEPEST_FIELD = 4
@@ -60,7 +60,7 @@ Column = list[Any]
 
 @dataclass(frozen=True)
 class Fields:
-    """The user's names for a file's fields. None is found unaided."""
+    """The names that the user gave for a file's fields. A field left as None is searched for."""
 
     question: str | None = None
     answer: str | None = None
@@ -83,7 +83,7 @@ class Columns:
         self._lifted = {name for row in rows for name in row.lifted if is_outside} - outer
 
     def questions(self) -> list[str]:
-        """Empty for a row that has none."""
+        """Each row's question, or an empty text where it has none."""
         names = [field_name(self._given.question)] if self._given.question else QUESTION_FIELDS
         paths = [f"{name}{inner}" for name in names for inner in ("", ".question", ".text")]
         found = [self._plain(path) for path in paths if path in self._all]
@@ -235,7 +235,7 @@ class Columns:
         return bool(_HOLDS_VERDICTS.fullmatch(parent))
 
     def _scale(self, name: str) -> str | None:
-        """The field beside it by which 1 is no full mark, as "max_score" is beside "score"."""
+        """A field such as "max_score", which shows that this one's marks go higher than 1."""
         last = _last(name)
         prefix = name.removesuffix(last)
         scales = [f"max_{last}", f"{last}_max", f"{last}_scale"]
@@ -333,7 +333,7 @@ def _fractions(column: Sequence[tuple[float, ...]]) -> set[float]:
 
 
 def _same_verdict(first: object, second: object) -> bool:
-    """Equal, or a part mark and the verdict that it rounds to."""
+    """Whether they are equal, or are a part mark and the verdict that it rounds to."""
     one, other = combined(read_grades(first)), combined(read_grades(second))
     if one is None or other is None or one == other:
         return True

@@ -24,7 +24,7 @@ def as_text(value: object) -> str:
 
 
 def read_grades(value: object) -> tuple[float, ...]:
-    """One for each time that the answer was judged. Raises ValueError with what is no grade."""
+    """A mark for each time that the answer was judged. ValueError holds a value that is none."""
     # An object is a set of votes only if its keys name judges, unlike "confidence" or "weight".
     if isinstance(value, dict) and not all(_VOTER.fullmatch(field_name(key)) for key in value):
         raise ValueError(f"{{{', '.join(value)}}}")

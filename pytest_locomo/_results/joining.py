@@ -24,8 +24,8 @@ _INDEX_FIELD = re.compile(r"(?:(?:qa|q|question)_)?(?:index|idx|number|num|no|id
 _NUMBERED = re.compile(r"(.*\d)[\s_:#/-]*(?:qa?|question|[_:#/-])[_-]?(\d{1,9})", re.I)
 """An id such as locomo_0_qa3 or conv-26:3."""
 _POSITION = "the row's position"
-_NEARLY_ALL = 0.9
-_ALIKE = 0.7
+_NEARLY_ALL = 0.9  # The share of known rows that a way of numbering must fit to be trusted.
+_ALIKE = 0.7  # How like its question a row's wording must be, where its index is weak evidence.
 
 _Count = tuple[str, str, int]
 """A way of numbering questions: the field, what it counts, and the number it starts at."""
@@ -67,7 +67,7 @@ class QuestionIndex:
                 self._by_number[name, number].append(question)
 
     def join(self, rows: Sequence[Row], texts: Sequence[str], path: Path) -> list[Match]:
-        """By id, else by wording, else by an index that the file's other rows bear out."""
+        """Match each row by id, else by wording, else by an index that the other rows bear out."""
         found = [self._by_id_or_text(row, text) for row, text in zip(rows, texts, strict=True)]
         counts = self._counts(rows, found) if any(texts) else self._assumed_counts(rows)
         homes = _homes(rows, found)
@@ -183,7 +183,7 @@ class QuestionIndex:
 
 
 def _under_its_category(row: Row, options: Sequence[Question]) -> bool:
-    """As in BEAM's files of scores, which list them by ability and have no other sign."""
+    """Whether the row is listed under the category, which is all that BEAM's scores tell."""
     return any(field_name(key) == q.category for key in row.keys[-1:] for q in options)
 
 
