@@ -66,15 +66,15 @@ def _lines(rows: Sequence[_Row]) -> Iterator[str]:
     table = [["date", "commit", "dataset", "score", "name"]]
     for row in rows:
         score = f"{percent(row.score):>5}% {label(row.headline or 'judge')}"
-        if row.longest_option is not None:
-            score += f" ({label('longest_option')} {percent(row.longest_option)}%)"
+        floor = row.longest_option and f"{label('longest_option')} {percent(row.longest_option)}%"
+        remark = ", ".join(filter(None, [row.remark, floor or ""]))
         table.append(
             [
                 f"{row.date:%Y-%m-%d %H:%M}",
                 short_commit(row.commit),
                 row.dataset or "-",
                 "-" if row.score is None else score,
-                f"{row.name} ({row.remark})" if row.remark else row.name,
+                f"{row.name} ({remark})" if remark else row.name,
             ]
         )
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]

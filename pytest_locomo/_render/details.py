@@ -89,12 +89,14 @@ def _causes(report: Report, own: Sequence[Row]) -> Iterator[Block]:
 
 def _answers(report: Report, own: Sequence[Row]) -> Iterator[Block]:
     ids = any(row.scores.id for row in own)
-    table = [["category", *["id"] * ids, "count", label("judge"), "95% interval", "F1", "BLEU"]]
+    table = [["category", *["id"] * ids, "count", label("judge"), "95% interval"]]
+    beside = ["f1", "bleu"] if report.overall.longest_option is None else ["longest_option"]
+    table[0] += map(label, beside)
     for row in own:
         scores = row.scores
         counts = [*[str(scores.id or "")] * ids, f"{scores.count:,}"]
         judged = percent(scores.judge), interval(scores.judge_interval)
-        table.append([row.name, *counts, *judged, percent(scores.f1), percent(scores.bleu)])
+        table.append([row.name, *counts, *judged, *(percent(getattr(scores, m)) for m in beside)])
     lines = [LEXICAL] * (report.settings.judge == "lexical") + report.benchmark.notes
     lines += task_averaged(report) * (report.headline != "judge")
     if any(entry.judge not in (None, 0, 1) for entry in report.questions):
