@@ -144,7 +144,7 @@ def locomo_result(request: pytest.FixtureRequest, locomo_question: Question) -> 
 @pytest.fixture
 def locomo_user(request: pytest.FixtureRequest) -> Iterator[Callable[[str], User]]:
     """locomo_user("ana") has says(text, on=DATE) and search(query), in a new namespace."""
-    from ._hooks.user_fixture import users
+    from ._hooks.own_tests import users
 
     yield from users(request, _flags(request.config), [_attribute(name) for name, _, _ in TWINNED])
 

@@ -3,14 +3,17 @@
 import os
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from .._errors import SetupError
+from .._inputs.environment import load_environment
 from .._notes import Note
 from .._run.command import BUDGETS
+from .collection import search_folders
 from .private_apis import unknown_ini_keys
 
 _PATHS = (
@@ -22,6 +25,11 @@ _INI_HINT = "A comment must stand on a line of its own."
 _PATH_FLAGS = {
     f"--locomo-{name.replace('_', '-')}" for name in (*_PATHS, "reuse", "run", "backend")
 }
+
+
+def load_env_file(config: pytest.Config) -> None:
+    for name in load_environment(search_folders(config)):
+        config.add_cleanup(partial(os.environ.pop, name, None))  # type: ignore[arg-type]
 
 
 def read_values(

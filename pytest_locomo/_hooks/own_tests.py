@@ -1,7 +1,8 @@
-"""A backend for the project's own tests, in a session that has no run of a benchmark."""
+"""The fixture ``locomo_user``, and a backend for it in a session that has no run."""
 
 import inspect
 import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -17,10 +18,12 @@ from .._run.standalone import Standalone
 from .._text import guard_secrets, printable, redact
 from .._workers.host import BackendHost
 from .._workers.link import Peer
+from .arguments import load_env_file, read_values
 from .collection import NAME, search_folders
-from .debugging import Debugging
+from .debugging import TRACES, Debugging
 from .private_apis import before_teardown
 from .process import ForcedExit
+from .users import Users
 
 BOTH_SUITES = (
     "The benchmark was not run, since paths were given. "
@@ -71,8 +74,8 @@ def needs_run(settings: Settings, flags: Mapping[str, Any], named: set[str]) -> 
 class OwnTests:
     """Starts each backend that a test uses. It reads no dataset, and writes no report."""
 
-    def __init__(self, config: pytest.Config, settings: Settings) -> None:
-        self._config = config
+    def __init__(self, config: pytest.Config, settings: Settings, hint: str = "") -> None:
+        self._config, self._hint = config, hint
         self._settings = settings
         self._systems: dict[int, Standalone] = {}
         """By the ``id`` of each backend that is started."""
@@ -80,6 +83,18 @@ class OwnTests:
         guard_secrets(_registry.parse_options(settings.option))
         config.pluginmanager.register(Debugging(config), "locomo-debugging")
         config.pluginmanager.register(ForcedExit(lambda: self._is_stuck), "locomo-forced-exit")
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        if "locomo_question" in metafunc.fixturenames:
+            pytest.fail(
+                f"{metafunc.definition.name} needs the benchmark's questions, but no file in the "
+                "given paths names their fixtures, so none were read. Add --locomo-run=NAME.",
+                pytrace=False,
+            )
+
+    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
+        if self._hint:
+            terminalreporter.write_line(self._hint, yellow=True)
 
     def backend(self, request: pytest.FixtureRequest) -> Iterator[Backend]:
         settings, system = self._settings, self._system(request)
@@ -132,21 +147,26 @@ class OwnTests:
                 del vars(backend)["workspace"]
 
 
-class NoRun(OwnTests):
-    """Stands behind the fixtures when ``--locomo-backend`` is given."""
+def users(
+    request: pytest.FixtureRequest, flags: Mapping[str, Any], twins: Sequence[str]
+) -> Iterator[Users]:
+    """The fixture ``locomo_user``."""
+    config, plugins, item = request.config, request.config.pluginmanager, request.node
+    settings = Settings.parse({"backend": "locomo_backend"} | read_values(config, flags, twins))
+    lender = plugins.get_plugin("locomo-runner") or plugins.get_plugin("locomo-own-tests")
+    if lender is None:  # No flag was given, but the project may override locomo_backend.
+        load_env_file(config)
+        plugins.register(lender := OwnTests(config, settings), "locomo-own-tests")
+    backend, host, calls = lender.lend(request)
 
-    def __init__(self, config: pytest.Config, settings: Settings, lines: Sequence[str]) -> None:
-        super().__init__(config, settings)
-        self._lines = lines
+    def show(lines: list[str]) -> None:
+        text = "\n".join(printable(redact(line)) for line in lines)
+        item.add_report_section("call", "locomo_user", text)
 
-    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        if "locomo_question" in metafunc.fixturenames:
-            pytest.fail(
-                f"{metafunc.definition.name} needs the benchmark's questions, but no file in the "
-                "given paths names their fixtures, so none were read. Add --locomo-run=NAME.",
-                pytrace=False,
-            )
+    def blame() -> None:
+        failed = [trace for trace in host.traces.copy().values() if trace.error]
+        item.stash[TRACES] = sorted(failed, key=lambda trace: trace.began)[-1:]
 
-    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
-        for line in self._lines:
-            terminalreporter.write_line(line, yellow=True)
+    yield (given := Users(backend, calls, settings, show, blame))
+    for failure in given.forget():
+        warnings.warn(f"A namespace of locomo_user was not forgotten: {failure}", stacklevel=1)

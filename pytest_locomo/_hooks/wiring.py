@@ -10,9 +10,8 @@ from typing import Any
 import pytest
 
 from .._errors import SetupError
-from .._inputs.environment import load_environment
 from .._workers.link import Link, Peer
-from .arguments import ini_overrides, read_values
+from .arguments import ini_overrides, load_env_file, read_values
 from .collection import search_folders
 from .outcomes import Outcomes, usage_error
 from .private_apis import defines_fixture
@@ -38,16 +37,6 @@ def activate(config: pytest.Config, flags: Mapping[str, Any], twins: Sequence[st
         raise usage_error(error) from None
 
 
-def load_env_file(config: pytest.Config) -> None:
-    added = load_environment(search_folders(config))
-    config.add_cleanup(lambda: _unset(added))
-
-
-def _unset(names: Sequence[str]) -> None:
-    for name in names:
-        os.environ.pop(name, None)
-
-
 def _check_conformance(config: pytest.Config, values: Mapping[str, Any]) -> None:
     from .._run.settings import Settings
     from .conformance import Conformance
@@ -62,9 +51,9 @@ def _lend_backend(
 ) -> bool:
     """Set up a backend with no run, if that is all that the tests need. Return whether it is."""
     from .._run.settings import Settings
-    from .own_tests import BOTH_SUITES, NoRun, fixtures_named, needs_run
+    from .own_tests import BOTH_SUITES, OwnTests, fixtures_named, needs_run
 
-    settings, lines = Settings.parse(values), []
+    settings, hint = Settings.parse(values), ""
     if not hasattr(config, "workerinput"):  # A worker that was sent no run has none to join.
         paths = config.args if config.args_source is config.ArgsSource.ARGS else []
         if not (paths and all(Path(path.partition("::")[0]).exists() for path in paths)):
@@ -73,8 +62,8 @@ def _lend_backend(
             return False
         if settings.option and _overridden(config):
             raise SetupError(_OWN_OPTIONS)
-        lines = [] if named else [BOTH_SUITES]
-    config.pluginmanager.register(NoRun(config, settings, lines), "locomo-runner")
+        hint = "" if named else BOTH_SUITES
+    config.pluginmanager.register(OwnTests(config, settings, hint), "locomo-runner")
     return True
 
 

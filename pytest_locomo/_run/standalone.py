@@ -1,4 +1,4 @@
-"""A backend outside a run: for the conformance suite, and for cleaning up."""
+"""A backend outside a run: for the conformance suite, a project's own tests, and cleaning up."""
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
@@ -24,7 +24,7 @@ _CALL_SECONDS = 1800
 class Standalone:
     def __init__(self, directory: Path, settings: Settings) -> None:
         self._loop = EventLoop()
-        self._pool = ModelPool(settings.limits, Budget())
+        self._pool = ModelPool(settings.limits, Budget(settings.token_budget, settings.cost_budget))
         self._start_seconds = settings.call_limits.start_seconds
         models = ModelChoice(settings)
         models.allow_looking_up()
