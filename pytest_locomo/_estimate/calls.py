@@ -94,7 +94,7 @@ def _judging(plan: Plan, question: Question, remaining: Remaining) -> Iterator[C
 def _answer_tokens(question: Question) -> int:
     """As long as the gold answer, or the rubric that stands for it."""
     if question.options:
-        return in_text("(c)")
+        return _SHORTEST_ANSWER  # A letter is enough.
     return max(in_text(" ".join(marking(question).items) or question.gold or ""), _SHORTEST_ANSWER)
 
 
