@@ -32,7 +32,7 @@ class _Group(BaseModel):
     correct: _Numbers = ""
     wrong: _Numbers = ""
     scores: dict[str, _Scores] = {}
-    """By metric: those of the correct questions, and then those of the wrong ones."""
+    """For each metric, the scores of the correct questions and then of the wrong ones."""
 
     @classmethod
     def of(cls, entries: Sequence[Entry]) -> Self:
@@ -73,12 +73,12 @@ class Baseline(BaseModel):
     settings: Provenance
     retrieval_level: Level | None = None
     mismatches: list[str] = []
-    """Those of the report that it was made from."""
+    """The edited totals of the report that it was made from."""
     flaws: list[Note] = []
     """The run's warnings that each gate against this baseline repeats."""
     conversations: dict[str, dict[str, _Group]]
     fingerprints: dict[str, Fingerprint] = {}
-    """By question, for a team's own questions."""
+    """By question id. Only a team's own questions have them."""
     answers: dict[str, str] = Field(default={}, exclude=True)
 
     @classmethod
@@ -140,7 +140,7 @@ class Baseline(BaseModel):
                 yield question_id(conversation, category, number), conversation, category, correct
 
     def values(self, metric: str) -> dict[str, float]:
-        """By question. It is empty for a metric that the baseline lacks."""
+        """Each question's score, by its id. It is empty for a metric that the baseline lacks."""
         return {
             question_id(conversation, category, number): value
             for conversation, categories in self.conversations.items()

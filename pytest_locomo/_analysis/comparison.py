@@ -15,15 +15,15 @@ _SEEN_LOADING = ("backend_packages", "backend_code", "backend_arguments")
 
 
 class Contrast(Pairing):
-    """It is a tie exactly if its interval, where it has one, holds zero."""
+    """A difference between two runs. It is a tie if its interval, where it has one, holds zero."""
 
     adjusted_p_value: float
-    """Allowing for the other tests that were made with it."""
+    """Raised to allow for the other pairs and metrics that were tested with it."""
     tie: bool
 
     @property
     def explanation(self) -> str:
-        """Why it is a tie, or is none."""
+        """Why it is a tie, or why it is not."""
         if not self.tie:
             return "chance is unlikely to explain the difference"
         if self.adjusted_p_value < SIGNIFICANCE:
@@ -34,12 +34,12 @@ class Contrast(Pairing):
 
 
 class Comparison(Contrast):
-    """Its own figures are those of the first metric that was asked for, or else the judge's."""
+    """Two runs. The top-level figures are for the first metric asked for, or else the judge."""
 
     a: str
     b: str
     metrics: dict[str, Contrast]
-    """The one to read first comes first."""
+    """By metric, starting with the one that ranks the runs."""
     ruler_differences: list[str]
     """How the two runs' settings differ, under the key that the JSON was released with."""
 
@@ -73,7 +73,10 @@ def compare(reports: Sequence[Report], metrics: Sequence[str] = ()) -> list[Comp
 
 
 def recorded_by_both(a: Provenance, b: Provenance) -> tuple[Provenance, Provenance]:
-    """What a process sees being loaded varies, so what only one recorded is no difference."""
+    """The two settings, less the modules and packages that only one of them lists.
+
+    Which modules get loaded varies from run to run, so that alone is no difference.
+    """
 
     def trimmed(own: Provenance, other: Provenance) -> Provenance:
         kept = {
@@ -87,7 +90,7 @@ def recorded_by_both(a: Provenance, b: Provenance) -> tuple[Provenance, Provenan
 
 
 def default_metrics(reports: Sequence[Report]) -> list[str]:
-    """Those that lead in every one of the reports, and mean the same in each."""
+    """The leading metrics that all the reports have, and that mean the same in each."""
     one_level = len({report.retrieval_level for report in reports}) == 1
     return [
         name
@@ -104,12 +107,12 @@ def shared(a: Report, b: Report) -> list[tuple[Entry, Entry]]:
 
 
 def contrasts(pairings: Sequence[Pairing]) -> list[Contrast]:
-    """A lead must hold both question by question and when whole conversations are drawn."""
+    """A lead is no tie only if it holds by question, and when conversations are resampled."""
     found = []
     for pairing, p_value in zip(pairings, holm([p.p_value for p in pairings]), strict=True):
         ends, by_chance = pairing.interval, p_value >= SIGNIFICANCE
         if ends and by_chance and not ends[0] <= 0 <= ends[1]:
-            # Drawing conversations misses the luck within each, which is large if they have few
+            # Resampling conversations misses the luck within each, which is large with few
             # questions. So the interval is widened to what the test of the questions implies.
             margin = margin_of_chance(pairing.difference, p_value)
             low, high = pairing.difference - margin, pairing.difference + margin

@@ -152,7 +152,7 @@ class Ceiling:
 
 
 def plain_name(text: str) -> str:
-    """As "Multi-hop" is typed for multi_hop."""
+    """A name as it is stored, from how people type it: "Multi-hop" gives multi_hop."""
     return re.sub(r"\W+", "_", text.lower()).strip("_")
 
 

@@ -7,6 +7,8 @@ from pydantic import BaseModel
 
 from .._errors import unknown
 
+_Share = float | None
+
 
 @dataclass(frozen=True)
 class Metric:
@@ -25,49 +27,46 @@ class Metrics(BaseModel):
     """A question's figures, or their means over some questions. None is not measured."""
 
     f1: Annotated[
-        float | None, Metric("F1", "How far the answer and the gold answer have the same words.")
+        _Share, Metric("F1", "How far the answer and the gold answer have the same words.")
     ] = None
     bleu: Annotated[
-        float | None,
-        Metric("BLEU", "The share of the answer's words that the gold answer has too."),
+        _Share, Metric("BLEU", "The share of the answer's words that the gold answer has too.")
     ] = None
     paper_f1: Annotated[
-        float | None, Metric("paper F1", "F1 as the LoCoMo paper computes it, on word stems.")
+        _Share, Metric("paper F1", "F1 as the LoCoMo paper computes it, on word stems.")
     ] = None
     hit: Annotated[
-        float | None,
-        Metric("hit", "The share of searches that found any of the evidence.", "sources"),
+        _Share, Metric("hit", "The share of searches that found any of the evidence.", "sources")
     ] = None
     recall: Annotated[
-        float | None,
+        _Share,
         Metric("recall", "The share of the turns holding the answer that were found.", "sources"),
     ] = None
     precision: Annotated[
-        float | None,
+        _Share,
         Metric("precision", "The share of the memories asked for that hold evidence.", "sources"),
     ] = None
     mrr: Annotated[
-        float | None,
+        _Share,
         Metric("MRR", "One over the rank of the first memory that holds evidence.", "sources"),
     ] = None
     ndcg: Annotated[
-        float | None,
-        Metric("nDCG", "How near the top of the results the evidence stands.", "sources"),
+        _Share, Metric("nDCG", "How near the top of the results the evidence stands.", "sources")
     ] = None
     recall_all: Annotated[
-        float | None,
+        _Share,
         Metric("full recall", "The share of searches that found all of the evidence.", "sources"),
     ] = None
     session_hit: Annotated[
-        float | None,
+        _Share,
         Metric("session hit", "The share of searches that found a right session.", "sessions"),
     ] = None
     session_recall: Annotated[
-        float | None,
+        _Share,
         Metric("session recall", "The share of the right sessions that were found.", "sessions"),
     ] = None
     session_recall_all: Annotated[
-        float | None,
+        _Share,
         Metric(
             "full session recall",
             "The share of searches that found every right session.",
@@ -75,15 +74,14 @@ class Metrics(BaseModel):
         ),
     ] = None
     coverage: Annotated[
-        float | None,
+        _Share,
         Metric("coverage", "How much of the needed fact is in the text that the search returned."),
     ] = None
     random_coverage: Annotated[
-        float | None,
-        Metric("random", "The coverage of as much text, taken at random.", testable=False),
+        _Share, Metric("random", "The coverage of as much text, taken at random.", testable=False)
     ] = None
     longest_option: Annotated[
-        float | None,
+        _Share,
         Metric(
             "longest option",
             "The accuracy of always choosing the longest option, which takes no memory.",
@@ -91,8 +89,7 @@ class Metrics(BaseModel):
         ),
     ] = None
     clean: Annotated[
-        float | None,
-        Metric("clean", "The share of questions on which nothing forbidden came back."),
+        _Share, Metric("clean", "The share of questions on which nothing forbidden came back.")
     ] = None
 
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from .statistics import difference_p_value, resampled_interval
 
 DECIMALS = 4
-"""As many as a baseline file keeps. A smaller difference is none."""
+"""The decimals that a baseline file keeps. A smaller difference is only rounding."""
 
 
 class Paired(NamedTuple):
@@ -26,7 +26,7 @@ class Paired(NamedTuple):
 
 
 class Change(BaseModel):
-    """From the first run's side: it won a question if it scored more on it."""
+    """How one run differs from another. It won the questions on which it scored more."""
 
     count: int
     own: float | None = None
@@ -77,9 +77,9 @@ class BaselineChange(Pairing):
 
     run: str | None = None
     metrics: dict[str, Pairing] = {}
-    """Those that the gate tested."""
+    """The overall change in each metric that the gate tested."""
     categories: dict[str, dict[str, Change]] = {}
-    """By category and metric, with the categories that the overall score leaves out."""
+    """By category and metric, including categories that the overall score leaves out."""
     answers: dict[str, str] = {}
     """The baseline's answer to each question that changed. A baseline file has none."""
 

@@ -35,11 +35,11 @@ class Figure:
 class System:
     name: str
     runs: Sequence[Report]
-    """Its repeats."""
+    """One report for each time that it was run."""
     problems: Sequence[str] = ()
     """What went wrong in running it, beyond what its reports tell."""
     shared: frozenset[Identity] | None = None
-    """The questions that it is scored on, if those that it is ranked with were asked others."""
+    """If the ranked systems were asked different questions, those that all of them were asked."""
 
     @cached_property
     def scored(self) -> Sequence[Report]:
@@ -85,7 +85,7 @@ class System:
 
     @property
     def cost(self) -> Figure | None:
-        """Of one run with nothing cached or shared, so that the order of runs does not matter."""
+        """One run's cost with nothing cached or shared, so the order of runs does not matter."""
         return self._bill(uncached)
 
     @property
@@ -106,7 +106,7 @@ class System:
 class Standing:
     system: System
     rank: int | None
-    """Shared by neighbours that are all tied. None for a control, or an unsound score."""
+    """Tied neighbours share one. None for a control, an incomplete run, or hollow sources."""
     groups: str
     """Two systems are tied exactly if they have a letter in common."""
 
@@ -114,7 +114,7 @@ class Standing:
 @dataclass(frozen=True)
 class Ranking:
     metrics: Sequence[str]
-    """The first gives the order."""
+    """The systems are ordered by the first of these."""
     standings: Sequence[Standing]
     comparisons: Sequence[Comparison]
     """Every two systems, in the order in which they were given."""
@@ -160,7 +160,7 @@ def rank(
 
 
 def shared_ranks(ordered: Sequence[str], ties: Mapping[str, set[str]]) -> dict[str, int]:
-    """As in sport: 1, 1, 3."""
+    """Tied neighbours share a rank, and the next one is skipped: 1, 1, 3."""
     ranks: dict[str, int] = {}
     first = 0
     for place, name in enumerate(ordered):
@@ -171,7 +171,7 @@ def shared_ranks(ordered: Sequence[str], ties: Mapping[str, set[str]]) -> dict[s
 
 
 def tie_letters(ordered: Sequence[str], ties: Mapping[str, set[str]]) -> dict[str, str]:
-    """Ranks cannot show that the middle one of three is tied with both, though those two differ."""
+    """Letters that tied systems share. Unlike ranks, they can show B tied with unequal A and C."""
     groups: list[set[str]] = []
     for place, name in enumerate(ordered):
         partners = [other for other in ordered[place + 1 :] if other in ties[name]]
@@ -187,7 +187,7 @@ def tie_letters(ordered: Sequence[str], ties: Mapping[str, set[str]]) -> dict[st
 
 
 def _on_shared_questions(systems: Sequence[System]) -> Sequence[System]:
-    """So that the order, the figures and the tests all rest on the same questions."""
+    """Keeps the questions that all were asked, so that ranks, figures and tests agree."""
     runs = [run for system in systems for run in system.runs]
     asked = [frozenset(entry.identity for entry in run.questions) for run in runs]
     if len(set(asked)) < 2:
@@ -219,6 +219,6 @@ def _averaged(repeats: Sequence[Entry]) -> Entry:
 
 
 def uncached(usage: Usage) -> float | None:
-    """The first release did not price cached calls."""
+    """What a phase costs with no cache. The first release did not price cached calls."""
     known = usage.uncached_cost is not None or usage.cached_calls
     return usage.uncached_cost if known else usage.cost

@@ -126,12 +126,12 @@ class NoDrop:
         for flaw in self.baseline.flaws:
             # Only a warning, since a baseline that is made from this run does not have the flaw.
             yield Note.warning("flawed baseline", f"in the baseline, {flaw.sentence}")
-        if (turnover := self._turnover(report)) and (turnover.gone or turnover.relabelled):
-            yield Note.warning(
-                "questions changed",
-                f"{counted(turnover.gone + turnover.relabelled, 'question')} of the baseline "
-                "changed or went, which can hide a drop. If that is meant, make a new baseline.",
-            )
+        if (turnover := self._turnover(report)) and (
+            changed := turnover.gone + turnover.relabelled
+        ):
+            some = f"{counted(changed, 'question')} of the baseline"
+            remedy = "If that is meant, export a new baseline."
+            yield Note.warning("questions changed", f"edits to {some} can hide a drop. {remedy}")
 
     def change(self, report: Report) -> BaselineChange | None:
         overall: dict[str, Pairing] = {}

@@ -100,7 +100,7 @@ class Report(BaseModel):
     date: datetime | None = None
     command: str | None = None
     commit: str | None = None
-    """Of the user's project."""
+    """The git commit of the user's project."""
     complete: bool
     selected: int
     graded: int
@@ -122,7 +122,7 @@ class Report(BaseModel):
     abstentions: Scores | None = None
     retrieval_level: Level | None = None
     overstated_searches: int = 0
-    """Those that cite most turns of their conversation, with too little text to hold them."""
+    """How many cite most turns of their conversation, with too little text to hold them."""
     causes: dict[str, int] = {}
     judge_disagreement: float | None = None
     measures: dict[str, Spread | None] = {}
@@ -190,13 +190,13 @@ class Report(BaseModel):
 
     @property
     def sources_are_hollow(self) -> bool:
-        """Whether they overstate by so much that the scores which trust them mean nothing."""
+        """Whether so many cited facts are missing that recall and its like mean nothing."""
         cites_everything = 2 * self.overstated_searches > self.selected
         return self.facts_lost > (_USUAL_LOSS if cites_everything else _HOLLOW_LOSS)
 
     @property
     def unshown(self) -> int:
-        """The answers that an agent gave without memories, so that their context is unknown."""
+        """How many answers an agent gave without memories, so that their context is unknown."""
         if self.settings.answerer != "agent":
             return 0
         return sum(entry.answer is not None and not entry.memories for entry in self.questions)

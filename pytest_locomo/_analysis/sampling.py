@@ -24,7 +24,7 @@ def stratified_sample(questions: Sequence[Question], size: int, seed: int) -> se
 
 
 def _quotas(sizes: dict[str, int], total: int) -> dict[str, int]:
-    """Sainte-Laguë shares, after one for each category."""
+    """One place for each category, and the rest in proportion (the Sainte-Laguë method)."""
     quotas = dict.fromkeys(sorted(sizes), 0)
     for _ in range(min(total, sum(sizes.values()))):
         unfilled = [name for name in quotas if quotas[name] < sizes[name]]

@@ -14,7 +14,7 @@ from .metrics import Metrics
 from .statistics import mean, percentile, score_interval
 
 OVERALL, ABSTENTION = "overall", "abstention"
-"""The names of the rows that are no category's."""
+"""The names of the two rows that stand beside the categories."""
 Identity = tuple[str, str, str | None]
 
 
@@ -65,7 +65,7 @@ class Entry(Metrics):
 
     @property
     def identity(self) -> Identity:
-        """Two datasets may give one id to different questions."""
+        """What makes two questions the same. An id alone may recur in another dataset."""
         return self.id, self.question, self.gold
 
     @property
@@ -76,7 +76,7 @@ class Entry(Metrics):
 
     @property
     def kind_of_cause(self) -> str | None:
-        """Where something forbidden came back, ``cause`` goes on to quote it after a colon."""
+        """``cause`` without the forbidden text that it may quote after a colon."""
         return self.cause and self.cause.partition(":")[0]
 
     @property

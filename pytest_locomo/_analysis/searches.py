@@ -25,7 +25,7 @@ def amount_covered(coverage: float) -> Amount:
 
 @dataclass(frozen=True, slots=True)
 class Search:
-    """One question's. It is measured at every level, since the run's is known only at the end."""
+    """One question's search, by turn and by session. The run's level is chosen at the end."""
 
     levels: dict[Level, Retrieval | None]
     coverage: float | None
@@ -49,7 +49,7 @@ class Search:
         return scores
 
     def found(self, level: Level | None) -> Amount | None:
-        """How much of what the question needs is there, by the best means that there is."""
+        """How much was found: by a model's opinion, else by the evidence, else by coverage."""
         if level == "model" and (judged := self.levels["model"]):
             return "all" if judged.relevant else "none"
         if held := self.holders.values():
@@ -58,7 +58,7 @@ class Search:
 
 
 class SearchMeter:
-    """For the searches of one conversation."""
+    """Measures the searches of one conversation."""
 
     def __init__(self, conversation: Conversation) -> None:
         self._finder = EvidenceFinder(conversation)
@@ -119,7 +119,7 @@ class Searches:
         self._any_sources |= any(memory.sources for memory in distinct)
 
     def level(self) -> Level | None:
-        """One for the whole run, so that a search without sources is a miss and not a gap."""
+        """One level for the whole run, so that a search without sources counts as a miss."""
         if level := retrieval.level_of(self._citations):
             return level
         if self._any_judged:

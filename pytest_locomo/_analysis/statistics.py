@@ -40,7 +40,7 @@ def score_interval(marks: Sequence[float]) -> tuple[float, float]:
     if all(mark in (0, 1) for mark in marks):
         return wilson(sum(marks), count)
     as_verdicts = score * (1 - score)
-    # As in Wilson's own centre, a few questions' worth of caution: equal marks may be luck.
+    # A few equal marks may be luck, so the variance is drawn towards that of plain verdicts.
     variance = (sum((mark - score) ** 2 for mark in marks) + _Z**2 * as_verdicts) / (count + _Z**2)
     worth = count * as_verdicts / variance
     return wilson(score * worth, worth)
@@ -88,7 +88,7 @@ def _sum_tail(most: int, sizes: Sequence[int]) -> float:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Raised so that the chance of any false alarm among them all is that of one test."""
+    """Holm's correction: the chance of any false alarm among all tests is that of one test."""
     adjusted, highest = [1.0] * len(p_values), 0.0
     for rank, place in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         highest = max(highest, min(p_values[place] * (len(p_values) - rank), 1.0))
@@ -97,7 +97,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def resampled_interval(clusters: Sequence[tuple[float, int]]) -> tuple[float, float] | None:
-    """For a difference, from each conversation's sum of differences and count.
+    """The 95% interval of a difference, from each conversation's sum of differences and count.
 
     Questions about one conversation succeed and fail together, so whole ones are drawn.
     """

@@ -32,7 +32,7 @@ def summarise(
     """``records`` has one for each selected question, graded or not."""
     searches, turns = Searches(records, provenance), {}
     for key, begun in _begun_by_conversation(records).items():
-        conversation = dataset.conversations[key]  # Read from its file, so only one is kept.
+        conversation = dataset.conversations[key]  # It may be large, so only one is kept.
         searches.measure(conversation, begun)
         if texts := _evidence_text(conversation, begun):
             turns[key] = texts

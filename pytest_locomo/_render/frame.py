@@ -39,7 +39,7 @@ def load(run: str | os.PathLike[str]) -> pd.DataFrame:
         entry.model_dump()
         | {
             "counts": entry.id in scored and report.counts(entry.category),
-            "memories": entry.memories and [memories[place] for place in entry.memories],
+            "memories": None if entry.memories is None else [memories[i] for i in entry.memories],
             # The report's means leave out a question that was searched but never graded.
             **{name: getattr(entry, name) if entry.id in scored else None for name in _SCORES},
         }

@@ -42,7 +42,7 @@ def _table(points: Sequence[Point]) -> Block:
             else f"{short_commit(point.commit):8} {point.name}"
         )
         score = point.scores.get(metric)
-        figures = [percent(score and score.mean), interval(score and score.interval)]
+        figures = [percent(score.mean), interval(score.interval)] if score else ["-", "-"]
         rows.append([name, f"{point.date:%Y-%m-%d}", *figures, f"{score.count if score else 0:,}"])
         level = [score.level or ""] if score and len(levels) > 1 else []
         asides[name] = ", ".join([*point.labels, *level])

@@ -15,6 +15,7 @@ from pytest_locomo._analysis.statistics import (
     difference_p_value,
     drop_p_value,
     holm,
+    resampled_interval,
     score_interval,
     wilson,
 )
@@ -75,6 +76,11 @@ def test_a_drop_among_thousands_of_scores_is_near_the_normal_curve():
 
 def test_holm_by_example():
     assert holm([0.04, 0.01, 0.03, 0.5]) == pytest.approx([0.09, 0.04, 0.09, 0.5])
+
+
+def test_a_resampled_interval_by_example():
+    """Of 40 fair coins, 14 to 26 come up heads in 95 of 100 throws."""
+    assert resampled_interval([(1, 1), (-1, 1)] * 20) == pytest.approx((-0.3, 0.3))
 
 
 def pairing(*conversations):
