@@ -71,6 +71,9 @@ def test_beam_marks_each_item_and_gates_on_the_mean(project, models):
     assert {(entry["score"], entry["correct"]) for entry in report["questions"]} == {(0.5, True)}
     # Every question is correct, and the score is still only a half.
     assert project.run(*BEAM, "--locomo-fail-under=0.6", run="half").ret == 1
+    # That run took its votes from the store.
+    items = [item for entry in project.report("half")["questions"] for item in entry["rubric"]]
+    assert {(item["text"], item["mark"]) for item in items} == {(text, 0.5) for text in judged}
 
 
 @pytest.mark.parametrize(
