@@ -148,7 +148,7 @@ class Controller:
             if outcome.stopped:
                 self._fail("complete", f"INCOMPLETE: {outcome.stopped}")
             if self._plan.gated:
-                self._fail("gate", "Gate FAILED: no question was run.")
+                self._fail("gate", "Gate failed: no question was run.")
             elif outcome.selection.questions and not (outcome.stopped or self._session.testsfailed):
                 self._fail("complete", "INCOMPLETE: every question was skipped as it was set up.")
             elif self._plan.invocation.own_tests and not outcome.selection.questions:

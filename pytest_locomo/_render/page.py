@@ -10,7 +10,7 @@ from . import gates, growth, html, outline
 from .details import details
 from .outline import Block
 from .page_data import PageData, as_written
-from .terms import label
+from .terms import floors, label
 
 
 def run_page(report: Report) -> str:
@@ -31,6 +31,7 @@ def run_page(report: Report) -> str:
         labels=outline.labels(report),
         system=outline.system(report),
         metric=metric,
+        floors=floors(metric),
         metric_title=outline.metric_title(report, metric),
         overall=next((row for row in rows if row.name == OVERALL and row.marks), None),
         rows=rows,
