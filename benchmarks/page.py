@@ -18,7 +18,7 @@ with sync_playwright() as playwright:
             path, page = Path(folder, "reports/r/report.html"), browser.new_page(offline=True)
             started = time.perf_counter()
             page.goto(path.as_uri())
-            page.get_by_text("1986 of 1986 questions").wait_for()
+            page.get_by_text("1,986 of 1,986 questions").wait_for()
             page.evaluate("new Promise(requestAnimationFrame)")
             seconds = time.perf_counter() - started
             print(f"{backend:13} {path.stat().st_size / 1e6:.1f} MB, open in {seconds:.2f} s")
