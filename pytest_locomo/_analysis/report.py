@@ -243,6 +243,8 @@ class Report(BaseModel):
             if name in selected
         }
         self.overall = Scores.of(counted)
+        # A forbidden text is a fault in any category, even one that the score leaves out.
+        self.overall.clean = mean(entry.clean for entry in scored)
         self.overall.task_averaged = mean(
             scores.judge for name, scores in self.categories.items() if self.counts(name)
         )

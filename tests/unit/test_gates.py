@@ -428,6 +428,14 @@ def test_one_unclean_question_fails_the_gate_with_no_tolerance():
         assert gated(report, under=["clean=1"])[0].passed == passed
 
 
+def test_the_clean_gate_covers_the_categories_that_the_score_leaves_out():
+    report = make_report()
+    for entry in report.questions:
+        entry.clean = float(report.counts(entry.category))
+    report.add_up()
+    assert not gated(report, under=["clean=1"])[0].passed
+
+
 def test_a_benchmarks_own_headline_leads_and_is_gated():
     dataset = replace(SAMPLE, benchmark=replace(SAMPLE.benchmark, headline="mrr"))
     report = make_report(dataset=dataset, judge="lenient")
