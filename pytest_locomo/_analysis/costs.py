@@ -14,67 +14,48 @@ from .report import Usage
 PHASES = ("check", "ingest", "search", "relevance", "answer", "judge")
 
 
-class _Total:
-    """Calls added up by model and service tier. A figure is unknown if any part of it is."""
-
-    def __init__(self) -> None:
-        self._models: dict[tuple[str, str | None], Tally] = defaultdict(Tally)
-        self._all_counted = True
-
-    def add(self, call: Call) -> None:
-        self._models[call.model, call.tier].add(call)
-        self._all_counted &= None not in (call.input_tokens, call.output_tokens)
-
-    @property
-    def calls(self) -> int:
-        return round(sum(tally.calls for tally in self._models.values()))
-
-    @property
-    def tokens(self) -> tuple[int, int] | tuple[None, None]:
-        tallies = self._models.values()
-        read, written = sum(t.read for t in tallies), sum(t.written for t in tallies)
-        return (round(read), round(written)) if self._all_counted else (None, None)
-
-    @property
-    def dollars(self) -> float | None:
-        if not self._all_counted:
-            return None
-        prices = [tally.price(*kind) for kind, tally in list(self._models.items())]
-        return None if None in prices else sum(filter(None, prices))
-
-
 class Meter:
     """A running total. Adding a call is cheap, since prices are looked up only on request."""
 
     def __init__(self, calls: Iterable[Call] = ()) -> None:
-        self._paid, self._all = _Total(), _Total()
+        self._tallies: dict[tuple[str, str | None, bool], Tally] = defaultdict(Tally)
+        """By model, service tier, and whether our cache replied."""
+        self._uncounted: set[bool] = set()
+        """The ``cached`` of each call for which the server gave no count."""
         self.ingested: Counter[str] = Counter()
         """The tokens of ingestion's prompts, under "paid" or, if our cache replied, "cached"."""
         for call in calls:
             self.add(call)
 
     def add(self, call: Call) -> None:
-        self._all.add(call)
-        if not call.cached:
-            self._paid.add(call)
+        self._tallies[call.model, call.tier, call.cached].add(call)
+        if None in (call.input_tokens, call.output_tokens):
+            self._uncounted.add(call.cached)
         if call.phase == "ingest":
             self.ingested["cached" if call.cached else "paid"] += call.input_tokens or 0
 
     @property
     def dollars(self) -> float | None:
-        return self._paid.dollars
+        return self._price({False})
 
     @property
     def usage(self) -> Usage:
-        read, written = self._paid.tokens
+        paid = [tally for (*_, cached), tally in self._tallies.items() if not cached]
+        is_counted = False not in self._uncounted
         return Usage(
-            calls=self._paid.calls,
-            cached_calls=self._all.calls - self._paid.calls,
-            input_tokens=read,
-            output_tokens=written,
-            cost=self._paid.dollars,
-            uncached_cost=self._all.dollars,
+            calls=round(sum(tally.calls for tally in paid)),
+            cached_calls=round(sum(t.calls for (*_, cached), t in self._tallies.items() if cached)),
+            input_tokens=round(sum(tally.read for tally in paid)) if is_counted else None,
+            output_tokens=round(sum(tally.written for tally in paid)) if is_counted else None,
+            cost=self.dollars,
+            uncached_cost=self._price({False, True}),
         )
+
+    def _price(self, cached: set[bool]) -> float | None:
+        """Of the calls whose ``cached`` is one of these. It is unknown if any part of it is."""
+        tallies = list(self._tallies.items())
+        prices = [tally.price(model, tier) for (model, tier, c), tally in tallies if c in cached]
+        return None if None in prices or cached & self._uncounted else sum(filter(None, prices))
 
 
 def usage_by_phase(calls: Iterable[Call]) -> dict[str, Usage]:

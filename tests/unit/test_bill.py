@@ -126,3 +126,11 @@ def test_a_cost_budget_refuses_a_named_model_with_no_price_before_any_prompt(rig
     with pytest.raises(SetupError, match="No price is known for home-made"):
         rig.plan(cost_budget=1, **{flag: "home-made"})
     assert not models.made("check")
+
+
+def test_an_uncounted_reply_from_our_cache_leaves_what_was_paid_known():
+    paid, cached = Call("answer", "gpt-4o-mini", False, 10**6, 0), Call("answer", "m", True)
+    usage = costs.Meter([paid, cached]).usage
+    assert (usage.calls, usage.cached_calls, usage.input_tokens) == (1, 1, 10**6)
+    assert (usage.cost, usage.uncached_cost) == (pytest.approx(0.15), None)
+    assert costs.Meter([paid, Call("answer", "gpt-4o-mini", False)]).usage.input_tokens is None
