@@ -26,15 +26,18 @@ from .._workers.config import WorkerConfig
 from .._workers.link import Peer
 from .._workers.scheduler import Worker
 from .arguments import ignored_backends
-from .collection import Collection
+from .collection import NAME, Collection
 from .debugging import Tracebacks
 from .exit_status import ExitStatus
 from .outcomes import usage_error
-from .own_tests import BOTH_SUITES
 from .private_apis import add_junit_property
 from .progress import Progress
 from .runner import serve_tests
 
+_BOTH_SUITES = (
+    "The benchmark was not run, since paths were given. "
+    f"To run it beside these tests, add {NAME}::test_locomo to the paths."
+)
 _MARKUP = {"title": "bold", "good": "green", "bad": "red", "warn": "yellow"}
 
 
@@ -152,7 +155,7 @@ class Controller:
             elif outcome.selection.questions and not (outcome.stopped or self._session.testsfailed):
                 self._fail("complete", "INCOMPLETE: every question was skipped as it was set up.")
             elif self._plan.invocation.own_tests and not outcome.selection.questions:
-                self._closing.append(Block(lines=[BOTH_SUITES], tone="warn"))
+                self._closing.append(Block(lines=[_BOTH_SUITES], tone="warn"))
         elif self._plan.settings.ingest_only:
             self._end_ingestion(outcome)
         else:

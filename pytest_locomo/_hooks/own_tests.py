@@ -19,16 +19,12 @@ from .._text import guard_secrets, printable, redact
 from .._workers.host import BackendHost
 from .._workers.link import Peer
 from .arguments import load_env_file, read_values
-from .collection import NAME, search_folders
+from .collection import search_folders
 from .debugging import TRACES, Debugging
 from .private_apis import before_teardown
 from .process import ForcedExit
 from .users import Users
 
-BOTH_SUITES = (
-    "The benchmark was not run, since paths were given. "
-    f"To run it beside these tests, add {NAME}::test_locomo to the paths."
-)
 _FIXTURE = re.compile(rb"locomo_(user|question|result)\b")
 _FLAGS_OF_A_RUN = (
     *("answers", "run", "reuse", "ingest_only", "estimate"),
@@ -36,7 +32,7 @@ _FLAGS_OF_A_RUN = (
 )
 
 
-def fixtures_named(config: pytest.Config) -> set[str]:
+def _fixtures_named(config: pytest.Config) -> set[str]:
     """Which of "user", "question" and "result" the tests' source files mention.
 
     A run reads its dataset before pytest collects, and under xdist this process never collects.
@@ -63,19 +59,20 @@ def _sources(folder: Path) -> Iterator[Path]:
                 yield from _sources(path)
 
 
-def needs_run(settings: Settings, flags: Mapping[str, Any], named: set[str]) -> bool:
-    """For a session whose tests are all the project's own."""
-    # An ini file's gate is for the benchmark, but must not pass where no backend is tested at all.
-    is_gated = settings.fail_under or settings.fail_over or settings.baseline
+def needs_run(config: pytest.Config, flags: Mapping[str, Any]) -> bool:
+    """Not if the given paths use ``locomo_user`` alone, and no flag asks for a score."""
+    paths = config.args if config.args_source is config.ArgsSource.ARGS else []
+    if not (paths and all(Path(path.partition("::")[0]).exists() for path in paths)):
+        return True
     is_asked_for = any(f"locomo_{flag}" in flags for flag in _FLAGS_OF_A_RUN)
-    return bool(is_asked_for or named - {"user"} or (is_gated and not named))
+    return is_asked_for or _fixtures_named(config) != {"user"}
 
 
 class OwnTests:
     """Starts each backend that a test uses. It reads no dataset, and writes no report."""
 
-    def __init__(self, config: pytest.Config, settings: Settings, hint: str = "") -> None:
-        self._config, self._hint = config, hint
+    def __init__(self, config: pytest.Config, settings: Settings) -> None:
+        self._config = config
         self._settings = settings
         self._systems: dict[int, Standalone] = {}
         """By the ``id`` of each backend that is started."""
@@ -91,10 +88,6 @@ class OwnTests:
                 "given paths names their fixtures, so none were read. Add --locomo-run=NAME.",
                 pytrace=False,
             )
-
-    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
-        if self._hint:
-            terminalreporter.write_line(self._hint, yellow=True)
 
     def backend(self, request: pytest.FixtureRequest) -> Iterator[Backend]:
         settings, system = self._settings, self._system(request)

@@ -51,19 +51,15 @@ def _lend_backend(
 ) -> bool:
     """Set up a backend with no run, if that is all that the tests need. Return whether it is."""
     from .._run.settings import Settings
-    from .own_tests import BOTH_SUITES, OwnTests, fixtures_named, needs_run
+    from .own_tests import OwnTests, needs_run
 
-    settings, hint = Settings.parse(values), ""
-    if not hasattr(config, "workerinput"):  # A worker that was sent no run has none to join.
-        paths = config.args if config.args_source is config.ArgsSource.ARGS else []
-        if not (paths and all(Path(path.partition("::")[0]).exists() for path in paths)):
-            return False
-        if needs_run(settings, flags, named := fixtures_named(config)):
-            return False
-        if settings.option and _overridden(config):
-            raise SetupError(_OWN_OPTIONS)
-        hint = "" if named else BOTH_SUITES
-    config.pluginmanager.register(OwnTests(config, settings, hint), "locomo-runner")
+    settings = Settings.parse(values)
+    # A worker that was sent no run has none to join.
+    if not hasattr(config, "workerinput") and needs_run(config, flags):
+        return False
+    if settings.option and _overridden(config):
+        raise SetupError(_OWN_OPTIONS)
+    config.pluginmanager.register(OwnTests(config, settings), "locomo-runner")
     return True
 
 

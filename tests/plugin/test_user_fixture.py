@@ -103,9 +103,15 @@ def test_beside_a_run_it_takes_turns_on_the_same_backend(project, workers):
 
 def test_tests_that_use_no_fixture_get_a_line_on_running_both_suites(project):
     project.write("tests/test_own.py", "def test_sum(): assert 1 + 1 == 2")
-    result = project.run("tests", run=None)
+    result = project.offline("tests", run=None)
     result.assert_outcomes(passed=1)
-    result.stdout.fnmatch_lines(["The benchmark was not run*add locomo::test_locomo to the paths."])
+    assert "add locomo::test_locomo to the paths" in project.said(result)
     arguments = ("--locomo-dataset=sample", "--locomo-limit=2", "--locomo-fail-under=0")
     assert project.offline("tests", "locomo::test_locomo", *arguments).ret == 0
     assert project.report()["graded"] == 2
+
+
+def test_tests_that_are_imported_from_elsewhere_still_get_a_run(project):
+    project.write("common.py", "def test_graded(locomo_result): assert locomo_result.answer")
+    project.write("test_own.py", "from common import *")
+    project.offline("test_own.py", "--locomo-limit=2", run=None).assert_outcomes(passed=2)
