@@ -11,7 +11,7 @@ from .._provenance import Provenance, spell
 from .._text import counted
 from . import caveats, claim, columns, figures
 from .columns import TABLE_METRICS, Column
-from .outline import LEXICAL, SAMPLE, Block
+from .outline import LEXICAL, SAMPLE, Block, top_k
 from .terms import heading, label
 
 _MOST_ACROSS = 7
@@ -84,7 +84,7 @@ def differences(ranking: Ranking) -> Iterator[str]:
     settings = {system.name: system.runs[0].settings for system in ranking.systems}
     readers: dict[str, Callable[[Provenance], object]] = {
         "backend": lambda own: own.backend,
-        "top k": columns.top_k,
+        "top k": top_k,
         "answers": columns.answerer,
         "answer prompt": lambda own: own.answer_prompt,
     }

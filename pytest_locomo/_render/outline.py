@@ -65,6 +65,7 @@ def number(value: float | None, form: str = ".4f") -> str:
 
 def labels(report: Report) -> list[str]:
     """What must be said wherever the run's score appears."""
+    is_judged = report.headline == "judge" and report.graded
     found = {
         "incomplete": not report.complete,
         "mixed": report.mixed,
@@ -72,7 +73,7 @@ def labels(report: Report) -> list[str]:
         (report.subset or "").partition(":")[0]: report.subset,
         "control": report.settings.control,
         "agent": report.settings.answerer == "agent",
-        "lexical judge": report.settings.judge == "lexical" and report.headline == "judge",
+        "lexical judge": report.settings.judge == "lexical" and is_judged,
     }
     return [word for word, applies in found.items() if applies]
 
