@@ -7,8 +7,8 @@ from .._errors import unknown
 from .baseline import Baseline
 from .causes import BY_AMOUNT_FOUND
 from .metrics import METRICS
-from .report import BenchmarkFacts, Report
-from .scores import Entry, Scores
+from .report import Report
+from .scores import Entry
 
 
 class _BaselineReport(Report):
@@ -38,23 +38,15 @@ def as_report(baseline: Baseline, name: str) -> Report:
     benchmark = next((known for known in BENCHMARKS if known.name == settings.benchmark), None)
     if benchmark is None:
         raise unknown("benchmark", settings.benchmark, (known.name for known in BENCHMARKS))
-    report = _BaselineReport(
+    return _BaselineReport.of(
+        benchmark,
         run=name,
-        benchmark=BenchmarkFacts.of(benchmark),
-        complete=True,
-        selected=len(entries),
-        graded=len(entries),
-        errors=0,
         mismatches=baseline.mismatches,
         settings=settings,
-        overall=Scores(count=0),
-        categories={key: Scores(id=own.id, count=0) for key, own in benchmark.categories.items()},
         retrieval_level=baseline.retrieval_level,
         notes=baseline.flaws,
         questions=entries,
     )
-    report.add_up()
-    return report
 
 
 def match_questions(reports: Sequence[Report]) -> None:

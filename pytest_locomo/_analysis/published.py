@@ -32,7 +32,7 @@ def score_file(file: AnswerFile, dataset: Dataset, disputed: Collection[str] | N
 
     provenance = dataset.provenance | Provenance(answerer="file", answers=file.name, judge="file")
     report = summarise(file.name, dataset, list(map(record, file.expected)), provenance, disputed)
-    report.rows = Rows.of(file)
+    report.rows = Rows.model_validate(file, from_attributes=True)
     # The benchmark's own notes say how a run is judged, and these verdicts are the file's.
     kept = [note for note in report.notes if note.sentence not in dataset.benchmark.notes]
     report.benchmark.notes = []

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from datetime import datetime
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, field_serializer
 
@@ -11,7 +11,6 @@ from .._grading.passages import size_of
 from .._grading.retrieval import Level
 from .._notes import Labels, Note, StoredNote, labels_of
 from .._provenance import Provenance
-from .._results.answers import AnswerFile
 from .checks import AnyCheck
 from .metrics import FREE_METRICS
 from .pairing import BaselineChange
@@ -39,18 +38,6 @@ class BenchmarkFacts(BaseModel):
     """Whether ``recall_all`` is its official retrieval figure."""
     notes: list[str] = []
     """How it is scored here, which a published table must say too."""
-
-    @classmethod
-    def of(cls, benchmark: Benchmark) -> Self:
-        return cls(
-            name=benchmark.name,
-            title=benchmark.title,
-            uncounted=[name for name, kind in benchmark.categories.items() if not kind.counts],
-            headline=benchmark.headline,
-            task_averaged=benchmark.task_averaged,
-            all_evidence=benchmark.all_evidence,
-            notes=list(benchmark.notes),
-        )
 
 
 class FoundMemory(BaseModel):
@@ -82,15 +69,6 @@ class Rows(BaseModel):
     missing: list[str]
     extra: list[str]
     unmatched: list[str]
-
-    @classmethod
-    def of(cls, file: AnswerFile) -> Self:
-        return cls(
-            matched=len(file.answers),
-            missing=file.missing,
-            extra=file.extra,
-            unmatched=file.unmatched,
-        )
 
 
 class Report(BaseModel):
@@ -142,6 +120,23 @@ class Report(BaseModel):
     """The text of the evidence, by conversation and turn."""
     from_baseline: ClassVar[bool] = False
     """Whether it was made from a baseline file, and so has scores but no text, sizes or costs."""
+
+    @classmethod
+    def of(cls, benchmark: Benchmark, **fields: Any) -> Self:
+        """With every total worked out from the ``questions``."""
+        ids = benchmark.category_ids
+        report = cls(
+            benchmark=BenchmarkFacts.model_validate(benchmark, from_attributes=True),
+            complete=False,
+            selected=0,
+            graded=0,
+            errors=0,
+            overall=Scores(count=0),
+            categories={name: Scores(id=ids.get(name), count=0) for name in benchmark.categories},
+            **fields,
+        )
+        report.add_up()
+        return report
 
     def model_post_init(self, _: object) -> None:
         if self.note_labels:

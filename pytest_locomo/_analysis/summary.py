@@ -14,7 +14,7 @@ from .._provenance import Provenance
 from .._text import digest
 from . import causes
 from .fingerprints import fingerprints
-from .report import BenchmarkFacts, FoundMemory, Report
+from .report import FoundMemory, Report
 from .scores import Entry, RubricItem, Scores
 from .searches import Search, Searches
 
@@ -56,16 +56,10 @@ def summarise(
             entry.memories = [pool.setdefault(memory, len(pool)) for memory in record.memories]
         entries.append(entry)
 
-    report = Report(
+    report = Report.of(
+        benchmark,
         run=run,
-        benchmark=BenchmarkFacts.of(benchmark),
-        complete=False,
-        selected=len(entries),
-        graded=0,
-        errors=0,
         settings=provenance | Provenance(question_set=digest([e.id for e in entries])[:16]),
-        overall=Scores(count=0),
-        categories={name: Scores(id=c.id, count=0) for name, c in benchmark.categories.items()},
         undisputed=None if disputed is None else Scores(count=0),
         retrieval_level=level,
         overstated_searches=searches.overstated,
@@ -75,7 +69,6 @@ def summarise(
         memories=[FoundMemory(text=m.text, time=m.time, sources=list(m.sources)) for m in pool],
         turns=turns,
     )
-    report.add_up()
     if report.sources_overstate:
         report.notes.append(
             Note.warning(

@@ -34,10 +34,9 @@ def role_and_text(message: Node) -> tuple[str, str]:
         ):
             return role, clean(text)  # The usual spelling, which is read millions of times.
     fields = message.fields()
-    named = message.field(fields, "role")
-    if named.text().lower() not in SPEAKERS:
-        raise named.fail(f"unknown role {brief(named.text(), 40)!r}. Use user or assistant")
-    return named.text().lower(), message.field(fields, "content").text(may_be_empty=True)
+    if (role := fields["role"].text()).lower() not in SPEAKERS:
+        raise fields["role"].fail(f"unknown role {brief(role, 40)!r}. Use user or assistant")
+    return role.lower(), fields["content"].text(may_be_empty=True)
 
 
 def content_hash(chat: Conversation) -> str:
@@ -62,9 +61,5 @@ def warning(places: Sequence[str], noun: str, problem: str) -> list[Note]:
     """A note such as "2 questions with no answer (first: line 4)", if there are any places."""
     if not places:
         return []
-    return [
-        Note.warning(
-            "check the data",
-            f"{counted(len(places), noun)} {problem} (first: {brief(places[0], 120)}).",
-        )
-    ]
+    sentence = f"{counted(len(places), noun)} {problem} (first: {brief(places[0], 120)})."
+    return [Note.warning("check the data", sentence)]

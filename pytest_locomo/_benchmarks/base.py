@@ -1,6 +1,6 @@
 """What a benchmark declares, and the dataset that its reader returns."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -13,16 +13,6 @@ from .._notes import Note
 from .._provenance import Provenance
 
 HALVES = ("tuning", "holdout")
-
-
-@dataclass(frozen=True)
-class Category:
-    name: str
-    """In lower case with underscores, since it is also a marker."""
-    id: int | None = None
-    """The number by which published tables know it, if any."""
-    counts: bool = True
-    """Whether its questions are part of the overall score."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +41,12 @@ class Benchmark:
     """By the name that ``--locomo-dataset`` takes."""
     layout: Layout | None = None
     """None for a benchmark that is generated, and has no files."""
-    categories: Mapping[str, Category]
-    """By name, in the order of a table's rows."""
+    categories: Sequence[str]
+    """In a table's order, and in lower case with underscores, since each is also a marker."""
+    category_ids: Mapping[str, int] = field(default_factory=dict)
+    """The numbers by which published tables know them, if any."""
+    uncounted: Sequence[str] = ()
+    """The categories that the overall score leaves out."""
     answerer: Callable[[AnswererChoice], Answerer]
     judge: Callable[[JudgeChoice], Judge]
     cause: Callable[[Attempt], str | None] | None = None
@@ -76,7 +70,7 @@ class Benchmark:
     """What every report should say about how it is scored here."""
 
     def counts(self, question: Question) -> bool:
-        return self.categories[question.category].counts
+        return question.category not in self.uncounted
 
 
 def sessions_until(conversation: Conversation, after: str | None) -> int:

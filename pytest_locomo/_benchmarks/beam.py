@@ -18,7 +18,7 @@ from .._inputs.nodes import Node
 from .._model import Conversation, Marking, Question, Style, question_id
 from .._text import brief
 from . import assistant
-from .base import Benchmark, Category, Dataset, Layout, LazyConversations
+from .base import Benchmark, Dataset, Layout, LazyConversations
 
 _STYLES: dict[str, Style] = {
     "abstention": "abstain",
@@ -60,7 +60,7 @@ def _read(file: DatasetFile) -> Dataset:
 
 def _read_folder(folder: Path, name: str) -> Dataset:
     files = files_in(folder)
-    homes = sorted((path.parent for path in files if path.name == CHAT_FILE), key=_by_number)
+    homes = [path.parent for path in files if path.name == CHAT_FILE]
     if not homes:
         raise SetupError(
             f"{folder} is not a file, and holds none of BEAM's {CHAT_FILE}. Name the file itself."
@@ -75,7 +75,7 @@ def _read_folder(folder: Path, name: str) -> Dataset:
 
     chats: list[_Chat] = []
     hashes: list[str] = []
-    for home in homes:
+    for home in sorted(homes, key=lambda home: (len(home.name), home.name)):  # 9 before 10.
         chat, asked = home / CHAT_FILE, home / QUESTIONS_FILE
         if asked not in files:
             raise SetupError(f"{home} lacks {QUESTIONS_FILE}. Copy the chat's whole folder.")
@@ -88,16 +88,11 @@ def _read_rows(rows: Sequence[Node], name: str, file_hash: str) -> Dataset:
     chats: list[_Chat] = []
     for row in rows:
         fields = row.fields()
-        asked = row.field(fields, "probing_questions")
+        asked = fields["probing_questions"]
         if isinstance(asked.value, str):
             asked = asked.literal()
-        number = row.field(fields, "conversation_id").text()
-        chats.append((number, partial(row.field, fields, "chat"), asked))
+        chats.append((fields["conversation_id"].text(), partial(fields.first, "chat"), asked))
     return _dataset(chats, name, file_hash)
-
-
-def _by_number(home: Path) -> tuple[int, str]:
-    return len(home.name), home.name
 
 
 def _dataset(chats: Sequence[_Chat], name: str, file_hash: str) -> Dataset:
@@ -140,9 +135,7 @@ def _conversation(identifier: str, index: int, chat: Node) -> tuple[Conversation
             role, text = assistant.role_and_text(message)
             if text := _RESIDUE.sub("", text).rstrip():
                 turns.append(assistant.turn(number, place, role, text))
-                turn_ids.setdefault(
-                    _message_id(message.field(message.fields(), "id")), turns[-1].id
-                )
+                turn_ids.setdefault(_message_id(message.fields()["id"]), turns[-1].id)
         sessions.append(assistant.session(number, time, turns))
     if not turn_ids:
         raise chat.fail("it has no messages. Copy it again")
@@ -154,7 +147,7 @@ def _messages(batch: Node) -> Iterator[Node]:
         fields = batch.fields()
         if any(key.startswith("plan-") for key in fields):
             raise batch.fail("BEAM's 10M tier is not supported. Use 100K, 500K or 1M")
-        batch = batch.field(fields, "turns")
+        batch = fields["turns"]
     for exchange in batch.items():
         yield from exchange.items() if isinstance(exchange.value, list) else [exchange]
 
@@ -167,16 +160,16 @@ def _questions(conversation: str, asked: Node, turn_ids: dict[str, str]) -> Iter
     for number, (ability, node) in enumerate(entries):
         fields = node.fields()
         style = _STYLES[ability]
-        if not (items := tuple(node.field(fields, "rubric").texts())):
+        if not (items := tuple(fields["rubric"].texts())):
             raise fields["rubric"].fail("is empty. Fill it in")
-        references = (", ".join(fields[key].texts()) for key in _REFERENCES if key in fields)
+        references = (", ".join(fields.texts(key)) for key in _REFERENCES)
         gold = next(filter(None, references), "; ".join(items))
         cited = _leaves(fields["source_chat_ids"]) if "source_chat_ids" in fields else ()
         yield Question(
             id=question_id(conversation, ability, number),
             conversation=conversation,
             category=ability,
-            text=node.field(fields, "question").text(),
+            text=fields["question"].text(),
             gold=None if style == "abstain" else gold,
             evidence=tuple(dict.fromkeys(turn_ids[key] for key in cited if key in turn_ids)),
             _marking=Marking(style, items=items),
@@ -229,7 +222,7 @@ BEAM = Benchmark(
         ),
     },
     layout=Layout(_recognises, _read),
-    categories={name: Category(name) for name in _STYLES},
+    categories=tuple(_STYLES),
     answerer=Answering(prompts.BEAM_ANSWER),
     judge=Rubrics("beam", dict.fromkeys(_STYLES, prompts.RUBRIC_ITEM)),
     part_marks=True,

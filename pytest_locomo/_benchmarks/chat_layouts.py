@@ -7,7 +7,7 @@ from typing import Any
 
 from .._errors import SetupError
 from .._inputs.dataset_file import DatasetFile
-from .._inputs.nodes import Node
+from .._inputs.nodes import Fields, Node
 from .._inputs.rows import field_name, read_rows
 
 OWNER_FIELDS = (
@@ -29,15 +29,12 @@ _GOOD_TABLE = (
 )
 _CHATGPT_REASONING = ("thoughts", "reasoning_recap")
 
-Fields = dict[str, Node]
-
 
 @dataclass
 class Thread:
     owner: str
     ids: list[str]
     """What the logs call it."""
-    row: Node
     fields: Fields
     """Those of its row. There are none if each message is a row."""
     messages: list[Node]
@@ -48,7 +45,7 @@ def fields_of(node: Node) -> Fields:
     """In any spelling, with those under "metadata"."""
     fields = node.fields(field_name)
     if (metadata := fields.get("metadata")) and isinstance(metadata.value, dict):
-        return metadata.fields(field_name) | fields
+        fields |= metadata.fields(field_name) | fields
     return fields
 
 
@@ -59,18 +56,18 @@ def threads(file: DatasetFile, owner_field: str | None, left_out: Counter[str]) 
     accounts = (*(name for name in names if not name.startswith("conversation")), "account")
     gathered: dict[tuple[str, ...], Thread] = {}
     for row in _rows(file):
-        fields = fields_of(row) if isinstance(row.value, dict) else {}
-        if "messages" in fields and isinstance(fields["messages"].value, list):
+        fields = fields_of(row) if isinstance(row.value, dict) else Fields(row)
+        if isinstance(fields.value("messages"), list):
             ids, messages = _ids(fields, "id"), fields["messages"].items()
-            yield Thread(_owner(row, fields, names), ids, row, fields, messages)
+            yield Thread(_owner(fields, names), ids, fields, messages)
         elif "mapping" in fields or "chat_messages" in fields:
             read = _chatgpt if "mapping" in fields else _claude
             is_named = not fields.keys().isdisjoint(accounts)
-            owner = _owner(row, fields, accounts) if is_named else _ONLY_OWNER
-            yield Thread(owner, _ids(fields, "id", "uuid"), row, fields, read(row, left_out))
+            owner = _owner(fields, accounts) if is_named else _ONLY_OWNER
+            yield Thread(owner, _ids(fields, "id", "uuid"), fields, read(fields, left_out))
         elif message := _lone_message(row, fields):
-            owner, ids = _owner(row, fields, names), _ids(fields)
-            thread = gathered.setdefault((owner, *ids), Thread(owner, ids, row, {}, []))
+            owner, ids = _owner(fields, names), _ids(fields)
+            thread = gathered.setdefault((owner, *ids), Thread(owner, ids, Fields(row), []))
             thread.messages.append(message)
         else:
             lacks = "no 'content'" if "role" in fields else "no list 'messages', and no 'role'"
@@ -97,10 +94,10 @@ def _rows(file: DatasetFile) -> list[Node]:
     return file.rows
 
 
-def _owner(row: Node, fields: Fields, names: tuple[str, ...]) -> str:
-    node = row.field(fields, *names)
+def _owner(fields: Fields, names: tuple[str, ...]) -> str:
+    node = fields.first(*names)
     if isinstance(node.value, dict):
-        node = node.field(node.fields(), "id", "uuid")
+        node = node.fields().first("id", "uuid")
     if not node.text().isprintable():
         raise node.fail("the id is unprintable. Choose another")
     return node.text()
@@ -122,14 +119,13 @@ def _lone_message(row: Node, fields: Fields) -> Node | None:
     return Node(values | {"role": role and role.value, "content": values.get(content)}, row.place)
 
 
-def _chatgpt(row: Node, left_out: Counter[str]) -> list[Node]:
+def _chatgpt(fields: Fields, left_out: Counter[str]) -> list[Node]:
     """Its export holds each conversation as a tree, in which an edit or a retry is a branch."""
-    fields = fields_of(row)
     tree = {key: node.fields() for key, node in fields["mapping"].fields(str).items()}
-    current = row.field(fields, "current_node")
+    current = fields["current_node"]
     if current.text() not in tree:
         raise current.fail("it names no message of 'mapping'. Export it again")
-    branch = _branch({key: _value(node, "parent") for key, node in tree.items()}, current.text())
+    branch = _branch({key: node.value("parent") for key, node in tree.items()}, current.text())
     messages = [tree[key]["message"] for key in branch if "message" in tree[key]]
     left_out["replaced message"] += sum("message" in node for node in tree.values()) - len(messages)
     return list(map(_chatgpt_message, messages))
@@ -137,8 +133,8 @@ def _chatgpt(row: Node, left_out: Counter[str]) -> list[Node]:
 
 def _chatgpt_message(message: Node) -> Node:
     fields = fields_of(message)
-    author, content = (message.field(fields, name).fields() for name in ("author", "content"))
-    role, kind = _value(author, "role"), _value(content, "content_type") or "text"
+    author, content = (fields[name].fields() for name in ("author", "content"))
+    role, kind = author.value("role"), content.value("content_type") or "text"
     parts = [
         part | {"type": "image" if part.get("text") is None else "text"}
         if isinstance(part, dict)
@@ -148,40 +144,37 @@ def _chatgpt_message(message: Node) -> Node:
     ]
     if role == "assistant" and kind in _CHATGPT_REASONING:
         role = "reasoning"
-    elif role == "assistant" and _value(fields, "recipient") not in (None, "all"):
+    elif role == "assistant" and fields.value("recipient") not in (None, "all"):
         role = "tool_call"
-    elif role != "tool" and _value(fields, "is_visually_hidden_from_conversation"):
+    elif role != "tool" and fields.value("is_visually_hidden_from_conversation"):
         role = "system"
     elif role in ("user", "assistant") and kind not in ("text", "multimodal_text"):
         role = None
-    own = {"id": _value(fields, "id"), "timestamp": _value(fields, "create_time") or None}
+    own = {"id": fields.value("id"), "timestamp": fields.value("create_time") or None}
     return Node({"role": role, "type": kind, "content": parts} | own, message.place)
 
 
-def _claude(row: Node, left_out: Counter[str]) -> list[Node]:
+def _claude(fields: Fields, left_out: Counter[str]) -> list[Node]:
     """Newer exports have branches too. Unless one is named, the last message ends the current."""
-    fields = fields_of(row)
-    messages = [(node, node.fields()) for node in fields["chat_messages"].items()]
-    by_id = {str(_value(found, "uuid")): (node, found) for node, found in messages}
-    parents = {key: _value(found, "parent_message_uuid") for key, (_, found) in by_id.items()}
+    messages = [node.fields() for node in fields["chat_messages"].items()]
+    by_id = {str(found.value("uuid")): found for found in messages}
+    parents = {key: found.value("parent_message_uuid") for key, found in by_id.items()}
     if any(str(parent) in by_id for parent in parents.values() if parent):
-        leaf = str(_value(fields, "current_leaf_message_uuid"))
+        leaf = str(fields.value("current_leaf_message_uuid"))
         branch = _branch(parents, leaf if leaf in by_id else list(by_id)[-1])
         left_out["replaced message"] += len(messages) - len(branch)
         messages = [by_id[key] for key in branch]
     read = []
-    for node, found in messages:
-        left_out["image or other attachment"] += any(
-            _value(found, name) for name in ("attachments", "files")
-        )
+    for found in messages:
+        left_out["image or other attachment"] += any(map(found.value, ("attachments", "files")))
         message = {
-            "role": _value(found, "sender"),
+            "role": found.value("sender"),
             # "text" may hold the reasoning too, which the blocks of "content" keep apart.
-            "content": _value(found, "content") or _value(found, "text"),
-            "id": _value(found, "uuid"),
-            "timestamp": _value(found, "created_at"),
+            "content": found.value("content") or found.value("text"),
+            "id": found.value("uuid"),
+            "timestamp": found.value("created_at"),
         }
-        read.append(Node(message, node.place))
+        read.append(Node(message, found.node.place))
     return read
 
 
@@ -192,7 +185,3 @@ def _branch(parents: Mapping[str, Any], leaf: str) -> list[str]:
         path[leaf] = None
         leaf = str(parents[leaf])
     return list(reversed(path))
-
-
-def _value(fields: Fields, name: str) -> Any:
-    return fields[name].value if name in fields else None

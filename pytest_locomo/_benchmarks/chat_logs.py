@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from .._errors import SetupError
 from .._inputs.dataset_file import DatasetFile
-from .._inputs.nodes import Node
+from .._inputs.nodes import Fields, Node
 from .._inputs.rows import field_name
 from .._notes import Note
 from .._reasoning import without_reasoning
 from .._text import brief, counted
 from . import assistant
 from .chat_history import History
-from .chat_layouts import Fields, Thread, fields_of, threads
+from .chat_layouts import Thread, fields_of, threads
 
 TIME_FIELDS = (
     *("timestamp", "time", "datetime", "date_time", "created_at", "created", "create_time"),
@@ -97,14 +97,7 @@ class Logs:
         notes = [
             note
             for noun, problem in _DOUBTS.items()
-            for note in assistant.warning(
-                [
-                    place.removeprefix(self._folder).removesuffix(": ")
-                    for place in self._doubts[noun]
-                ],
-                noun,
-                problem,
-            )
+            for note in assistant.warning(self._doubts[noun], noun, problem)
         ]
         if left_out := sorted((+self._left_out).items()):
             counts = ", ".join(counted(count, kind) for kind, count in left_out)
@@ -131,25 +124,25 @@ class Logs:
                 history.named.setdefault(own_id, []).append(session.id)
             said = [(message.role, message.text) for message in found.messages]
             if len(before) > 1 and said[: len(before)] == before:
-                self._doubts["row"].append(found.thread)
+                self._doubt("row", found.thread)
             before = said
         return history
 
     def _split(self, thread: Thread) -> list[_Session]:
         """A thread is one session, unless its messages' own times lie on several days."""
-        found = [(message, fields_of(message)) for message in thread.messages]
+        found = list(map(fields_of, thread.messages))
         if not thread.fields:  # Rows of single messages come in any order.
-            moments = [_moment(message, fields) for message, fields in found]
+            moments = list(map(_moment, found))
             order = range(len(found))[:: -1 if moments[0] > moments[-1] else 1]
             found = [found[n] for n in sorted(order, key=moments.__getitem__)]
-        start = _moment(thread.row, thread.fields, *(fields for _, fields in found))
-        messages = [m for n, pair in enumerate(found, 1) if (m := self._message(n, *pair))]
+        start = _moment(thread.fields, *found)
+        messages = [m for n, fields in enumerate(found, 1) if (m := self._message(n, fields))]
         last = messages[-1] if messages and messages[-1].role == "assistant" else None
         for n, item in enumerate(self._reply(thread.fields, answered=bool(last)), len(found) + 1):
-            reply = self._message(n, item, fields_of(item))
+            reply = self._message(n, fields_of(item))
             if reply and not (last and last.text == reply.text):
                 messages.append(reply)
-        place = thread.row.place
+        place = thread.fields.node.place
         sessions = [_Session(place, thread.ids, start, start)]
         for message in messages:
             if (moment := message.moment) and sessions[-1].is_apart_from(moment):
@@ -160,8 +153,8 @@ class Logs:
             sessions[-1].messages.append(message)
         return sessions
 
-    def _message(self, place: int, message: Node, fields: Fields) -> _Message | None:
-        named = message.field(fields, "role", "type")
+    def _message(self, place: int, fields: Fields) -> _Message | None:
+        named = fields.first("role", "type")
         role = named.text().lower()
         if role in _UNSAID or ("role" not in fields and role not in (*_ROLES, "message")):
             self._left_out[_UNSAID.get(role) or f"{brief(role, 40)!r} item"] += 1
@@ -170,24 +163,23 @@ class Logs:
             raise named.fail(
                 f"unknown role {brief(role, 40)!r}. Use user, assistant, system or tool"
             )
-        text = logged = "\n".join(filter(None, self._texts(message, fields)))
+        text = logged = "\n".join(filter(None, self._texts(fields)))
         if _ROLES[role] == "assistant":
             text = without_reasoning(logged)
             self._left_out["reasoning step"] += text != logged or "reasoning_content" in fields
         if not text:
             return None
-        own_id, time, moment = fields.get("id") or fields.get("message_id"), _time(fields), None
+        time, moment = _time(fields), None
         try:
             moment = time.moment() if time else None
         except SetupError:
-            self._doubts["message"].append(message.place)
+            self._doubt("message", fields.node.place)
         if moment and moment.year not in _REAL_YEARS:
             moment = None
-        return _Message(
-            place, _ROLES[role], text, "".join(own_id.texts() if own_id else ()), moment
-        )
+        own_id = "".join(fields.texts("id" if "id" in fields else "message_id"))
+        return _Message(place, _ROLES[role], text, own_id, moment)
 
-    def _texts(self, message: Node, fields: Fields) -> Iterator[str]:
+    def _texts(self, fields: Fields) -> Iterator[str]:
         calls = [fields[name] for name in ("tool_calls", "function_call") if name in fields]
         if any(call.value for call in calls):
             self._left_out["tool call"] += 1
@@ -195,8 +187,8 @@ class Logs:
         if content is None:
             if "audio" in fields and (spoken := fields["audio"].fields().get("transcript")):
                 yield spoken.text(may_be_empty=True)
-            elif not calls and "content" not in map(field_name, message.value):
-                raise message.fail("add the missing 'content'")
+            elif not calls and "content" not in map(field_name, fields.node.value):
+                raise fields.node.fail("add the missing 'content'")
             return
         for part in content.items() if isinstance(content.value, list) else [content]:
             if not isinstance(part.value, dict):
@@ -205,7 +197,7 @@ class Logs:
             found = part.fields()
             kind = found["type"].text().lower() if "type" in found else "text"
             if kind in _TEXT_PARTS:
-                yield part.field(found, "text", "refusal").text(may_be_empty=True)
+                yield found.first("text", "refusal").text(may_be_empty=True)
             else:
                 self._left_out[_UNSAID.get(kind, "image or other attachment")] += 1
 
@@ -220,8 +212,12 @@ class Logs:
             case {"output": [{"type": _}, *_] as items}:  # OpenAI's Responses API.
                 return Node(items, f"{node.place}.output").items()
         others = [] if answered else [fields[name] for name in _UNREAD_REPLIES if name in fields]
-        self._doubts["logged answer"] += [n.place for n in (node, *others) if n.value][:1]
+        if unread := [each for each in (node, *others) if each.value]:
+            self._doubt("logged answer", unread[0].place)
         return []
+
+    def _doubt(self, noun: str, place: str) -> None:
+        self._doubts[noun].append(place.removeprefix(self._folder).removesuffix(": "))
 
 
 def _time(fields: Fields) -> Node | None:
@@ -231,8 +227,8 @@ def _time(fields: Fields) -> Node | None:
     return time
 
 
-def _moment(node: Node, *candidates: Fields) -> datetime:
+def _moment(*candidates: Fields) -> datetime:
     """The first time that any of these has."""
     if time := next(filter(None, map(_time, candidates)), None):
         return time.moment()
-    raise node.fail("add the missing 'timestamp', such as 2024-05-08 13:56")
+    raise candidates[0].node.fail("add the missing 'timestamp', such as 2024-05-08 13:56")

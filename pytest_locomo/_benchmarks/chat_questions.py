@@ -89,12 +89,8 @@ class Sheet:
         # Other columns are ignored, but a slip in one of these would switch a check off unseen.
         for wanted in sorted({"after", "forbidden"} - present):
             for name in get_close_matches(wanted, present, n=1, cutoff=0.7):
-                self._warnings.append(
-                    Note.warning(
-                        "column unread",
-                        f"the column {brief(name)!r} is not read. Did you mean {wanted!r}?",
-                    )
-                )
+                sentence = f"the column {brief(name)!r} is not read. Did you mean {wanted!r}?"
+                self._warnings.append(Note.warning("column unread", sentence))
         self.histories: dict[str, History] = {}
         self._doubts: dict[str, list[str]] = defaultdict(list)
 

@@ -13,7 +13,7 @@ from .._inputs.streaming import file_sha256
 from .._model import Question, unanswerable
 from .._text import digest
 from . import assistant
-from .base import Benchmark, Category, Dataset, Layout
+from .base import Benchmark, Dataset, Layout
 from .chat_history import History
 from .chat_layouts import THREAD_FIELDS
 from .chat_logs import Logs
@@ -76,7 +76,7 @@ def _benchmark(questions: Sequence[Question]) -> Benchmark:
     kinds = {(question.category, unanswerable(question)) for question in questions}
     return replace(
         CHATS,
-        categories={name: Category(name) for name in names},
+        categories=tuple(names),
         task_averaged=len(names) > 1,
         abstentions_alone=len(kinds) > len(names) and "abstention" not in names,
     )
@@ -87,7 +87,7 @@ CHATS = Benchmark(
     title="Chat logs",
     licence=None,
     layout=Layout(_recognises, read, takes_questions=True),
-    categories={},  # The questions name them.
+    categories=(),  # The questions name them.
     answerer=Answering(prompts.CHAT_ANSWER),
     judge=Rubrics(decline=prompts.NO_ANSWER),
     grows=True,

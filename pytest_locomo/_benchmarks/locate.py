@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -46,26 +47,23 @@ def load_dataset(
     label = source.file if name == _DEFAULT else name
     for copy in (folder / _LOCAL_FOLDER / source.file for folder in folders):
         if copy.exists():
-            return _with_warning(read_dataset(copy, label), source, name != _DEFAULT)
-    return _downloaded(source, label)
+            dataset = read_dataset(copy, label)
+            if name == _DEFAULT or dataset.sha256 == source.sha256:
+                return dataset
+            # A report that says "longmemeval-s" must not pass off another file as that one.
+            sentence = f"{_LOCAL_FOLDER}/{source.file} differs from the published {source.title}."
+            return replace(
+                dataset, notes=(*dataset.notes, Note.warning("altered dataset", sentence))
+            )
+    licence = next(each.licence for each in BENCHMARKS if name in each.sources)
+    return _downloaded(source, label, licence)
 
 
 def _name(choice: str) -> str:
     return choice.strip().lower().replace("_", "-")
 
 
-def _with_warning(dataset: Dataset, source: Download, named: bool) -> Dataset:
-    """A report that says "longmemeval-s" must not pass off another file as that one."""
-    if not named or dataset.sha256 == source.sha256:
-        return dataset
-    note = Note.warning(
-        "altered dataset",
-        f"{_LOCAL_FOLDER}/{source.file} differs from the published {source.title}.",
-    )
-    return replace(dataset, notes=(*dataset.notes, note))
-
-
-def _downloaded(source: Download, label: str) -> Dataset:
+def _downloaded(source: Download, label: str, licence: str | None) -> Dataset:
     target = cache_folder() / source.file
     remedy = (
         f"Fetch {source.address} another way and save it as {_LOCAL_FOLDER}/{source.file}, "
@@ -77,6 +75,7 @@ def _downloaded(source: Download, label: str) -> Dataset:
         with suppress(SetupError):
             if (dataset := read_dataset(target, label)).sha256 == source.sha256:
                 return dataset
+    print(f"Downloading {source.title}, whose licence is {licence}.", file=sys.stderr)
     if not source.members:
         download(source.address, target, source.sha256, source.title, remedy)
         return read_dataset(target, label)

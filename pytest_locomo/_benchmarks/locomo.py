@@ -16,7 +16,7 @@ from .._inputs.downloads import Download
 from .._inputs.nodes import Node
 from .._model import Conversation, Marking, Question, Session, Turn, question_id
 from .._text import brief, digest
-from .base import Benchmark, Category, Dataset, Layout
+from .base import Benchmark, Dataset, Layout
 
 # Published tables disagree on these names. The ids are the dataset's own.
 _IDS = {"multi_hop": 1, "temporal": 2, "open_domain": 3, "single_hop": 4, "adversarial": 5}
@@ -39,9 +39,9 @@ def _read(file: DatasetFile) -> Dataset:
         identifier = fields["sample_id"].text() if "sample_id" in fields else key
         if identifier in conversations or not identifier.isprintable():
             raise entry.fail(f"the id {identifier!r} is taken or unprintable. Choose another")
-        dialogue = entry.field(fields, "conversation")
-        conversation = conversations[identifier] = _conversation(identifier, index, dialogue)
-        questions += _questions(conversation, entry.field(fields, "qa", "question", "questions"))
+        conversations[identifier] = _conversation(identifier, index, fields["conversation"])
+        asked = fields.first("qa", "question", "questions")
+        questions += _questions(conversations[identifier], asked)
     if not questions:
         raise root.fail("it has no questions. Add some under 'qa'")
     return Dataset(
@@ -86,11 +86,8 @@ def _conversation(identifier: str, index: int, dialogue: Node) -> Conversation:
     if not sessions:
         raise dialogue.fail("it has no turns. Add a 'session_1'")
     turns = [turn for session in sessions for turn in session.turns]
-    seen: set[str] = set()
-    for turn in turns:
-        if turn.id in seen:
-            raise dialogue.fail(f"two turns have the id {turn.id!r}. Give each its own")
-        seen.add(turn.id)
+    if repeated := [key for key, count in Counter(turn.id for turn in turns).items() if count > 1]:
+        raise dialogue.fail(f"two turns have the id {repeated[0]!r}. Give each its own")
     fields = {} if flat else dialogue.fields()
     named = [fields[key].text() for key in ("speaker_a", "speaker_b") if key in fields]
     speakers = {name.casefold(): name for name in (*named, *(turn.speaker for turn in turns))}
@@ -114,12 +111,12 @@ def _numbered_sessions(dialogue: Node) -> Iterator[Session]:
     keys = [key for key in fields if re.fullmatch(r"session_\d{1,9}", key)]
     for number, key in sorted((int(key.removeprefix("session_")), key) for key in keys):
         if turns := fields[key].items():
-            yield _session(number, dialogue.field(fields, f"{key}_date_time").time(), turns)
+            yield _session(number, fields[f"{key}_date_time"].time(), turns)
 
 
 def _flat_sessions(dialogue: Node) -> Iterator[Session]:
     """The flat layout has no ids. Counting its timestamps gives those that evidence names."""
-    by_time = groupby(dialogue.items(), lambda turn: turn.field(turn.fields(), "timestamp").time())
+    by_time = groupby(dialogue.items(), lambda turn: turn.fields()["timestamp"].time())
     for number, (time, turns) in enumerate(by_time, 1):
         yield _session(number, time, list(turns))
 
@@ -132,8 +129,8 @@ def _session(number: int, time: datetime, nodes: Sequence[Node]) -> Session:
         turns.append(
             Turn(
                 id=fields["dia_id"].text() if "dia_id" in fields else f"D{number}:{place}",
-                speaker=node.field(fields, "speaker").text(),
-                text=node.field(fields, "text").text(may_be_empty=True),
+                speaker=fields["speaker"].text(),
+                text=fields["text"].text(may_be_empty=True),
                 caption=(caption and caption.text(may_be_empty=True)) or None,
             )
         )
@@ -144,19 +141,18 @@ def _questions(conversation: Conversation, entries: Node) -> Iterator[Question]:
     turn_ids = {turn.id for session in conversation.sessions for turn in session.turns}
     for number, node in enumerate(entries.items()):
         fields = node.fields()
-        category = _category(node.field(fields, "category"))
+        category = _category(fields["category"])
         # Never "adversarial_answer": that is the trap.
-        gold = ", ".join(fields["answer"].texts()) if "answer" in fields else ""
+        gold = ", ".join(fields.texts("answer"))
         if not gold and category != _ADVERSARIAL:
             raise node.fail("add the missing 'answer'. Only category 5 may go without")
-        cited = fields["evidence"].texts() if "evidence" in fields else []
         yield Question(
             id=question_id(conversation.id, category, number),
             conversation=conversation.id,
             category=category,
-            text=node.field(fields, "question").text(),
+            text=fields["question"].text(),
             gold=gold or None,
-            evidence=_evidence(cited, turn_ids),
+            evidence=_evidence(fields.texts("evidence"), turn_ids),
             _marking=_MARKINGS.get(category, Marking()),
         )
 
@@ -195,9 +191,9 @@ LOCOMO = Benchmark(
         "sample": lambda _: _read(DatasetFile(Path(__file__).with_name("sample.json"), "sample")),
     },
     layout=Layout(recognises=lambda _: True, read=_read),
-    categories={
-        name: Category(name, number, counts=name != _ADVERSARIAL) for name, number in _IDS.items()
-    },
+    categories=tuple(_IDS),
+    category_ids=_IDS,
+    uncounted=(_ADVERSARIAL,),
     answerer=Answering(prompts.ANSWER),
     judge=Rubrics(decline=prompts.ADVERSARIAL),
 )

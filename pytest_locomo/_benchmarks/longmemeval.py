@@ -12,13 +12,13 @@ from .._grading.answerers import Answering
 from .._grading.judges import Rubrics
 from .._inputs.dataset_file import DatasetFile
 from .._inputs.downloads import Download, cache_folder, hugging_face
-from .._inputs.nodes import Node
+from .._inputs.nodes import Fields, Node
 from .._inputs.streaming import LargeList, Span, file_sha256
 from .._model import Conversation, Marking, Question, marking, question_id
 from .._notes import Note
 from .._text import brief, digest
 from . import assistant
-from .base import Benchmark, Category, Dataset, Layout, LazyConversations
+from .base import Benchmark, Dataset, Layout, LazyConversations
 
 _PREFERENCE = "single_session_preference"
 _RUBRICS = {
@@ -104,13 +104,12 @@ def _index(file: LargeList) -> _Index:
 
 def _entry(node: Node, index: int) -> tuple[Conversation, Question]:
     fields = node.fields()
-    source_id = node.field(fields, "question_id").text()
+    source_id = fields["question_id"].text()
     # The official id ends in "_abs" where the right answer is to decline, so backends get a hash.
     identifier = f"history-{digest(source_id)[:10]}"
-    cited = fields["answer_session_ids"].texts() if "answer_session_ids" in fields else []
-    conversation, turns, sessions = _history(node, identifier, index, cited)
-    category = _category(node.field(fields, "question_type"))
-    answer = ", ".join(node.field(fields, "answer").texts())
+    conversation, turns, sessions = _history(fields, identifier, index)
+    category = _category(fields["question_type"])
+    answer = ", ".join(fields["answer"].texts())
     if source_id.lower().endswith("_abs"):
         # It lists evidence too, which the official retrieval scores leave out.
         known = Marking("abstain", explanation=answer or None, source_id=source_id)
@@ -127,26 +126,27 @@ def _entry(node: Node, index: int) -> tuple[Conversation, Question]:
         id=question_id(identifier, category, 0),
         conversation=identifier,
         category=category,
-        text=node.field(fields, "question").text(),
+        text=fields["question"].text(),
         gold=gold,
         evidence=turns,
-        time=node.field(fields, "question_date").time(),
+        time=fields["question_date"].time(),
         _marking=known,
     )
     return conversation, question
 
 
 def _history(
-    node: Node, identifier: str, index: int, cited: list[str]
+    fields: Fields, identifier: str, index: int
 ) -> tuple[Conversation, tuple[str, ...], tuple[str, ...]]:
     """The conversation, and the ids of its evidence turns and sessions."""
-    fields = node.fields()
+    cited = fields.texts("answer_session_ids")
     dates, ids, dialogues = (
-        node.field(fields, f"haystack_{name}").items()
-        for name in ("dates", "session_ids", "sessions")
+        fields[f"haystack_{name}"].items() for name in ("dates", "session_ids", "sessions")
     )
     if not len(dates) == len(ids) == len(dialogues):
-        raise node.fail("its three 'haystack' lists differ in length. Give each session one place")
+        raise fields.node.fail(
+            "its three 'haystack' lists differ in length. Give each session one place"
+        )
     times = [date.time() for date in dates]
     sessions, evidence_turns, evidence_sessions = [], [], []
     for number, place in enumerate(sorted(range(len(times)), key=times.__getitem__), 1):
@@ -205,7 +205,7 @@ LONGMEMEVAL = Benchmark(
         ),
     },
     layout=Layout(recognises=lambda file: bool(_LAYOUT.search(file.start)), read=_read),
-    categories={name: Category(name) for name in _RUBRICS},
+    categories=tuple(_RUBRICS),
     answerer=Answering(prompts.CHAT_ANSWER),
     judge=Rubrics("longmemeval", _RUBRICS, decline=prompts.NO_ANSWER),
     task_averaged=True,

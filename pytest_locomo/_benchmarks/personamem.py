@@ -22,7 +22,7 @@ from .._model import Conversation, Marking, Question, Session, question_id
 from .._prompt import Prompt
 from .._text import brief, digest, slug
 from . import assistant
-from .base import Benchmark, Category, Dataset, Layout
+from .base import Benchmark, Dataset, Layout
 
 _ANSWER = Prompt("""\
 You are an assistant. Below is what you remember of your earlier chats with the user, who now writes
@@ -109,7 +109,7 @@ def _read(file: DatasetFile) -> Dataset:
         fingerprint=digest([known, [(q.after, q.options) for q in questions]])[:16],
         conversations=conversations,
         questions={question.id: question for question in questions},
-        benchmark=replace(PERSONAMEM, categories={name: Category(name) for name in names}),
+        benchmark=replace(PERSONAMEM, categories=names),
     )
 
 
@@ -137,16 +137,14 @@ def _sessions(
     A system message opens a session, and a cut inside one splits it. That message is the user's
     profile, which is given once, since its copies would crowd a search's results.
     """
-    roles = (message.field(message.fields(), "role").text().lower() for message in messages)
+    roles = (message.fields()["role"].text().lower() for message in messages)
     openings = {place for place, role in enumerate(roles) if role == "system"}
     sessions: list[Session] = []
     seen, profile = {}, None
     for start, end in pairwise(sorted({0, *openings, *cuts, len(messages)})):
         said = [assistant.role_and_text(m) for m in messages[start + (start in openings) : end]]
         if start in openings:
-            text = (
-                messages[start].field(messages[start].fields(), "content").text(may_be_empty=True)
-            )
+            text = messages[start].fields()["content"].text(may_be_empty=True)
             said[:0] = [] if text == profile else [("user", text)]
             profile = text
         if said := [(role, bare) for role, text in said if (bare := _SPEAKER.sub("", text))]:
@@ -210,7 +208,7 @@ PERSONAMEM = Benchmark(
         ),
     },
     layout=Layout(lambda file: bool(_files(file.path)), _read),
-    categories={},  # Their names differ by tier, so the questions give them.
+    categories=(),  # Their names differ by tier, so the questions give them.
     answerer=Answering(_ANSWER),
     judge=RuleJudge("choice", 1, lambda attempt: choices.mark(attempt.question, attempt.answer)),
     dated=False,

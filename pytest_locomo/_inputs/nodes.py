@@ -53,21 +53,15 @@ class Node:
     def fail(self, problem: str) -> SetupError:
         return SetupError(f"{self.place.removesuffix(': ')}: {problem}.")
 
-    def fields(self, respell: Callable[[str], str] = str.lower) -> dict[str, "Node"]:
+    def fields(self, respell: Callable[[str], str] = str.lower) -> "Fields":
         if not isinstance(self.value, dict):
             raise self.fail("expected an object")
         prefix = self.place if self.place.endswith(": ") else f"{self.place}."
-        return {
-            respell(key.strip()): Node(value, prefix + key)
-            for key, value in self.value.items()
-            if value is not None
-        }
-
-    def field(self, fields: dict[str, "Node"], *names: str) -> "Node":
-        for name in names:
-            if name in fields:
-                return fields[name]
-        raise self.fail(f"add the missing {names[0]!r}")
+        fields = Fields(self)
+        for key, value in self.value.items():
+            if value is not None:
+                fields[respell(key.strip())] = Node(value, prefix + key)
+        return fields
 
     def items(self) -> list["Node"]:
         if not isinstance(self.value, list):
@@ -104,3 +98,22 @@ class Node:
             return parse_moment(self.value)
         except ValueError as error:
             raise self.fail(str(error)) from None
+
+
+class Fields(dict[str, Node]):
+    """An object's fields that are not null. Asking for one that it lacks is the file's fault."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+    def __missing__(self, name: str) -> Node:
+        raise self.node.fail(f"add the missing {name!r}")
+
+    def first(self, *names: str) -> Node:
+        return self[next((name for name in names if name in self), names[0])]
+
+    def value(self, name: str) -> Any:
+        return self[name].value if name in self else None
+
+    def texts(self, name: str) -> list[str]:
+        return self[name].texts() if name in self else []

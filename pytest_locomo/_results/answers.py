@@ -64,6 +64,10 @@ class AnswerFile:
     notes: list[Note] = field(default_factory=list)
 
     @property
+    def matched(self) -> int:
+        return len(self.answers)
+
+    @property
     def missing(self) -> list[str]:
         return [question.id for question in self.expected if question.id not in self.answers]
 

@@ -108,8 +108,9 @@ class QuestionIndex:
         labels = (*(as_text(row.get(name)) for name in _CATEGORY_FIELDS), *row.keys[-1:])
         stated = {field_name(label).removesuffix(".0") for label in labels}
         stated -= {key for key in row.keys if key.isdigit()} - set(labels[: len(_CATEGORY_FIELDS)])
-        categories = self._dataset.benchmark.categories.values()
-        return {c.name for c in categories if c.name in stated or str(c.id or c.name) in stated}
+        benchmark = self._dataset.benchmark
+        numbered = {name for name, n in benchmark.category_ids.items() if str(n) in stated}
+        return stated.intersection(benchmark.categories) | numbered
 
     def _home(self, row: Row, path: Path | None) -> str | None:
         """The conversation, from an id or from a place as in ``3`` and ``locomo_exp_user_3``."""

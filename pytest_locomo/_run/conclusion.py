@@ -58,7 +58,7 @@ def conclude(
             conversations=len(conversations), seconds=sum(seconds.values())
         )
     if plan.answer_file:
-        report.rows = Rows.of(plan.answer_file)
+        report.rows = Rows.model_validate(plan.answer_file, from_attributes=True)
     if report.graded + report.errors < report.selected:
         report.stopped = outcome.stopped or "The tests ended before these questions were graded."
     if not report.complete:

@@ -56,8 +56,9 @@ BOTH = pytest.mark.parametrize(
 
 
 @BOTH
-def test_a_dataset_is_fetched_once(host, name, sample):
+def test_a_dataset_is_fetched_once(host, name, sample, capsys):
     dataset = locate.load_dataset(name.upper(), [])
+    assert f"whose licence is {dataset.benchmark.licence}." in capsys.readouterr().err
     assert (dataset.name, dataset.fingerprint) == (name, read_dataset(SAMPLES / sample).fingerprint)
     host.calls.clear()
     assert (locate.load_dataset(name, []).sha256, host.calls) == (dataset.sha256, [])

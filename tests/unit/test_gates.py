@@ -16,7 +16,6 @@ from pytest_locomo._analysis.comparison import compare
 from pytest_locomo._analysis.gate import Gates
 from pytest_locomo._analysis.loading import open_report
 from pytest_locomo._analysis.regression import NoDrop, Target
-from pytest_locomo._benchmarks.base import Category
 from pytest_locomo._errors import SetupError
 from pytest_locomo._notes import Note
 from reports import QUESTIONS, TURNS, evidence, make_report, without_sources
@@ -131,7 +130,7 @@ def test_a_gate_that_cannot_be_meant_is_refused(flags, phrase):
 
 
 def test_a_users_own_category_can_be_gated():
-    benchmark = replace(SAMPLE.benchmark, categories={"billing_faq": Category("billing_faq")})
+    benchmark = replace(SAMPLE.benchmark, categories=["billing_faq"])
     questions = {q.id: replace(q, category="billing_faq") for q in QUESTIONS}
     dataset = replace(SAMPLE, benchmark=benchmark, questions=questions)
     report = make_report(dataset=dataset)

@@ -204,11 +204,8 @@ def test_part_marks_are_averaged_and_narrow_the_interval():
 
 
 def test_a_benchmark_may_average_its_categories_and_show_abstentions_alone():
-    categories = {
-        n: replace(c, id=None, counts=True) for n, c in SAMPLE.benchmark.categories.items()
-    }
     flags = dict.fromkeys(("task_averaged", "abstentions_alone", "all_evidence"), True)
-    benchmark = replace(SAMPLE.benchmark, title="Other", categories=categories, **flags)
+    benchmark = replace(SAMPLE.benchmark, title="Other", category_ids={}, uncounted=(), **flags)
     report = make_report(
         lambda question: evidence(question)[:1],
         score=lambda question: float(question.gold is None),

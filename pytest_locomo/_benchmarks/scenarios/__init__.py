@@ -9,7 +9,7 @@ from ..._inputs.dataset_file import DatasetFile
 from ..._notes import Note
 from ..._text import counted
 from .. import chats
-from ..base import Benchmark, Category, Dataset, Layout
+from ..base import Benchmark, Dataset, Layout
 from ..chat_logs import Logs
 from . import generator, rules
 
@@ -42,7 +42,8 @@ SCENARIOS: Benchmark = Benchmark(
     licence="MIT",
     sources={"scenarios": lambda seed: generator.scenarios(SCENARIOS, seed)},
     layout=Layout(_recognises, _read, takes_questions=True),
-    categories={name: Category(name, counts=name in _COUNTED) for name in _COUNTED + _POLICIES},
+    categories=_COUNTED + _POLICIES,
+    uncounted=_POLICIES,
     answerer=Answering(None),
     judge=rules.JUDGE,
     cause=rules.cause,
@@ -54,5 +55,6 @@ GROWTH: Benchmark = replace(
     title="Growth",
     sources={"growth": lambda seed: generator.growth(GROWTH, seed)},
     layout=None,
-    categories={f"sessions_{size}": Category(f"sessions_{size}") for size in generator.SIZES},
+    categories=[f"sessions_{size}" for size in generator.SIZES],
+    uncounted=(),
 )
