@@ -1,9 +1,11 @@
 """Registers the plugins that a run needs in this process."""
 
+import gc
 import inspect
 import os
 import pickle
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,9 @@ _LISTINGS = ("collectonly", "setupplan", "showfixtures", "show_fixtures_per_test
 def activate(config: pytest.Config, flags: Mapping[str, Any], twins: Sequence[str]) -> None:
     config.pluginmanager.register(Outcomes(), "locomo-outcomes")
     interrupt_on_sigterm(config)
+    # A run keeps nearly all that it makes, so Python's frequent scans for garbage only cost time.
+    config.add_cleanup(partial(gc.set_threshold, *gc.get_threshold()))
+    gc.set_threshold(100_000)
     try:
         load_env_file(config)
         if "locomo_conformance" in flags:
