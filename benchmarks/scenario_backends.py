@@ -73,20 +73,20 @@ class Hybrid(Backend):
 
 
 class Rewriting(BM25):
-    """bm25 over a model's notes. To spare a slow model, only one user's messages are rewritten."""
+    """bm25 over a model's notes. To spare a slow model, it rewrites only ana's first sessions."""
 
-    def __init__(self, user="ana"):
+    def __init__(self, sessions: int = 5):
         super().__init__()
-        self.user = user
+        self.rewrites = {f"session_{number}" for number in range(1, sessions + 1)}
 
     def ingest(self, namespace, conversation):
-        if conversation.id == self.user:
-            sessions = [
-                replace(each, turns=[self.rewritten(t) for t in each.turns if t.role == "user"])
-                for each in conversation.sessions
-            ]
-            conversation = replace(conversation, sessions=sessions)
-        super().ingest(namespace, conversation)
+        sessions = [
+            replace(each, turns=[self.rewritten(t) for t in each.turns if t.role == "user"])
+            if conversation.id == "ana" and each.id in self.rewrites
+            else each
+            for each in conversation.sessions
+        ]
+        super().ingest(namespace, replace(conversation, sessions=sessions))
 
     def rewritten(self, turn):
         asked = {"role": "user", "content": turn.text}
