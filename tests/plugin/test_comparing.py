@@ -12,7 +12,7 @@ def runs(project):
 
 def test_offline_runs_are_ranked_by_retrieval_with_their_caveats(project, runs):
     said = project.said(project.cli("compare", "c", "b", "a"))
-    assert "3 systems by recall (offline) a and b tie for first." in said
+    assert "3 systems by recall (offline) b and a tie for first." in said
     assert "c: 64 of 64 searches came back empty." in said
     assert "top k: 9 (b) against 10 (a, c)" in said
     assert "systems by F1" in project.said(project.cli("compare", "a", "c", "--metric=f1"))
