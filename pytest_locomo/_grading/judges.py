@@ -201,14 +201,16 @@ class ModelJudge:
             await self.model.ask_for(_SCORE, pool, "judge", text, number)
             for text in self.filled(question, answer)
         ]
-        marks = [reply.value[0] for reply in replies]
+        items = [
+            (mark, well_formed(read_reason(said))) for mark, said in (r.value for r in replies)
+        ]
+        marks = [mark for mark, _ in items]
         weakest = marks.index(min(marks))
         reason = f"Its rubric items get {rules.listed(marks)}."
-        if why := read_reason(replies[weakest].value[1]):
-            reason += f" Item {weakest + 1}: {well_formed(why)}"
+        if why := items[weakest][1]:
+            reason += f" Item {weakest + 1}: {why}"
         times = [reply.seconds for reply in replies if reply.seconds is not None]
         seconds = sum(times) if len(times) == len(replies) else None
-        items = [(mark, well_formed(why)) for mark, why in (reply.value for reply in replies)]
         return Vote(fmean(marks) >= PASS_MARK, reason, seconds, fmean(marks), items)
 
 

@@ -63,6 +63,12 @@ def test_a_rubric_scores_the_mean_of_its_items(replies, marks, correct):
     assert (found.score, found.correct) == (marks, correct)
 
 
+def test_a_rubric_item_keeps_the_judges_reason_without_its_json():
+    question = Question("q", "c", "summarization", "Where?", "", _marking=Marking(items=("Oslo",)))
+    found, _ = vote(['{"reason": "It names Oslo.", "score": 1}'], BEAM, question)
+    assert found.items == [(1, "It names Oslo.")]
+
+
 @pytest.mark.parametrize(
     ("scores", "middle"), [([1, 0, 0], 0), ([0, 1, 1], 1), ([1, 0.25, 0.5], 0.5), ([1], 1)]
 )
