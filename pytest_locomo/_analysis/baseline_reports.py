@@ -17,7 +17,7 @@ class _BaselineReport(Report):
 
 def as_report(baseline: Baseline, name: str) -> Report:
     settings = baseline.settings
-    # The stand-in names the dataset, so that equal ids in two datasets are not paired.
+    # A baseline has no text. This one names the dataset, so that no other's questions pair with it.
     untold = f"(A question of {settings.dataset} {(settings.dataset_fingerprint or '')[:8]})"
     values = {
         "score" if metric == "judge" else metric: baseline.values(metric) for metric in METRICS

@@ -8,10 +8,9 @@ from .._provenance import Provenance
 from .metrics import LEVELLED_METRICS, metric_name
 from .pairing import Paired, Pairing, pair
 from .report import Report
-from .scores import Entry
 from .statistics import SIGNIFICANCE, holm, margin_of_chance
 
-_SEEN_LOADING = ("backend_packages", "backend_code", "backend_arguments")
+_LOADED_CODE = ("backend_packages", "backend_code", "backend_arguments")
 
 
 class Contrast(Pairing):
@@ -54,7 +53,7 @@ class Comparison(Contrast):
 
 def compare(reports: Sequence[Report], metrics: Sequence[str] = ()) -> list[Comparison]:
     """Every two of the reports. False alarms stay at 5% over all the pairs and metrics."""
-    names = list(dict.fromkeys(map(metric_name, metrics))) or default_metrics(reports)
+    names = compared_metrics(reports, metrics)
     couples = list(combinations(reports, 2))
     found = iter(contrasts([_pairing(a, b, name) for a, b in couples for name in names]))
     comparisons = []
@@ -81,7 +80,7 @@ def recorded_by_both(a: Provenance, b: Provenance) -> tuple[Provenance, Provenan
     def trimmed(own: Provenance, other: Provenance) -> Provenance:
         kept = {
             name: {k: v for k, v in found.items() if k in (getattr(other, name) or {})} or None
-            for name in _SEEN_LOADING
+            for name in _LOADED_CODE
             if (found := getattr(own, name)) is not None
         }
         return own.model_copy(update=kept)
@@ -89,10 +88,10 @@ def recorded_by_both(a: Provenance, b: Provenance) -> tuple[Provenance, Provenan
     return trimmed(a, b), trimmed(b, a)
 
 
-def default_metrics(reports: Sequence[Report]) -> list[str]:
-    """The leading metrics that all the reports have, and that mean the same in each."""
+def compared_metrics(reports: Sequence[Report], asked: Sequence[str]) -> list[str]:
+    """The metrics asked for, or else the leading ones that mean the same in every report."""
     one_level = len({report.retrieval_level for report in reports}) == 1
-    return [
+    return list(dict.fromkeys(map(metric_name, asked))) or [
         name
         for name in reports[0].leading_metrics
         if all(name in report.leading_metrics for report in reports)
@@ -100,14 +99,8 @@ def default_metrics(reports: Sequence[Report]) -> list[str]:
     ]
 
 
-def shared(a: Report, b: Report) -> list[tuple[Entry, Entry]]:
-    """The questions that are the same in both."""
-    others = {entry.identity: entry for entry in b.questions}
-    return [(entry, other) for entry in a.questions if (other := others.get(entry.identity))]
-
-
 def contrasts(pairings: Sequence[Pairing]) -> list[Contrast]:
-    """A lead is no tie only if it holds by question, and when conversations are resampled."""
+    """A lead must pass the test by question and the resampling of conversations, or is a tie."""
     found = []
     for pairing, p_value in zip(pairings, holm([p.p_value for p in pairings]), strict=True):
         ends, by_chance = pairing.interval, p_value >= SIGNIFICANCE
@@ -118,18 +111,19 @@ def contrasts(pairings: Sequence[Pairing]) -> list[Contrast]:
             low, high = pairing.difference - margin, pairing.difference + margin
             ends = max(min(ends[0], low, 0), -1), min(max(ends[1], high, 0), 1)
         tie = ends[0] <= 0 <= ends[1] if ends else by_chance
-        fields = dict(pairing.model_copy(update={"interval": ends}))
+        fields = dict(pairing) | {"interval": ends}
         found.append(Contrast(**fields, adjusted_p_value=p_value, tie=tie))
     return found
 
 
 def _pairing(a: Report, b: Report, metric: str) -> Pairing:
+    others = {entry.identity: entry.value(metric) for entry in b.questions}
     pairs = [
         Paired(entry.id, entry.conversation, own, other)
-        for entry, twin in shared(a, b)
+        for entry in a.questions
         if a.counts(entry.category)
         and (own := entry.value(metric)) is not None
-        and (other := twin.value(metric)) is not None
+        and (other := others.get(entry.identity)) is not None
     ]
     if not pairs:
         lacking = [report.run for report in (a, b) if getattr(report.overall, metric) is None]

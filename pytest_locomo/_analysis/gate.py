@@ -37,14 +37,11 @@ class Gates:
         floors = [Threshold.parse(text, scopes) for text in fail_under]
         limits: list[Threshold | Ceiling] = [*floors, *map(Ceiling.parse, fail_over)]
         allowed = parse_fraction(max_drop) if max_drop else None
-        if baseline:
-            return cls(
-                benchmark, limits, NoDrop.parse(baseline, dataset, metrics, allowed, offline)
-            )
-        if metrics or max_drop:
+        if (metrics or max_drop) and not baseline:
             flag = "--locomo-metric" if metrics else "--locomo-max-drop"
             raise SetupError(f"{flag} needs --locomo-baseline. Give one, or leave it out.")
-        return cls(benchmark, limits, None)
+        no_drop = NoDrop.parse(baseline, dataset, metrics, allowed, offline) if baseline else None
+        return cls(benchmark, limits, no_drop)
 
     def __bool__(self) -> bool:
         return bool(self.limits or self.no_drop)

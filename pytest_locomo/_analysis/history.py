@@ -8,7 +8,7 @@ from typing import Self
 
 from pydantic import BaseModel, Field
 
-from .._provenance import SCALE, Provenance
+from .._provenance import SCALE
 from .._text import digest
 from .limits import level_of
 from .report import Report
@@ -41,7 +41,7 @@ class Point(BaseModel):
     labels: list[str]
     scale: str
     """A hash of the dataset and the judge. Only scores with the same one are comparable."""
-    settings: Provenance = Field(exclude=True)
+    fingerprint: str | None = Field(exclude=True)
 
     @classmethod
     def of(cls, report: Report, date: datetime, labels: Iterable[str]) -> Self:
@@ -72,7 +72,7 @@ class Point(BaseModel):
             scores=scores,
             labels=list(labels),
             scale=digest(scale)[:8],
-            settings=settings,
+            fingerprint=settings.dataset_fingerprint,
         )
 
 
@@ -81,10 +81,7 @@ def by_scale(points: Iterable[Point]) -> list[list[Point]]:
     series: dict[str, list[Point]] = defaultdict(list)
     for point in sorted(points, key=lambda point: point.date):
         earlier = series[point.scale]
-        if (
-            earlier
-            and earlier[-1].settings.dataset_fingerprint != point.settings.dataset_fingerprint
-        ):
+        if earlier and earlier[-1].fingerprint != point.fingerprint:
             point.labels.append("questions changed")
         earlier.append(point)
     return list(series.values())

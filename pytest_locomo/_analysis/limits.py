@@ -1,12 +1,12 @@
 """Floors on scores, and ceilings on size and time. One that could not be tested never passes."""
 
 import math
-import re
 from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass
 from typing import Self
 
 from .._errors import SetupError, unknown
+from .._inputs.rows import plain_name
 from .checks import CeilingCheck, FloorCheck
 from .metrics import LEVELLED_METRICS, METRICS, SOURCED_METRICS, is_metric, metric_name
 from .report import Report
@@ -149,11 +149,6 @@ class Ceiling:
             value = check.value = getattr(spread, self.statistic)
             check.passed, check.detail = value <= self.maximum + ROUNDING, f"{value:,.6g}"
         return check
-
-
-def plain_name(text: str) -> str:
-    """A name as it is stored, from how people type it: "Multi-hop" gives multi_hop."""
-    return re.sub(r"\W+", "_", text.lower()).strip("_")
 
 
 def _number(text: str) -> float:

@@ -11,8 +11,8 @@ from typing import Self
 
 from .._errors import SetupError
 from .._model import PASS_MARK
-from .comparison import Comparison, compare, default_metrics
-from .metrics import SOURCED_METRICS, Metrics, metric_name
+from .comparison import Comparison, compare, compared_metrics
+from .metrics import SOURCED_METRICS, Metrics
 from .report import Report, Usage
 from .scores import SIZES, Entry, Identity
 from .statistics import mean, score_interval
@@ -135,7 +135,7 @@ def rank(
     """The systems' names must differ."""
     systems = _on_shared_questions(systems)
     reports = [system.averaged for system in systems]
-    names = list(dict.fromkeys(map(metric_name, metrics))) or default_metrics(reports)
+    names = compared_metrics(reports, metrics)
     comparisons = compare(reports, metrics) if len(reports) > 1 else []
     ties = {system.name: {system.name} for system in systems}
     for comparison in comparisons:
@@ -203,9 +203,8 @@ def _on_shared_questions(systems: Sequence[System]) -> Sequence[System]:
 
 
 def _only(questions: frozenset[Identity], run: Report) -> Report:
-    part = run.model_copy(
-        update={"questions": [e for e in run.questions if e.identity in questions]}
-    )
+    part = run.model_copy()
+    part.questions = [entry for entry in run.questions if entry.identity in questions]
     part.add_up()
     return part
 

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 from .._benchmarks.base import Dataset
 from .._errors import SetupError, unknown
+from .._inputs.rows import plain_name
 from .._model import Question
 from .._notes import Note
 from .._provenance import Difference
@@ -16,7 +17,7 @@ from .baseline import Baseline
 from .checks import BaselineCheck, DropTest, Turnover
 from .comparison import recorded_by_both
 from .fingerprints import Fingerprint, fingerprints, same_questions
-from .limits import ROUNDING, doubt_about, level_of, plain_name, reach_of
+from .limits import ROUNDING, doubt_about, level_of, reach_of
 from .metrics import FREE_METRICS, LEVELLED_METRICS, metric_name
 from .pairing import BaselineChange, Change, Paired, Pairing, pair
 from .report import Report

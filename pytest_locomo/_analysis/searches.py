@@ -111,17 +111,16 @@ class Searches:
         for record, memories in searched:
             # An agent chooses how many memories it uses.
             k = max(len(memories), 1) if self._agent else self._provenance.top_k or 1
-            key = record.question.id
-            search = meter.measure(record, memories, k)
-            self.by_question[key] = search
+            search = self.by_question[record.question.id] = meter.measure(record, memories, k)
             distinct.update(zip(memories, search.citations, strict=True))
         self._citations += distinct.values()
         self._any_sources |= any(memory.sources for memory in distinct)
 
     def level(self) -> Level | None:
         """One level for the whole run, so that a search without sources counts as a miss."""
-        if level := retrieval.level_of(self._citations):
-            return level
+        levels = [citation.level for citation in self._citations]
+        if any(levels):  # That of most memories, so that a few cannot change what recall means.
+            return "session" if levels.count("session") > levels.count("turn") else "turn"
         if self._any_judged:
             return "model"
         # Searches that all found nothing missed their evidence, sources or no sources.
@@ -133,7 +132,7 @@ class Searches:
         return sum(search.overstated for search in self.by_question.values())
 
     def notes(self) -> list[Note]:
-        return [*self._size_warnings(), *self._source_warnings(), *self._evidence_notes()]
+        return [*self._size_warnings(), *self._source_notes()]
 
     def _memories(self, record: Record) -> Sequence[Memory] | None:
         if not self._agent:
@@ -164,16 +163,7 @@ class Searches:
                 "backend declare selective = False.",
             )
 
-    def _evidence_notes(self) -> Iterator[Note]:
-        levels = [search.levels for search in self.by_question.values()]
-        unmarked = sum(found["turn"] is None and found["session"] is not None for found in levels)
-        if unmarked and self.level() == "turn":
-            yield Note.remark(
-                f"Recall by turn leaves out {counted(unmarked, 'question')} whose evidence is only "
-                "a session. session_recall counts every question that has evidence."
-            )
-
-    def _source_warnings(self) -> Iterator[Note]:
+    def _source_notes(self) -> Iterator[Note]:
         level, levels = self.level(), [citation.level for citation in self._citations]
         by_turn, by_session = levels.count("turn"), levels.count("session")
         if by_turn and by_session:
@@ -205,4 +195,11 @@ class Searches:
                 f"{overstated:,} of {len(self.by_question):,} searches cite most turns of "
                 "their conversation with little text, so recall says little. Read coverage "
                 "instead.",
+            )
+        found = (search.levels for search in self.by_question.values())
+        unmarked = sum(own["turn"] is None and own["session"] is not None for own in found)
+        if unmarked and level == "turn":
+            yield Note.remark(
+                f"Recall by turn leaves out {counted(unmarked, 'question')} whose evidence is only "
+                "a session. session_recall counts every question that has evidence."
             )

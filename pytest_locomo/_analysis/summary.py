@@ -69,28 +69,24 @@ def summarise(
         memories=[FoundMemory(text=m.text, time=m.time, sources=list(m.sources)) for m in pool],
         turns=turns,
     )
-    if report.sources_overstate:
-        report.notes.append(
-            Note.warning(
-                "recall overstated",
-                f"{report.facts_lost:.0%} of the evidence that the memories cite is not in "
-                "their text, so recall overstates what was found. Read coverage instead.",
-            )
-        )
-    if provenance.judge == "lexical":
-        report.notes += _length_warnings(entries)
+    report.notes += _warnings(report)
     return report
 
 
-def _length_warnings(entries: Sequence[Entry]) -> Iterator[Note]:
-    accepted = [entry.answer or "" for entry in entries if entry.correct]
+def _warnings(report: Report) -> Iterator[Note]:
+    if report.sources_overstate:
+        yield Note.warning(
+            "recall overstated",
+            f"{report.facts_lost:.0%} of the evidence that the memories cite is not in "
+            "their text, so recall overstates what was found. Read coverage instead.",
+        )
+    accepted = [entry.answer or "" for entry in report.questions if entry.correct]
     long = sum(len(answer) > _LONG_ANSWER for answer in accepted)
-    if 10 * long > len(accepted):
+    if report.settings.judge == "lexical" and 10 * long > len(accepted):
         yield Note.warning(
             "long answers",
-            f"{long:,} of the {len(accepted):,} accepted answers have over "
-            f"{_LONG_ANSWER:,} characters, and the lexical judge rewards length. Let a model "
-            "judge.",
+            f"{long:,} of the {len(accepted):,} accepted answers have over {_LONG_ANSWER:,} "
+            "characters, and the lexical judge rewards length. Let a model judge.",
         )
 
 

@@ -36,13 +36,13 @@ class Thread:
     ids: list[str]
     """What the logs call it."""
     fields: Fields
-    """Those of its row. There are none if each message is a row."""
+    """The fields of its row. It is empty where each message is a row."""
     messages: list[Node]
     """In OpenAI's form, with a role and content."""
 
 
 def fields_of(node: Node) -> Fields:
-    """In any spelling, with those under "metadata"."""
+    """Its fields under their plain names, together with those inside its "metadata"."""
     fields = node.fields(field_name)
     if (metadata := fields.get("metadata")) and isinstance(metadata.value, dict):
         fields |= metadata.fields(field_name) | fields

@@ -51,7 +51,7 @@ _DOUBTS = {
 
 class _Message(NamedTuple):
     place: int
-    """In its thread, counting what was left out."""
+    """Its number in its thread, counting the messages that were left out."""
     role: str
     text: str
     id: str
@@ -61,7 +61,7 @@ class _Message(NamedTuple):
 @dataclass
 class _Session:
     thread: str
-    """Its place in the file."""
+    """Where its thread stands in the file."""
     ids: list[str]
     start: datetime
     end: datetime
@@ -70,7 +70,7 @@ class _Session:
     messages: list[_Message] = field(default_factory=list)
 
     def is_apart_from(self, moment: datetime) -> bool:
-        """On another day, and after a pause, so that a chat across midnight stays whole."""
+        """Whether it is on another day and after a pause. A chat across midnight stays whole."""
         days = (moment.date(), moment.astimezone(self.start.tzinfo).date())
         paused = abs(moment - self.end) >= _PAUSE or abs(moment - self.start).days > 0
         return paused and self.start.date() not in days
@@ -228,7 +228,7 @@ def _time(fields: Fields) -> Node | None:
 
 
 def _moment(*candidates: Fields) -> datetime:
-    """The first time that any of these has."""
+    """The timestamp of the first of these objects that has one."""
     if time := next(filter(None, map(_time, candidates)), None):
         return time.moment()
     raise candidates[0].node.fail("add the missing 'timestamp', such as 2024-05-08 13:56")

@@ -1,7 +1,6 @@
 """The file of questions that a team asks about its chat logs."""
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from datetime import datetime
 from difflib import get_close_matches
@@ -10,7 +9,7 @@ from pathlib import Path
 from .._errors import SetupError
 from .._grading.forbidden import holds, words
 from .._inputs.nodes import Node
-from .._inputs.rows import Row, read_rows
+from .._inputs.rows import Row, plain_name, read_rows
 from .._model import Marking, Question, question_id
 from .._notes import Note
 from .._text import brief
@@ -151,7 +150,7 @@ class Sheet:
         )
 
     def _question(self, row: Row, owner: str, number: int) -> Question:
-        category = _plain(self._text(row, "category")) or _NO_CATEGORY
+        category = plain_name(self._text(row, "category")) or _NO_CATEGORY
         if category in _TAKEN:
             category += "_questions"
         elif not category[0].isalpha():
@@ -164,7 +163,7 @@ class Sheet:
         evidence: list[str] = []
         gold = explanation = None
         if self._marked(row, category, answer):
-            explanation = None if _plain(answer) in ("", *_NO_ANSWER) else answer
+            explanation = None if plain_name(answer) in ("", *_NO_ANSWER) else answer
         elif answer:
             gold, evidence = answer, self._evidence(row, history, last)
             if clash := next((text for text in forbidden if holds(answer, text)), None):
@@ -200,7 +199,7 @@ class Sheet:
                     raise self._cell(row, role).fail(f"{brief(word, 40)!r} is neither yes nor no")
                 if _FLAGS[word] != meaning and not answer:
                     raise self._cell(row, "answer").fail("is empty. Fill it in")
-                return _FLAGS[word] == meaning or _plain(answer) == "unanswerable"
+                return _FLAGS[word] == meaning or plain_name(answer) == "unanswerable"
         if category in (_NO_ANSWER if answer else _NO_ANSWER_CATEGORIES):
             return True
         # Unlike "(no answer)" or "NO_ANSWER", these words may be a fact, such as a call's outcome.
@@ -210,7 +209,7 @@ class Sheet:
         ):
             self._doubt("literal", row)
             return False
-        return _plain(answer) in _NO_ANSWER
+        return plain_name(answer) in _NO_ANSWER
 
     def _time(self, row: Row, latest_session: datetime) -> datetime | None:
         if not self._text(row, "time"):
@@ -252,11 +251,6 @@ class Sheet:
                 f"{history.sessions[last].id}. Correct one of the two"
             )
         return list(dict.fromkeys(ids))
-
-
-def _plain(text: str) -> str:
-    """In lower case, with an underscore for each run of spaces and punctuation."""
-    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", text).casefold()).strip("_")
 
 
 def _loose(owner: str) -> str:

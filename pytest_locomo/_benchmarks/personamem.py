@@ -118,7 +118,9 @@ def _cells(row: Row, sheet: Path) -> dict[str, Node]:
         *("question_id", "question_type", "user_question_or_message", "all_options"),
         *("correct_answer", "shared_context_id", _CUT),
     )
-    return {name: Node(row.get(name) or "", f"{sheet}, {row.place}, {name}") for name in columns}
+    return {
+        name: Node(row.fields.get(name) or "", f"{sheet}, {row.place}, {name}") for name in columns
+    }
 
 
 def _cut(cell: Node, messages: int) -> int:

@@ -114,7 +114,7 @@ def _describe_run(row: _Row, folder: Path) -> None:
 
 
 def _describe_sweep(row: _Row, sweep: SweepRecord, folder: Path) -> None:
-    """With the scores of its highest system."""
+    """A sweep's row shows the scores of its best system."""
     systems, absent = load_systems(sweep, folder)
     row.kind, row.date = "sweep", sweep.date.astimezone()
     row.remark = f"a sweep of {counted(len(sweep.cells), 'run')}"

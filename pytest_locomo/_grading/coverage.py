@@ -4,12 +4,12 @@ import random
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from statistics import fmean
 
 from .._model import Conversation, Memory, Question, Turn, has_wording, unanswerable
 from .language import keywords
-from .passages import Passage, Passages, Words, share, without_question
+from .passages import Passage, Words, passages_of, share, without_question
 from .periods import Period, find_periods
 
 _YES_AND_NO = keywords("yes no")
@@ -48,13 +48,13 @@ class Need:
         return [clue for evidence in self.evidence if (clue := evidence.words & self.words)]
 
     def fact(self, evidence: Evidence) -> Words:
-        """The gold answer's words in a turn. A date is seldom spelt out there, so has none."""
+        """The gold answer's words in a turn. None for a date, which turns seldom spell out."""
         return Words() if self.dates else evidence.words & self.gold
 
     def is_echo(self, passage: Passage) -> bool:
         """Whether it has only the question's words and perhaps a heading, and no answer."""
         if len(passage.words) > len(self.asked) + _WORDS_OF_A_HEADING:
-            return False  # As most are, which spares comparing their words.
+            return False  # Most passages are this long, so their words need not be compared.
         added = passage.words - self.asked
         if len(added) > _WORDS_OF_A_HEADING:
             return False
@@ -79,7 +79,7 @@ class Coverage:
 
     def __init__(self, conversation: Conversation) -> None:
         self._turns = {t.id: (t, s.time) for s in conversation.sessions for t in s.turns}
-        self._passages = Passages()
+        self._passages = cache(passages_of)  # Its searches often return the same memories.
 
     def need(self, question: Question) -> Need:
         asked, gold = keywords(question.text), "" if unanswerable(question) else question.gold or ""
@@ -134,15 +134,13 @@ class Coverage:
 
     def _unquoted(self, need: Need, memory: Memory) -> list[Passage]:
         question = need.question.text
-        if question in memory.text:
-            memory = replace(memory, text=memory.text.replace(question, ""))
-        passages = self._passages.of(memory)
+        whole = memory.text.replace(question, "")
+        passages = self._passages(whole, memory.time)
         # Looking through every word is slow, and few passages have all those of the question.
         for passage in passages if need.asked else ():
             text = passage.text
             if need.asked <= passage.words and without_question(text, question) != text:
-                rest = without_question(memory.text, question)
-                return self._passages.of(replace(memory, text=rest))
+                return self._passages(without_question(whole, question), memory.time)
         return passages
 
     @cached_property

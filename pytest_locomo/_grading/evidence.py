@@ -5,19 +5,17 @@ whose true sources are known. benchmarks/evidence.py measures them.
 """
 
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 
 from .._model import Conversation, Memory, Question, Turn
 from .coverage import Coverage, Evidence, Need
-from .language import keywords
+from .language import SENTENCE_END, keywords
 from .passages import Passage, share
 from .retrieval import Citation, SourceMap
 
 _LONGEST_QUERY = 2000  # In characters. Embedding models refuse a whole pasted document.
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[\n\u3002]")
 _NEARLY_AS_LIKELY = 0.8
 _SHORT_REMARK = 40  # In characters.
 
@@ -33,7 +31,7 @@ class EvidenceFinder:
     def holders(self, need: Need, memories: Sequence[Memory]) -> dict[str, list[int]]:
         """For each evidence turn, the places of the memories whose text has what is needed of it.
 
-        A cited turn only has to have survived rewriting. Any other needs more proof.
+        Where a memory cites the turn, a few of its words are enough. Otherwise it takes more.
         """
         citations = list(map(self.sources.citation, memories))
         passages = cache(lambda place: self.coverage.passages(need, [memories[place]]))
@@ -68,7 +66,7 @@ class EvidenceFinder:
         if self._cited(turn.id, citations) or any(_quotes(memory, turn) for memory in memories):
             return True
         texts = (memory.text for memory in memories if not self.sources.citation(memory).level)
-        return any(self._came_from(turn, s) for text in texts for s in _SENTENCE_END.split(text))
+        return any(self._came_from(turn, s) for text in texts for s in SENTENCE_END.split(text))
 
     def _cited(self, turn: str, citations: Iterable[Citation]) -> bool:
         session = self.sources.session_of(turn)

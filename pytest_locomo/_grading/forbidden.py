@@ -11,13 +11,12 @@ from itertools import accumulate
 from .._model import Conversation, Record, Turn
 from .._text import brief
 from . import unspaced
-from .language import keywords
+from .language import SENTENCE_END, keywords
 
 CAUSES = ("forbidden text", "another owner's message")
 """Each is followed by a colon and the text."""
 _NAMED_LENGTH = 80
 _ESCAPED_SPACE = re.compile(r"\\[nrt]")  # As in a memory that is stored as JSON.
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[\n\u3002]")
 _SMALL_TALK = keywords(
     """bye day don evening fine glad good goodbye great happy hello help hey hi know ll lot m
     morning nice no not ok okay please problem re right sorry sure t thank ve welcome yes"""
@@ -191,5 +190,5 @@ def _pieces(message: str) -> Iterator[tuple[str, ...]]:
     """A message's words. Then those of each long sentence, since a backend may cut it in parts."""
     if whole := tuple(_spaced(message).split()):
         yield whole
-    if len(whole) > _LONG and len(sentences := _SENTENCE_END.split(message)) > 1:
+    if len(whole) > _LONG and len(sentences := SENTENCE_END.split(message)) > 1:
         yield from (p for s in sentences if len(p := tuple(_spaced(s).split())) >= _LONG)

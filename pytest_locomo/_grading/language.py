@@ -22,6 +22,7 @@ NUMBERS = {
     "dozen": 12,
     "hundred": 100,
 }
+SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[\n\u3002]")
 _NUMBER_WORD = re.compile(rf"\b(?:{'|'.join(NUMBERS)})\b")
 _CONTRACTION = re.compile(r"'(?:s|d|ll|re|ve|m)\b")
 _THOUSANDS_COMMA = re.compile(r",(?<=\d,)(?=\d{3}\b)")

@@ -54,21 +54,14 @@ class Passage:
         return [*named, *_periods((time or "")[:_LONGEST_DATE])]
 
 
-class Passages:
-    """Cuts each memory once, since one conversation's searches return the same ones often."""
-
-    def __init__(self) -> None:
-        self._cut: dict[tuple[str, object], list[Passage]] = {}
-
-    def of(self, memory: Memory) -> list[Passage]:
-        key = memory.text, memory.time  # A tuple is much quicker to look up than a dataclass.
-        if (passages := self._cut.get(key)) is None:
-            passages = _cut(memory.text.split(), " ", memory)
-            if any(len(passage.words) > _LENGTH for passage in passages):
-                # Something other than spaces parts its words: commas, say, or nothing in Chinese.
-                passages = _cut(_pieces(memory.text), "", memory)
-            self._cut[key] = passages
-        return passages
+def passages_of(text: str, time: datetime | str | None) -> list[Passage]:
+    """The passages of a memory with this text and time."""
+    memory = Memory(text, time)
+    passages = _cut(text.split(), " ", memory)
+    if any(len(passage.words) > _LENGTH for passage in passages):
+        # Something other than spaces parts its words: commas, say, or nothing in Chinese.
+        return _cut(_pieces(text), "", memory)
+    return passages
 
 
 def _cut(words: list[str], separator: str, memory: Memory) -> list[Passage]:

@@ -8,7 +8,6 @@ from typing import Literal
 from .._model import Conversation, Memory
 
 Level = Literal["turn", "session", "model"]
-METRICS = ("hit", "recall", "precision", "mrr", "ndcg")
 _LEAST_TEXT = 0.25  # Of the text that it cites, for a memory that cites most of a conversation.
 _FEWEST_TURNS = 10  # One sentence can well sum up fewer.
 
@@ -99,14 +98,6 @@ class SourceMap:
         if self.overstates(claimed, len(memory.text)):
             return Citation(inflated=True)
         return Citation(turns, frozenset(named or map(self.session_of, turns)))
-
-
-def level_of(citations: Iterable[Citation]) -> Level | None:
-    """The level at which most memories cite, so that a few cannot change what recall means."""
-    levels = [citation.level for citation in citations]
-    if levels.count("session") > levels.count("turn"):
-        return "session"
-    return "turn" if "turn" in levels else None
 
 
 def judged(relevant: Sequence[int], k: int) -> Retrieval:

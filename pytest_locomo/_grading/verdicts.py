@@ -16,14 +16,8 @@ _LABELS = {
 }
 _MARKS = {"0": 0.0, "0.0": 0.0, "0.5": 0.5, ".5": 0.5, "1": 1.0, "1.0": 1.0}
 _LABEL_KEYS = (
-    "label",
-    "verdict",
-    "correct",
-    "iscorrect",
-    "grade",
-    "judgment",
-    "judgement",
-    "result",
+    *("label", "verdict", "correct", "iscorrect"),
+    *("grade", "judgment", "judgement", "result"),
 )
 _REASON_KEYS = ("reason", "reasoning", "explanation", "rationale", "justification")
 _FENCE = re.compile(r"```(?:json)?", re.I)
@@ -63,7 +57,7 @@ def read_relevant(text: str, count: int) -> tuple[int, ...]:
 
 
 def _fields(text: str) -> list[tuple[str, Any]]:
-    """Those of a reply that is one object and nothing more. Keys are put in one spelling."""
+    """The fields of a reply that is one JSON object and no more, with keys in one spelling."""
     with suppress(UnusableReply):
         objects, around = split_objects(text)
         if len(objects) == 1 and not _FENCE.sub("", around).strip():

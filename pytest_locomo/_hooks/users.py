@@ -77,7 +77,7 @@ class User:
 
 @dataclass(repr=False)
 class Users:
-    """Those of one test."""
+    """The users of one test. Calling it gives the user of that name."""
 
     _backend: Backend
     _host: Peer[BackendHost]

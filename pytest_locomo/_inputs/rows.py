@@ -1,6 +1,7 @@
 """Rows out of JSON, JSON Lines, CSV or a spreadsheet."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -35,20 +36,16 @@ class Row:
     lifted: frozenset[str] = frozenset()
     """The fields that really stand in the inner object that holds its question."""
 
-    def get(self, name: str | None) -> Any:
-        """A field by its name in any spelling, or by a dotted path into nested objects."""
-        if name is None or name in self.fields:
-            return self.fields.get(name or "")
-        value: Any = self.fields
-        for part in name.split("."):
-            value = respell(value).get(part) if isinstance(value, dict) else None
-        return value
-
 
 @lru_cache(maxsize=4096)
 def field_name(spelt: str) -> str:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", spelt.strip())
     return re.sub(r"[\s_-]+", "_", words.lower())
+
+
+def plain_name(text: str) -> str:
+    """A name as it is stored, from how people type it: "Multi-hop" gives multi_hop."""
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", text).casefold()).strip("_")
 
 
 def respell(fields: dict[str, Any]) -> dict[str, Any]:
@@ -82,13 +79,11 @@ def parse_rows(
     if is_workbook(data):
         tables = sheets(data, path, is_header)
         if warn and (unread := [repr(name) for name, cells in tables.items() if cells is None]):
-            warn(
-                Note.warning(
-                    "sheet unread",
-                    f"in {path.name}, a sheet with no column {next(iter(marks))!r} is not "
-                    f"read: {', '.join(unread)}. Rename its column, or hide the sheet.",
-                )
+            sentence = (
+                f"in {path.name}, a sheet with no column {next(iter(marks))!r} is not read: "
+                f"{', '.join(unread)}. Rename its column, or hide the sheet."
             )
+            warn(Note.warning("sheet unread", sentence))
         return [row for cells in tables.values() if cells for row in _table(cells, path)]
     text = decode(data, path)
     if not text.strip():

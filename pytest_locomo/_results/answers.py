@@ -98,12 +98,8 @@ def read_answers(
         if not result.answers:
             raise SetupError(f"{result.name} has no answers. Name their field with --answer-field.")
     if passed_over:
-        result.notes.append(
-            Note.remark(
-                f"Passed over {counted(len(passed_over), 'file')} with no results. "
-                f"First: {str(passed_over[0]).split('. ')[0]}."
-            )
-        )
+        some, first = counted(len(passed_over), "file"), str(passed_over[0]).split(". ")[0]
+        result.notes.append(Note.remark(f"Passed over {some} with no results. First: {first}."))
     counts = dataset.benchmark.counts
     everything = not all(counts(dataset.questions[key]) for key in result.answers)
     result.expected = [q for q in dataset.questions.values() if everything or counts(q)]
@@ -134,7 +130,7 @@ class _File:
 
     def label(self, number: int) -> str:
         """The row's question, or else its id."""
-        ids = map(self.rows[number].get, ID_FIELDS)
+        ids = map(self.rows[number].fields.get, ID_FIELDS)
         return self.asked[number] or str(next(filter(None, ids), ""))
 
     def describe(self, number: int) -> str:
@@ -147,13 +143,12 @@ class _File:
         if answers is None and not any(grades):
             error = self.columns.ask("answer", "does not show which field is the system's answer")
             raise _NoResults(error)
+        texts = answers or [None] * len(grades)
         return [
             GivenAnswer(without_reasoning(text or ""), marks, text is not None, _item_mean(row))
             if text is not None or marks
             else None
-            for row, text, marks in zip(
-                self.rows, answers or [None] * len(grades), grades, strict=True
-            )
+            for row, text, marks in zip(self.rows, texts, grades, strict=True)
         ]
 
 
@@ -181,12 +176,9 @@ def _add_file(result: AnswerFile, file: _File, index: QuestionIndex, dataset: Da
             result.repeats.append((question, given))
     result.notes += file.columns.notes
     if reworded := [n for n, match in enumerate(matches) if match.reworded]:
-        result.notes.append(
-            Note.remark(
-                f"Joined {counted(len(reworded), 'row')} by index, since the wording differs from "
-                f"the dataset's. First: {file.describe(reworded[0])}"
-            )
-        )
+        some, example = counted(len(reworded), "row"), file.describe(reworded[0])
+        why = "since the wording differs from the dataset's"
+        result.notes.append(Note.remark(f"Joined {some} by index, {why}. First: {example}"))
 
 
 def _assign(
@@ -233,7 +225,7 @@ def _merge(answers: dict[str, GivenAnswer], key: str, given: GivenAnswer) -> boo
 
 def _item_mean(row: Row) -> float | None:
     """BEAM's script stores each item's mark beside the question's score."""
-    match row.get("llm_judge_responses"):
+    match row.fields.get("llm_judge_responses"):
         case [_, *_] as items if all(isinstance(item, dict) for item in items):
             marks = [item.get("score") for item in items]
             if all(isinstance(mark, int | float) for mark in marks):

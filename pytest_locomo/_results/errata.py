@@ -13,7 +13,9 @@ from .joining import ID_FIELDS, QuestionIndex, first_free
 
 def read_errata(path: Path, dataset: Dataset) -> frozenset[str]:
     rows = read_rows(path, ["question", *ID_FIELDS], "Name a field 'question' or 'question_id'.")
-    asked = [require_short(as_text(row.get("question")), f"{path}, {row.place}") for row in rows]
+    asked = [
+        require_short(as_text(row.fields.get("question")), f"{path}, {row.place}") for row in rows
+    ]
     matches = QuestionIndex(dataset).join(rows, asked, path)
     disputed: set[str] = set()
     unmatched = []
@@ -22,7 +24,7 @@ def read_errata(path: Path, dataset: Dataset) -> frozenset[str]:
         if not candidates:
             unmatched.append(row.place)
         # A wrong citation leaves the gold answer standing.
-        elif field_name(str(row.get("error_type"))) != "wrong_citation":
+        elif field_name(str(row.fields.get("error_type"))) != "wrong_citation":
             disputed.add((first_free(candidates, disputed) or candidates[0]).id)
     if unmatched:
         raise SetupError(

@@ -102,13 +102,11 @@ class Columns:
         if not any(answers):
             raise SetupError(f"Every {names[0]!r} in {self._path} is empty. Check --answer-field.")
         if len(answers) >= _MANY_ROWS and _share_equal(answers, golds) == 1:
-            self.notes.append(
-                Note.warning(
-                    "gold answers",
-                    f"every {names[0]!r} in {self._path.name} is the gold answer, word for "
-                    "word. If the system's answers are in another field, give --answer-field.",
-                )
+            sentence = (
+                f"every {names[0]!r} in {self._path.name} is the gold answer, word for word. "
+                "If the system's answers are in another field, give --answer-field."
             )
+            self.notes.append(Note.warning("gold answers", sentence))
         return answers
 
     def grades(self, *, part_marks: bool) -> list[tuple[float, ...]]:
@@ -182,13 +180,11 @@ class Columns:
             if not part_marks and _fractions(column) - {0.5}:
                 if sure:
                     continue
-                self.notes.append(
-                    Note.warning(
-                        "unsure verdicts",
-                        f"{name!r} in {self._path.name} is read as a judge's part marks. "
-                        "If it is F1 or the like, the judge column is wrong.",
-                    )
+                sentence = (
+                    f"{name!r} in {self._path.name} is read as a judge's part marks. "
+                    "If it is F1 or the like, the judge column is wrong."
                 )
+                self.notes.append(Note.warning("unsure verdicts", sentence))
             names.append(name)
         return names
 
@@ -207,24 +203,18 @@ class Columns:
                 for name in names
                 if name not in doubts or (_VERDICT.fullmatch(_last(name)) and not self._scale(name))
             ]
-        self.notes += (
-            Note.warning(
-                "verdicts unread",
-                f"{name!r} in {self._path.name} is not read as a verdict, since {doubt}.",
-            )
-            for name, doubt in doubts.items()
-        )
+        self.notes += (self._unread(name, doubt) for name, doubt in doubts.items())
         return []
 
     def _other_scales(self) -> Iterator[Note]:
         for name in self._matching(_VAGUE_VERDICT):
             marks = (re.fullmatch(r"(\d+(?:\.\d+)?)(?:/\d+)?", as_text(v)) for v in self._all[name])
             if any(mark and float(mark[1]) > 1 for mark in marks):
-                yield Note.warning(
-                    "verdicts unread",
-                    f"{name!r} in {self._path.name} is not read as a verdict, since it "
-                    "has marks above 1. Use marks from 0 to 1.",
-                )
+                yield self._unread(name, "it has marks above 1. Use marks from 0 to 1")
+
+    def _unread(self, name: str, why: str) -> Note:
+        sentence = f"{name!r} in {self._path.name} is not read as a verdict, since {why}."
+        return Note.warning("verdicts unread", sentence)
 
     def _is_about_the_answer(self, name: str) -> bool:
         parent = name.rpartition(".")[0]
@@ -300,9 +290,8 @@ class Columns:
         self, role: str, names: Sequence[str], same: Callable[[Any, Any], bool]
     ) -> None:
         for one, other in combinations(names, 2):
-            for row, first, second in zip(
-                self._rows, self._all[one], self._all[other], strict=True
-            ):
+            cells = zip(self._rows, self._all[one], self._all[other], strict=True)
+            for row, first, second in cells:
                 if first is not None and second is not None and not same(first, second):
                     raise SetupError(
                         f"In {self._path}, the {role} could be {' or '.join(map(repr, names))}, "

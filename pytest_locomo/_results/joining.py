@@ -83,7 +83,10 @@ class QuestionIndex:
 
     def _by_id_or_text(self, row: Row, text: str) -> list[Question]:
         same_text = self._by_text.get(_plain(text), []) if text else []
-        labels = (*(row.get(name) for name in (*ID_FIELDS, "id", "source_id")), *row.keys[-1:])
+        labels = (
+            *(row.fields.get(name) for name in (*ID_FIELDS, "id", "source_id")),
+            *row.keys[-1:],
+        )
         for label in (text, *map(as_text, labels)):
             # A plain number may be the file's own count, so the wording has to agree with it.
             named = self._by_id.get(label, [])
@@ -105,7 +108,7 @@ class QuestionIndex:
         return any(shared or label in self._dataset.conversations for label in labels)
 
     def _categories(self, row: Row) -> set[str]:
-        labels = (*(as_text(row.get(name)) for name in _CATEGORY_FIELDS), *row.keys[-1:])
+        labels = (*(as_text(row.fields.get(name)) for name in _CATEGORY_FIELDS), *row.keys[-1:])
         stated = {field_name(label).removesuffix(".0") for label in labels}
         stated -= {key for key in row.keys if key.isdigit()} - set(labels[: len(_CATEGORY_FIELDS)])
         benchmark = self._dataset.benchmark
@@ -154,7 +157,7 @@ class QuestionIndex:
         ]
 
     def _assumed_counts(self, rows: Sequence[Row]) -> list[_Count]:
-        """With no wording to check against, an index must show that it starts at 0."""
+        """With no wording to check against, an index is trusted only if some row has it as 0."""
         zeros = {name for row in rows for name, index in _indexes(row) if index == 0} - {_POSITION}
         return [(name, "conversation", 0) for name in zeros] or [(_POSITION, "category", 0)]
 
@@ -202,7 +205,7 @@ def _labels(row: Row, names: Sequence[str] = _CONVERSATION_FIELDS) -> list[str]:
 
 
 def _numbered_id(row: Row) -> re.Match[str] | None:
-    labels = (*(row.get(name) for name in (*ID_FIELDS, "id")), *row.keys[-1:])
+    labels = (*(row.fields.get(name) for name in (*ID_FIELDS, "id")), *row.keys[-1:])
     found = (_NUMBERED.fullmatch(x) for x in labels if isinstance(x, str) and len(x) < 200)
     return next(filter(None, found), None)
 
