@@ -111,7 +111,7 @@ def contrasts(pairings: Sequence[Pairing]) -> list[Contrast]:
             low, high = pairing.difference - margin, pairing.difference + margin
             ends = max(min(ends[0], low, 0), -1), min(max(ends[1], high, 0), 1)
         tie = ends[0] <= 0 <= ends[1] if ends else by_chance
-        fields = dict(pairing) | {"interval": ends}
+        fields = dict(pairing.model_copy(update={"interval": ends}))
         found.append(Contrast(**fields, adjusted_p_value=p_value, tie=tie))
     return found
 
