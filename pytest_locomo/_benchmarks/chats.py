@@ -1,7 +1,9 @@
 """A team's own questions about its own chat logs."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from .._errors import SetupError
 from .._grading import prompts
@@ -41,8 +43,9 @@ def read(file: DatasetFile) -> Dataset:
     asked = sheet.questions(logs)
     owners = [owner for owner in logs.owners if owner in sheet.histories]
     histories = {owner: sheet.histories[owner] for owner in owners}
-    if len(owners) == 1:
-        histories |= _source_of_a_leak(logs, asked)
+    partners = {}
+    for asker, source, history in _sources_of_leaks(logs, asked, sheet.histories):
+        partners[asker], histories[source] = source, history
     conversations = {
         owner: assistant.conversation(owner, history.sessions, index)
         for index, (owner, history) in enumerate(histories.items())
@@ -56,19 +59,31 @@ def read(file: DatasetFile) -> Dataset:
         questions={question.id: question for question in asked},
         benchmark=_benchmark(asked),
         notes=(*logs.notes, *sheet.notes),
+        partners=partners,
         private=True,
     )
 
 
-def _source_of_a_leak(logs: Logs, asked: Sequence[Question]) -> dict[str, History]:
-    """Another owner who said a forbidden text. It could not leak if nobody ingested it."""
-    forbidden = {words(text) for question in asked for text in question.forbidden}
-    for owner in logs.owners if forbidden else ():
-        if owner != asked[0].conversation:
-            history = logs.history(owner)
-            if any(text in said for said in history.texts for text in forbidden):
-                return {owner: history}
-    return {}
+def _sources_of_leaks(
+    logs: Logs, asked: Sequence[Question], known: Mapping[str, History]
+) -> Iterator[tuple[str, str, History]]:
+    """For each owner, another who said a text that is forbidden to them, and that one's history.
+
+    The text can leak only if the backend holds it at the time of the search.
+    """
+    wanted = defaultdict(list)  # By a text's longest word, so that no owner is tried on them all.
+    for question in asked:
+        for text in filter(str.strip, map(words, question.forbidden)):
+            if not any(text in said for said in known[question.conversation].texts):
+                wanted[max(text.split(), key=len)].append((question.conversation, text))
+    waiting = {asker for texts in wanted.values() for asker, _ in texts}
+    for owner in takewhile(lambda _: waiting, logs.owners):
+        history = known.get(owner) or logs.history(owner)
+        for said in history.texts:
+            for asker, text in (pair for word in said.split() for pair in wanted.get(word, ())):
+                if asker in waiting and text in said:
+                    waiting.remove(asker)
+                    yield asker, owner, history
 
 
 def _benchmark(questions: Sequence[Question]) -> Benchmark:

@@ -39,7 +39,7 @@ def group_up(
     groups: dict[str, Group] = {q.conversation: (q.conversation,) for q in questions}
     links = [(key, partners[key]) for key in groups if key in partners]
     selected = [owner for owner in owners if owner in groups]
-    if len(selected) == 1:
+    if len(selected) == 1 and not links:
         others = (owner for owner in owners if owner not in groups)
         pair = {*selected, *islice(others, 1)}
         selected = [owner for owner in owners if owner in pair]
