@@ -80,9 +80,10 @@ class NoDrop:
                 )
         if not targets:
             free = FREE_METRICS if offline else ()
-            wanted = [name for name in (benchmark.headline, *free, "clean") if name != "judge"]
+            wanted = [name for name in (benchmark.headline, *free) if name != "judge"]
             held = [name for name in wanted if baseline.values(name)]
-            targets = [Target(OVERALL, name) for name in (*held, "judge")]
+            clean = ["clean"] * bool(baseline.values("clean"))
+            targets = [Target(OVERALL, name) for name in (*held, "judge", *clean)]
             # A backend without sources has no recall, but any search has coverage.
             untested = [] if "coverage" in held else [name for name in free if name not in held]
         own = fingerprints(dataset) if baseline.fingerprints else {}
@@ -210,14 +211,14 @@ class NoDrop:
             yield from (Target(name, metric) for name in names or [OVERALL])
 
     def _pairs(self, report: Report, metric: str) -> dict[str, list[Paired]]:
-        """By category, and those that count again under "overall"."""
+        """By category, and again under "overall" those that count."""
         before = self._before(metric) if self._same_level(report, metric) else {}
         pairs = defaultdict(list)
         for entry in report.questions:
             if entry.id in before and (value := entry.value(metric)) is not None:
                 paired = Paired(entry.id, entry.conversation, value, before[entry.id])
                 pairs[entry.category].append(paired)
-                if report.counts(entry.category):
+                if report.counts(entry.category, metric):
                     pairs[OVERALL].append(paired)
         return pairs
 
@@ -228,7 +229,10 @@ class NoDrop:
         if not pairs:
             return DropTest(scope=scope, metric=metric, obstacle=self._why_unpaired(report, target))
         change = Change.of(pairs)
-        too_far = self.max_drop is not None and -change.difference > self.max_drop + ROUNDING
+        allowed = self.max_drop
+        if allowed is None and metric == "clean" and change.other == 1:
+            allowed = 0  # Chance does not explain a leak in a system that had none.
+        too_far = allowed is not None and -change.difference > allowed + ROUNDING
         # With so few pairs, chance could explain it even if every one of them were lost.
         too_few = among * 0.5**change.count > SIGNIFICANCE
         untestable = too_few and change.difference < 0 and self.max_drop is None
@@ -257,7 +261,7 @@ class NoDrop:
         if test.difference < 0 or test.p_value <= SIGNIFICANCE:
             parts.append(f"one-sided p = {test.p_value:.2g}")
         if test.too_far:
-            parts.append(f"past the allowed drop of {self.max_drop:g}")
+            parts.append(f"past the allowed drop of {self.max_drop or 0:g}")
         return ", ".join(filter(None, [*parts, test.obstacle]))
 
     def _why_unpaired(self, report: Report, target: Target) -> str:

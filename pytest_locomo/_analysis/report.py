@@ -147,9 +147,9 @@ class Report(BaseModel):
     def _labels(self, _: Labels) -> Labels:
         return labels_of(self.notes)
 
-    def counts(self, category: str) -> bool:
-        """Whether its questions are part of the overall score."""
-        return category not in self.benchmark.uncounted
+    def counts(self, category: str, metric: str = "judge") -> bool:
+        """Whether its questions are part of the metric's overall figure."""
+        return metric == "clean" or category not in self.benchmark.uncounted
 
     @property
     def offline(self) -> bool:

@@ -46,9 +46,14 @@ def line(check: Check, report: Report) -> str:
 
 
 def lead_test(report: Report) -> DropTest | None:
-    """The test of the baseline to tell of: the first that failed, or else the first."""
+    """The test of the baseline to tell of."""
     tests = [t for check in report.gates if isinstance(check, BaselineCheck) for t in check.tests]
-    return min(tests, key=lambda test: test.passed, default=None)
+    return min(tests, key=_precedence, default=None)
+
+
+def _precedence(test: DropTest) -> tuple[bool, bool]:
+    """A failure comes first. Then a new leak, which matters even if chance could explain it."""
+    return test.passed, not (test.metric == "clean" and test.lost)
 
 
 def compared_metric(report: Report) -> str:
@@ -66,7 +71,7 @@ def lost_questions(report: Report) -> list[Entry]:
         entry
         for entry in report.questions
         if flips.get(entry.id) == "lost"
-        and (report.counts(entry.category) if scope == OVERALL else entry.category == scope)
+        and (report.counts(entry.category, metric) if scope == OVERALL else entry.category == scope)
     ]
     return sorted(lost, key=lambda entry: entry.value(metric) or 0)
 
@@ -82,7 +87,7 @@ def _subject(report: Report, scope: str, metric: str) -> str:
 
 
 def _against_baseline(check: BaselineCheck, report: Report) -> Iterator[str]:
-    test, *others = [own for own in check.tests if not own.passed] or check.tests
+    test, *others = sorted(check.tests, key=_precedence)
     subject, points = _subject(report, test.scope, test.metric), percent(abs(test.difference))
     worse, better = loss_words(test.metric)
     lost = counted(test.lost, "question") if test.lost else "no question"
@@ -98,7 +103,7 @@ def _against_baseline(check: BaselineCheck, report: Report) -> Iterator[str]:
     else:
         yield f"{subject} is as in {check.run} ({counts})."
     if not check.passed:
-        yield from _elsewhere(report, test, others)
+        yield from _elsewhere(report, test, [own for own in others if not own.passed])
     for name, before, now in check.differences[:_CHANGES_NAMED]:
         change = f"was {brief(before, 40)}, and is {brief(now or '', 40)}" if before else "changed"
         yield sentence(f"{name.removeprefix('backend_options.').replace('_', ' ')} {change}")
@@ -112,7 +117,7 @@ def _elsewhere(report: Report, test: DropTest, others: list[DropTest]) -> Iterat
     falls = {
         name: own[test.metric].difference
         for name, own in changes.items()
-        if test.metric in own and report.counts(name)
+        if test.metric in own and report.counts(name, test.metric)
     }
     if len(falls) > 1:
         yield f"Most in {min(falls, key=falls.__getitem__)}."

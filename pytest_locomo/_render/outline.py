@@ -193,7 +193,7 @@ def advice(report: Report) -> Block:
     worst = worst[: 1 if 2 * max(losses.values()) > sum(losses.values()) else 2]
     is_most = 2 * sum(losses[name] for name in worst) > sum(losses.values())
     where = f"{'Most is lost' if is_most else 'The largest losses are'} in {some(worst)}."
-    said = [where] * (len(own) > len(worst))
+    said = [where] * (0 < len(worst) < len(own))
     counts[causes.BY_AMOUNT_FOUND["none"]] += counts.pop(causes.BY_AMOUNT_FOUND["part"], 0)
     [(cause, _)] = counts.most_common(1)
     remedy = _REMEDIES.get(cause, f"The commonest cause is {cause!r}")

@@ -2,8 +2,14 @@
 
 import pytest
 
-from pytest_locomo import Agent
+from fakes.models import SAMPLE
+from pytest_locomo import Agent, Memory
+from pytest_locomo._analysis.baseline import Baseline
 from pytest_locomo._analysis.causes import count_causes
+from pytest_locomo._analysis.gate import Gates
+from pytest_locomo._render import gates
+from pytest_locomo._render.outline import advice
+from reports import make_report
 from rig import Verbatim
 
 LOGS = """user_id,timestamp,role,content
@@ -67,6 +73,21 @@ def test_a_leak_shows_when_only_its_victim_is_selected(run):
     assert entry.cause == 'another owner\'s message: "My door code is 8822."'
 
 
+@pytest.mark.parametrize(("asked", "only"), [(2, ""), (30, ""), (30, "u0-")])
+def test_whoever_said_a_forbidden_text_is_ingested_before_the_search(run, project, asked, only):
+    class Rewrites(Verbatim):
+        def search(self, namespace, query, limit):
+            return [Memory(own[0].text[-4:]) for own in self.stores.values()]
+
+    logs = [f"u{n},2024-01-05,user,My code is {7100 + n}" for n in range(30)]
+    rows = [f"u{n},What is my code?,{7100 + n},,,{'' if n else 7129}" for n in range(asked)]
+    files = {
+        "dataset": str(project.write("many.csv", "\n".join([LOGS.split()[0], *logs]))),
+        "questions": project.write("asked.csv", "\n".join([ASKED.split()[0], *rows])),
+    }
+    assert run(Rewrites(), only, **files).questions[0].cause == 'forbidden text: "7129"'
+
+
 def test_an_agents_answer_and_a_files_are_checked(run, project):
     class Tells(Agent):
         def ingest(self, namespace, conversation):
@@ -80,3 +101,33 @@ def test_an_agents_answer_and_a_files_are_checked(run, project):
     rows = [{"id": key, "question": "What is my door code?", "prediction": "8822"} for key in ids]
     answers = project.write("answers.json", rows)
     assert outcome(run(None, run="s", backend=None, answers=answers)) == ([1, 0, 1], False)
+
+
+def gated_on(before, now, max_drop=None):
+    """The gate's line, after the questions that these two functions pick were unclean."""
+    reports = make_report(run="main"), make_report()
+    for report, is_unclean in zip(reports, (before, now), strict=True):
+        for place, entry in enumerate(report.questions):
+            entry.clean = float(not is_unclean(place, entry))
+        report.add_up()
+    Gates.parse(SAMPLE, (), (), Baseline.of(reports[0]), max_drop, (), True).apply(report, None)
+    return gates.line(report.gates[0], report)
+
+
+def test_a_baseline_tests_clean_in_the_categories_that_the_score_leaves_out():
+    line = gated_on(lambda n, _: n == 0, lambda n, e: n == 0 or e.category == "adversarial")
+    assert line.startswith("Gate failed: clean fell 15.6 points")
+    assert "Most in adversarial." in line
+
+
+@pytest.mark.parametrize(
+    ("unclean", "max_drop", "outcome"),
+    [(0, None, "failed"), (0, "5%", "passed"), (1, None, "passed")],
+)
+def test_one_new_leak_fails_a_clean_baseline_and_is_always_told(unclean, max_drop, outcome):
+    line = gated_on(lambda n, _: n < unclean, lambda n, _: n <= unclean, max_drop)
+    assert line.startswith(f"Gate {outcome}: clean fell 1.6 points")
+
+
+def test_the_advice_names_no_category_if_the_headline_lost_nothing(run):
+    assert advice(run(Verbatim())).lines == ["The commonest cause is 'forbidden text'."]
