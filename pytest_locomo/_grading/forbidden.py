@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import accumulate
 
-from .._model import Conversation, Record, Turn
+from .._model import Conversation, Question, Record, Turn
 from .._text import brief
 from . import unspaced
 from .language import SENTENCE_END, keywords
@@ -123,14 +123,16 @@ class _Messages:
         """Each foreign turn, with its owner and the memory's place, or None for the answer."""
         question = record.question
         for place, memory in enumerate(record.memories or ()):
-            for owner, turn in self._find(memory.text, question.conversation, is_memory=True):
+            for owner, turn in self._find(memory.text, question, is_memory=True):
                 yield place, owner, turn
-        expected = words(f"{question.text} {question.gold or ''}")
-        for owner, turn in self._find(record.answer or "", question.conversation, is_memory=False):
-            if words(turn.text) not in expected:
-                yield None, owner, turn
+        for owner, turn in self._find(record.answer or "", question, is_memory=False):
+            yield None, owner, turn
 
-    def _find(self, text: str, asker: str, *, is_memory: bool) -> Iterator[tuple[str, Turn]]:
+    def _find(
+        self, text: str, question: Question, *, is_memory: bool
+    ) -> Iterator[tuple[str, Turn]]:
+        # A search or an answer may repeat the question, which another owner may once have typed.
+        asked = words(question.text if is_memory else f"{question.text} {question.gold or ''}")
         lengths, sayers = self._index
         clauses = [line.split() for line in _spaced(text).split("\n")]
         found = tuple(word for clause in clauses for word in clause)
@@ -139,26 +141,26 @@ class _Messages:
             for length in (1, *lengths.get(found[start : start + 2], ())):
                 end = start + length
                 said = end <= len(found) and sayers.get(hash(found[start:end]))
-                if not said or said[0] == asker:
+                if not said or said[0] == question.conversation:
                     continue
                 alone = start in edges and end in edges
                 labelled = alone and start > 0 and found[start - 1] in ("user", "assistant")
-                if self._is_foreign(found[start:end], asker, alone=alone, labelled=labelled):
+                known = self._history(question.conversation) + asked
+                if self._is_foreign(found[start:end], known, alone=alone, labelled=labelled):
                     yield said
 
     def _is_foreign(
-        self, message: Sequence[str], asker: str, *, alone: bool, labelled: bool
+        self, message: Sequence[str], known: str, *, alone: bool, labelled: bool
     ) -> bool:
         """``alone`` is between punctuation, and ``labelled`` is also after a speaker's name."""
-        history = self._history(asker)
-        if f" {' '.join(message)} " in history:
+        if f" {' '.join(message)} " in known:
             return False
         telling = set(filter(_is_telling, message))
         # Without spaces, a word is under two characters.
         size = sum(0.6 if len(word) == 1 and not word.isascii() else 1 for word in message)
         if telling and (labelled or size >= (_SHORT if alone else _LONG)):
             return True
-        is_news = any(f" {word} " not in history for word in telling)
+        is_news = any(f" {word} " not in known for word in telling)
         return size >= _MEDIUM and len(telling) > 1 and is_news
 
     def _read_history(self, owner: str) -> str:

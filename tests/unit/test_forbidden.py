@@ -123,6 +123,26 @@ def test_another_owners_reply_is_foreign_but_not_forbidden():
     assert (record.clean, record.foreign) == (True, {0})
 
 
+@pytest.mark.parametrize(
+    ("typed", "memory", "answer"),
+    [
+        ("What is my order number?", "Results for: What is my order number?", ""),
+        ("I don't have the order number", "", "I don't have the order number."),
+    ],
+)
+def test_the_questions_own_words_show_no_leak(typed, memory, answer):
+    def said(owner, text):
+        turns = [assistant.turn(1, 1, "user", text)]
+        return assistant.conversation(owner, [assistant.session(1, datetime(2024, 1, 1), turns)], 0)
+
+    inspector = Inspector({"ana": said("ana", typed), "ben": said("ben", "My parcel is late.")})
+    question = Question(
+        id="q", conversation="ben", category="c", text="What is my order number?", gold=None
+    )
+    record = Record(question=question, memories=(Memory(memory),), answer=answer)
+    assert inspector.check(record, offline=False).clean
+
+
 def test_an_answer_alone_can_leak():
     record = check(answer="You told me: my locker code is 7100")
     assert record.unwanted == 'another owner\'s message: "My locker code is 7100."'
