@@ -207,6 +207,7 @@ def test_the_extractor_is_told_no_date_where_the_dataset_has_none(models, start)
     undated = libraries.talk(
         ["user: I adopted a greyhound."], time=libraries.MAY.replace(2000, 1, 1)
     )
+    models.when("extract", says('{"memory": [{"text": "Has a greyhound."}]}'))
     start(Mem0()).ingest("n", undated)
     [asked] = map(prompt, models.made("extract"))
     assert "## Observation Date\nunknown\n" in asked
