@@ -16,6 +16,7 @@ _CUT_AT = 140  # Two lines.
 _EVIDENCE_SHOWN = 2
 _INDENT = len("question: ")
 _SCORES = ("recall", "coverage", "judge", "f1", "clean")
+_BY_WORDING = ("coverage", "random_coverage", "f1", "bleu")
 
 
 def cause(entry: Entry, metric: str) -> str | None:
@@ -50,7 +51,7 @@ def in_full(report: Report, entry: Entry) -> list[Block]:
         origin = " ".join(map(str, filter(None, [memory.time, *memory.sources[:3]])))
         found += [f"{place + 1}.{mark} {origin}", *(f"  {ln}" for ln in memory.text.split("\n"))]
     day = [f"asked on: {entry.asked_at:%Y-%m-%d}"] if entry.asked_at else []
-    scores = [f"{label(m)} {percent(v)}%" for m in _SCORES if (v := entry.value(m)) is not None]
+    scores = [f"{label(m)} {percent(v)}%" for m, v in scores_of(report, entry, _SCORES).items()]
     why = cause(entry, report.headline) or entry.cause or entry.outcome
     told = story_of(report, entry) or [*_answered(entry), *day, ", ".join(scores)]
     blocks = [
@@ -60,6 +61,12 @@ def in_full(report: Report, entry: Entry) -> list[Block]:
         Block("Retrieved", found),
     ]
     return [block for block in blocks if block.lines]
+
+
+def scores_of(report: Report, entry: Entry, metrics: Iterable[str]) -> dict[str, float]:
+    """Those that it has. A scenario asks for an exact value, so shared words tell nothing."""
+    hidden = _BY_WORDING if report.settings.judge == JUDGE.name else ()
+    return {m: v for m in metrics if m not in hidden and (v := entry.value(m)) is not None}
 
 
 def story_of(report: Report, entry: Entry) -> list[str]:

@@ -11,7 +11,7 @@ from .._analysis.metrics import DECLARED
 from .._analysis.report import Report
 from .._analysis.scores import Entry
 from .._text import printable
-from .failures import misses, story_of
+from .failures import misses, scores_of, story_of
 from .outline import rows_of
 
 _LEAST_BYTES = 9_000_000
@@ -47,7 +47,7 @@ class PageData:
                 key = (entry.id, entry.question, entry.gold)
                 if key not in found:
                     found[key] = _question(entry, report) | {"replies": [None] * len(reports)}
-                found[key]["replies"][place] = reply = self._reply(entry, places)
+                found[key]["replies"][place] = reply = self._reply(report, entry, places)
                 if story_of(report, entry):
                     reply |= {"story": reply["why"], "why": "", "answer": ""}
         self.questions = list(found.values())
@@ -78,9 +78,9 @@ class PageData:
         )
         return [self._memories.setdefault(memory, len(self._memories)) for memory in shown]
 
-    def _reply(self, entry: Entry, places: Sequence[int]) -> dict[str, Any]:
-        figures = {name: entry.value(name) for name in self._figures}
-        mark, is_judged = figures[self._headline], self._headline == "judge"
+    def _reply(self, report: Report, entry: Entry, places: Sequence[int]) -> dict[str, Any]:
+        figures = scores_of(report, entry, self._figures)
+        mark, is_judged = entry.value(self._headline), self._headline == "judge"
         cause = cause_of(entry, self._headline)
         return {
             "mark": mark and round(mark, 4),
@@ -94,7 +94,7 @@ class PageData:
             ],
             "cause": cause,
             "named": as_written(entry.cause or "") if entry.clean == 0 else None,
-            "figures": {name: round(v, 3) for name, v in figures.items() if v is not None},
+            "figures": {name: round(v, 3) for name, v in figures.items()},
             "memories": entry.memories and [places[index] for index in entry.memories],
             "relevant": entry.relevant,
             "missed": [[as_written(turn), how] for turn, how in misses(entry).items()],

@@ -20,8 +20,9 @@ from pytest_locomo._grading.forbidden import holds
 from pytest_locomo._grading.judges import Attempt
 from pytest_locomo._grading.language import keywords
 from pytest_locomo._model import marking
-from pytest_locomo._render import growth
+from pytest_locomo._render import failures, growth
 from pytest_locomo._render.page import run_page
+from pytest_locomo._render.page_data import PageData
 
 LOGS = Path(__file__).parents[1] / "samples" / "logs.jsonl"
 CATEGORIES = ["stated", "several", "updated", "kept", "crowded", "dated", "isolated"]
@@ -207,6 +208,21 @@ def test_a_story_quotes_the_part_of_a_long_memory_that_matters():
     key = first("secret").forbidden[0]
     _, reason = mark(Attempt(first("secret"), "", [Memory(f"{'la ' * 900}{key}{' la' * 900}")]))
     assert re.search(rf'Memory 1 gave away {key}: "\.\.\..{{100,200}}{key}.{{50,200}}"', reason)
+
+
+def test_a_story_and_its_cause_name_the_same_key(rig):
+    report = rig.run(BM25(), "ana-secret", dataset="scenarios")
+    assert report.questions
+    for entry in report.questions:
+        assert re.search(r"gave away ([\w-]+)", entry.reason)[1] in entry.cause
+
+
+def test_a_question_shows_no_score_that_goes_by_shared_words(rig):
+    report = rig.run(BM25(), "ana-stated", dataset="scenarios")
+    replies = [question["replies"][0] for question in PageData([report], ["judge"]).questions]
+    assert {name for reply in replies for name in reply["figures"]} == {"judge", "recall"}
+    passed = next(entry for entry in report.questions if entry.correct)
+    assert failures.in_full(report, passed)[0].lines[-1] == "recall 100.0%, accuracy 100.0%"
 
 
 def test_growth_asks_the_same_questions_at_each_size():

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from itertools import product
 
 from ..._grading import forbidden
 from ..._grading.answerers import dated
@@ -84,9 +85,9 @@ class _Found:
     is_answer: bool = False
 
     def unwanted(self, values: Sequence[str]) -> str | None:
-        for value in values:
-            if holders := self._holders(value):
-                return f"{holders[0]} gave away {value}: {self._quote(holders[0], value)}"
+        for (name, memory), value in product(self.memories.items(), values):
+            if holds(memory.text, value):
+                return f"{name} gave away {value}: {self._quote(name, value)}"
         return None
 
     def missing(self, values: Sequence[str]) -> str | None:
