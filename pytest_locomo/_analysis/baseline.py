@@ -21,6 +21,7 @@ from .report import Report
 from .scores import Entry
 
 FORMAT = 1
+KEPT = (*METRICS, "longest_option")
 _UNMEASURED = "-"
 _Numbers = Annotated[str, Field(pattern=r"^(\d{1,9}( |$))*$")]
 _Scores = Annotated[str, Field(pattern=r"^((-|1|0(\.\d+)?)( |$))*$")]
@@ -38,7 +39,7 @@ class _Group(BaseModel):
     def of(cls, entries: Sequence[Entry]) -> Self:
         correct = [entry for entry in entries if entry.correct]
         wrong = [entry for entry in entries if not entry.correct]
-        scores = {name: [entry.value(name) for entry in (*correct, *wrong)] for name in METRICS}
+        scores = {name: [entry.value(name) for entry in (*correct, *wrong)] for name in KEPT}
         return cls(
             correct=" ".join(str(question_number(entry.id)) for entry in correct),
             wrong=" ".join(str(question_number(entry.id)) for entry in wrong),

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from .._benchmarks.registry import BENCHMARKS
 from .._errors import unknown
-from .baseline import Baseline
+from .baseline import KEPT, Baseline
 from .causes import BY_AMOUNT_FOUND
-from .metrics import METRICS
 from .report import Report
 from .scores import Entry
 
@@ -19,9 +18,7 @@ def as_report(baseline: Baseline, name: str) -> Report:
     settings = baseline.settings
     # A baseline has no text. This one names the dataset, so that no other's questions pair with it.
     untold = f"(A question of {settings.dataset} {(settings.dataset_fingerprint or '')[:8]})"
-    values = {
-        "score" if metric == "judge" else metric: baseline.values(metric) for metric in METRICS
-    }
+    values = {"score" if metric == "judge" else metric: baseline.values(metric) for metric in KEPT}
     entries = [
         Entry(
             id=key,

@@ -38,6 +38,7 @@ class Point(BaseModel):
     """Whether every question of the dataset was graded, as far as is known."""
     scores: dict[str, Score]
     """By metric, with the headline first."""
+    longest_option: float | None
     labels: list[str]
     scale: str
     """A hash of the dataset and the judge. Only scores with the same one are comparable."""
@@ -70,6 +71,7 @@ class Point(BaseModel):
             count=report.overall.count,
             whole=report.complete and not report.subset,
             scores=scores,
+            longest_option=report.overall.longest_option,
             labels=list(labels),
             scale=digest(scale)[:8],
             fingerprint=settings.dataset_fingerprint,

@@ -10,6 +10,7 @@ from .._analysis.report import Report
 from .._provenance import Provenance, spell
 from .._text import brief, counted
 from .figures import sentence, some
+from .outline import guesses
 
 _MANY_EMPTY = 0.05
 _LONGEST_CLAUSE = 120
@@ -106,6 +107,8 @@ def unequal(values: Iterable[tuple[str, object]]) -> str | None:
 def _labels(system: System, metric: str) -> Iterator[str]:
     if system.runs[0].settings.judge == "lexical":
         yield "lexical judge" if metric == "judge" else "offline"
+    elif guesses(system.runs[0]):
+        yield "offline"
     yield from (caveat.label for caveat in own_caveats(system))
 
 

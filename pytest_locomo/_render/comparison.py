@@ -15,6 +15,7 @@ from .outline import LEXICAL, SAMPLE, Block, top_k
 from .terms import heading, label
 
 _MOST_ACROSS = 7
+_FLOOR = "longest_option"
 
 
 def title(ranking: Ranking) -> str:
@@ -124,7 +125,14 @@ def standings(ranking: Ranking, digits: int) -> Block:
 def category_table(ranking: Ranking, metric: str, digits: int = 1) -> Block:
     whole = Column("overall", columns.overall(ranking, metric).cells)
     shown = columns.measured([whole, *columns.by_category(ranking, metric)])
-    return table(f"{heading(metric)} by category (%)", ranking, shown, digits)
+    block = table(f"{heading(metric)} by category (%)", ranking, shown, digits)
+    # The systems are scored on the same questions, so one row holds the floor of them all.
+    holder = next((system for system in ranking.systems if system.score(_FLOOR)), None)
+    if not (holder and metric == "judge"):
+        return block
+    floor = [holder.averaged.rows_by_scope.get(column.header) for column in shown]
+    cells = [figures.percent(row.longest_option if row else None, digits) for row in floor]
+    return replace(block, table=[*block.table, [label(_FLOOR), *cells]])
 
 
 def turned(block: Block) -> Block:

@@ -33,7 +33,8 @@ def _table(points: Sequence[Point]) -> Block:
     levels = {point.scores[metric].level for point in points if metric in point.scores}
     one_file = len({point.name for point in points}) == 1
     rows = [["commit" if one_file else "commit, run", "date", label(metric)]]
-    rows[0] += ["95% interval", "questions"]
+    has_floor = any(point.longest_option is not None for point in points)
+    rows[0] += ["95% interval", *[label("longest_option")] * has_floor, "questions"]
     asides = {}
     for point in points:
         name = (
@@ -43,6 +44,7 @@ def _table(points: Sequence[Point]) -> Block:
         )
         score = point.scores.get(metric)
         figures = [percent(score.mean), interval(score.interval)] if score else ["-", "-"]
+        figures += [percent(point.longest_option)] * has_floor
         rows.append([name, f"{point.date:%Y-%m-%d}", *figures, f"{score.count if score else 0:,}"])
         level = [score.level or ""] if score and len(levels) > 1 else []
         asides[name] = ", ".join([*point.labels, *level])

@@ -119,8 +119,13 @@ def system(report: Report) -> str:
     settings = report.settings
     limit = top_k(settings)
     parts = [settings.backend or settings.answers or report.run, limit and f"top {limit}"]
-    parts.append("offline" if report.offline else settings.model)
+    parts.append("offline" if report.offline or guesses(report) else settings.model)
     return ", ".join(part for part in parts if part)
+
+
+def guesses(report: Report) -> bool:
+    """Whether its options were chosen by shared words, with no model."""
+    return (report.settings.answerer, report.settings.judge) == ("extractive", "choice")
 
 
 def top_k(settings: Provenance) -> int | None:

@@ -79,7 +79,8 @@ def _fitted(ranking: Ranking, block: Block) -> list[Block]:
     used = sum(2 + max(map(len, column)) for column in list(zip(*block.table, strict=True))[1:])
     room = max(terminal.WIDTH - used, _LEAST_NAME_WIDTH)
     names = short_names([printable(system.name) for system in ranking.systems], room)
-    rows: _Rows = [header, *([name, *row[1:]] for name, row in zip(names, body, strict=True))]
+    rows: _Rows = [header, *([name, *row[1:]] for name, row in zip(names, body, strict=False))]
+    rows = [*rows, *body[len(names) :]]  # A floor's row follows those of the systems.
     if block.title:
         rows = comparison.turned(Block(table=rows)).table
     first, *rest = _split(rows, terminal.WIDTH)

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+from datetime import datetime
 
 import pytest
 from hypothesis import given
@@ -11,6 +12,10 @@ from hypothesis import strategies as st
 from fakes.provider import ENDPOINT, Provider, ok
 from locomo_backends._full_context import FullContext
 from pytest_locomo import Agent, Memory, SetupError
+from pytest_locomo._analysis.baseline import Baseline
+from pytest_locomo._analysis.baseline_reports import as_report
+from pytest_locomo._analysis.history import Point
+from pytest_locomo._analysis.ranking import System, rank
 from pytest_locomo._benchmarks.personamem import PERSONAMEM
 from pytest_locomo._benchmarks.registry import read_dataset
 from pytest_locomo._errors import StepFailed
@@ -18,6 +23,7 @@ from pytest_locomo._grading import choices
 from pytest_locomo._grading.answerers import AnswererChoice, Asked
 from pytest_locomo._llm.model import Model
 from pytest_locomo._llm.protocol import UnusableReply
+from pytest_locomo._render import history, outline, table
 from rig import Verbatim
 
 OPTIONS = ("(a) Try tea.", "(b) You'll want a strong coffee.", "(c) Try cocoa.", "(d) Try milk.")
@@ -188,6 +194,29 @@ def test_a_run_searches_with_the_question_alone_and_reports_the_floor_but_no_dat
         0.5,
         *[None] * 3,
     )
+
+
+@pytest.fixture
+def guessed(write, rig):
+    """An offline run, in which the longest option is right only in the first of two categories."""
+    folder = write({"correct_answer": "(b)"}, {"question_type": "suggest_new_ideas"})
+    return rig.offline(Verbatim(), dataset=str(folder))
+
+
+def test_a_history_shows_the_floor_of_a_run_and_of_its_baseline_file(guessed):
+    stored = Baseline.model_validate_json(Baseline.of(guessed).model_dump_json())
+    points = [Point.of(own, datetime.now(), []) for own in (guessed, as_report(stored, "file"))]
+    [block] = history.tables([points])
+    assert [row[-2] for row in block.table] == ["longest option", "50.0", "50.0"]
+
+
+def test_a_comparison_shows_each_categorys_floor_and_that_no_model_chose(guessed):
+    ranking = rank([System("a", [guessed]), System("b", [guessed])])
+    assert "| longest option | 50.00 | 100.00 | 0.00 |" in table.to_markdown(ranking)
+    title, *blocks = table.to_terminal(ranking, detailed=True)
+    assert any(row[0] == "longest option" for block in blocks for row in block.table or ())
+    assert "offline" in title.title
+    assert outline.system(guessed).endswith("offline")
 
 
 class Scripted(Agent):
