@@ -1,7 +1,5 @@
 """What each gate found, as a report holds it."""
 
-from typing import Literal
-
 from pydantic import BaseModel
 
 from .._provenance import Difference
@@ -29,7 +27,6 @@ class Check(BaseModel):
 
 
 class FloorCheck(Check):
-    kind: Literal["floor"] = "floor"
     scope: str
     """A category, "overall" or "abstention"."""
     metric: str
@@ -38,7 +35,6 @@ class FloorCheck(Check):
 
 
 class CeilingCheck(Check):
-    kind: Literal["ceiling"] = "ceiling"
     measure: str
     statistic: str
     maximum: float
@@ -54,8 +50,6 @@ class DropTest(BaseModel):
     obstacle: str | None = None
     """Why it could not be tested."""
     count: int = 0
-    before: float = 0
-    now: float = 0
     difference: float = 0
     won: int = 0
     lost: int = 0
@@ -65,26 +59,13 @@ class DropTest(BaseModel):
     """Whether it fell by more than ``--locomo-max-drop``."""
 
 
-class Turnover(BaseModel):
-    """How a team's own questions have changed since the baseline was made."""
-
-    new: int
-    """Selected questions that the baseline lacks. An edited question is one of them."""
-    gone: int
-    """The baseline's questions that were deleted, or whose text, answer or history changed."""
-    relabelled: int
-    """Paired questions whose category, evidence or date changed."""
-
-
 class BaselineCheck(Check):
-    kind: Literal["baseline"] = "baseline"
     run: str
     """The baseline's name."""
     max_drop: float | None = None
     tests: list[DropTest]
     differences: list[Difference] = []
     """The settings that differ, with the baseline's value first."""
-    turnover: Turnover | None = None
 
 
 AnyCheck = FloorCheck | CeilingCheck | BaselineCheck | Check

@@ -14,7 +14,7 @@ from .._notes import Note
 from .._provenance import Difference
 from .._text import counted
 from .baseline import Baseline
-from .checks import BaselineCheck, DropTest, Turnover
+from .checks import BaselineCheck, DropTest
 from .comparison import recorded_by_both
 from .fingerprints import Fingerprint, fingerprints, same_questions
 from .limits import ROUNDING, doubt_about, level_of, reach_of
@@ -107,9 +107,8 @@ class NoDrop:
 
     def notes(self, report: Report) -> Iterator[Note]:
         if changes := self._differences(report):
-            yield Note.remark(
-                f"The baseline and this run differ in {'; '.join(map(str, changes))}."
-            )
+            listed = "; ".join(map(str, changes))
+            yield Note.remark(f"The baseline and this run differ in {listed}.")
         if self.untested:
             lack = f"The baseline has no {' or '.join(self.untested)}"
             effect = f"so the gate tests only {' and '.join(self._metrics)}."
@@ -128,9 +127,7 @@ class NoDrop:
         for flaw in self.baseline.flaws:
             # Only a warning, since a baseline that is made from this run does not have the flaw.
             yield Note.warning("flawed baseline", f"in the baseline, {flaw.sentence}")
-        if (turnover := self._turnover(report)) and (
-            changed := turnover.gone + turnover.relabelled
-        ):
+        if changed := sum(self._edits):
             some = f"{counted(changed, 'question')} of the baseline"
             remedy = "If that is meant, export a new baseline."
             yield Note.warning("questions changed", f"edits to {some} can hide a drop. {remedy}")
@@ -174,12 +171,11 @@ class NoDrop:
             max_drop=self.max_drop,
             tests=tests,
             differences=self._differences(report),
-            turnover=self._turnover(report),
         )
         check.remark(
             *dict.fromkeys(reach_of(report, t.metric, t.scope) for t in failed or tests if t.count),
             doubt_about(report, self._metrics),
-            *_turnover_remarks(check.turnover),
+            *self._changed_questions(report),
             *(f"in the baseline, {flaw.clause}" for flaw in self.baseline.flaws),
         )
         return check
@@ -200,7 +196,7 @@ class NoDrop:
         return {self._ids[key]: value for key, value in values if key in self._ids}
 
     def _expanded(self, report: Report) -> Iterator[Target]:
-        """With "each" as the selected categories that count, where the baseline has the metric."""
+        """The targets, with "each" replaced by the categories that count and can be paired."""
         for scope, metric in self.targets:
             if scope != _EACH:
                 yield Target(scope, metric)
@@ -242,8 +238,6 @@ class NoDrop:
             passed=p_value > SIGNIFICANCE and not too_far and not untestable,
             obstacle="too few pairs to test a drop: give --locomo-max-drop" if untestable else None,
             count=change.count,
-            before=change.other or 0,
-            now=change.own or 0,
             difference=change.difference,
             won=len(change.won),
             lost=len(change.lost),
@@ -290,21 +284,21 @@ class NoDrop:
             *map(Difference, dict.fromkeys(hashes)),
         ]
 
-    def _turnover(self, report: Report) -> Turnover | None:
+    @property
+    def _edits(self) -> tuple[int, int]:
+        """How many of the baseline's questions are gone, and how many have other labels."""
         if not self.fingerprints:
-            return None
+            return 0, 0
         before, now, ids = self.baseline.fingerprints, self.fingerprints, self._ids
-        return Turnover(
-            new=len({entry.id for entry in report.questions}.difference(ids.values())),
-            gone=len(before) - len(ids),
-            relabelled=sum(before[old].labels != now[new].labels for old, new in ids.items()),
-        )
+        relabelled = sum(before[old].labels != now[new].labels for old, new in ids.items())
+        return len(before) - len(ids), relabelled
 
-
-def _turnover_remarks(turnover: Turnover | None) -> Iterator[str]:
-    if turnover and turnover.new:
-        yield f"{counted(turnover.new, 'new question')} not gated"
-    if turnover and turnover.gone:
-        yield f"{counted(turnover.gone, 'question')} of the baseline edited or deleted"
-    if turnover and turnover.relabelled:
-        yield f"{counted(turnover.relabelled, 'question')} with another category, evidence or date"
+    def _changed_questions(self, report: Report) -> Iterator[str]:
+        new = {entry.id for entry in report.questions} - {*self._ids.values()}
+        gone, relabelled = self._edits
+        if new and self.fingerprints:
+            yield f"{counted(len(new), 'new question')} not gated"
+        if gone:
+            yield f"{counted(gone, 'question')} of the baseline edited or deleted"
+        if relabelled:
+            yield f"{counted(relabelled, 'question')} with another category, evidence or date"

@@ -359,7 +359,8 @@ def test_a_reopened_gate_keeps_its_figures():
     assert (floor.scope, floor.minimum, floor.value) == ("overall", 0.5, report.overall.recall)
     assert (ceiling.measure, ceiling.maximum, ceiling.value) == ("answer_words", 2, 3)
     recall = drop.tests[0]
-    assert (recall.metric, recall.passed, recall.lost, recall.before) == ("recall", False, 6, 1)
+    assert (recall.metric, recall.passed, recall.lost) == ("recall", False, 6)
+    assert reopened(report).baseline.metrics["recall"].other == 1
     assert ("top_k", "10", "4") in drop.differences
 
 

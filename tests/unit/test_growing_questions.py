@@ -93,13 +93,17 @@ def test_editing_away_the_failing_questions_is_said_aloud(run, edit):
 def test_a_relabelled_question_stays_paired_and_is_counted(run, change):
     rows = [*(own | change for own in ROWS[:8]), *ROWS[8:]]
     [check] = run(rows, wrong=BROKEN, baseline=saved(run(ROWS))).gates
-    assert (check.passed, dict(check.turnover)) == (False, {"new": 0, "gone": 0, "relabelled": 8})
+    assert not check.passed
+    assert check.remarks == ["8 questions with another category, evidence or date"]
 
 
 def test_a_later_session_unpairs_only_the_questions_that_see_it(run):
     rows = [*ROWS, row(50, after="")]
     report = run(rows, [*LOGS, session(2, "One more parcel.")], baseline=saved(run(rows)))
-    assert dict(report.gates[0].turnover) == {"new": 1, "gone": 1, "relabelled": 0}
+    assert report.gates[0].remarks == [
+        "1 new question not gated",
+        "1 question of the baseline edited or deleted",
+    ]
 
 
 def test_other_logs_share_no_question(run):
