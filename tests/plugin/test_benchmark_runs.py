@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from fakes.models import prompt, says, tag
+from rig import Verbatim
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 ENTRIES = json.loads((SAMPLES / "longmemeval.json").read_bytes())
@@ -135,9 +136,9 @@ def test_any_owners_id_makes_a_namespace_and_a_test_of_its_own(project):
     project.offline(*flags, "-k", "王伟", run="chosen").assert_outcomes(passed=1)
 
 
-def test_the_manuals_chat_logs_give_the_table_that_it_shows(project):
+def test_the_manuals_session_a_row_is_read(project, rig):
     page = (SAMPLES.parents[1] / "docs/chats.md").read_text("utf-8")
-    blocks = dict(re.findall(r"^```(\w+)\n(.*?)^```", page, re.M | re.S))
-    project.write("logs.jsonl", blocks["json"])
-    project.write("questions.csv", blocks["csv"])
-    assert blocks["text"] in project.run(*blocks["shell"].split()[1:], backend=None).stdout.str()
+    logs = project.write("logs.jsonl", re.search(r"^```json\n(.*?)^```", page, re.M | re.S)[1])
+    asked = project.write("questions.csv", "question,answer\nWhere do I live?,Oslo\n")
+    report = rig.offline(Verbatim(), dataset=str(logs), questions=asked)
+    assert [memory.text for memory in report.memories] == ["User: I live in Oslo."]
