@@ -128,6 +128,8 @@ def _run_caveats(report: Report) -> Iterator[Caveat]:
         yield Caveat("agent", "an agent that answered by itself")
     if settings.judge == "file":
         yield Caveat("own judge", "verdicts from the file's own judge")
+    if unclean := sum(entry.clean == 0 for entry in report.questions):
+        yield Caveat("unclean", f"something forbidden came back in {counted(unclean, 'question')}")
     searches = [entry.memories for entry in report.questions if entry.memories is not None]
     empty = searches.count([])
     if empty > _MANY_EMPTY * len(searches) and not settings.control:
