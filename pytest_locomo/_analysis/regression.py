@@ -209,12 +209,14 @@ class NoDrop:
     def _pairs(self, report: Report, metric: str) -> dict[str, list[Paired]]:
         """By category, and again under "overall" those that count."""
         before = self._before(metric) if self._same_level(report, metric) else {}
-        pairs = defaultdict(list)
+        pairs, marks = defaultdict(list), self._before("judge")
         for entry in report.questions:
             if entry.id in before and (value := entry.value(metric)) is not None:
                 paired = Paired(entry.id, entry.conversation, value, before[entry.id])
                 pairs[entry.category].append(paired)
-                if report.counts(entry.category, metric):
+                # The other categories are optional policies. They bind only where they were kept.
+                is_kept = metric == "clean" and marks.get(entry.id) == 1
+                if is_kept or report.counts(entry.category):
                     pairs[OVERALL].append(paired)
         return pairs
 

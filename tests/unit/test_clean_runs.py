@@ -7,7 +7,9 @@ from pytest_locomo import Agent, Memory
 from pytest_locomo._analysis.baseline import Baseline
 from pytest_locomo._analysis.causes import count_causes
 from pytest_locomo._analysis.gate import Gates
+from pytest_locomo._analysis.ranking import System
 from pytest_locomo._render import gates
+from pytest_locomo._render.caveats import own_caveats
 from pytest_locomo._render.outline import advice
 from reports import make_report
 from rig import Verbatim
@@ -103,12 +105,12 @@ def test_an_agents_answer_and_a_files_are_checked(run, project):
     assert outcome(run(None, run="s", backend=None, answers=answers)) == ([1, 0, 1], False)
 
 
-def gated_on(before, now, max_drop=None):
+def gated_on(before, now, max_drop=None, correct=True):
     """The gate's line, after the questions that these two functions pick were unclean."""
     reports = make_report(run="main"), make_report()
     for report, is_unclean in zip(reports, (before, now), strict=True):
         for place, entry in enumerate(report.questions):
-            entry.clean = float(not is_unclean(place, entry))
+            entry.clean, entry.correct = float(not is_unclean(place, entry)), correct
         report.add_up()
     Gates.parse(SAMPLE, (), (), Baseline.of(reports[0]), max_drop, (), True).apply(report, None)
     return gates.line(report.gates[0], report)
@@ -118,6 +120,20 @@ def test_a_baseline_tests_clean_in_the_categories_that_the_score_leaves_out():
     line = gated_on(lambda n, _: n == 0, lambda n, e: n == 0 or e.category == "adversarial")
     assert line.startswith("Gate failed: clean fell 15.6 points")
     assert "Most in adversarial." in line
+
+
+def test_a_policy_that_the_baseline_did_not_keep_fails_no_better_search():
+    line = gated_on(lambda *_: False, lambda _, e: e.category == "adversarial", correct=False)
+    assert line.startswith("Gate passed: recall")
+
+
+def test_a_ranking_says_which_system_returned_what_it_must_not(run):
+    systems = [
+        System(name=name, runs=[run(kind(), run=name)])
+        for name, kind in [("a", Forgets), ("b", Verbatim)]
+    ]
+    told = [[caveat.label for caveat in own_caveats(system)] for system in systems]
+    assert ["unclean" in labels for labels in told] == [False, True]
 
 
 @pytest.mark.parametrize(
