@@ -14,6 +14,7 @@ REMINDER = "Name exactly one option, by its letter in parentheses and nothing el
 _LABEL = re.compile(r"\(([a-z])\)")
 # A letter without its parentheses must stand alone, or the article "a" would be a choice.
 _LETTER = re.compile(r"\W*(?:(?:final |the )?(?:answer|option|choice)(?: is)?\W+)?([a-z])\W*")
+_RULED_OUT = re.compile(r"(?:\bnot|n['\u2019]t|\bcannot)(?: \w+)? \([a-z]\)")
 _FINAL = re.compile(r"\A.*<final_answer>|</final_answer>", re.S)
 
 
@@ -31,7 +32,7 @@ def chosen(reply: str, options: Sequence[str]) -> int | None:
     said = _FINAL.sub("", reply.lower()).strip()
     texts = (option.lower() for option in options)
     named = {n for n, text in enumerate(texts) if said in (text, text[len(label(n)) :].strip())}
-    if not named:
+    if not (named or _RULED_OUT.search(said)):
         letters = _LABEL.findall(said) or ([m[1]] if (m := _LETTER.fullmatch(said)) else [])
         named = {n for n in range(len(options)) if label(n)[1] in letters}
     return named.pop() if len(named) == 1 else None

@@ -163,6 +163,11 @@ def answer(*replies, offline=False):
     return getattr(reply, "value", reply), [body["messages"] for body in provider.bodies]
 
 
+@pytest.mark.parametrize("reply", ["Not (a)", "It can't be (a), so b"])
+def test_an_option_that_is_ruled_out_is_not_chosen(reply):
+    assert choices.chosen(reply, OPTIONS) is None
+
+
 def test_the_model_gets_the_options_in_order_and_is_asked_once_more():
     chosen, (first, second) = answer("(a) or (c)", "(c)")
     assert chosen == "(c)"
