@@ -65,7 +65,7 @@ class Shape:
 
     @property
     def stores(self) -> int:
-        """Between people, each speaker has a store."""
+        """A chat has one store. In a conversation between two people, each has their own."""
         return 1 if self.is_chat else 2
 
     def batches(self, size: int) -> int:
@@ -108,7 +108,7 @@ class Workload:
 
 
 class LocalWorkload(Workload):
-    """Of a backend that calls no model."""
+    """For a backend that calls no model."""
 
     tried_on = math.inf
 
@@ -120,7 +120,7 @@ class LocalWorkload(Workload):
 
 
 class EmbeddingWorkload(Workload):
-    """Of a backend that embeds each query."""
+    """For a backend that embeds each query."""
 
     def search(self, question: Question) -> Iterable[Calls]:
         # A second store embeds the same query, which then comes from the cache.
@@ -132,7 +132,7 @@ class EmbeddingWorkload(Workload):
 
 
 class ExtractingWorkload(EmbeddingWorkload):
-    """Of a backend whose model writes the memories."""
+    """For a backend whose model writes the memories."""
 
     assumption = f"Each message is taken to leave one memory of {MEMORY_TOKENS} tokens."
 

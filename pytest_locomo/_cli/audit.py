@@ -13,18 +13,19 @@ from .._errors import SetupError, StepFailed
 from .._grading.judges import Attempt, Judge, JudgeChoice, Vote, majority
 from .._llm.budget import Budget
 from .._llm.cache import ReplyCache
-from .._llm.pool import Limits, ModelPool
+from .._llm.pool import ModelPool
+from .._llm.sender import Limits
 from .._model import Question
 from .._notes import Note
 from .._prompt import JUDGE_PLACEHOLDERS, Prompt
-from .._render import failures, terminal
+from .._render import failures
 from .._render.answer import answer_lines
 from .._render.outline import Block, number
 from .._run.models import ModelChoice
 from .._run.settings import Settings
 from .._text import counted
 from .._workers.threads import cancel_others
-from .output import print_json, print_lines
+from .output import print_blocks, print_json
 from .sources import load_answers
 
 _PYTEST_CACHE = Path(".pytest_cache", "d", "locomo")
@@ -87,7 +88,7 @@ def run(arguments: Namespace) -> int:
     name = " ".join(filter(None, [judge.provenance.judge, judge.provenance.judge_model]))
     summary = Block(f"The {name} judge on {file.name}", remarks, _table(found, len(labelled)))
     blocks = [_disagreement(case, vote, whole=arguments.all) for case, vote in shown]
-    print_lines(terminal.render([*blocks, summary]))
+    print_blocks(*blocks, summary)
     return 0
 
 

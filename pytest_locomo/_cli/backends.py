@@ -5,14 +5,13 @@ from typing import Literal, get_args, get_origin
 
 from .. import _registry
 from .._errors import SetupError
-from .._render import terminal
 from .._render.outline import Block
-from .output import print_lines
+from .output import print_blocks
 
 
 def run(_: Namespace) -> int:
     names = sorted(_registry.installed())
-    print_lines(terminal.render(Block(name, list(_describe(name))) for name in names))
+    print_blocks(*(Block(name, list(_describe(name))) for name in names))
     return 0
 
 
@@ -23,8 +22,11 @@ def _describe(name: str) -> Iterator[str]:
         yield str(error)
         return
     yield inspect.cleandoc(backend.__doc__ or "").partition("\n\n")[0].replace("\n", " ")
-    if extra := _extra_status(name):
-        yield extra
+    distribution, has_extra = _registry.installed()[name].dist, _registry.has_extra(name)
+    if has_extra:
+        yield "Its extra is installed."
+    elif distribution and has_extra is False:
+        yield f'Its extra is not installed: pip install "{distribution.name}[{name}]"'
     yield f"Default top k: {backend.top_k}."
     for option, parameter in _registry.parameters(backend).items():
         default = "..." if parameter.default is None else parameter.default
@@ -38,10 +40,3 @@ def _choices(annotation: object) -> list[str]:
     if get_origin(annotation) is Literal:
         return list(map(str, get_args(annotation)))
     return [choice for part in get_args(annotation) for choice in _choices(part)]
-
-
-def _extra_status(name: str) -> str | None:
-    distribution, has_extra = _registry.installed()[name].dist, _registry.has_extra(name)
-    if distribution and has_extra is False:
-        return f'Its extra is not installed: pip install "{distribution.name}[{name}]"'
-    return "Its extra is installed." if has_extra else None

@@ -48,11 +48,8 @@ def _clean(folder: Path, arguments: Namespace, sweep: Sequence[Path] = ()) -> in
                 f"Warning: the run {printable(other.name)} reuses these memories. "
                 "If it searches again, it will have to ingest them again."
             )
-        if (
-            losers
-            and sys.stdin.isatty()
-            and input("Remove them? [y/N] ").lower() not in ("y", "yes")
-        ):
+        can_ask = losers and sys.stdin.isatty()
+        if can_ask and input("Remove them? [y/N] ").lower() not in ("y", "yes"):
             return 1
         if own and not _forget(store, own, reusers, arguments.backend, options):
             namespaces = " ".join(ingestion.namespace for ingestion in own)

@@ -9,12 +9,12 @@ from .._analysis.baseline_reports import match_questions
 from .._analysis.ranking import Ranking, System, rank
 from .._errors import SetupError
 from .._files import write_text
-from .._render import caveats, claim, comparison, table, terminal
+from .._render import caveats, claim, comparison, table
 from .._render.comparison_page import comparison_page
 from .._render.outline import Block
 from .._sweep.record import FILE_NAME, SweepRecord, load_systems
 from .._text import digest, slug
-from .output import print_json, print_lines
+from .output import print_blocks, print_json
 from .sources import load_scores, run_folder
 
 _SUMMARY = {"run", "complete", "subset", "settings", "overall", "categories", "measures"}
@@ -26,10 +26,8 @@ def run(arguments: Namespace) -> int:
     if arguments.json and arguments.format:
         raise SetupError("--json and --format each choose what is printed. Drop one.")
     systems, absent = _load(arguments)
-    name = _page_name(
-        arguments.sources if len(arguments.sources) == 1 else [s.name for s in systems]
-    )
-    path = arguments.html or arguments.report_dir / name
+    names = arguments.sources if len(arguments.sources) == 1 else [s.name for s in systems]
+    path = arguments.html or arguments.report_dir / _page_name(names)
     systems = _named_apart(systems)
     ranking = rank(systems, arguments.metric, absent)
     write_text(path, comparison_page(ranking))
@@ -38,8 +36,7 @@ def run(arguments: Namespace) -> int:
     elif arguments.format:
         sys.stdout.buffer.write(table.FORMATS[arguments.format](ranking).encode())
     else:
-        blocks = table.to_terminal(ranking, detailed=True)
-        print_lines(terminal.render([*blocks, Block(command=str(path))]))
+        print_blocks(*table.to_terminal(ranking, detailed=True), Block(command=str(path)))
     return 0
 
 

@@ -10,10 +10,10 @@ from .._analysis.history import Point, by_scale
 from .._analysis.report import FILE_NAME, Report
 from .._errors import SetupError
 from .._files import write_text
-from .._render import history, terminal
+from .._render import history
 from .._render.outline import Block, labels
 from .._sweep.record import SweepRecord, load_systems
-from .output import print_json, print_lines
+from .output import print_blocks, print_json
 from .sources import load_scores, run_folder
 from .versions import is_shallow, versions
 
@@ -40,7 +40,7 @@ def run(arguments: Namespace) -> int:
         print_json({"format": 1, "runs": runs, "notes": gaps, "page": str(page)})
     else:
         closing = Block(lines=gaps, tone="warn", command=str(page))
-        print_lines(terminal.render([*history.tables(series), closing]))
+        print_blocks(*history.tables(series), closing)
     return 0
 
 

@@ -9,7 +9,6 @@ from pydantic import BaseModel
 from .._analysis.ranking import System
 from .._analysis.report import FILE_NAME as REPORT
 from .._errors import SetupError
-from .._render import terminal
 from .._render.figures import percent, short_commit
 from .._render.outline import Block, labels
 from .._render.terms import label
@@ -18,7 +17,7 @@ from .._run.store import is_live
 from .._sweep.record import FILE_NAME as SWEEP
 from .._sweep.record import SweepRecord, load_systems, read_report
 from .._text import brief, counted
-from .output import print_json, print_lines
+from .output import print_blocks, print_json
 
 _RUNNING = "running"
 
@@ -58,7 +57,7 @@ def run(arguments: Namespace) -> int:
         print_json({"format": 1, "runs": [row.model_dump(mode="json") for row in rows]})
     else:
         lines = list(_lines(rows)) if rows else [f"There are no runs in {folder}."]
-        print_lines(terminal.render([Block(lines=lines)]))
+        print_blocks(Block(lines=lines))
     return 0
 
 

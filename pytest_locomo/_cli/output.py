@@ -5,7 +5,8 @@ import os
 import sys
 from collections.abc import Iterable
 
-from .._render.terminal import Line
+from .._render.outline import Block
+from .._render.terminal import Line, render
 
 _COLOURS = {"title": "1", "good": "32", "bad": "31", "warn": "33"}
 
@@ -15,6 +16,10 @@ def print_lines(lines: Iterable[Line]) -> None:
     coloured = sys.stdout.isatty() and not plain
     for text, tone in lines:
         print(f"\x1b[{_COLOURS[tone]}m{text}\x1b[0m" if coloured and tone else text)
+
+
+def print_blocks(*blocks: Block) -> None:
+    print_lines(render(blocks))
 
 
 def print_json(document: object) -> None:

@@ -1,13 +1,12 @@
 import sys
 from argparse import Namespace
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping
 
 from .._analysis.ranking import rank
 from .._errors import RunStopped, SetupError
 from .._estimate.bill import Phase
 from .._files import write_text
-from .._render import gates, markdown, outline, table, terminal
+from .._render import gates, markdown, outline, table
 from .._render.comparison_page import comparison_page
 from .._render.estimate import table as cost_table
 from .._render.folder import add_to_job_summary
@@ -18,7 +17,7 @@ from .._sweep.process import USAGE_ERROR, Ending
 from .._sweep.record import CellRecord, SweepRecord, load_systems, read_report
 from .._sweep.runner import SweepRunner
 from .._text import counted
-from .output import print_lines
+from .output import print_blocks
 
 _PAGE = "comparison.html"
 _TABLES = {"table.md": "markdown", "table.tex": "latex", "table.csv": "csv"}
@@ -45,7 +44,7 @@ def _sweep(grid: Grid) -> int:
             _tell(grid, place, cell, endings[-1], faults)
     except KeyboardInterrupt:
         stopped = "INCOMPLETE: the sweep was interrupted. To resume it, run:"
-        _print([Block(lines=[stopped], tone="bad", command=record.command)])
+        print_blocks(Block(lines=[stopped], tone="bad", command=record.command))
         raise
     failed = [cell for cell in record.cells if cell.outcome.problem]
     blocks = _publish(grid, record)
@@ -56,7 +55,7 @@ def _sweep(grid: Grid) -> int:
         line = f"FAILED: {len(failed)} of {counted(len(record.cells), 'run')}. To resume, run:"
         blocks.append(Block(lines=[line], tone="bad", command=record.command))
     print()
-    _print(blocks)
+    print_blocks(*blocks)
     if all(ending.is_refusal for ending in endings):
         return USAGE_ERROR
     return 1 if failed else 0
@@ -68,7 +67,7 @@ def _tell(grid: Grid, place: int, cell: CellRecord, ending: Ending, faults: dict
     name = f"{place + 1}/{len(grid.cells)} {cell.system}"
     name += f", repeat {cell.repeat}" * (grid.repeats > 1)
     if not (problem := cell.outcome.problem):
-        return _print([Block(lines=[f"{name}: {outline.headline(report) if report else ''}"])])
+        return print_blocks(Block(lines=[f"{name}: {outline.headline(report) if report else ''}"]))
     why = [ending.error] if ending.error else []
     if report and not why:
         failed = [gates.line(check, report) for check in report.gates if not check.passed]
@@ -78,7 +77,7 @@ def _tell(grid: Grid, place: int, cell: CellRecord, ending: Ending, faults: dict
     lines = [f"{name}: FAILED" + f", {problem}" * (not ending.error)]
     if (first := faults.setdefault("\n".join(why) or problem, place)) != place:
         why = [f"As in run {first + 1}."]
-    return _print([Block(lines=[*lines, *(f"  {line}" for line in why)], tone="bad")])
+    return print_blocks(Block(lines=[*lines, *(f"  {line}" for line in why)], tone="bad"))
 
 
 def _publish(grid: Grid, record: SweepRecord) -> list[Block]:
@@ -97,39 +96,26 @@ def _publish(grid: Grid, record: SweepRecord) -> list[Block]:
 
 
 def _estimate(grid: Grid) -> int:
-    prices = list(price(grid))
-    phases: dict[str, list[Phase]] = defaultdict(list)
-    for priced in prices:
-        phases[priced.cell.system] += priced.phases
-    rows = {name: Phase.sum(own) for name, own in phases.items()}
+    prices = price(grid)
+    rows = {name: Phase.sum(own.phases) for name, own in prices.items()}
     total = Phase.sum(rows.values())
-    lines = [f"{counted(len(prices), 'run')}. Nothing was run, and no model was called."]
+    lines = [f"{counted(len(grid.cells), 'run')}. Nothing was run, and no model was called."]
     if grid.repeats > 1:
         lines.append(f"A row is the sum of {grid.repeats} repeats, and a note is about one.")
     if total.cost is None:
-        known = sum(phase.cost or 0 for priced in prices for phase in priced.phases)
+        known = sum(phase.cost or 0 for own in prices.values() for phase in own.phases)
         lines.append(f"What can be priced comes to ${known:,.4f}.")
-    failures = {p.cell.system: p.estimate for p in prices if isinstance(p.estimate, Ending)}
-    _print(
-        [
-            cost_table("system", rows | {"total": total}),
-            Block(lines=[*lines, *_notes(prices)]),
-            Block(lines=[f"FAILED: {name}: {why}" for name, why in failures.items()], tone="bad"),
-        ]
+    failures = [f"FAILED: {name}: {own.failure}" for name, own in prices.items() if own.failure]
+    print_blocks(
+        cost_table("system", rows | {"total": total}),
+        Block(lines=[*lines, *_notes(prices)]),
+        Block(lines=failures, tone="bad"),
     )
     return USAGE_ERROR if failures else 0
 
 
-def _notes(prices: Sequence[Price]) -> Iterator[str]:
+def _notes(prices: Mapping[str, Price]) -> Iterator[str]:
     """Each note once, after the names of its systems unless it holds for all."""
-    holders: dict[str, dict[str, None]] = defaultdict(dict)
-    for priced in prices:
-        for note in priced.notes:
-            holders[note][priced.cell.system] = None
-    everyone = {priced.cell.system for priced in prices}
-    for note, names in holders.items():
-        yield note if names.keys() == everyone else f"{', '.join(names)}: {note}"
-
-
-def _print(blocks: Iterable[Block]) -> None:
-    print_lines(terminal.render(blocks))
+    for note in dict.fromkeys(note for own in prices.values() for note in own.notes):
+        names = [name for name, own in prices.items() if note in own.notes]
+        yield note if len(names) == len(prices) else f"{', '.join(names)}: {note}"

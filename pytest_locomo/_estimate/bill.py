@@ -1,7 +1,7 @@
 """An estimate, and the sums and prices behind it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Self
 
@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from .._analysis.costs import PHASES
 from .._llm import prefixes
+from .._llm.model import DEFAULT_MODEL
 from .._llm.prices import Tally
 from .._notes import StoredNote
 from .._run.plan import Plan
@@ -16,6 +17,7 @@ from .._workload import Calls
 
 ESTIMATE_FILE = "_LOCOMO_ESTIMATE_FILE"
 """The variable by which a sweep names a file that the estimate is written to."""
+_JUDGED = ("relevance", "judge")
 
 
 class Phase(BaseModel):
@@ -70,33 +72,26 @@ class Bill:
             total.written += calls.written
             total.cache_read += calls.shared
 
-    def phases(
-        self, renamed: Mapping[str, str] | None = None, *, cached: bool = True
-    ) -> dict[str, Phase]:
+    def phases(self, *, default: str = DEFAULT_MODEL, cached: bool = True) -> dict[str, Phase]:
+        """``default`` replaces the default model. ``cached`` counts on the provider's cache."""
+
+        def priced(phase: str, model: str, total: Tally) -> Phase:
+            tier = self._tier if model == self._model else None
+            model = default if model == DEFAULT_MODEL else model
+            if not (cached and prefixes.is_cached(model)):
+                total = replace(total, cache_read=0)
+            return Phase(
+                calls=round(total.calls),
+                input_tokens=round(total.read),
+                output_tokens=round(total.written),
+                cost=total.price(model, self._judges_tier if phase in _JUDGED else tier),
+            )
+
         found = {}
         for name in (name for name in PHASES if name in self.sums or name in self.unknown):
-            known = Phase.sum(
-                Phase(
-                    calls=round(total.calls),
-                    input_tokens=round(total.read),
-                    output_tokens=round(total.written),
-                    cost=self._price(name, model, renamed or {}, cached),
-                )
-                for model, total in self.sums.get(name, {}).items()
-            )
+            known = Phase.sum(priced(name, *own) for own in self.sums.get(name, {}).items())
             found[name] = known.model_copy(update=dict.fromkeys(self.unknown.get(name, ())))
         return found
 
-    def cost(
-        self, renamed: Mapping[str, str] | None = None, *, cached: bool = True
-    ) -> float | None:
-        return Phase.sum(self.phases(renamed, cached=cached).values()).cost
-
-    def _price(
-        self, phase: str, model: str, renamed: Mapping[str, str], cached: bool
-    ) -> float | None:
-        total, tier = self.sums[phase][model], self._tier if model == self._model else None
-        model = renamed.get(model, model)
-        if not (cached and prefixes.is_cached(model)):
-            total = replace(total, cache_read=0)
-        return total.price(model, self._judges_tier if phase in ("relevance", "judge") else tier)
+    def cost(self, *, default: str = DEFAULT_MODEL, cached: bool = True) -> float | None:
+        return Phase.sum(self.phases(default=default, cached=cached).values()).cost

@@ -25,7 +25,7 @@ _PICK_TOKENS = 15
 
 def estimate(plan: Plan, selection: Selection) -> Estimate:
     questions, expected = selection.questions, plan.workload
-    remaining = find_remaining(plan, expected, selection)
+    remaining = find_remaining(plan, selection)
     bill = Bill(plan)
     sent: Counter[tuple[str, int]] = Counter()
     for shape in (*remaining.to_ingest, *remaining.shorter):
@@ -33,10 +33,10 @@ def estimate(plan: Plan, selection: Selection) -> Estimate:
     for question in () if plan.settings.ingest_only else questions:
         if question.id in remaining.unsearched:
             bill.add("answer" if expected.by_agent else "search", expected.search(question))
-        _add_reading(bill, plan, question, remaining, sent, by_agent=expected.by_agent)
+        _add_reading(bill, plan, question, remaining, sent)
         bill.add("judge", _judging(plan, question, remaining))
     if bill.sums.keys() & {"relevance", "answer", "judge"}:
-        bill.add("check", _checks(plan, by_agent=expected.by_agent))
+        bill.add("check", _checks(plan))
     return Estimate(
         questions=len(questions),
         conversations=len({question.conversation for question in questions}),
@@ -47,13 +47,7 @@ def estimate(plan: Plan, selection: Selection) -> Estimate:
 
 
 def _add_reading(
-    bill: Bill,
-    plan: Plan,
-    question: Question,
-    remaining: Remaining,
-    sent: Counter[tuple[str, int]],
-    *,
-    by_agent: bool,
+    bill: Bill, plan: Plan, question: Question, remaining: Remaining, sent: Counter[tuple[str, int]]
 ) -> None:
     """The calls whose prompts hold the memories that a search found.
 
@@ -70,7 +64,7 @@ def _add_reading(
 
     if rater and not (key in remaining.rated or found.has_sources or unanswerable(question)):
         add("relevance", rater.model, RELEVANCE.template + question.text, _PICK_TOKENS)
-    if answerer and answerer.model and not (by_agent or key in remaining.answers):
+    if answerer and answerer.model and not (plan.workload.by_agent or key in remaining.answers):
         prompt = answerer.filled(Asked.of(question), ())
         shared = 0.0
         if found.identity and found.tokens and found.tokens >= SHORTEST_CACHED:
@@ -98,6 +92,7 @@ def _answer_tokens(question: Question) -> int:
     return max(in_text(" ".join(marking(question).items) or question.gold or ""), _SHORTEST_ANSWER)
 
 
-def _checks(plan: Plan, *, by_agent: bool) -> Iterator[Calls]:
+def _checks(plan: Plan) -> Iterator[Calls]:
+    by_agent = plan.workload.by_agent
     models = [m for role, m in plan.graders.models.items() if not (by_agent and role == "answer")]
     return (Calls(model.name, 1, _CHECK_TOKENS, 1) for model in set(models))

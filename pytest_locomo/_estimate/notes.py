@@ -127,7 +127,7 @@ def _assumptions(plan: Plan, bill: Bill) -> Iterator[str]:
         yield assumption
     named = plan.settings.model or plan.settings.judge_model or os.environ.get("MODEL")
     if not named and any(DEFAULT_MODEL in sums for sums in bill.sums.values()):
-        cost = bill.cost({DEFAULT_MODEL: NEXT_DEFAULT_MODEL})
+        cost = bill.cost(default=NEXT_DEFAULT_MODEL)
         yield (
             f"No model was named, so this is for {DEFAULT_MODEL}. If the server no longer serves "
             f"that, the run uses {NEXT_DEFAULT_MODEL}{f', for ${cost:.4f}' if cost else ''}."

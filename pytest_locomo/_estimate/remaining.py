@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
@@ -21,7 +20,7 @@ from .._run.selection import Selection
 from .._run.standalone import Standalone, bounded
 from .._run.store import BACKEND_FOLDER, FILE_NAME, Store
 from .._workers.messages import Profile, Query
-from .._workload import Shape, Workload
+from .._workload import Shape
 
 
 @dataclass(frozen=True)
@@ -59,8 +58,8 @@ class Remaining:
     """The run that holds some of the work."""
 
 
-def find_remaining(plan: Plan, expected: Workload, selection: Selection) -> Remaining:
-    questions = selection.questions
+def find_remaining(plan: Plan, selection: Selection) -> Remaining:
+    questions, expected = selection.questions, plan.workload
     remaining = _stored(plan, questions)
     if plan.answer_file:
         remaining.answers = {key: answer.text for key, answer in plan.answer_file.answers.items()}
@@ -75,7 +74,7 @@ def find_remaining(plan: Plan, expected: Workload, selection: Selection) -> Rema
             by_conversation[question.conversation].append(question)
     if expected.tried_on:
         if plan.graders.models:
-            remaining.found |= dict(_try_searches(plan, expected, by_conversation))
+            remaining.found |= dict(_try_searches(plan, by_conversation))
         return remaining
     is_incremental = bool((kind := plan.backend_class) and kind.incremental)
     asked_about = {question.conversation for question in questions}
@@ -152,14 +151,12 @@ def _read(store: Store, phases: Sequence[str], questions: Sequence[Question]) ->
 
 
 def _try_searches(
-    plan: Plan, expected: Workload, questions: dict[str, list[Question]]
+    plan: Plan, questions: dict[str, list[Question]]
 ) -> Iterator[tuple[str, SearchSize]]:
-    """On conversations from all over the selection. The others are given the mean size."""
-    keys, sizes = list(questions), []
+    """Really search conversations from all over the selection. The others get the mean size."""
+    keys, sizes, expected = list(questions), [], plan.workload
     tried = keys[:: max(int(len(keys) // expected.tried_on), 1)]
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(TemporaryDirectory()))
-        system = stack.enter_context(Standalone(folder, plan.settings))
+    with TemporaryDirectory() as folder, Standalone(Path(folder), plan.settings) as system:
         try:
             profile = system.start_named(str(plan.backend), plan.options, plan.invocation.folders)
             for key in tried:
@@ -180,7 +177,7 @@ def _search(
     questions: Sequence[Question],
     top_k: int,
 ) -> Iterator[tuple[str, SearchSize]]:
-    """Each history by itself, which costs these backends nothing but time."""
+    """Ingests each history from its start, which costs these backends nothing but time."""
     by_cut = defaultdict(list)
     for question in questions:
         by_cut[sessions_until(conversation, question.after)].append(question)

@@ -1,6 +1,7 @@
 """Which models a server serves. pytest's header waits for the answer, so time-outs are short."""
 
 import asyncio
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, date, datetime
@@ -11,7 +12,7 @@ from .._notes import Note
 from .._text import brief
 from . import faults
 from .model import DEFAULT_MODEL, NEXT_DEFAULT_MODEL
-from .protocol import MODELS, Endpoint, Probe, Request, Response, check_request
+from .protocol import MODELS, Endpoint, Request, Response, check_request
 from .sender import open_connection
 
 _CONNECT_SECONDS = 3
@@ -22,9 +23,9 @@ class Catalogue:
     """A model counts as served unless the server says otherwise. The run checks it again later."""
 
     def __init__(self) -> None:
-        self.probes: list[Probe] = []
-        """The requests that succeeded, so that ``ModelPool.adopt`` can bill them."""
-        self._listings: dict[Endpoint, dict[str, str | None]] = {}
+        self.probes: list[tuple[Request, dict[str, Any]]] = []
+        """The requests that succeeded and their replies, for ``ModelPool.adopt`` to bill."""
+        self._listings: dict[Endpoint, dict[str, str]] = {}
         self._gone: dict[tuple[Endpoint, str], bool] = {}
         self._unusable: set[Endpoint] = set()
 
@@ -45,40 +46,31 @@ class Catalogue:
             self._gone[endpoint, model] = faults.lacks_model(response)
         return self._gone[endpoint, model]
 
-    def shutdown_date(self, endpoint: Endpoint, model: str) -> str | None:
-        return self._listing(endpoint).get(model)
-
-    def notes(self, endpoint: Endpoint, model: str, *, named: bool) -> list[Note]:
+    def notes(self, endpoint: Endpoint, model: str, *, named: bool) -> Iterator[Note]:
         """What the header and the report say of a model. ``named`` is False for a default."""
-        notes = []
         if not named and model == NEXT_DEFAULT_MODEL:
-            notes.append(
-                Note.remark(
-                    f"No model was named and the server does not serve {DEFAULT_MODEL}, so {model} "
-                    f"is used. Its scores are not on the scale of those from {DEFAULT_MODEL}."
-                )
+            yield Note.remark(
+                f"No model was named and the server does not serve {DEFAULT_MODEL}, so {model} "
+                f"is used. Its scores are not on the scale of those from {DEFAULT_MODEL}."
             )
-        if day := self.shutdown_date(endpoint, model):
-            notes.append(
-                Note.warning(
-                    "model retiring",
-                    f"the server gives {day} as the shutdown date of {model}. "
-                    "After that, this run cannot be repeated or used as a baseline for its judge.",
-                )
+        if day := self._listing(endpoint).get(model):
+            yield Note.warning(
+                "model retiring",
+                f"the server gives {brief(day, 40)} as the shutdown date of {model}. "
+                "After that, this run cannot be repeated or used as a baseline for its judge.",
             )
-        return notes
 
     def _is_listed(self, endpoint: Endpoint, model: str) -> bool:
         listing = self._listing(endpoint)
         return model in listing and not _has_come(listing[model])
 
-    def _listing(self, endpoint: Endpoint) -> dict[str, str | None]:
-        """The shutdown date of each model."""
+    def _listing(self, endpoint: Endpoint) -> dict[str, str]:
+        """Each listed model, with its shutdown date or an empty text."""
         if endpoint not in self._listings:
             data = self._send(Request(endpoint, "check", {}, MODELS)).json().get("data")
             entries = data if isinstance(data, list) else []
             self._listings[endpoint] = {
-                str(entry.get("id")): _day(entry.get("shutdown_date"))
+                str(entry.get("id")): str(entry.get("shutdown_date") or "")
                 for entry in entries
                 if isinstance(entry, dict)
             }
@@ -89,7 +81,7 @@ class Catalogue:
             return Response(0, "")
         response = faults.unwrapped(_fetch(request))
         if response.ok and (reply := response.json()):
-            self.probes.append(Probe(request, reply))
+            self.probes.append((request, reply))
         elif response.status == 0:
             self._unusable.add(request.endpoint)
         return response
@@ -111,12 +103,8 @@ def _fetch(request: Request) -> Response:
     return Response(0, "")
 
 
-def _day(value: Any) -> str | None:
-    return brief(str(value), 40) if value else None
-
-
-def _has_come(day: str | None) -> bool:
+def _has_come(day: str) -> bool:
     try:
-        return bool(day) and date.fromisoformat(str(day)[:10]) <= datetime.now(UTC).date()
+        return date.fromisoformat(day[:10]) <= datetime.now(UTC).date()
     except ValueError:
         return False

@@ -8,7 +8,16 @@ from typing import Any, Generic, TypeVar
 from .._errors import StepFailed
 from .._text import brief
 from .pool import ModelPool, Reply
-from .protocol import Endpoint, Request, Role, UnusableReply, chat, final_text, first_choice
+from .protocol import (
+    Endpoint,
+    Request,
+    Role,
+    UnusableReply,
+    chat,
+    check_request,
+    final_text,
+    first_choice,
+)
 
 T = TypeVar("T")
 DEFAULT_MODEL = "gpt-4o-mini"
@@ -90,7 +99,7 @@ class Model:
 
     async def check(self, pool: ModelPool, role: Role) -> None:
         """Prove the key, the model and its parameters, or raise ``SetupError``."""
-        await pool.check(self.endpoint, self.name, self.params, role)
+        await pool.check(check_request(self.endpoint, self.name, self.params, role))
 
     def _request(self, phase: str, body: dict[str, Any], sample: int, shared: int) -> Request:
         role: Role = "answer" if phase == "answer" else "judge"

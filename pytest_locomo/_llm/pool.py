@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,16 +21,11 @@ from .protocol import (
     Call,
     EmptyReply,
     Endpoint,
-    Probe,
     Request,
     Response,
-    Role,
     UnusableReply,
-    check_request,
 )
 from .sender import Connection, Limits, Received, Sender, open_connection, without_keys
-
-__all__ = ["Limits", "ModelPool", "Reply"]
 
 T = TypeVar("T")
 Document = dict[str, Any]
@@ -71,13 +66,9 @@ class ModelPool:
         """Whether a rate limit is holding calls back."""
         return self._sender.is_limited
 
-    async def ask(
-        self, request: Request, read: Callable[[Document], T], *, cached: bool = True
-    ) -> Reply[T]:
+    async def ask(self, request: Request, read: Callable[[Document], T]) -> Reply[T]:
         """What ``read`` makes of the reply. One that it finds unusable is never cached."""
-        return await self._through_cache(
-            request, read, partial(self._insist, request, read), fresh=not cached
-        )
+        return await self._through_cache(request, read, partial(self._insist, request, read))
 
     async def relay(self, phase: str, path: str, body: Document, cached: bool) -> Reply[Document]:
         """Make a backend's own call. Unless ``cached``, its reply replaces the cached one."""
@@ -96,7 +87,7 @@ class ModelPool:
         if self._cache and key:
             self._cache.discard(key)
 
-    def adopt(self, probes: Iterable[Probe]) -> None:
+    def adopt(self, probes: Iterable[tuple[Request, Document]]) -> None:
         """Bill the calls that were made before the pool was there, and do not repeat them."""
         for request, reply in probes:
             if request.path == MODELS:
@@ -105,15 +96,9 @@ class ModelPool:
                 self._sender.charge(request, reply, ())
                 self._proven.add((request.endpoint, ReplyCache.key(request)))
 
-    async def check(
-        self,
-        endpoint: Endpoint,
-        model: str,
-        params: Mapping[str, Any] | None = None,
-        role: Role = "answer",
-    ) -> None:
-        """Prove the key, the model and its parameters with one tiny call."""
-        request = check_request(endpoint, model, params or {}, role)
+    async def check(self, request: Request) -> None:
+        """Make a ``check_request`` once, and raise ``SetupError`` if it fails."""
+        endpoint = request.endpoint
         identity = (endpoint, ReplyCache.key(request))
         async with self._checks.setdefault(identity, asyncio.Lock()):
             if identity in self._proven:
@@ -121,7 +106,8 @@ class ModelPool:
             try:
                 reply = await self.ask(request, dict)
                 if reply.seconds is None and not await self._takes_key(endpoint):
-                    await self.ask(request, dict, cached=False)
+                    self.discard(reply.key)
+                    await self.ask(request, dict)
             except StepFailed as error:
                 advice = "" if "--locomo-" in str(error) else " Check its address."
                 raise SetupError(f"Cannot use {endpoint}: {error}.{advice}") from None

@@ -30,8 +30,8 @@ def _mark(model: str) -> dict[str, Any]:
 
 
 class Prefixes:
-    """One model's. Writing to the provider's cache costs more than a plain call, so a prefix is
-    marked only from the second time that it is sent.
+    """The prefixes that one model has been sent. Writing to the provider's cache costs more than
+    a plain call, so a prefix is marked only from the second time that it is sent.
     """
 
     def __init__(self) -> None:

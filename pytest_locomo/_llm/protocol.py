@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from .._errors import SetupError, StepFailed
@@ -148,13 +148,6 @@ class Response:
             case dict(document) | [dict(document)]:
                 return document
         return {}
-
-
-class Probe(NamedTuple):
-    """A request that succeeded before the run began."""
-
-    request: Request
-    reply: dict[str, Any]
 
 
 @dataclass(frozen=True)

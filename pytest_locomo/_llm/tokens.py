@@ -35,7 +35,7 @@ def line(
 
 
 def by_size(request: Request) -> Call:
-    """The line of a call for which the server has given no count."""
+    """The bill's line for a call for which the server has given no count."""
     size = in_prompt(request.body)
     return replace(line(request, {}), input_tokens=size, output_tokens=0, estimated=True)
 

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
@@ -108,7 +109,7 @@ class Plan:
         is_known = ":" in name or name in _registry.installed()
         return _registry.find(name, invocation.folders) if is_known else None
 
-    @property
+    @cached_property
     def workload(self) -> Workload:
         return workload(self.backend_class, self.options, self.settings.top_k)
 

@@ -1,7 +1,8 @@
 """What a whole grid would cost. Nothing is run, and no folder is made."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,36 +15,34 @@ from .sharing import reuse_flags, source_so_far
 _SHARES = "It shares the ingestion of an earlier run, which is counted there."
 
 
-@dataclass(frozen=True)
+@dataclass
 class Price:
-    cell: Cell
-    estimate: Estimate | Ending
-    """An ``Ending`` if pytest failed to give an estimate."""
-    shares_ingestion: bool = False
+    """What one system would cost, over all its repeats."""
 
-    @property
-    def phases(self) -> list[Phase]:
-        if isinstance(self.estimate, Ending):
-            return [Phase()]
-        own = self.estimate.phases.items()
-        return [phase for name, phase in own if not (self.shares_ingestion and name == "ingest")]
-
-    @property
-    def notes(self) -> list[str]:
-        own = [] if isinstance(self.estimate, Ending) else list(map(str, self.estimate.notes))
-        return [*own, _SHARES] if self.shares_ingestion else own
+    phases: list[Phase] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    failure: Ending | None = None
+    """How pytest ended, if it gave no estimate."""
 
 
-def price(grid: Grid) -> Iterator[Price]:
+def price(grid: Grid) -> dict[str, Price]:
+    prices: dict[str, Price] = defaultdict(Price)
     fresh: dict[str, Estimate | Ending] = {}
     for place, cell in enumerate(grid.cells):
-        if grid.run_folder(cell).exists():
-            yield Price(cell, _estimate(grid, cell))
+        own, has_begun = prices[cell.system], grid.run_folder(cell).exists()
+        if has_begun:
+            found = _estimate(grid, cell)
+        else:  # Repeats that have not begun all cost the same.
+            found = fresh[cell.system] = fresh.get(cell.system) or _estimate(grid, cell)
+        if isinstance(found, Ending):
+            own.failure = found
+            own.phases.append(Phase())
             continue
-        # Repeats that have not begun all cost the same.
-        found = fresh[cell.system] = fresh.get(cell.system) or _estimate(grid, cell)
-        uses_model = isinstance(found, Ending) or found.ingests_with_answering_model is not False
-        yield Price(cell, found, _will_share(grid, cell, grid.cells[:place], uses_model))
+        uses_model = found.ingests_with_answering_model is not False
+        shares = not has_begun and _will_share(grid, cell, grid.cells[:place], uses_model)
+        own.phases += [p for name, p in found.phases.items() if not (shares and name == "ingest")]
+        own.notes += [*map(str, found.notes), *[_SHARES] * shares]
+    return prices
 
 
 def _estimate(grid: Grid, cell: Cell) -> Estimate | Ending:

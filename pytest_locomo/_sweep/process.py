@@ -5,8 +5,7 @@ import re
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -50,7 +49,7 @@ def run_pytest(arguments: Sequence[str], variables: Mapping[str, str]) -> Ending
     environment = {**os.environ, IN_SWEEP: "1", "GITHUB_STEP_SUMMARY": "", **variables}
     sys.stdout.flush()
     # A pipe would not do: a server that the backend left running would hold it open.
-    with _sigterm_as_ctrl_c(), TemporaryFile("w+", errors="replace") as file:
+    with TemporaryFile("w+", errors="replace") as file:
         status = _wait(subprocess.Popen(command, stdin=lifeline, stderr=file, env=environment))
         file.seek(0)
         lines = file.readlines()
@@ -63,18 +62,11 @@ def run_pytest(arguments: Sequence[str], variables: Mapping[str, str]) -> Ending
 
 
 def _wait(process: "subprocess.Popen[bytes]") -> int:
+    # SIGTERM acts as Ctrl-C, so that a sweep that CI ends still says how to resume.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return process.wait()
     finally:
         process.stdin.close() if process.stdin else process.terminate()
         process.wait()  # After an interruption it still writes its reports.
-
-
-@contextmanager
-def _sigterm_as_ctrl_c() -> Iterator[None]:
-    """So that a sweep that CI ends waits for its run's reports, and says how to resume."""
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
         signal.signal(signal.SIGTERM, before)

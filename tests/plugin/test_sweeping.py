@@ -200,7 +200,7 @@ def test_a_sweep_whose_reader_has_left_is_not_green(project, monkeypatch):
     def close_the_pipe(lines):
         raise BrokenPipeError
 
-    monkeypatch.setattr("pytest_locomo._cli.sweep.print_lines", close_the_pipe)
+    monkeypatch.setattr("pytest_locomo._cli.output.print_lines", close_the_pipe)
     assert project.cli("sweep", "s", "--locomo-backend=bm25", *OFFLINE).ret == 1
 
 
