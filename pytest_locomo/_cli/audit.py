@@ -20,7 +20,8 @@ from .._notes import Note
 from .._prompt import JUDGE_PLACEHOLDERS, Prompt
 from .._render import failures
 from .._render.answer import answer_lines
-from .._render.outline import Block, number
+from .._render.figures import number
+from .._render.outline import Block
 from .._run.models import ModelChoice
 from .._run.settings import Settings
 from .._text import counted

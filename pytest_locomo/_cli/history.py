@@ -40,7 +40,7 @@ def run(arguments: Namespace) -> int:
         print_json({"format": 1, "runs": runs, "notes": gaps, "page": str(page)})
     else:
         closing = Block(lines=gaps, tone="warn", command=str(page))
-        print_blocks(*history.tables(series), closing)
+        print_blocks(*map(history.table, series), closing)
     return 0
 
 

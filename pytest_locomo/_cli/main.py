@@ -21,7 +21,7 @@ class _Parser(argparse.ArgumentParser):
         raise SetupError(message)
 
     def option(self, name: str, help: str, **keywords: object) -> None:
-        """Also under pytest's spelling, so that a flag can be pasted from one to the other."""
+        """Add --NAME, and a hidden --locomo-NAME so that a flag can be pasted from pytest's."""
         action = self.add_argument(f"--{name}", help=help, **keywords)  # type: ignore[arg-type]
         hidden = keywords | {"dest": action.dest, "default": argparse.SUPPRESS}
         self.add_argument(f"--locomo-{name}", help=argparse.SUPPRESS, **hidden)  # type: ignore[arg-type]

@@ -110,7 +110,7 @@ def _cheapest(ranking: Ranking, tied: list[System]) -> Iterator[str]:
 
 
 def _fraction(ratio: float) -> str:
-    """As "a 27th", for one part in so many."""
+    """1 / ratio in words, such as "a 27th", or as a percentage if no such words come close."""
     parts = round(ratio)
     if abs(ratio - parts) > 0.1 * parts or parts < 2:
         return f"{1 / ratio:.0%}"

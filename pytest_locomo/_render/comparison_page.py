@@ -1,7 +1,6 @@
 """The page that sets systems side by side."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from .._analysis.ranking import Figure, Ranking
 from . import caveats, claim, columns, comparison, html
@@ -14,14 +13,6 @@ from .plot import Plot, Point
 from .terms import heading
 
 _LONGEST_NAME = 22
-
-
-@dataclass(frozen=True)
-class _Chart:
-    title: str
-    unit: str
-    plot: Plot
-    unmeasured: list[str]
 
 
 def comparison_page(ranking: Ranking) -> str:
@@ -65,8 +56,8 @@ def _best(ranking: Ranking, column: Column, *, highest: bool) -> list[int]:
     return [place for place in values if texts[place] == texts[best]]
 
 
-def _charts(ranking: Ranking) -> Iterator[_Chart]:
-    """One for each amount in which the systems differ."""
+def _charts(ranking: Ranking) -> Iterator[tuple[str, str, Plot, list[str]]]:
+    """For each amount in which systems differ: a title, a unit, a plot, and who is not in it."""
     amounts = {
         ("cost", "US dollars a run"): columns.known_cost(ranking),
         ("context", "characters a question"): columns.context(ranking),
@@ -90,4 +81,4 @@ def _charts(ranking: Ranking) -> Iterator[_Chart]:
             else:
                 unmeasured.append(system.name)
         if len(shown) > 1:
-            yield _Chart(f"{heading(lead)} against {subject}", unit, Plot(points), unmeasured)
+            yield f"{heading(lead)} against {subject}", unit, Plot(points), unmeasured

@@ -9,8 +9,8 @@ from .._analysis.scores import MEASURES, OVERALL
 from .._provenance import spell
 from .._text import counted
 from . import gates
-from .figures import duration, interval, percent
-from .outline import LEXICAL, Block, Row, number, rows, task_averaged
+from .figures import duration, interval, number, percent
+from .outline import LEXICAL, Block, Row, rows, task_averaged
 from .terms import label
 
 _RANKING = ("recall", "hit", "precision", "mrr", "ndcg")
@@ -50,10 +50,9 @@ def _changes(report: Report, own: Sequence[Row]) -> Iterator[Block]:
     for row in own:
         if changes := overall if row.name == OVERALL else baseline.categories.get(row.name):
             points = (changes[m].difference if m in changes else None for m in overall)
-            flips = (
-                {"lost": changes[lead].lost, "won": changes[lead].won} if lead in changes else {}
-            )
-            counts = (f"{len(flips.get(word, ())):,}" for word in ("lost", "won"))
+            change = changes.get(lead)
+            flips = {"lost": change.lost if change else (), "won": change.won if change else ()}
+            counts = (f"{len(ids):,}" for ids in flips.values())
             table.append([row.name, *(percent(p, sign="+") for p in points), *counts])
             links |= {(row.name, w): {"category": row.name, "flip": w} for w in flips if flips[w]}
     lines = [f"Lost and won count the questions whose {label(lead)} fell or rose."]
@@ -159,6 +158,6 @@ def _expenses(report: Report) -> Iterator[Block]:
         for phase, used in report.usage.items():
             counts = (used.calls, used.cached_calls, used.input_tokens, used.output_tokens)
             uncached = used.uncached_cost if used.cached_calls else used.cost
-            costs = ("unknown" if cost is None else f"{cost:.4f}" for cost in (used.cost, uncached))
+            costs = (number(cost, missing="unknown") for cost in (used.cost, uncached))
             bill.append([phase, *(number(count, ",") for count in counts), *costs])
         yield Block("Tokens and cost", table=bill)

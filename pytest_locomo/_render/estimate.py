@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from .._text import counted
+from .figures import number
 from .outline import Block
 
 if TYPE_CHECKING:
@@ -24,12 +25,10 @@ def blocks(estimate: "Estimate") -> list[Block]:
 
 
 def table(heading: str, rows: Mapping[str, "Phase"]) -> Block:
-    def cell(figure: float | None, form: str = ",") -> str:
-        return "unknown" if figure is None else format(figure, form)
-
-    body = [
-        [name, *map(cell, (row.calls, row.input_tokens, row.output_tokens)), cell(row.cost, ",.4f")]
-        for name, row in rows.items()
-    ]
+    body = []
+    for name, row in rows.items():
+        counts = (row.calls, row.input_tokens, row.output_tokens)
+        cells = (number(count, ",", "unknown") for count in counts)
+        body.append([name, *cells, number(row.cost, ",.4f", "unknown")])
     header = [heading, "calls", "tokens in", "tokens out", "USD"]
     return Block("Estimated tokens and cost", table=[header, *body])

@@ -20,7 +20,7 @@ _BY_WORDING = ("coverage", "random_coverage", "f1", "bleu")
 
 
 def cause(entry: Entry, metric: str) -> str | None:
-    """None if it did not fall short on this metric."""
+    """Why the question fell short on this metric, or None if it did not."""
     return "error" if entry.error else cause_of(entry, metric)
 
 
@@ -64,7 +64,7 @@ def in_full(report: Report, entry: Entry) -> list[Block]:
 
 
 def scores_of(report: Report, entry: Entry, metrics: Iterable[str]) -> dict[str, float]:
-    """Those that it has. A scenario asks for an exact value, so shared words tell nothing."""
+    """The scores it has. A scenario asks for an exact value, so shared words tell nothing."""
     hidden = _BY_WORDING if report.settings.judge == JUDGE.name else ()
     return {m: v for m in metrics if m not in hidden and (v := entry.value(m)) is not None}
 

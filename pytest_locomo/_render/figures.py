@@ -5,6 +5,10 @@ from collections.abc import Sequence
 _LISTED = 5
 
 
+def number(value: float | None, form: str = ".4f", missing: str = "-") -> str:
+    return missing if value is None else format(value, form)
+
+
 def percent(share: float | None, digits: int = 1, sign: str = "") -> str:
     """Without the percent sign, which a table leaves out."""
     return "-" if share is None else f"{100 * share:{sign}z.{digits}f}"

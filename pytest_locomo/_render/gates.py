@@ -46,7 +46,7 @@ def line(check: Check, report: Report) -> str:
 
 
 def lead_test(report: Report) -> DropTest | None:
-    """The test of the baseline to tell of."""
+    """Of the tests against the baseline, the one that a summary reports."""
     tests = [t for check in report.gates if isinstance(check, BaselineCheck) for t in check.tests]
     return min(tests, key=_precedence, default=None)
 

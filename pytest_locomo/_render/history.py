@@ -1,6 +1,7 @@
 """Scores by commit, as tables and as a page."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 
 from .._analysis.history import Point
@@ -14,21 +15,17 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 432, 12, 200
 _MOST_NAMED = 6  # Points whose commit is written under the axis.
 
 
-def tables(series: Sequence[Sequence[Point]]) -> list[Block]:
-    return list(map(_table, series))
-
-
 def page(series: Sequence[Sequence[Point]], gaps: Sequence[str]) -> str:
-    sections = [(_table(points), _Trend(points)) for points in series]
-    return html.template("history").render(sections=sections, gaps=gaps)
+    sections = [(table(points), _Trend(points)) for points in series]
+    return html.render("history", title="Scores by commit", labels=(), sections=sections, gaps=gaps)
 
 
 def _headline(points: Sequence[Point]) -> str:
-    """That of the latest, since older files may hold fewer metrics."""
+    """The latest run's headline metric, since older files may hold fewer metrics."""
     return next((metric for point in reversed(points) for metric in point.scores), "judge")
 
 
-def _table(points: Sequence[Point]) -> Block:
+def table(points: Sequence[Point]) -> Block:
     metric, last = _headline(points), points[-1]
     levels = {point.scores[metric].level for point in points if metric in point.scores}
     one_file = len({point.name for point in points}) == 1
@@ -37,11 +34,8 @@ def _table(points: Sequence[Point]) -> Block:
     rows[0] += ["95% interval", *[label("longest_option")] * has_floor, "questions"]
     asides = {}
     for point in points:
-        name = (
-            short_commit(point.commit)
-            if one_file
-            else f"{short_commit(point.commit):8} {point.name}"
-        )
+        commit = short_commit(point.commit)
+        name = commit if one_file else f"{commit:8} {point.name}"
         score = point.scores.get(metric)
         figures = [percent(score.mean), interval(score.interval)] if score else ["-", "-"]
         figures += [percent(point.longest_option)] * has_floor
@@ -66,20 +60,13 @@ class _Trend:
         ends = [end for _, score in scored for end in score.interval] or [0, 1]
         self.axis = even_axis(min(ends), max(ends), _BOTTOM, _TOP)
         step, every = (_RIGHT - _LEFT) / max(len(scored), 1), math.ceil(len(scored) / _MOST_NAMED)
-        self.dots = [
-            {
-                "x": round(_LEFT + step * (place + 0.5), 1),
-                "point": point,
-                "score": score,
-                "commit": short_commit(point.commit)
-                if (len(scored) - 1 - place) % every == 0
-                else "",
-            }
-            for place, (point, score) in enumerate(scored)
-        ]
-        self.lines: dict[object, list[str]] = {}
+        self.dots = []
+        self.lines: dict[object, list[str]] = defaultdict(list)
         """Each joins the whole runs of one backend, at one level of retrieval."""
-        for dot, (point, score) in zip(self.dots, scored, strict=True):
+        for place, (point, score) in enumerate(scored):
+            x = round(_LEFT + step * (place + 0.5), 1)
+            is_named = (len(scored) - 1 - place) % every == 0
+            commit = short_commit(point.commit) if is_named else ""
+            self.dots.append({"x": x, "point": point, "score": score, "commit": commit})
             if point.whole:
-                line = self.lines.setdefault((point.backend, score.level), [])
-                line.append(f"{dot['x']},{self.axis.place(score.mean)}")
+                self.lines[point.backend, score.level].append(f"{x},{self.axis.place(score.mean)}")

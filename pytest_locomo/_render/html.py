@@ -11,22 +11,20 @@ from markupsafe import Markup
 
 from .figures import interval, percent
 from .page_data import PageData, as_written
-from .terms import meaning_of
+from .terms import MEANINGS
 
 _ASSETS = files(__package__) / "assets"
 _SHARED_SCRIPTS = ("text", "question", "search", "list")
 
 
-def render(name: str, data: PageData, **content: Any) -> str:
-    """``name`` is that of the page's own template and script."""
+def render(name: str, data: PageData | None = None, **content: Any) -> str:
+    """``name`` is that of the page's template and, if it has questions in ``data``, its script."""
+    page = _templates().get_template(f"{name}.html")
+    if not data:
+        return page.render(content, script=None)
     script = "\n".join(['"use strict";', *(_asset(f"{s}.js") for s in (*_SHARED_SCRIPTS, name))])
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    page = template(name)
     return page.render(content, data=data.to_json(), script=script, script_hash=script_hash)
-
-
-def template(name: str) -> jinja2.Template:
-    return _templates().get_template(f"{name}.html")
 
 
 def _breakable(name: str) -> str:
@@ -49,5 +47,5 @@ def _templates() -> jinja2.Environment:
     )
     environment.filters.update(as_written=as_written, percent=percent, interval=interval)
     environment.filters["breakable"] = _breakable
-    environment.globals["meaning_of"] = meaning_of
+    environment.globals["meaning_of"] = MEANINGS.get
     return environment

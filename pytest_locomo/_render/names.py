@@ -8,7 +8,7 @@ _PART = re.compile(r"(?:[^\s/:_.-]|(?<=\d)\.(?=\d))+[\s/:_.-]*|.")
 
 
 def short_names(names: Sequence[str], width: int) -> list[str]:
-    """If nothing else keeps them apart, they are numbered."""
+    """Each name within this width. Names that would come out equal are numbered."""
     long = [name for name in names if len(name) > width]
     cut = [
         _elide(_own_parts(name, [other for other in long if other[:3] == name[:3]]), width)
@@ -22,7 +22,7 @@ def short_names(names: Sequence[str], width: int) -> list[str]:
 
 
 def _own_parts(name: str, alike: Sequence[str]) -> str:
-    """Without the words that all names like it have or, failing those, without their start."""
+    """Leave out the words that all these names share. If there are none, their common start."""
     if len(alike) < 2:
         return name
     common = set.intersection(*(set(_PART.findall(other)) for other in alike))

@@ -38,7 +38,7 @@ class Block:
     command: str | None = None
     """Never wrapped, so that it can be pasted."""
     indent: int = 2
-    """Of a line that is wrapped."""
+    """The spaces before the further lines of a wrapped line."""
     asides: Mapping[str, str] = field(default_factory=dict)
     """A few words about a row, by its first cell."""
     links: Mapping[tuple[str, str], Mapping[str, str]] = field(default_factory=dict)
@@ -57,10 +57,6 @@ class Row:
     @property
     def interval(self) -> tuple[float, float] | None:
         return score_interval(self.marks) if self.marks else None
-
-
-def number(value: float | None, form: str = ".4f") -> str:
-    return "-" if value is None else format(value, form)
 
 
 def labels(report: Report) -> list[str]:
@@ -144,9 +140,8 @@ def headline(report: Report) -> str:
     """As "recall 57.3% (95% interval 54.8 to 59.8)"."""
     if not (row := next((r for r in rows(report) if r.name == OVERALL and r.marks), None)):
         return "no overall score"
-    figure = (
-        f"{metric_title(report, report.headline)} {percent(getattr(row.scores, report.headline))}%"
-    )
+    score = percent(getattr(row.scores, report.headline))
+    figure = f"{metric_title(report, report.headline)} {score}%"
     shown = [name for name in floors(report.headline) if name in shown_metrics(report)]
     beside = "".join(f"; {label(name)} {percent(getattr(row.scores, name))}%" for name in shown)
     return f"{figure} (95% interval {interval(row.interval)}{beside})"
@@ -265,12 +260,9 @@ def remarks(report: Report) -> list[str]:
 def incompleteness(report: Report) -> Block:
     if report.complete:
         return Block()
-    lines = [
-        f"INCOMPLETE: {report.graded:,} of {counted(report.selected, 'question')} graded, "
-        f"{counted(report.errors, 'error')}."
-        + " These figures are not the run's score."
-        * bool(report.graded)
-    ]
+    graded = f"{report.graded:,} of {counted(report.selected, 'question')} graded"
+    caution = " These figures are not the run's score." * bool(report.graded)
+    lines = [f"INCOMPLETE: {graded}, {counted(report.errors, 'error')}.{caution}"]
     lines += [*faults(report), *["To finish it, run:"] * bool(report.finish_command)]
     return Block(lines=lines, tone="bad", command=report.finish_command)
 

@@ -18,11 +18,8 @@ _PUBLISHED_DIGITS = 2
 def to_terminal(ranking: Ranking, *, detailed: bool = False) -> list[Block]:
     lead = ranking.metrics[0]
     shown = [columns.ranks(ranking), columns.overall(ranking, lead), columns.lead_interval(ranking)]
-    shown += [
-        *columns.lead_floors(ranking),
-        columns.questions(ranking),
-        *comparison.essentials(ranking),
-    ]
+    shown += [*columns.lead_floors(ranking), columns.questions(ranking)]
+    shown += comparison.essentials(ranking)
     blocks = [
         Block(_title(ranking), [claim.claim(ranking)]),
         *_fitted(ranking, comparison.table("", ranking, shown)),

@@ -29,14 +29,8 @@ def summary(report: Report, *closing: Block, detailed: bool = False) -> list[Lin
     remarks = [Block(lines=[remark]) for remark in outline.remarks(report)]
     table = outline.score_table(report)
     blocks = [Block(outline.title(report)), table if detailed else _weakest(table, report)]
-    blocks += [
-        growth.table(report),
-        advice,
-        expenses,
-        *remarks,
-        *outline.warnings(report),
-        *gates.blocks(report),
-    ]
+    blocks += [growth.table(report), advice, expenses, *remarks]
+    blocks += [*outline.warnings(report), *gates.blocks(report)]
     blocks += [*losses, outline.incompleteness(report), *closing]
     if detailed:  # A terminal is read from the bottom, so the detail goes above the answer.
         return list(render([details.origin(report), *reversed(details.details(report)), *blocks]))

@@ -3,7 +3,7 @@
 from .._analysis.metrics import DECLARED
 from .._analysis.scores import MEASURES
 
-_MEANINGS = {
+MEANINGS = {
     **{own.label: own.meaning for own in DECLARED.values()},
     **{own.label: own.meaning for own in MEASURES.values()},
     "95% interval": "How far the score could move by the luck of the questions.",
@@ -42,7 +42,3 @@ def floors(metric: str) -> list[str]:
 
 def heading(metric: str) -> str:
     return label(metric).capitalize() if label(metric).islower() else label(metric)
-
-
-def meaning_of(term: str) -> str | None:
-    return _MEANINGS.get(term)

@@ -121,12 +121,12 @@ class Grid:
         return any(given.partition("=")[0] == flag for given in self.shared_flags)
 
     def variables(self, cell: Cell) -> dict[str, str]:
-        """For the cell's environment. A name that nothing can load is left to conftest.py."""
+        """Tells the run that its backend is one of several, unless conftest.py must supply it."""
         is_chosen = len(self.backends) > 1 and self.backends[cell.backend]
         return {ONE_OF_SEVERAL: "1"} if is_chosen else {}
 
     def arguments(self, cell: Cell, caches: Path | None = None) -> list[str]:
-        """pytest's arguments, without any reuse. ``caches`` is the repeats' caches' folder."""
+        """pytest's arguments, without any reuse. Each repeat's cache goes under ``caches``."""
         own = [f"--locomo-run={cell.run_name(self.name)}", f"--locomo-report-dir={self.report_dir}"]
         arguments = [*cell.flags, *own, *self.shared_flags]
         if self.repeats > 1 and not any(flag.endswith(_NO_CACHE) for flag in self.shared_flags):

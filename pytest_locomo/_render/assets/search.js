@@ -8,7 +8,7 @@ const LETTER = "[\\p{L}\\p{M}\\p{N}]";
 const comparable = (text) => text.normalize("NFKC").toLowerCase().replace(/[‘’]/g, "'");
 const sourcesOf = (index) => comparable(data.memories[index][2]).split(", ");
 
-// As [name, text].
+// Each field that a search looks in, as [its name, its text].
 function searchedFields(question) {
   const replies = question.replies.filter(Boolean);
   return [

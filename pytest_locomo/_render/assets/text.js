@@ -15,7 +15,7 @@ const tag = (tone, text = tone) => element("bdi", `tag ${tone}`, text);
 const count = (number) => number.toLocaleString("en");
 const percent = (share) => `${+(100 * share).toFixed(1)}%`;
 
-// By most words. Those with a capital are left out, since any language holds Latin names.
+// The direction of most words. Those with a capital are left out, since any language holds Latin names.
 // dir="auto" goes by the first letter, which in a memory is often that of a speaker's name.
 function direction(text) {
   if (!RIGHT_TO_LEFT.test(text)) return "auto";
@@ -49,7 +49,7 @@ function quotations(text, turn, bySentence) {
   return [];
 }
 
-// About so many characters stay at each end. Whole words, or part of an id would read as another.
+// About `kept` characters stay at each end. It cuts between words, since part of an id would read as another id.
 function folded(text, kept) {
   const letters = [...text];
   if (letters.length <= 4 * kept) return [{ text }];
