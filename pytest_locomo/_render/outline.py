@@ -172,6 +172,8 @@ def score_table(report: Report) -> Block:
         figures = (percent(getattr(row.scores, metric)) for metric in metrics)
         table.append([row.name, *[str(row.scores.id or "")] * ids, f"{count:,}", *figures])
     asides = {name: "not in overall" for name in report.categories if not report.counts(name)}
+    if any(report.categories[name].clean is not None for name in asides):
+        asides[OVERALL] = "clean counts every row"
     asides |= {ABSTENTION: "also in the rows above"} if report.abstentions else {}
     return Block("", task_averaged(report) * (report.headline == "judge"), table, asides=asides)
 

@@ -20,7 +20,7 @@ from pytest_locomo._grading.forbidden import holds
 from pytest_locomo._grading.judges import Attempt
 from pytest_locomo._grading.language import keywords
 from pytest_locomo._model import marking
-from pytest_locomo._render import failures, growth
+from pytest_locomo._render import failures, growth, outline
 from pytest_locomo._render.page import run_page
 from pytest_locomo._render.page_data import PageData
 
@@ -215,6 +215,14 @@ def test_a_story_and_its_cause_name_the_same_key(rig):
     assert report.questions
     for entry in report.questions:
         assert re.search(r"gave away ([\w-]+)", entry.reason)[1] in entry.cause
+
+
+def test_the_table_says_that_overall_clean_has_the_categories_left_out(rig):
+    report = rig.run(BM25(), "ana-s", dataset="scenarios")
+    assert outline.score_table(report).asides == {
+        "secret": "not in overall",
+        "overall": "clean counts every row",
+    }
 
 
 def test_a_question_shows_no_score_that_goes_by_shared_words(rig):
