@@ -211,7 +211,7 @@ def guessed(write, rig):
 def test_a_history_shows_the_floor_of_a_run_and_of_its_baseline_file(guessed):
     stored = Baseline.model_validate_json(Baseline.of(guessed).model_dump_json())
     points = [Point.of(own, datetime.now(), []) for own in (guessed, as_report(stored, "file"))]
-    [block] = history.tables([points])
+    block = history.table(points)
     assert [row[-2] for row in block.table] == ["longest option", "50.0", "50.0"]
 
 
