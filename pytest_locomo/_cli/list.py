@@ -10,7 +10,7 @@ from .._analysis.ranking import System
 from .._analysis.report import FILE_NAME as REPORT
 from .._errors import SetupError
 from .._render.figures import percent, short_commit
-from .._render.outline import Block, labels
+from .._render.outline import Block, caveat
 from .._render.terms import label
 from .._run.store import FILE_NAME as STORE
 from .._run.store import is_live
@@ -104,12 +104,13 @@ def _describe_run(row: _Row, folder: Path) -> None:
         row.remark = _RUNNING
         return
     remarks = {
-        **dict.fromkeys(labels(report), True),
+        caveat(report): True,
+        "lexical judge": report.settings.judge == "lexical",
         # An incomplete run passes no gate, which says nothing of its scores.
         "gate FAILED": report.complete and not all(check.passed for check in report.gates),
         counted(len(report.warnings), "warning"): report.warnings,
     }
-    row.remark = ", ".join(remark for remark, applies in remarks.items() if applies)
+    row.remark = ", ".join(remark for remark, applies in remarks.items() if remark and applies)
 
 
 def _describe_sweep(row: _Row, sweep: SweepRecord, folder: Path) -> None:

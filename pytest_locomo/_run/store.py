@@ -141,7 +141,9 @@ class Store:
         self._set_step(question, "answer", asdict(answer))
 
     def votes(self, question: str) -> list[Vote]:
-        return [Vote(**vote) for vote in self._step(question, "judge") or ()]
+        votes = (Vote(**vote) for vote in self._step(question, "judge") or ())
+        # JSON has no tuples.
+        return [replace(vote, items=tuple((m, why) for m, why in vote.items)) for vote in votes]
 
     def set_votes(self, question: str, votes: Sequence[Vote]) -> None:
         self._set_step(question, "judge", list(map(asdict, votes)))

@@ -152,7 +152,7 @@ def test_the_list_has_the_dataset_and_commit_and_tells_a_live_run(locomo):
         [row] = locomo("list", "--json")["runs"]
     assert (row["dataset"], row["commit"], row["remark"]) == ("sample", "a" * 40, "running")
     said = locomo("list")
-    assert all(word in said for word in ("sample", "aaaaaaa", "incomplete"))
+    assert all(word in said for word in ("sample", "aaaaaaa", "INCOMPLETE"))
 
 
 def test_a_frames_means_are_the_reports(locomo):
