@@ -1,5 +1,6 @@
 """Registers the plugins that a run needs in this process."""
 
+import atexit
 import gc
 import inspect
 import os
@@ -30,6 +31,7 @@ def activate(config: pytest.Config, flags: Mapping[str, Any], twins: Sequence[st
     # A run keeps nearly all that it makes, so Python's frequent scans for garbage only cost time.
     config.add_cleanup(partial(gc.set_threshold, *gc.get_threshold()))
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         load_env_file(config)
         if "locomo_conformance" in flags:
