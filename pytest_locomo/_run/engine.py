@@ -216,8 +216,9 @@ class Engine:
 
     async def _linger(self) -> None:
         """A test that had to wait waits a little more, so that the next ones need not."""
-        # With no network to wait for, the run and its tests would only fight for the interpreter.
-        takes_turns = not (self._plan.graders.models or self._stops_early)
+        # A run that waits for no model and no test would only fight them for the interpreter.
+        is_held_up = self._plan.graders.models or self._selection.tests_use_backend
+        takes_turns = not (is_held_up or self._stops_early)
         deadline = time.monotonic() + (_LONGEST_LINGER if takes_turns else POLL_SECONDS)
         while len(self._finished) < len(self._tasks) and not self._budget.reason:
             if time.monotonic() > deadline:

@@ -28,11 +28,10 @@ def test_full_context_gets_no_warning(project):
     assert "Warning" not in project.said(result)
 
 
-@pytest.mark.parametrize("width", [5, 16])
-def test_concurrency_is_reached_and_holds_over_all_workers(project, models, width):
-    models.fault = lambda call: time.sleep(width / 40)
-    project.run("-n2", f"--locomo-concurrency={width}").assert_outcomes(passed=64)
-    assert models.peak == width
+def test_concurrency_is_reached_and_holds_over_all_workers(project, models):
+    models.fault = lambda call: time.sleep(0.1)
+    project.run("-n2", "--locomo-concurrency=5", "-k", "temporal").assert_outcomes(passed=14)
+    assert models.peak == 5
 
 
 def test_a_backends_own_concurrency_holds_over_all_workers(project):

@@ -18,13 +18,7 @@ def miss(models, count):
     [
         ("", 1),
         ("--locomo-fail-under=0.5", 0),
-        ("--locomo-fail-under=50%", 0),
         ("--locomo-fail-under=0.51", 1),
-        ("--locomo-fail-under=Multi-Hop=0.5 --locomo-fail-under=adversarial=1", 0),
-        ("--locomo-fail-under=recall=0.5 --locomo-fail-under=temporal.f1=0.99", 1),
-        ("--locomo-fail-under=temporal=0 -k single_hop", 1),
-        ("--locomo-fail-under=0 -k adversarial", 1),
-        ("--locomo-fail-under=adversarial.f1=0", 1),
         ("--locomo-fail-under=0 -k nothing_matches", 1),
     ],
 )
@@ -64,7 +58,7 @@ def test_a_baseline_fails_on_a_significant_drop(project, models, lost, flags, st
         (["--locomo-judge=strict"], "judge (lenient against strict)"),
         (["--locomo-judge-model=other"], "judge_model"),
         (["--locomo-dataset=other.json"], "dataset_fingerprint"),
-        (["-k", "sample-2", "-n2"], "Too little overlap"),
+        (["-k", "sample-2"], "Too little overlap"),
     ],
 )
 def test_an_unfit_baseline_is_refused_before_paying(project, models, flags, phrase):

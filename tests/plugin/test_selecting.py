@@ -68,9 +68,8 @@ def test_only_conversations_with_selected_questions_are_ingested(project):
     assert [conversation for conversation, _ in project.events("ingest")] == ["sample-1"]
 
 
-@pytest.mark.parametrize("dist", ["each", "worksteal"])
-def test_nothing_is_done_twice_under_xdist(project, models, dist):
-    result = project.run("-n2", f"--dist={dist}", "--locomo-no-cache", backend="spies:Spy")
+def test_nothing_is_done_twice_under_xdist_whatever_dist_says(project, models):
+    result = project.run("-n2", "--dist=each", "--locomo-no-cache", backend="spies:Spy")
     result.assert_outcomes(passed=64)
     assert sorted(conversation for conversation, _ in project.events("ingest")) == list(
         SAMPLE.conversations

@@ -2,7 +2,8 @@
 
 import pytest
 
-from pytest_locomo import Agent
+from fakes.models import GOLD
+from pytest_locomo import Agent, Answer
 from rig import Verbatim
 
 
@@ -50,3 +51,21 @@ def test_a_model_has_no_effect_on_reused_answers(rig, models, kind):
 )
 def test_whoever_tunes_is_not_urged_to_run_the_other_half(rig, expressions, only, advises):
     assert bool(rig.offline(Verbatim(), only, expressions=expressions).whole_command) == advises
+
+
+@pytest.mark.parametrize(
+    ("gates", "only", "passed"),
+    [
+        (["100%", "Multi-Hop=0.5", "adversarial=1"], "", [True] * 3),
+        (["recall=0.5", "temporal.mrr=0.99"], "temporal", [True, False]),
+        (["temporal=0"], "multi_hop", [False]),
+        (["0", "adversarial.f1=0"], "adversarial", [False, False]),
+    ],
+)
+def test_a_gate_passes_only_on_what_was_measured(rig, gates, only, passed):
+    class Knowing(Verbatim, Agent):
+        def answer(self, namespace, query):
+            return Answer(GOLD[query], self.stores[namespace])
+
+    report = rig.offline(Knowing(), only, fail_under=gates)
+    assert [check.passed for check in report.gates] == passed

@@ -111,6 +111,19 @@ def test_questions_start_while_another_conversation_still_ingests(rig):
     assert rig.offline(mine, "q000").complete
 
 
+def test_a_wide_pool_of_model_calls_is_filled_and_not_passed(rig, models):
+    full = threading.Event()
+
+    def hold(call):
+        if models.in_flight == 16:
+            full.set()
+        full.wait(30)
+
+    models.when("answer", hold)
+    assert rig.run(Verbatim(), top_k=1, concurrency=16).complete
+    assert models.peak == 16
+
+
 def test_a_call_that_timed_out_is_not_overlapped(rig):
     busy = threading.Lock()
 
