@@ -21,6 +21,8 @@ from locomo_backends._signet import Signet
 from pytest_locomo import SetupError
 from systems import EveryBackend, System
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = Path(__file__).parents[1] / "fakes" / "signet_daemon.py"
 QUESTION = "Where did a burst pipe flood the cellar?"
 

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 
+@pytest.mark.slow
 def test_memobase_replayed_under_eight_workers_gives_its_published_table(project, models, real):
     rows = json.loads((real / "memobase_eval_0710_3000.json").read_bytes())
     rows = [row for conversation in rows.values() for row in conversation]

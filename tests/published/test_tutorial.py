@@ -3,11 +3,14 @@
 import re
 import shlex
 
+import pytest
+
 from harness import ROOT
 
 PAGE = (ROOT / "docs/improving.md").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_the_tutorial_gives_the_figures_that_it_shows(project, real):
     results = []
     for language, code in re.findall(r"^```(\w+)\n(.*?)^```", PAGE, re.M | re.S):
