@@ -3,23 +3,17 @@
 import re
 import threading
 
-import pytest
-
 from fakes.provider_rules import TokenBucket
 
 LEASE = "When did Ines sign"
 
 
-@pytest.fixture(autouse=True)
-def frequent_lines(project):
+def test_progress_is_printed_while_a_test_waits(project, models):
     project.write(
         "conftest.py",
         "from pytest_locomo._hooks import progress\n"
         "progress._FIRST_LINE_SECONDS = progress._LONGEST_SILENCE = 0.5",
     )
-
-
-def test_progress_is_printed_while_a_test_waits(project, models):
     shown = threading.Event()
     models.when("answer", lambda _: shown.wait(60) and None, about=f"Question: {LEASE}")
     with project.begin("-k", "temporal") as process:
@@ -35,7 +29,7 @@ def test_a_limited_ingestion_shows_the_money_spent_and_the_time_left(project, mo
     models.limits["text-embedding-3-small"] = TokenBucket(200, speed=10)  # For over a minute.
     options = ("--locomo-option=chunk_size=50", "--locomo-option=batch_size=1")
     with project.begin(*options, "--locomo-ingest-only", backend="rag") as process:
-        line = next(line for line in process.stdout if "rate limited" in line and "left" in line)
+        line = next(line for line in process.stdout if "rate limited" in line)
         process.kill()
     found = re.search(r"ingested 0/2, \$0.0000 spent, 0:(\d\d):(\d\d) left", line)
     assert 10 < 60 * int(found[1]) + int(found[2]) < 300, line
