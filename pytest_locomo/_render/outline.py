@@ -83,31 +83,24 @@ def caveat(report: Report) -> str:
 
 def rows(report: Report) -> list[Row]:
     """The categories that count, their total, and then the rows that stand apart."""
-    members, metric = defaultdict(list), report.headline
+    marks, metric = defaultdict(list), report.headline
     for entry in report.questions:
-        for name in rows_of(report, entry):
-            members[name].append(entry)
+        if entry.correct is not None and (mark := entry.value(metric)) is not None:
+            for name in rows_of(report, entry):
+                marks[name].append(mark)
     scores = {name: own for name, own in report.categories.items() if report.counts(name)}
     extra = {"undisputed": report.undisputed, ABSTENTION: report.abstentions}
     scores |= {OVERALL: report.overall} if scores else {}
     scores |= {name: own for name, own in extra.items() if own} | report.categories
-
-    def marks(entries: Sequence[Entry]) -> list[float]:
-        values = (entry.value(metric) for entry in entries if entry.correct is not None)
-        return [value for value in values if value is not None]
-
-    return [Row(name, own, marks(members[name])) for name, own in scores.items()]
+    return [Row(name, own, marks[name]) for name, own in scores.items()]
 
 
 def rows_of(report: Report, entry: Entry) -> list[str]:
     """The names of the rows of scores that include this question."""
-    counts = report.counts(entry.category)
-    others = {
-        OVERALL: counts,
-        "undisputed": counts and report.undisputed and not entry.disputed,
-        ABSTENTION: entry.abstention,
-    }
-    return [entry.category, *(name for name, holds in others.items() if holds)]
+    names = [entry.category]
+    if report.counts(entry.category):
+        names += [OVERALL, "undisputed"] if report.undisputed and not entry.disputed else [OVERALL]
+    return [*names, ABSTENTION] if entry.abstention else names
 
 
 def system(report: Report) -> str:
@@ -185,9 +178,10 @@ def task_averaged(report: Report) -> list[str]:
 
 def advice(report: Report) -> Block:
     """What to improve first, unless a fall from the baseline is more pressing."""
-    counts = causes.count_causes(report)[OVERALL]
     fell = any(isinstance(check, BaselineCheck) and not check.passed for check in report.gates)
-    if not (counts and report.complete) or report.settings.control or fell:
+    if not report.complete or report.settings.control or fell:
+        return Block()
+    if not (counts := causes.count_causes(report)[OVERALL]):
         return Block()
     own = [row for row in rows(report) if row.name in report.categories and report.counts(row.name)]
     losses = {row.name: len(row.marks) - sum(row.marks) for row in own}

@@ -27,6 +27,8 @@ _INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]"
 
 
 def as_written(text: str) -> str:
+    if text.isprintable():  # Nearly all text is, and this test is far quicker than the patterns.
+        return text
     return _INVISIBLE.sub(lambda match: printable(match[0]), _LINE_END.sub("\n", text))
 
 
