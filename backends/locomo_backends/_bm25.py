@@ -3,20 +3,21 @@ import re
 import unicodedata
 from array import array
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import lru_cache
-from typing import NamedTuple
+from importlib import metadata
+from importlib.machinery import SourceFileLoader
+from types import ModuleType
 
 import numpy as np
 import Stemmer
-from bm25s.stopwords import STOPWORDS_EN
 
 from pytest_locomo import Conversation, Memory, SetupError, Turn
 from pytest_locomo._workload import LocalWorkload
 
 from ._support import BuiltIn, day, versions
 
-_STOP_WORDS = frozenset(STOPWORDS_EN)
 _K1, _B = 1.5, 0.75
 _CACHED_STEMS = 50_000
 _WORD = re.compile(r"\w\w+")
@@ -26,46 +27,67 @@ _UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3"
     "\uf900-\ufaff\uff66-\uff9f\U00020000-\U000323af]+"
 )
-
-
-class _Passage(NamedTuple):
-    time: datetime
-    turns: tuple[Turn, ...]
-
-    def memory(self) -> Memory:
-        return Memory("\n".join(map(str, self.turns)), self.time, [t.id for t in self.turns])
+_Weights = tuple[np.ndarray, np.ndarray]
+"""The places of the passages that hold a term, and what it adds to the score of each."""
 
 
 class _Index:
-    """Gives the scores of bm25s, whose own index would have to be rebuilt for each new session."""
+    """Gives the scores of bm25s, whose own index would have to be rebuilt for each new session.
+
+    It rounds to 32 bits where bm25s does, and sorts stably, so that ties always fall alike.
+    """
 
     def __init__(self) -> None:
-        self._passages: list[_Passage] = []
+        self._passages: list[tuple[datetime, Sequence[Turn]]] = []
         self._lengths = array("i")
         self._occurrences: dict[str, array[int]] = defaultdict(lambda: array("i"))
+        self._weights: dict[str, _Weights] = {}
+        self._memories: dict[int, Memory] = {}
 
-    def add(self, terms: list[str], passage: _Passage) -> None:
+    def add(self, terms: list[str], time: datetime, turns: Sequence[Turn]) -> None:
         place = len(self._passages)
-        self._passages.append(passage)
+        self._passages.append((time, turns))
         self._lengths.append(len(terms))
+        self._weights.clear()
         for term in terms:
             self._occurrences[term].append(place)
 
-    def best(self, terms: list[str], limit: int) -> list[_Passage]:
-        if not (known := [self._occurrences[t] for t in terms if t in self._occurrences]):
-            return []
-        total, lengths = len(self._passages), np.array(self._lengths)
-        damping = _K1 * (1 - _B + _B * lengths / lengths.mean())
-        # Rounded to 32 bits where bm25s rounds, and sorted stably, so that ties always fall alike.
-        scores = np.zeros(total, np.float32)
-        for places in known:
-            counts = np.bincount(places, minlength=total)
-            holders = np.count_nonzero(counts)
-            rarity = np.float32(math.log(1 + (total - holders + 0.5) / (holders + 0.5)))
-            scores += (rarity * (counts / (damping + counts))).astype(np.float32)
+    def best(self, terms: list[str], limit: int) -> list[Memory]:
+        known = [term for term in terms if term in self._occurrences]
+        if new := set(known).difference(self._weights):
+            self._weigh(new)
+        scores = np.zeros(len(self._passages), np.float32)
+        for places, weights in map(self._weights.__getitem__, known):
+            scores[places] += weights
         (found,) = scores.nonzero()
         ranked = found[(-scores[found]).argsort(kind="stable")[:limit]]
-        return [self._passages[place] for place in ranked.tolist()]
+        return list(map(self._memory, ranked.tolist()))
+
+    def _weigh(self, terms: Iterable[str]) -> None:
+        total, lengths = len(self._passages), np.array(self._lengths)
+        damping = _K1 * (1 - _B + _B * lengths / (lengths.sum() / total))
+        for term in terms:
+            everywhere = np.bincount(self._occurrences[term])
+            (places,) = everywhere.nonzero()
+            counts, holders = everywhere[places], len(places)
+            rarity = np.float32(math.log(1 + (total - holders + 0.5) / (holders + 0.5)))
+            weights = rarity * (counts / (damping[places] + counts))
+            self._weights[term] = places, weights.astype(np.float32)
+
+    def _memory(self, place: int) -> Memory:
+        if place not in self._memories:
+            time, turns = self._passages[place]
+            text = "\n".join(map(str, turns))
+            self._memories[place] = Memory(text, time, [turn.id for turn in turns])
+        return self._memories[place]
+
+
+def _stop_words() -> frozenset[str]:
+    """Those of bm25s. Importing the package would load tqdm, and scipy and numba if installed."""
+    file = metadata.distribution("bm25s").locate_file("bm25s/stopwords.py")
+    module = ModuleType("stopwords")
+    SourceFileLoader(module.__name__, str(file)).exec_module(module)
+    return frozenset(module.STOPWORDS_EN)
 
 
 class _Workload(LocalWorkload):
@@ -85,10 +107,10 @@ class BM25(BuiltIn):
         if window < 0:
             raise SetupError(f"bm25's window is {window}. Make it 0 or more.")
         self._window = window
-        stem = Stemmer.Stemmer("english", 0).stemWord
+        stem, stop_words = Stemmer.Stemmer("english", 0).stemWord, _stop_words()
         # The stemmer's own cache is too small for a long history, and slow to make room.
         self._term = lru_cache(_CACHED_STEMS)(
-            lambda word: "" if len(word) < 2 or word in _STOP_WORDS else stem(word)
+            lambda word: "" if len(word) < 2 or word in stop_words else stem(word)
         )
         self._indexes: dict[str, _Index] = {}
 
@@ -102,11 +124,11 @@ class BM25(BuiltIn):
             for place, turn in enumerate(turns):
                 terms = self._terms(f"{turn.speaker} {turn.text} {turn.caption or ''} {date}")
                 around = turns[max(place - self._window, 0) : place + self._window + 1]
-                index.add(terms, _Passage(session.time, around))
+                index.add(terms, session.time, around)
 
     def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
         index = self._indexes.get(namespace)
-        return [found.memory() for found in index.best(self._terms(query), limit)] if index else []
+        return index.best(self._terms(query), limit) if index else []
 
     def forget(self, namespace: str) -> None:
         self._indexes.pop(namespace, None)
