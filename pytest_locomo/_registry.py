@@ -4,6 +4,7 @@ import inspect
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from importlib import metadata
 from pathlib import Path
 from pkgutil import resolve_name
@@ -17,7 +18,13 @@ _PLACE = re.compile(r"(?:^|_)port=|=[/\\]|:[/\\]|:\d+$")
 _loaded_with: dict[str, set[str]] = {}
 
 
-def installed() -> dict[str, metadata.EntryPoint]:
+def installed() -> Mapping[str, metadata.EntryPoint]:
+    return _entry_points(tuple(sys.path))
+
+
+@lru_cache(maxsize=1)
+def _entry_points(search_path: tuple[str, ...]) -> Mapping[str, metadata.EntryPoint]:
+    """This opens a file of every installed package, so it is repeated only for a new path."""
     return {point.name: point for point in metadata.entry_points(group="pytest_locomo.backends")}
 
 
