@@ -24,7 +24,9 @@ _ADVERSARIAL = "adversarial"
 _CATEGORY_NAMES = {str(number): name for name, number in _IDS.items()}
 _MARKINGS = {
     "multi_hop": Marking("list"),
+    "temporal": Marking("fact"),
     "open_domain": Marking("reasoned"),
+    "single_hop": Marking("fact"),
     _ADVERSARIAL: Marking("decline"),
 }
 _TURN_ID = re.compile(r"D:?(\d{1,9}):(\d{1,9})", re.I)
@@ -153,7 +155,7 @@ def _questions(conversation: Conversation, entries: Node) -> Iterator[Question]:
             text=fields["question"].text(),
             gold=gold or None,
             evidence=_evidence(fields.texts("evidence"), turn_ids),
-            _marking=_MARKINGS.get(category, Marking()),
+            _marking=_MARKINGS[category],
         )
 
 

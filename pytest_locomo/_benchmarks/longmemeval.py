@@ -34,7 +34,7 @@ _INDEX_FORMAT = 1  # Raise it with any change to what is read, so that stored in
 _WORTH_STORING = 20 * MEGABYTE
 
 
-class _Index(BaseModel):
+class _Index(BaseModel, defer_build=True):
     """All that a run needs before it ingests. That of a large file is kept in the cache."""
 
     format: int

@@ -32,7 +32,7 @@ def clean(text: str) -> str:
     return (text if text.isascii() else unicodedata.normalize("NFC", well_formed(text))).strip()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # One is made for every field, and a frozen one is slow to make.
 class Node:
     """A JSON value that knows its place, so that every complaint can name it."""
 
@@ -72,7 +72,7 @@ class Node:
         ]
 
     def text(self, *, may_be_empty: bool = False) -> str:
-        if not isinstance(self.value, str | int | float):
+        if not isinstance(self.value, (str, int, float)):
             raise self.fail("expected text")
         text = clean(require_short(str(self.value), self.place))
         if not (text or may_be_empty):

@@ -16,7 +16,7 @@ VERSION = 1
 text or generator is therefore a new version, in a folder beside this one."""
 
 
-class Subject(BaseModel, frozen=True, extra="forbid"):
+class Subject(BaseModel, frozen=True, extra="forbid", defer_build=True):
     """Something that a user can state a value for. ``facts.toml`` explains the fields."""
 
     name: str
@@ -30,7 +30,7 @@ class Subject(BaseModel, frozen=True, extra="forbid"):
     paraphrase: tuple[str, ...]
 
 
-class Text(BaseModel, frozen=True, extra="forbid"):
+class Text(BaseModel, frozen=True, extra="forbid", defer_build=True):
     facts: tuple[Subject, ...]
     lists: tuple[Subject, ...]
     events: tuple[Subject, ...]
