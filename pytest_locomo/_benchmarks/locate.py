@@ -9,14 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from .._errors import SetupError, unknown
-from .._inputs.downloads import Download, cache_folder, download, download_members
+from .._inputs.downloads import LOCAL_FOLDER, Download, cache_folder
 from .._notes import Note
 from .base import Dataset
 from .registry import BENCHMARKS, read_dataset
 
 SOURCES = {name: source for each in BENCHMARKS for name, source in each.sources.items()}
 _DEFAULT = "locomo"
-_LOCAL_FOLDER = "dataset"
 
 
 def is_named_dataset(choice: str) -> bool:
@@ -45,13 +44,13 @@ def load_dataset(
     if not isinstance(source := SOURCES[name], Download):
         return source(seed)
     label = source.file if name == _DEFAULT else name
-    for copy in (folder / _LOCAL_FOLDER / source.file for folder in folders):
+    for copy in (folder / LOCAL_FOLDER / source.file for folder in folders):
         if copy.exists():
             dataset = read_dataset(copy, label)
             if name == _DEFAULT or dataset.sha256 == source.sha256:
                 return dataset
             # A report that says "longmemeval-s" must not pass off another file as that one.
-            sentence = f"{_LOCAL_FOLDER}/{source.file} differs from the published {source.title}."
+            sentence = f"{LOCAL_FOLDER}/{source.file} differs from the published {source.title}."
             return replace(
                 dataset, notes=(*dataset.notes, Note.warning("altered dataset", sentence))
             )
@@ -65,25 +64,22 @@ def _name(choice: str) -> str:
 
 def _downloaded(source: Download, label: str, licence: str | None) -> Dataset:
     target = cache_folder() / source.file
-    remedy = (
-        f"Fetch {source.address} another way and save it as {_LOCAL_FOLDER}/{source.file}, "
-        "or name it in LOCOMO_DATASET or --locomo-dataset. "
-        "To try things without it, use --locomo-dataset=sample."
-    )
-    if target.exists():
+
+    def published() -> Dataset | None:
         # The reader's own hash is checked, since hashing 2.7 GB at each start would be slow.
         with suppress(SetupError):
             if (dataset := read_dataset(target, label)).sha256 == source.sha256:
                 return dataset
+        if source.members and all((target / file).exists() for file in source.members):
+            shutil.rmtree(target, ignore_errors=True)  # One of its files has changed.
+        return None
+
+    if dataset := published():
+        return dataset
     print(f"Downloading {source.title}, whose licence is {licence}.", file=sys.stderr)
+    source.fetch(target.parent)
     if not source.members:
-        download(source.address, target, source.sha256, source.title, remedy)
         return read_dataset(target, label)
-    if all((target / file).exists() for file in source.members):
-        shutil.rmtree(target, ignore_errors=True)  # One of them has changed.
-    download_members(source, target, remedy)
-    with suppress(SetupError):
-        if (dataset := read_dataset(target, label)).sha256 == source.sha256:
-            return dataset
-    shutil.rmtree(target, ignore_errors=True)
-    raise SetupError(f"Cannot download {source.title} (it did not match its hash). {remedy}")
+    if dataset := published():
+        return dataset
+    raise source.failure()

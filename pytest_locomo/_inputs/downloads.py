@@ -8,6 +8,8 @@ from pathlib import Path
 
 from .._errors import SetupError
 
+LOCAL_FOLDER = "dataset"
+"""Where a project may keep its own copy of a download."""
 _HUGGING_FACE = "https://huggingface.co"
 
 
@@ -28,6 +30,34 @@ class Download:
         mirror = os.environ.get("HF_ENDPOINT", "").rstrip("/")
         return self.url.replace(_HUGGING_FACE, mirror or _HUGGING_FACE, 1)
 
+    def fetch(self, folder: Path) -> None:
+        """A file appears only once it is whole. The caller checks a folder's hash."""
+        import pooch
+        from tqdm import tqdm  # type: ignore[import-untyped]
+
+        logger = pooch.get_logger()
+        level = logger.level
+        logger.setLevel("WARNING")  # Or it prints advice for programmers about each file.
+        try:
+            if self.members:
+                for file in tqdm(self.members, desc=self.title, unit="file"):
+                    path = folder / self.file / file
+                    pooch.retrieve(f"{self.address}/{file}", None, path.name, path.parent)
+            else:
+                pooch.retrieve(self.address, self.sha256, self.file, folder, progressbar=True)
+        except (OSError, ValueError) as error:
+            is_altered = type(error) is ValueError
+            raise (self.failure() if is_altered else self.failure(type(error).__name__)) from None
+        finally:
+            logger.setLevel(level)
+
+    def failure(self, cause: str = "it did not match its hash") -> SetupError:
+        return SetupError(
+            f"Cannot download {self.title} ({cause}). Fetch {self.address} another way and save it "
+            f"as {LOCAL_FOLDER}/{self.file}, or name it in LOCOMO_DATASET or --locomo-dataset. "
+            "To try things without it, use --locomo-dataset=sample."
+        )
+
 
 def folder_hash(hashes: Iterable[str]) -> str:
     """One hash for several files, from the SHA-256 of each."""
@@ -42,33 +72,3 @@ def cache_folder() -> Path:
 
 def hugging_face(repository: str, commit: str, file: str = "") -> str:
     return f"{_HUGGING_FACE}/datasets/{repository}/resolve/{commit}/{file}".removesuffix("/")
-
-
-def download(url: str, target: Path, sha256: str | None, title: str, remedy: str) -> None:
-    """``target`` appears only once it is whole."""
-    import pooch
-
-    logger = pooch.get_logger()
-    level = logger.level
-    logger.setLevel("WARNING")  # Or it prints advice for programmers about each file.
-    try:
-        pooch.retrieve(
-            url,
-            known_hash=sha256 and f"sha256:{sha256}",
-            fname=target.name,
-            path=target.parent,
-            progressbar=sha256 is not None,
-        )
-    except (OSError, ValueError) as error:
-        cause = "it did not match its hash" if type(error) is ValueError else type(error).__name__
-        raise SetupError(f"Cannot download {title} ({cause}). {remedy}") from None
-    finally:
-        logger.setLevel(level)
-
-
-def download_members(source: Download, folder: Path, remedy: str) -> None:
-    """Fetch the files that the folder lacks, under one progress bar. The caller checks the hash."""
-    from tqdm import tqdm  # type: ignore[import-untyped]
-
-    for file in tqdm(source.members, desc=source.title, unit="file"):
-        download(f"{source.address}/{file}", folder / file, None, source.title, remedy)
