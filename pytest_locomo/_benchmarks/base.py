@@ -1,8 +1,10 @@
 """What a benchmark declares, and the dataset that its reader returns."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import UserDict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from .._grading.answerers import Answerer, AnswererChoice
 from .._grading.judges import Attempt, Judge, JudgeChoice
@@ -79,24 +81,11 @@ def sessions_until(conversation: Conversation, after: str | None) -> int:
     return len(ids) if after is None else ids.index(after) + 1
 
 
-class LazyConversations(Mapping[str, Conversation]):
-    """Reads a conversation each time that it is asked for, and keeps none."""
+class LazyConversations(UserDict[str, Any]):
+    """Holds a function for each conversation, and calls it at each look-up, so it keeps none."""
 
-    def __init__(self, ids: Iterable[str], read: Callable[[int], Conversation]) -> None:
-        self._places = {key: place for place, key in enumerate(ids)}
-        self._read = read
-
-    def __getitem__(self, key: str) -> Conversation:
-        return self._read(self._places[key])
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._places
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._places)
-
-    def __len__(self) -> int:
-        return len(self._places)
+    def __getitem__(self, key: str) -> Any:
+        return self.data[key]()
 
 
 @dataclass(frozen=True)

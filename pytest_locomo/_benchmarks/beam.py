@@ -1,7 +1,7 @@
 """BEAM, from its repository's folders or from the rows that Hugging Face has."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
@@ -13,9 +13,9 @@ from .._grading.answerers import Answering
 from .._grading.judges import Rubrics
 from .._inputs.dataset_file import DatasetFile
 from .._inputs.downloads import Download, folder_hash, hugging_face
-from .._inputs.folders import files_in
+from .._inputs.folders import files_in, is_folder
 from .._inputs.nodes import Node
-from .._model import Conversation, Marking, Question, Style, question_id
+from .._model import Conversation, Marking, Question, Session, Style, question_id
 from .._text import brief
 from . import assistant
 from .base import Benchmark, Dataset, Layout, LazyConversations
@@ -43,22 +43,44 @@ _Chat = tuple[str, Callable[[], Node], Node]
 
 
 def _recognises(file: DatasetFile) -> bool:
-    return file.is_folder or _is_in_a_chats_folder(file.path) or "probing_questions" in file.keys
+    return is_folder(_widened(file.path)) or "probing_questions" in file.keys
 
 
-def _is_in_a_chats_folder(path: Path) -> bool:
-    return path.name == CHAT_FILE and (path.parent / QUESTIONS_FILE).exists()
+def _widened(path: Path) -> Path:
+    """A chat's file stands for its folder, which holds its questions too."""
+    is_chat = path.name == CHAT_FILE and (path.parent / QUESTIONS_FILE).exists()
+    return path.parent if is_chat else path
 
 
 def _read(file: DatasetFile) -> Dataset:
-    if _is_in_a_chats_folder(file.path):
-        return _read_folder(file.path.parent, file.name)
-    if file.is_folder:
-        return _read_folder(file.path, file.name)
-    return _read_rows(file.rows, file.name, file.sha256)
+    if is_folder(path := _widened(file.path)):
+        chats, file_hash = _in_folder(path)
+    else:
+        chats, file_hash = list(map(_in_row, file.rows)), file.sha256
+    readers: dict[str, Callable[[], Conversation]] = {}
+    hashes = []
+    questions: list[Question] = []
+    for index, (name, batches, asked) in enumerate(chats):
+        if (key := f"chat-{name}") in readers or not key.isprintable():
+            raise asked.fail(f"the id {key!r} is taken or unprintable. Choose another")
+        sessions, turn_ids = _sessions(batches())
+        hashes.append(assistant.content_hash(assistant.conversation(key, sessions, index)))
+        questions += _questions(key, asked, turn_ids)
+        readers[key] = partial(_conversation, key, batches, index)
+    if not questions:
+        raise SetupError(f"{file.name} has no questions. Copy it again.")
+    return Dataset(
+        name=file.name,
+        sha256=file_hash,
+        fingerprint=assistant.fingerprint(hashes, questions),
+        conversations=LazyConversations(readers),
+        questions={question.id: question for question in questions},
+        benchmark=BEAM,
+    )
 
 
-def _read_folder(folder: Path, name: str) -> Dataset:
+def _in_folder(folder: Path) -> tuple[list[_Chat], str]:
+    """The chats, and one hash of their files."""
     files = files_in(folder)
     homes = [path.parent for path in files if path.name == CHAT_FILE]
     if not homes:
@@ -81,46 +103,23 @@ def _read_folder(folder: Path, name: str) -> Dataset:
             raise SetupError(f"{home} lacks {QUESTIONS_FILE}. Copy the chat's whole folder.")
         chats.append((home.absolute().name, partial(parsed, chat), parsed(asked)))
         hashes += (sha256(files[path]()).hexdigest() for path in (chat, asked))
-    return _dataset(chats, name, folder_hash(hashes))
+    return chats, folder_hash(hashes)
 
 
-def _read_rows(rows: Sequence[Node], name: str, file_hash: str) -> Dataset:
-    chats: list[_Chat] = []
-    for row in rows:
-        fields = row.fields()
-        asked = fields["probing_questions"]
-        if isinstance(asked.value, str):
-            asked = asked.literal()
-        chats.append((fields["conversation_id"].text(), partial(fields.first, "chat"), asked))
-    return _dataset(chats, name, file_hash)
+def _in_row(row: Node) -> _Chat:
+    fields = row.fields()
+    asked = fields["probing_questions"]
+    if isinstance(asked.value, str):
+        asked = asked.literal()
+    return fields["conversation_id"].text(), lambda: fields["chat"], asked
 
 
-def _dataset(chats: Sequence[_Chat], name: str, file_hash: str) -> Dataset:
-    ids = [f"chat-{number}" for number, _, _ in chats]
-    hashes = []
-    questions: list[Question] = []
-    for index, (_, batches, asked) in enumerate(chats):
-        if ids[index] in ids[:index] or not ids[index].isprintable():
-            raise asked.fail(f"the id {ids[index]!r} is taken or unprintable. Choose another")
-        conversation, turn_ids = _conversation(ids[index], index, batches())
-        hashes.append(assistant.content_hash(conversation))
-        questions += _questions(ids[index], asked, turn_ids)
-    if not questions:
-        raise SetupError(f"{name} has no questions. Copy it again.")
-    return Dataset(
-        name=name,
-        sha256=file_hash,
-        fingerprint=assistant.fingerprint(hashes, questions),
-        conversations=LazyConversations(
-            ids, lambda index: _conversation(ids[index], index, chats[index][1]())[0]
-        ),
-        questions={question.id: question for question in questions},
-        benchmark=BEAM,
-    )
+def _conversation(identifier: str, batches: Callable[[], Node], index: int) -> Conversation:
+    return assistant.conversation(identifier, _sessions(batches())[0], index)
 
 
-def _conversation(identifier: str, index: int, chat: Node) -> tuple[Conversation, dict[str, str]]:
-    """The conversation, and the turn's id for each of BEAM's message ids."""
+def _sessions(chat: Node) -> tuple[list[Session], dict[str, str]]:
+    """The sessions, and the turn's id for each of BEAM's message ids."""
     sessions, time = [], None
     turn_ids: dict[str, str] = {}
     for number, batch in enumerate(chat.items(), 1):
@@ -139,7 +138,7 @@ def _conversation(identifier: str, index: int, chat: Node) -> tuple[Conversation
         sessions.append(assistant.session(number, time, turns))
     if not turn_ids:
         raise chat.fail("it has no messages. Copy it again")
-    return assistant.conversation(identifier, sessions, index), turn_ids
+    return sessions, turn_ids
 
 
 def _messages(batch: Node) -> Iterator[Node]:
@@ -149,7 +148,7 @@ def _messages(batch: Node) -> Iterator[Node]:
             raise batch.fail("BEAM's 10M tier is not supported. Use 100K, 500K or 1M")
         batch = fields["turns"]
     for exchange in batch.items():
-        yield from exchange.items() if isinstance(exchange.value, list) else [exchange]
+        yield from exchange.each()
 
 
 def _questions(conversation: str, asked: Node, turn_ids: dict[str, str]) -> Iterator[Question]:

@@ -82,7 +82,7 @@ def threads(file: DatasetFile, owner_field: str | None, left_out: Counter[str]) 
 def _rows(file: DatasetFile) -> list[Node]:
     if file.is_table:
         return [
-            Node({k: v or None for k, v in row.fields.items()}, f"{file.path}, {row.place}: ")
+            Node({k: v or None for k, v in row.fields.items()}, f"{row.where}: ")
             for row in read_rows(file.path, ROLE_FIELDS, _GOOD_TABLE)
         ]
     # The one list of an object is taken for the rows, unless that object is a row itself.

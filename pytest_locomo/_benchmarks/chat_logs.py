@@ -190,7 +190,7 @@ class Logs:
             elif not calls and "content" not in map(field_name, fields.node.value):
                 raise fields.node.fail("add the missing 'content'")
             return
-        for part in content.items() if isinstance(content.value, list) else [content]:
+        for part in content.each():
             if not isinstance(part.value, dict):
                 yield part.text(may_be_empty=True)
                 continue

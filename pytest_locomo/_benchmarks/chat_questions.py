@@ -67,7 +67,6 @@ _TAKEN = {
 
 class Sheet:
     def __init__(self, path: Path) -> None:
-        self._path = path
         self._warnings: list[Note] = []
         remedy = "Name a column 'question'."
         self._rows = read_rows(path, _COLUMNS["question"], remedy, self._warnings.append)
@@ -119,15 +118,13 @@ class Sheet:
         return questions
 
     def _cell(self, row: Row, role: str) -> Node:
-        column = self.columns.get(role, role)
-        value = row.fields.get(column)
-        cell = Node("" if value is None else value, f"{self._path}, {row.place}, {column}")
-        if isinstance(value, str) and _FORMULA_ERROR.fullmatch(value.strip()):
-            raise cell.fail(f"{value.strip()} is a spreadsheet's error. Mend its formula")
+        cell = row.cell(self.columns.get(role, role))
+        if isinstance(cell.value, str) and _FORMULA_ERROR.fullmatch(error := cell.value.strip()):
+            raise cell.fail(f"{error} is a spreadsheet's error. Mend its formula")
         return cell
 
     def _doubt(self, kind: str, row: Row, text: str = "") -> None:
-        self._doubts[kind].append(f"{self._path.name}, {row.place}{text and ': '}{text}")
+        self._doubts[kind].append(f"{row.path.name}, {row.place}{text and ': '}{text}")
 
     def _text(self, row: Row, role: str) -> str:
         return ", ".join(self._cell(row, role).texts())
@@ -145,7 +142,7 @@ class Sheet:
             return owners[0]
         problem = f"the logs have no owner {brief(given, 60)!r}" if given else "it names no owner"
         raise SetupError(
-            f"{self._path}, {row.place}: {problem}. In the column "
+            f"{row.where}: {problem}. In the column "
             f"{self.columns.get('owner', 'user_id')!r}, give one of: {brief(', '.join(owners))}"
         )
 

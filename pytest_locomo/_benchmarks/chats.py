@@ -11,7 +11,6 @@ from .._grading.answerers import Answering
 from .._grading.forbidden import words
 from .._grading.judges import Rubrics
 from .._inputs.dataset_file import DatasetFile
-from .._inputs.streaming import file_sha256
 from .._model import Question, unanswerable
 from .._text import digest
 from . import assistant
@@ -22,14 +21,14 @@ from .chat_logs import Logs
 from .chat_questions import Sheet
 
 
-def _recognises(file: DatasetFile) -> bool:
+def recognises(file: DatasetFile) -> bool:
     has_own_questions = not file.keys.isdisjoint(("qa", "question", "questions"))
     return not has_own_questions and bool(
         file.questions or file.is_table or not file.keys.isdisjoint((*THREAD_FIELDS, "role"))
     )
 
 
-def read(file: DatasetFile) -> Dataset:
+def _read(file: DatasetFile) -> Dataset:
     path, questions = file.path, file.questions
     if questions is None:
         Logs(file, None)  # If it is in no layout of logs, that is the cause to name.
@@ -53,7 +52,7 @@ def read(file: DatasetFile) -> Dataset:
     hashes = list(map(assistant.content_hash, conversations.values()))
     return Dataset(
         name=file.name,
-        sha256=digest([file.sha256, file_sha256(questions)]),
+        sha256=digest([file.sha256, DatasetFile(questions).sha256]),
         fingerprint=assistant.fingerprint(hashes, asked),
         conversations=conversations,
         questions={question.id: question for question in asked},
@@ -101,7 +100,7 @@ CHATS = Benchmark(
     name="chats",
     title="Chat logs",
     licence=None,
-    layout=Layout(_recognises, read, takes_questions=True),
+    layout=Layout(recognises, _read, takes_questions=True),
     categories=(),  # The questions name them.
     answerer=Answering(prompts.CHAT_ANSWER),
     judge=Rubrics(decline=prompts.NO_ANSWER),

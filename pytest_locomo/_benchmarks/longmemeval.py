@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import partial
 
 from pydantic import BaseModel, ValidationError
 
@@ -13,8 +14,8 @@ from .._grading.judges import Rubrics
 from .._inputs.dataset_file import DatasetFile
 from .._inputs.downloads import Download, cache_folder, hugging_face
 from .._inputs.nodes import Fields, Node
-from .._inputs.streaming import LargeList, Span, file_sha256
-from .._model import Conversation, Marking, Question, marking, question_id
+from .._inputs.streaming import LargeList, Span
+from .._model import Conversation, Marking, Question, Style, marking, question_id
 from .._notes import Note
 from .._text import brief, digest
 from . import assistant
@@ -46,42 +47,41 @@ class _Index(BaseModel, defer_build=True):
     notes: list[Note]
 
 
-def _read(given: DatasetFile) -> Dataset:
-    path = given.path
-    file = LargeList(path)
-    index = _stored_index(file) if path.stat().st_size > _WORTH_STORING else _index(file)
-    questions = index.questions
+def _read(file: DatasetFile) -> Dataset:
+    entries = LargeList(file.path)
+    index = (_stored_index if file.path.stat().st_size > _WORTH_STORING else _index)(file, entries)
 
     def conversation(place: int) -> Conversation:
-        return _entry(Node(file.read(index.spans[place]), f"{path}: [{place}]"), place)[0]
+        return _entry(Node(entries.read(index.spans[place]), f"{file.path}: [{place}]"), place)[0]
 
+    readers = {q.conversation: partial(conversation, n) for n, q in enumerate(index.questions)}
     return Dataset(
-        name=given.name,
+        name=file.name,
         sha256=index.sha256,
         fingerprint=index.fingerprint,
-        conversations=LazyConversations((q.conversation for q in questions), conversation),
-        questions={question.id: question for question in questions},
+        conversations=LazyConversations(readers),
+        questions={question.id: question for question in index.questions},
         benchmark=LONGMEMEVAL,
         notes=tuple(index.notes),
     )
 
 
-def _stored_index(file: LargeList) -> _Index:
+def _stored_index(file: DatasetFile, entries: LargeList) -> _Index:
     stored = cache_folder() / "indexes" / f"{digest(str(file.path.resolve()))[:32]}.json"
     with suppress(SetupError, ValidationError):
         index = _Index.model_validate_json(read_bytes(stored))
-        if (index.format, index.stamp) == (_INDEX_FORMAT, file.stamp):
+        if (index.format, index.stamp) == (_INDEX_FORMAT, entries.stamp):
             return index
-    index = _index(file)
+    index = _index(file, entries)
     with suppress(SetupError):  # Without a writable cache, each run reads the file once more.
         write_text(stored, index.model_dump_json())
     return index
 
 
-def _index(file: LargeList) -> _Index:
+def _index(file: DatasetFile, entries: LargeList) -> _Index:
     questions: dict[str, Question] = {}
     spans, hashes, empty = [], [], []
-    for place, (value, span) in enumerate(file.scan()):
+    for place, (value, span) in enumerate(entries.scan()):
         node = Node(value, f"{file.path}: [{place}]")
         conversation, question = _entry(node, place)
         if conversation.id in questions:
@@ -93,8 +93,8 @@ def _index(file: LargeList) -> _Index:
             empty.append(str(marking(question).source_id))
     return _Index(
         format=_INDEX_FORMAT,
-        stamp=file.stamp,
-        sha256=file_sha256(file.path),
+        stamp=entries.stamp,
+        sha256=file.sha256,
         fingerprint=assistant.fingerprint(hashes, questions.values()),
         spans=spans,
         questions=list(questions.values()),
@@ -115,11 +115,8 @@ def _entry(node: Node, index: int) -> tuple[Conversation, Question]:
         known = Marking("abstain", explanation=answer or None, source_id=source_id)
         gold, turns = None, ()
     elif gold := answer:
-        known = Marking(
-            "description" if category == _PREFERENCE else "fact",
-            sessions=sessions,
-            source_id=source_id,
-        )
+        style: Style = "description" if category == _PREFERENCE else "fact"
+        known = Marking(style, sessions=sessions, source_id=source_id)
     else:
         raise fields["answer"].fail("is empty. Fill it in")
     question = Question(
@@ -155,6 +152,7 @@ def _history(
             role, text = assistant.role_and_text(message)
             if text:
                 turns.append(assistant.turn(number, position, role, text))
+                # Most messages have only a role and content, and are not read a second time.
                 if len(message.value) > 2 and _has_answer(message):
                     evidence_turns.append(turns[-1].id)
         sessions.append(assistant.session(number, times[place], turns))

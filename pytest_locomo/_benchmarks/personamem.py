@@ -41,27 +41,22 @@ _NO_DATE = datetime(2000, 1, 1)
 """Backends need a time for each session. The manual tells them that this day stands for none."""
 
 
-def _files(path: Path) -> dict[str, list[Path]]:
-    """By tier: the files in a folder, or those that go with the one file that is named."""
-    tiers = defaultdict(list)
-    named = None if path.is_dir() else _FILE.fullmatch(path.name)
-    if named or path.is_dir():
-        for file in sorted(
-            (path.parent if named else path).glob("*"), key=lambda f: f.name.lower()
-        ):
-            if match := _FILE.fullmatch(file.name):
-                tiers[_tier(match)].append(file)
-    return {_tier(named): tiers[_tier(named)]} if named else tiers
+def _tier(file: Path) -> str | None:
+    match = _FILE.fullmatch(file.name)
+    return (match[1] or match[2]).lower() if match else None
 
 
-def _tier(match: re.Match[str]) -> str:
-    return (match[1] or match[2]).lower()
+def _recognises(file: DatasetFile) -> bool:
+    return any(map(_tier, file.path.glob("*") if file.path.is_dir() else [file.path]))
 
 
 def _pair(path: Path) -> tuple[Path, Path]:
-    """The file of questions, and the file of histories."""
-    (tier, files), *others = _files(path).items()
-    if others:
+    """The files of questions and of histories: in a folder, or beside the one that is named."""
+    folder = path if path.is_dir() else path.parent
+    found = sorted(filter(_tier, folder.glob("*")), key=lambda file: file.name.lower())
+    tier = _tier(found[0] if path.is_dir() else path)
+    files = [file for file in found if _tier(file) == tier]
+    if path.is_dir() and files != found:
         raise SetupError(f"{path} holds several tiers. Name one's file, such as {files[0].name}.")
     questions = [file for file in files if ".csv" in file.name.lower()]
     histories = [file for file in files if file not in questions]
@@ -76,29 +71,26 @@ def _pair(path: Path) -> tuple[Path, Path]:
 def _read(file: DatasetFile) -> Dataset:
     sheet, logs = _pair(file.path)
     data = read_bytes(logs)
-    root = Node.parse(decode(data, logs), logs)
-    lines = root.items() if isinstance(root.value, list) else [root]
+    lines = Node.parse(decode(data, logs), logs).each()
     histories = {key: node for line in lines for key, node in line.fields(str).items()}
-    asked: dict[str, list[dict[str, Node]]] = defaultdict(list)
+    asked: dict[str, list[Row]] = defaultdict(list)
     for row in read_rows(sheet, ["user_question_or_message"], "Use PersonaMem's own columns."):
-        cells = _cells(row, sheet)
-        if (key := cells["shared_context_id"].text()) not in histories:
-            raise cells["shared_context_id"].fail(
-                f"{logs.name} lacks it. Use the files of one tier"
-            )
-        asked[key].append(cells)
+        context = row.cell("shared_context_id")
+        if context.text() not in histories:
+            raise context.fail(f"{logs.name} lacks it. Use the files of one tier")
+        asked[context.text()].append(row)
 
     conversations: dict[str, Conversation] = {}
     questions: list[Question] = []
     for index, key in enumerate(sorted(asked)):
         identifier, messages = f"history-{digest(key)[:10]}", histories[key].items()
-        cuts = [_cut(cells[_CUT], len(messages)) for cells in asked[key]]
+        cuts = [_cut(row.cell(_CUT), len(messages)) for row in asked[key]]
         sessions, seen = _sessions(messages, cuts)
         conversations[identifier] = assistant.conversation(identifier, sessions, index)
-        for number, (cells, cut) in enumerate(zip(asked[key], cuts, strict=True)):
+        for number, (row, cut) in enumerate(zip(asked[key], cuts, strict=True)):
             if cut not in seen:
-                raise cells[_CUT].fail("nothing is said before it. Give a later one")
-            questions.append(_question(cells, identifier, number, seen[cut]))
+                raise row.cell(_CUT).fail("nothing is said before it. Give a later one")
+            questions.append(_question(row, identifier, number, seen[cut]))
 
     known = assistant.fingerprint([*map(assistant.content_hash, conversations.values())], questions)
     hashes = (sha256(content).hexdigest() for content in (read_bytes(sheet), data))
@@ -111,16 +103,6 @@ def _read(file: DatasetFile) -> Dataset:
         questions={question.id: question for question in questions},
         benchmark=replace(PERSONAMEM, categories=names),
     )
-
-
-def _cells(row: Row, sheet: Path) -> dict[str, Node]:
-    columns = (
-        *("question_id", "question_type", "user_question_or_message", "all_options"),
-        *("correct_answer", "shared_context_id", _CUT),
-    )
-    return {
-        name: Node(row.fields.get(name) or "", f"{sheet}, {row.place}, {name}") for name in columns
-    }
 
 
 def _cut(cell: Node, messages: int) -> int:
@@ -158,25 +140,23 @@ def _sessions(
     return sessions, seen
 
 
-def _question(cells: dict[str, Node], conversation: str, number: int, after: str) -> Question:
-    options = _options(cells["all_options"])
-    answer = cells["correct_answer"].text()
+def _question(row: Row, conversation: str, number: int, after: str) -> Question:
+    options = _options(row.cell("all_options"))
+    answer = row.cell("correct_answer")
     labels = [choices.label(place) for place in range(len(options))]
-    if (label := f"({answer.strip('()').lower()})") not in labels:
-        raise cells["correct_answer"].fail(
-            f"{brief(answer, 40)!r} is not one of {' '.join(labels)}"
-        )
-    category = slug(cells["question_type"].text()).replace("-", "_") or "general"
+    if (label := f"({answer.text().strip('()').lower()})") not in labels:
+        raise answer.fail(f"{brief(answer.text(), 40)!r} is not one of {' '.join(labels)}")
+    category = slug(row.cell("question_type").text()).replace("-", "_") or "general"
     return Question(
         id=question_id(conversation, category, number),
         conversation=conversation,
         category=category,
-        text=_SPEAKER.sub("", cells["user_question_or_message"].text()),
+        text=_SPEAKER.sub("", row.cell("user_question_or_message").text()),
         gold=options[labels.index(label)],
         after=after,
         options=options,
         # A right answer is a letter, so it shares no words with the gold one.
-        _marking=Marking("description", source_id=cells["question_id"].text()),
+        _marking=Marking("description", source_id=row.cell("question_id").text()),
     )
 
 
@@ -209,7 +189,7 @@ PERSONAMEM = Benchmark(
             "733cc009e84a138b386c9e40adea741565db01074f73af4058fd039b42951726",
         ),
     },
-    layout=Layout(lambda file: bool(_files(file.path)), _read),
+    layout=Layout(_recognises, _read),
     categories=(),  # Their names differ by tier, so the questions give them.
     answerer=Answering(_ANSWER),
     judge=RuleJudge("choice", 1, lambda attempt: choices.mark(attempt.question, attempt.answer)),

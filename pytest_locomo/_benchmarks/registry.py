@@ -4,7 +4,6 @@ from pathlib import Path
 
 from .._errors import SetupError
 from .._inputs.dataset_file import DatasetFile
-from .._inputs.streaming import opening
 from . import beam, chats, locomo, longmemeval, personamem, scenarios
 from .base import Dataset
 
@@ -43,5 +42,5 @@ def read_dataset(
 def _are_swapped(logs: Path, questions: Path) -> bool:
     if not (logs.is_file() and questions.is_file()):
         return False
-    start = opening(questions)
-    return '"messages"' in start and '"question"' not in start and '"messages"' not in opening(logs)
+    first, second = DatasetFile(logs).start, DatasetFile(questions).start
+    return '"messages"' in second and '"question"' not in second and '"messages"' not in first

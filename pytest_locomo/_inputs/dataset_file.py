@@ -1,15 +1,16 @@
 """The file or folder that a user names as a dataset, as each benchmark's reader sees it."""
 
+import hashlib
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 
 from .._errors import SetupError
-from .._files import SIZE_LIMIT, opened, read_text
-from . import folders
+from .._files import MEGABYTE, SIZE_LIMIT, opened, read_text
+from .folders import is_folder
 from .nodes import Node
-from .streaming import file_sha256, opening
 
 _PARQUET = "PAR1"
 _TABLES = (".csv", ".tsv", ".xlsx")
@@ -20,16 +21,12 @@ class DatasetFile:
     """Each view of it is read when first asked for, since some files are too large to parse."""
 
     path: Path
-    name: str
+    name: str = ""
     """What reports call the dataset."""
     questions: Path | None = None
     """The value of ``--locomo-questions``."""
     seed: int = 0
     """The value of ``--locomo-seed``, for a reader that generates a part of its data."""
-
-    @property
-    def is_folder(self) -> bool:
-        return folders.is_folder(self.path)
 
     @property
     def is_table(self) -> bool:
@@ -38,7 +35,11 @@ class DatasetFile:
     @cached_property
     def start(self) -> str:
         """The first megabyte of a file, or nothing for a folder."""
-        return "" if self.is_folder else opening(self.path)
+        if is_folder(self.path):
+            return ""
+        with opened(self.path, None) as file:
+            data = file.read(MEGABYTE)
+        return data.decode(json.detect_encoding(data), "replace")
 
     @cached_property
     def root(self) -> Node:
@@ -56,17 +57,18 @@ class DatasetFile:
             lists = [node for node in fields.values() if isinstance(node.value, list)]
             if len(lists) == 1 and fields.keys().isdisjoint(("messages", "chat", "conversation")):
                 return lists[0].items()
-        return root.items() if isinstance(root.value, list) else [root]
+        return root.each()
 
     @cached_property
     def keys(self) -> set[str]:
         """The names of the rows' fields, in lower case. A folder or a table has none."""
-        rows = [] if self.is_folder or self.is_table else self.rows
+        rows = [] if is_folder(self.path) or self.is_table else self.rows
         return {key for row in rows if isinstance(row.value, dict) for key in row.fields()}
 
     @cached_property
     def sha256(self) -> str:
-        return file_sha256(self.path)
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _parquet_rows(path: Path) -> Node:

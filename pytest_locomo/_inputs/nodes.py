@@ -71,6 +71,10 @@ class Node:
             for index, value in enumerate(self.value)
         ]
 
+    def each(self) -> list["Node"]:
+        """The items of a list, or else this value alone."""
+        return self.items() if isinstance(self.value, list) else [self]
+
     def text(self, *, may_be_empty: bool = False) -> str:
         if not isinstance(self.value, (str, int, float)):
             raise self.fail("expected text")
@@ -80,8 +84,7 @@ class Node:
         return text
 
     def texts(self) -> list[str]:
-        nodes = self.items() if isinstance(self.value, list) else [self]
-        return [text for node in nodes if (text := node.text(may_be_empty=True))]
+        return [text for node in self.each() if (text := node.text(may_be_empty=True))]
 
     def literal(self) -> "Node":
         """The value that a text spells in Python, as Hugging Face's tables hold lists and dicts."""

@@ -11,6 +11,7 @@ from typing import Any
 from .._errors import SetupError
 from .._files import decode, parse_json, parse_json_lines, read_bytes
 from .._notes import Note
+from .nodes import Node
 from .tables import Cells, csv_cells, is_workbook, sheets
 
 _IS_JSON = {".json": True, ".jsonl": True, ".csv": False, ".tsv": False}
@@ -23,7 +24,8 @@ Warn = Callable[[Note], None]
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    place: str
+    path: Path
+    place: str = ""
     fields: dict[str, Any] = field(default_factory=dict)
     keys: tuple[str, ...] = ()
     """The keys that it stands under, outermost first. One often names the conversation."""
@@ -35,6 +37,15 @@ class Row:
     """Its index in that list."""
     lifted: frozenset[str] = frozenset()
     """The fields that really stand in the inner object that holds its question."""
+
+    @property
+    def where(self) -> str:
+        return f"{self.path}, {self.place}"
+
+    def cell(self, name: str) -> Node:
+        """A field that is missing or null is an empty text."""
+        value = self.fields.get(name)
+        return Node("" if value is None else value, f"{self.where}, {name}")
 
 
 @lru_cache(maxsize=4096)
@@ -91,8 +102,8 @@ def parse_rows(
     if not _IS_JSON.get(path.suffix.lower(), text.lstrip().startswith(("[", "{"))):
         return list(_table(csv_cells(text, path, is_header), path))
     if (lines := parse_json_lines(text, path)) is None:
-        return list(_walk(_by_row(parse_json(text, path), wanted), wanted, Row(""), 0))
-    return list(_listed({f"line {n}": value for n, value in lines.items()}, wanted, Row(""), 0))
+        return list(_walk(_by_row(parse_json(text, path), wanted), wanted, Row(path), 0))
+    return list(_listed({f"line {n}": value for n, value in lines.items()}, wanted, Row(path), 0))
 
 
 def _table(table: Cells, path: Path) -> Iterator[Row]:
@@ -105,7 +116,7 @@ def _table(table: Cells, path: Path) -> Iterator[Row]:
         if any(cell.strip() for cell in cells) and not _repeats(cells, header)
     )
     for position, (place, cells) in enumerate(filled):
-        yield Row(place, dict(zip(header, cells, strict=False)), position=position)
+        yield Row(path, place, dict(zip(header, cells, strict=False)), position=position)
 
 
 def _repeats(cells: Sequence[str], header: list[str]) -> bool:
@@ -126,8 +137,8 @@ def _walk(value: Any, marks: set[str], at: Row, depth: int) -> Iterator[Row]:
         plain = {key: item for key, item in value.items() if isinstance(item, str | int)}
         around = at.around | respell(plain)
         found: list[Row] = []
-        for position, (key, item) in enumerate(value.items()):
-            inner = Row(f"{at.place}[{key!r}]", {}, (*at.keys, key), around, at.place, position)
+        for n, (key, item) in enumerate(value.items()):
+            inner = Row(at.path, f"{at.place}[{key!r}]", {}, (*at.keys, key), around, at.place, n)
             found += _walk(item, marks, inner, depth + 1)
         if depth and len(value) > 1 and (nested := _only_question(found, marks, at)):
             own = respell(value)

@@ -2,7 +2,6 @@
 
 import codecs
 import gzip
-import hashlib
 import io
 import json
 import re
@@ -22,18 +21,6 @@ Span = tuple[int, int]
 _SURROGATES = re.compile(rb"(?i)\\u(?:(d[89ab]..\\ud[c-f]..)|d[89a-f]..)")
 
 
-def opening(path: Path) -> str:
-    """The start of a file of any size, by which to tell its layout."""
-    with opened(path, None) as file:
-        data = file.read(MEGABYTE)
-    return data.decode(json.detect_encoding(data), "replace")
-
-
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 class LargeList:
     """``scan`` gives each object with its span in the file, and ``read`` gives one again."""
 
@@ -47,7 +34,7 @@ class LargeList:
     def scan(self) -> Iterator[tuple[Any, Span]]:
         import ijson
 
-        in_list = opening(self.path).lstrip().startswith("[")
+        in_list = self._bytes(0, MEGABYTE).lstrip().startswith(b"[")
         found = ijson.sendable_list()
         parser = ijson.items_coro(
             found, "item" if in_list else "", multiple_values=not in_list, use_float=True

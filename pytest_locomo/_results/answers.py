@@ -125,7 +125,7 @@ class _File:
             self.rows = parse_rows(data, path, _WITHOUT_A_QUESTION)
         if not self.rows:
             raise _NoResults(no_rows(path, marks[0], "Name that field with --question-field."))
-        self.columns = Columns(self.rows, path, fields)
+        self.columns = Columns(self.rows, fields)
         self.asked = self.columns.questions()
 
     def label(self, number: int) -> str:
@@ -153,7 +153,7 @@ class _File:
 
 
 def _add_file(result: AnswerFile, file: _File, index: QuestionIndex, dataset: Dataset) -> None:
-    matches = index.join(file.rows, file.asked, file.path)
+    matches = index.join(file.rows, file.asked)
     if not any(match.candidates for match in matches):
         if not any(map(file.label, range(len(file.rows)))):
             problem = (

@@ -13,10 +13,8 @@ from .joining import ID_FIELDS, QuestionIndex, first_free
 
 def read_errata(path: Path, dataset: Dataset) -> frozenset[str]:
     rows = read_rows(path, ["question", *ID_FIELDS], "Name a field 'question' or 'question_id'.")
-    asked = [
-        require_short(as_text(row.fields.get("question")), f"{path}, {row.place}") for row in rows
-    ]
-    matches = QuestionIndex(dataset).join(rows, asked, path)
+    asked = [require_short(as_text(row.fields.get("question")), row.where) for row in rows]
+    matches = QuestionIndex(dataset).join(rows, asked)
     disputed: set[str] = set()
     unmatched = []
     for row, match in zip(rows, matches, strict=True):

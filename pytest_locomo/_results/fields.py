@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -68,8 +67,8 @@ class Fields:
 
 
 class Columns:
-    def __init__(self, rows: Sequence[Row], path: Path, given: Fields) -> None:
-        self._rows, self._path, self._given = rows, path, given
+    def __init__(self, rows: Sequence[Row], given: Fields) -> None:
+        self._rows, self._path, self._given = rows, rows[0].path, given
         self._all: dict[str, Column] = defaultdict(lambda: [None] * len(rows))
         for number, row in enumerate(rows):
             for name, value in _nested(row.fields, "", 1):
@@ -261,7 +260,7 @@ class Columns:
 
     def _texts(self, columns: Iterable[Column]) -> list[str | None]:
         return [
-            None if value is None else require_short(as_text(value), f"{self._path}, {row.place}")
+            None if value is None else require_short(as_text(value), row.where)
             for row, value in zip(self._rows, self._first(columns), strict=True)
         ]
 
@@ -280,7 +279,7 @@ class Columns:
                 grades.append(read_grades(value))
             except ValueError as error:
                 raise SetupError(
-                    f"{self._path}, {row.place}: {brief(str(error), 40)!r} is not a verdict. In "
+                    f"{row.where}: {brief(str(error), 40)!r} is not a verdict. In "
                     f"{name!r}, use true or false, correct, partial or wrong, or a number from 0 "
                     "to 1, or name another field with --verdict-field."
                 ) from None

@@ -66,7 +66,7 @@ class QuestionIndex:
             for name, number in numbers.items():
                 self._by_number[name, number].append(question)
 
-    def join(self, rows: Sequence[Row], texts: Sequence[str], path: Path) -> list[Match]:
+    def join(self, rows: Sequence[Row], texts: Sequence[str]) -> list[Match]:
         """Match each row by id, else by wording, else by an index that the other rows bear out."""
         found = [self._by_id_or_text(row, text) for row, text in zip(rows, texts, strict=True)]
         counts = self._counts(rows, found) if any(texts) else self._assumed_counts(rows)
@@ -77,7 +77,7 @@ class QuestionIndex:
                 exact = [q for q in self._indexed(row, counts, explicit=True) if q in candidates]
                 matches.append(Match(exact[:1] if len(set(exact)) == 1 else candidates))
             else:
-                home = self._home(row, None if text else path) or homes.get(row.collection)
+                home = self._home(row, None if text else row.path) or homes.get(row.collection)
                 matches.append(self._by_index(row, text, counts, home))
         return matches
 

@@ -19,9 +19,9 @@ _POLICIES = ("forgotten", "secret")
 
 
 def _recognises(file: DatasetFile) -> bool:
-    named, logs = file.questions, chats.CHATS.layout
+    named = file.questions
     wanted = named is not None and named.name.lower() == "scenarios" and not named.is_file()
-    return wanted and logs is not None and logs.recognises(file)
+    return wanted and chats.recognises(file)
 
 
 def _read(file: DatasetFile) -> Dataset:
