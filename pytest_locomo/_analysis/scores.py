@@ -5,6 +5,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from operator import attrgetter
 from typing import Any, Self
 
 from pydantic import BaseModel
@@ -108,7 +109,7 @@ class Scores(Metrics):
     def of(cls, scored: Sequence[Entry], number: int | None = None) -> Self:
         marks = [mark for entry in scored if (mark := entry.judge) is not None]
         means: dict[str, Any] = {
-            name: mean(getattr(entry, name) for entry in scored) for name in Metrics.model_fields
+            name: mean(map(attrgetter(name), scored)) for name in Metrics.model_fields
         }
         return cls(
             id=number,

@@ -69,17 +69,19 @@ class SearchMeter:
         question, judged, finder = record.question, record.relevant, self._finder
         sources, coverage = finder.sources, finder.coverage
         sessions = marking(question).sessions
-        characters = sum(size_of(memory.text, memory.time) for memory in memories)
+        characters = sum([size_of(memory.text, memory.time) for memory in memories])
         citations = tuple(map(sources.citation, memories))
+        own = citations
         if foreign := record.foreign:  # Owners' turns have the same ids, so these would count.
             memories = [Memory("") if n in foreign else m for n, m in enumerate(memories)]
+            own = tuple(map(sources.citation, memories))
             judged = judged and tuple(place for place in judged if place not in foreign)
         cited = frozenset[str]().union(*(citation.turns for citation in citations))
         need = coverage.need(question)
         return Search(
             levels={
-                "turn": sources.measure(memories, question.evidence, "turn", k),
-                "session": sources.measure(memories, question.evidence, "session", k, sessions),
+                "turn": sources.measure(own, question.evidence, "turn", k),
+                "session": sources.measure(own, question.evidence, "session", k, sessions),
                 "model": None if judged is None else retrieval.judged(judged, k),
             },
             coverage=coverage.score(need, memories),

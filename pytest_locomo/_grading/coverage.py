@@ -3,13 +3,13 @@
 import random
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property
 from statistics import fmean
 
 from .._model import Conversation, Memory, Question, Turn, has_wording, unanswerable
 from .language import keywords
-from .passages import Passage, Words, passages_of, share, without_question
+from .passages import Passage, Words, passages_of, repeats, share, without_question
 from .periods import Period, find_periods
 
 _YES_AND_NO = keywords("yes no")
@@ -37,15 +37,10 @@ class Need:
     dates: Sequence[Period]
     """The gold answer, if it is a date."""
     evidence: Sequence[Evidence]
-
-    @cached_property
-    def words(self) -> Words:
-        return self.asked | self.gold
-
-    @cached_property
-    def clues(self) -> list[Words]:
-        """For each evidence turn, its words that the question or the gold answer also has."""
-        return [clue for evidence in self.evidence if (clue := evidence.words & self.words)]
+    words: Words
+    """Those of ``asked`` and ``gold`` together."""
+    clues: Sequence[Words]
+    """For each evidence turn, its words that the question or the gold answer also has."""
 
     def fact(self, evidence: Evidence) -> Words:
         """The gold answer's words in a turn. None for a date, which turns seldom spell out."""
@@ -53,8 +48,6 @@ class Need:
 
     def is_echo(self, passage: Passage) -> bool:
         """Whether it has only the question's words and perhaps a heading, and no answer."""
-        if len(passage.words) > len(self.asked) + _WORDS_OF_A_HEADING:
-            return False  # Most passages are this long, so their words need not be compared.
         added = passage.words - self.asked
         if len(added) > _WORDS_OF_A_HEADING:
             return False
@@ -90,7 +83,9 @@ class Coverage:
         ]
         is_date = len(keywords(rest) - asked) <= _WORDS_BESIDE_A_DATE
         gold_words = keywords(gold) - asked - _YES_AND_NO
-        return Need(question, asked, gold_words, dates if is_date else (), evidence)
+        words = asked | gold_words
+        clues = [clue for each in evidence if (clue := each.words & words)]
+        return Need(question, asked, gold_words, dates if is_date else (), evidence, words, clues)
 
     def score(self, need: Need, memories: Sequence[Memory]) -> float | None:
         """The mean of up to three shares of words, each in the passage that has most of them.
@@ -116,6 +111,8 @@ class Coverage:
 
     def at_random(self, need: Need, characters: int) -> float | None:
         """The score of so much text, in turns that are drawn without regard to the question."""
+        if unanswerable(need.question):
+            return None
         turns, drawn = self._shuffled, []
         start = zlib.crc32(need.question.id.encode())
         for place in range(start, start + len(turns)):
@@ -123,25 +120,25 @@ class Coverage:
                 break
             memory = turns[place % len(turns)]
             fits = len(memory.text) <= characters
-            drawn.append(memory if fits else replace(memory, text=memory.text[:characters]))
+            drawn.append(memory if fits else Memory(memory.text[:characters], memory.time))
             characters -= len(memory.text)
         return self.score(need, drawn)
 
     def passages(self, need: Need, memories: Sequence[Memory]) -> list[Passage]:
         """The memories' passages, less the question, so that handing it back scores nothing."""
-        own = [passage for memory in memories for passage in self._unquoted(need, memory)]
-        return [passage for passage in own if not need.is_echo(passage)]
-
-    def _unquoted(self, need: Need, memory: Memory) -> list[Passage]:
-        question = need.question.text
-        whole = memory.text.replace(question, "")
-        passages = self._passages(whole, memory.time)
-        # Looking through every word is slow, and few passages have all those of the question.
-        for passage in passages if need.asked else ():
-            text = passage.text
-            if need.asked <= passage.words and without_question(text, question) != text:
-                return self._passages(without_question(whole, question), memory.time)
-        return passages
+        question, asked = need.question.text, need.asked
+        found: list[Passage] = []
+        for memory in memories:
+            whole = memory.text.replace(question, "")
+            own = self._passages(whole, memory.time)
+            # Looking through every word is slow, and few passages have all those of the question.
+            for passage in own if asked else ():
+                if asked <= passage.words and repeats(passage.text, question):
+                    own = self._passages(without_question(whole, question), memory.time)
+                    break
+            found += own
+        longest_echo = len(asked) + _WORDS_OF_A_HEADING  # Most are longer, which is quickly seen.
+        return [p for p in found if len(p.words) > longest_echo or not need.is_echo(p)]
 
     @cached_property
     def _shuffled(self) -> list[Memory]:
@@ -153,7 +150,7 @@ class Coverage:
 def _dated_share(need: Need, passages: Sequence[Passage]) -> float:
     """The best match with the evidence, among the passages that carry the right date."""
     clues, best = need.clues or [need.asked], 0.0
-    matches = [(max(share(p.words, clue) for clue in clues), p) for p in passages]
+    matches = [(share(passage.words, clue), passage) for passage in passages for clue in clues]
     # Reading dates is slow, so the search stops once no passage could do better.
     for match, passage in sorted(matches, key=lambda pair: -pair[0]):
         if match <= max(best, 0.2):

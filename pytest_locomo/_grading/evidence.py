@@ -6,8 +6,9 @@ whose true sources are known. benchmarks/evidence.py measures them.
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from functools import cache, cached_property
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from itertools import chain, islice
 
 from .._model import Conversation, Memory, Question, Turn
 from .coverage import Coverage, Evidence, Need
@@ -15,6 +16,7 @@ from .language import SENTENCE_END, keywords
 from .passages import Passage, share
 from .retrieval import Citation, SourceMap
 
+_Rule = Callable[[Need, Evidence, Passage], bool]
 _LONGEST_QUERY = 2000  # In characters. Embedding models refuse a whole pasted document.
 _NEARLY_AS_LIKELY = 0.8
 _SHORT_REMARK = 40  # In characters.
@@ -31,24 +33,33 @@ class EvidenceFinder:
     def holders(self, need: Need, memories: Sequence[Memory]) -> dict[str, list[int]]:
         """For each evidence turn, the places of the memories whose text has what is needed of it.
 
-        Where a memory cites the turn, a few of its words are enough. Otherwise it takes more.
+        Where a memory cites the turn, a few of its words are enough, and one place is given at
+        most, since the sources say which memories are relevant. Otherwise it takes more words.
         """
         citations = list(map(self.sources.citation, memories))
-        passages = cache(lambda place: self.coverage.passages(need, [memories[place]]))
+        unsourced = [place for place, citation in enumerate(citations) if not citation.level]
         found = {}
         for evidence in need.evidence:
-            cited = self._cited(evidence.turn.id, citations)
-            rule = _survives if cited else _shows
-            found[evidence.turn.id] = [
-                place
-                for place, memory in enumerate(memories)
-                if (cited or not citations[place].level)
-                and (
-                    _quotes_all(memory, evidence.turn)
-                    or any(rule(need, evidence, passage) for passage in passages(place))
+            turn = evidence.turn
+            if self._cited(turn.id, citations):
+                quoting = (n for n, memory in enumerate(memories) if _quotes_all(memory, turn))
+                keeping = (
+                    n
+                    for n, memory in enumerate(memories)
+                    if self._has(need, evidence, memory, _survives)
                 )
-            ]
+                found[turn.id] = list(islice(chain(quoting, keeping), 1))
+            else:
+                found[turn.id] = [
+                    n
+                    for n in unsourced
+                    if _quotes_all(memories[n], turn)
+                    or self._has(need, evidence, memories[n], _shows)
+                ]
         return found
+
+    def _has(self, need: Need, evidence: Evidence, memory: Memory, rule: _Rule) -> bool:
+        return any(rule(need, evidence, p) for p in self.coverage.passages(need, [memory]))
 
     def missed(self, question: Question, memories: Sequence[Memory]) -> list[Turn]:
         """The evidence turns that the question's own search did not find."""

@@ -45,7 +45,7 @@ _IRREGULAR = """
     sold:sell spent:spend spoke:speak swam:swim taken:take taught:teach told:tell took:take went:go
     women:woman won:win written:write wrote:write"""
 _BASE_FORMS = dict(pair.split(":") for pair in _IRREGULAR.split())
-_STEMMER = Stemmer.Stemmer("english")
+_STEMMER = Stemmer.Stemmer("english", maxCacheSize=0)  # _stem has a quicker cache.
 
 
 @lru_cache(maxsize=256)
@@ -82,7 +82,7 @@ def _keywords_in(chunk: str) -> tuple[str, ...]:
 
 
 def _words(text: str) -> list[str]:
-    word = text.rstrip(".,!?:").lower()
+    word = text.rstrip(" .,!?:;]").lower()
     if word.isascii() and word.isalpha() and word not in NUMBERS and "cannot" not in word:
         return [word]  # Most calls are for one plain word, which none of the rules would change.
     if unspaced.found_in(text):

@@ -4,7 +4,6 @@ import re
 from datetime import datetime
 from functools import cached_property, lru_cache
 
-from .._model import Memory
 from . import unspaced
 from .language import keywords, stems
 from .periods import Period, find_periods
@@ -12,7 +11,7 @@ from .periods import Period, find_periods
 Words = frozenset[str]
 _LENGTH = 60  # In words. Each passage overlaps half of the one before it.
 _LONGEST_DATE = 64  # In characters.
-_PIECE = re.compile(rf"(?:{unspaced.WORD}|\d+(?:\.\d+)?|(?:(?!{unspaced.WORD})[^\W\d_])+)[\W_]*")
+_PIECE = rf"(?:{unspaced.OTHER_LETTER}+|{unspaced.WORD}|\d+(?:\.\d+)?)[\W_]*"
 
 
 def share(found: Words, wanted: Words) -> float:
@@ -24,9 +23,15 @@ def size_of(text: str, time: datetime | str | None) -> int:
     return len(text) + (len(time) if isinstance(time, str) and len(time) > _LONGEST_DATE else 0)
 
 
+def repeats(text: str, question: str) -> bool:
+    """Whether ``without_question`` would take anything away."""
+    has_all = _all_stems(question) <= _all_stems(text)  # Seldom so, and quicker to find out.
+    return has_all and without_question(text, question) != text
+
+
 def without_question(text: str, question: str) -> str:
     """The text, less each stretch of all the question's words and no others, in any order."""
-    wanted = Words().union(*map(_stems, _pieces(question)))
+    wanted = _all_stems(question)
     kept: list[str] = []
     start, missing, is_quoted = 0, wanted, False
     for piece in _pieces(text):
@@ -39,47 +44,50 @@ def without_question(text: str, question: str) -> str:
 
 
 class Passage:
-    def __init__(self, text: str, memory: Memory) -> None:
+    """A part of the memory whose text is ``whole``."""
+
+    def __init__(self, text: str, whole: str, time: datetime | str | None) -> None:
         self.text = text
         self.words = keywords(text)
-        self.memory = memory
+        self._whole = whole
+        self._time = time
 
     @cached_property
     def periods(self) -> list[Period]:
         """The dates that it names, or else those of its heading, and its memory's own."""
-        named = find_periods(self.text)[0] or _periods(self.memory.text.partition("\n")[0][:200])
-        time = self.memory.time
-        if isinstance(time, datetime):
-            return [*named, Period(time.date(), time.date())]
-        return [*named, *_periods((time or "")[:_LONGEST_DATE])]
+        heading = self._whole.partition("\n")[0][:200]
+        named = find_periods(self.text)[0] or find_periods(heading)[0]
+        if isinstance(self._time, datetime):
+            return [*named, Period(self._time.date(), self._time.date())]
+        return [*named, *find_periods((self._time or "")[:_LONGEST_DATE])[0]]
 
 
 def passages_of(text: str, time: datetime | str | None) -> list[Passage]:
     """The passages of a memory with this text and time."""
-    memory = Memory(text, time)
-    passages = _cut(text.split(), " ", memory)
+    passages = [Passage(" ".join(part), text, time) for part in _cut(text.split())]
     if any(len(passage.words) > _LENGTH for passage in passages):
         # Something other than spaces parts its words: commas, say, or nothing in Chinese.
-        return _cut(_pieces(text), "", memory)
+        return [Passage("".join(part), text, time) for part in _cut(_pieces(text))]
     return passages
 
 
-def _cut(words: list[str], separator: str, memory: Memory) -> list[Passage]:
+def _cut(words: list[str]) -> list[list[str]]:
+    if len(words) <= _LENGTH:
+        return [words]
     step = _LENGTH // 2
-    starts = range(0, max(len(words) - step, 1), step)
-    return [Passage(separator.join(words[start : start + _LENGTH]), memory) for start in starts]
+    return [words[start : start + _LENGTH] for start in range(0, len(words) - step, step)]
 
 
 def _pieces(text: str) -> list[str]:
     """Each word, with whatever parts it from the next."""
-    return _PIECE.findall(unspaced.composed(text))
+    return re.findall(_PIECE, unspaced.composed(text))
+
+
+@lru_cache(maxsize=256)
+def _all_stems(text: str) -> Words:
+    return Words().union(*map(_stems, _pieces(text)))
 
 
 @lru_cache(maxsize=50_000)
 def _stems(piece: str) -> Words:
     return Words(stems(piece))
-
-
-@lru_cache(maxsize=256)
-def _periods(text: str) -> list[Period]:
-    return find_periods(text)[0]

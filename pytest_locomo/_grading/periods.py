@@ -4,6 +4,7 @@ import re
 from calendar import monthrange
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import lru_cache
 
 from .language import WEEKDAYS, normalise, with_digits
 
@@ -48,7 +49,7 @@ _FORMS = [
         _YEAR,
     )
 ]
-_ANY_DATE = re.compile(rf"\d{{4}}|\b{_MONTH}")
+_ANY_DATE = re.compile(rf"\d{{4}}|\b(?=[adfjmnos]){_MONTH}")
 _OFFSET = re.compile(
     r"(?:\b(?P<count>\d{1,3}|few|couple of|several)\s+)?"
     rf"\b(?P<unit>{'|'.join(WEEKDAYS)}|weekend|day|week|month|year)s?\s+"
@@ -74,6 +75,7 @@ class Period:
         return self.first + shift <= gold.last and gold.first <= self.last + shift
 
 
+@lru_cache(maxsize=256)  # Many memories have the same heading or time.
 def find_periods(text: str) -> tuple[list[Period], str]:
     """The periods, and the text without them."""
     rest = with_digits(normalise(text))

@@ -63,7 +63,7 @@ class SourceMap:
 
     def measure(
         self,
-        memories: Sequence[Memory],
+        citations: Sequence[Citation],
         evidence: Sequence[str],
         level: Level,
         k: int,
@@ -74,14 +74,13 @@ class SourceMap:
         units = {turn: turn if by_turn else self.session_of(turn) for turn in evidence}
         if not (wanted := {*units.values(), *(() if by_turn else sessions)}):
             return None
-        holds = [
-            wanted & (c.turns if by_turn else c.sessions) for c in map(self.citation, memories)
-        ]
         first_ranks: dict[str, int] = {}
-        for rank, held in enumerate(holds, 1):
-            for item in held:
-                first_ranks.setdefault(item, rank)
-        relevant = [place for place, held in enumerate(holds) if held]
+        relevant = []
+        for place, citation in enumerate(citations):
+            named = citation.turns if by_turn else citation.sessions
+            if not wanted.isdisjoint(named):
+                relevant.append(place)
+                first_ranks = dict.fromkeys(wanted & named, place + 1) | first_ranks
         recall = len(first_ranks) / len(wanted)
         scores = _ranking(relevant, first_ranks.values(), len(wanted), k)
         return Retrieval(

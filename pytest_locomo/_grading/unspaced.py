@@ -12,6 +12,8 @@ _LETTERS = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
 RUN = re.compile(f"[{_CHARACTERS}]+|[{_LETTERS}]+")
 WORD = f"[{_CHARACTERS}]{{1,2}}|[{_LETTERS}]{{1,5}}"
 """A pattern for about as much as one word."""
+OTHER_LETTER = rf"[^\W\d_{_CHARACTERS}{_LETTERS}]"
+"""A pattern for a letter of any script that has spaces."""
 _OF_LETTERS = re.compile(f"[{_LETTERS}]")
 _PUNCTUATION = re.compile("[\u3001-\u3004\u3008-\u301f\u30fb\u201c\u201d,!?;:()]")
 
