@@ -1,11 +1,9 @@
 import sys
 from argparse import Namespace
 
-from .._analysis.baseline import Baseline
-from .._analysis.report import Report
 from .._errors import SetupError
 from .._files import write_text
-from .._render.mem0_layout import to_mem0
+from .._render.exports import FORMATS
 from .._text import printable
 from .sources import load_report
 
@@ -15,7 +13,7 @@ def run(arguments: Namespace) -> int:
     implied = {".csv": "csv", ".json": "mem0"}.get(output.suffix.lower()) if output else "mem0"
     if not (form := arguments.format or implied):
         raise SetupError(f"{output} does not show its format. Give --format mem0, csv or baseline.")
-    text = _render(report, form)
+    text = FORMATS[form](report)
     if report.subset:
         print(f"Note: this run is a subset ({report.subset}).", file=sys.stderr)
     for flaw in report.flaws:
@@ -25,13 +23,3 @@ def run(arguments: Namespace) -> int:
     else:
         sys.stdout.buffer.write(text.encode())
     return 0
-
-
-def _render(report: Report, form: str) -> str:
-    if form == "csv":
-        from .._render.spreadsheet import to_csv
-
-        return to_csv(report)
-    if form == "baseline":
-        return Baseline.of(report).model_dump_json(indent=1) + "\n"
-    return to_mem0(report)

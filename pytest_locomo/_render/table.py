@@ -6,6 +6,7 @@ from .._analysis.ranking import Figure, Ranking
 from .._text import printable
 from . import caveats, claim, columns, comparison, latex, markdown, terminal
 from .columns import TABLE_METRICS, Column
+from .exports import spreadsheet
 from .names import short_names
 from .outline import Block
 
@@ -54,9 +55,8 @@ def to_latex(ranking: Ranking) -> str:
 
 def to_csv(ranking: Ranking) -> str:
     """A row for each system, with numbers unrounded and what was not measured empty."""
-    from .spreadsheet import columns_to_csv  # Late, since pandas is slow to import.
-
-    return columns_to_csv(dict(_csv_columns(ranking)))
+    named = dict(_csv_columns(ranking))
+    return spreadsheet([named, *zip(*named.values(), strict=True)])
 
 
 FORMATS: dict[str, Callable[[Ranking], str]] = {
