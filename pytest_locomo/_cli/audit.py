@@ -2,7 +2,7 @@
 
 import asyncio
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -26,7 +26,7 @@ from .._run.models import ModelChoice
 from .._run.settings import Settings
 from .._text import counted
 from .._workers.threads import cancel_others
-from .output import print_blocks, print_json
+from .output import print_result
 from .sources import load_answers
 
 _PYTEST_CACHE = Path(".pytest_cache", "d", "locomo")
@@ -45,14 +45,12 @@ class _Case:
     label: bool
 
 
-def run(arguments: Namespace) -> int:
+def run(arguments: Namespace) -> None:
     if arguments.concurrency < 1 or (arguments.limit is not None and arguments.limit < 1):
         raise SetupError("--limit and --concurrency must be 1 or more.")
     file, dataset = load_answers(arguments.source, arguments, verdicts_alone=True)
-    rows = [
-        *((dataset.questions[key], given) for key, given in file.answers.items()),
-        *file.repeats,
-    ]
+    rows = [(dataset.questions[key], given) for key, given in file.answers.items()]
+    rows += file.repeats
     answered = [(question, given) for question, given in rows if given.answered]
     if not answered:
         raise SetupError(f"{file.name} has no answers. Name their field with --answer-field.")
@@ -76,21 +74,20 @@ def run(arguments: Namespace) -> int:
     found = Agreement.of([(case.label, vote.correct) for case, vote in judged])
     disagreements = [(case, vote) for case, vote in judged if case.label != vote.correct]
 
-    if arguments.json:
-        counts = {"labelled": len(labelled), **left_out, **asdict(found)}
-        listed = {"disagreements": [_record(*pair) for pair in disagreements]}
-        print_json({"format": 1, **judge.provenance.model_dump(), **counts, **listed})
-        return 0
+    document = {"format": 1, **judge.provenance.model_dump(), "labelled": len(labelled)}
+    document |= left_out | asdict(found)
+    document["disagreements"] = [_record(*pair) for pair in disagreements]
     shown = disagreements if arguments.all else disagreements[:_LISTED]
-    remarks = [
-        *map(str, [*notes, *file.notes]),
-        *_remarks(left_out, len(disagreements), len(shown)),
-    ]
+    remarks = list(map(str, [*notes, *file.notes]))
+    for kind, count in left_out.items():
+        if count:
+            remarks.append(f"Left out as {kind}: {counted(count, 'row')} {_LEFT_OUT[kind]}.")
+    if len(shown) < (total := len(disagreements)):
+        remarks.append(f"Shown: {len(shown)} of {total:,} disagreements. --all lists every one.")
     name = " ".join(filter(None, [judge.provenance.judge, judge.provenance.judge_model]))
     summary = Block(f"The {name} judge on {file.name}", remarks, _table(found, len(labelled)))
     blocks = [_disagreement(case, vote, whole=arguments.all) for case, vote in shown]
-    print_blocks(*blocks, summary)
-    return 0
+    print_result(arguments, document, *blocks, summary)
 
 
 def _judge(arguments: Namespace, benchmark: Benchmark) -> tuple[Judge, list[Note]]:
@@ -147,14 +144,6 @@ def _table(found: Agreement, labelled: int) -> list[list[str]]:
         ["wrong answers accepted", number(found.wrong_accepted)],
         ["right answers rejected", number(found.right_rejected)],
     ]
-
-
-def _remarks(left_out: dict[str, int], disagreements: int, shown: int) -> Iterator[str]:
-    for kind, count in left_out.items():
-        if count:
-            yield f"Left out as {kind}: {counted(count, 'row')} {_LEFT_OUT[kind]}."
-    if shown < disagreements:
-        yield f"Shown: {shown} of {disagreements:,} disagreements. --all lists every one."
 
 
 def _disagreement(case: _Case, vote: Vote, *, whole: bool) -> Block:

@@ -9,10 +9,9 @@ from .._render.outline import Block
 from .output import print_blocks
 
 
-def run(_: Namespace) -> int:
+def run(_: Namespace) -> None:
     names = sorted(_registry.installed())
     print_blocks(*(Block(name, list(_describe(name))) for name in names))
-    return 0
 
 
 def _describe(name: str) -> Iterator[str]:

@@ -14,7 +14,7 @@ from .._render.comparison_page import comparison_page
 from .._render.outline import Block
 from .._sweep.record import FILE_NAME, SweepRecord, load_systems
 from .._text import digest, slug
-from .output import print_blocks, print_json
+from .output import print_result
 from .sources import load_scores, run_folder
 
 _SUMMARY = {"run", "complete", "subset", "settings", "overall", "categories", "measures"}
@@ -22,7 +22,7 @@ _IDS: dict[str, Any] = {"won": True, "lost": True}
 _LONGEST_NAME = 100
 
 
-def run(arguments: Namespace) -> int:
+def run(arguments: Namespace) -> None:
     if arguments.json and arguments.format:
         raise SetupError("--json and --format each choose what is printed. Drop one.")
     systems, absent = _load(arguments)
@@ -31,13 +31,11 @@ def run(arguments: Namespace) -> int:
     systems = _named_apart(systems)
     ranking = rank(systems, arguments.metric, absent)
     write_text(path, comparison_page(ranking))
-    if arguments.json:
-        print_json(_document(ranking, systems, path))
-    elif arguments.format:
+    if arguments.format:
         sys.stdout.buffer.write(table.FORMATS[arguments.format](ranking).encode())
     else:
-        print_blocks(*table.to_terminal(ranking, detailed=True), Block(command=str(path)))
-    return 0
+        blocks = [*table.to_terminal(ranking, detailed=True), Block(command=str(path))]
+        print_result(arguments, _document(ranking, systems, path), *blocks)
 
 
 def _load(arguments: Namespace) -> tuple[list[System], dict[str, str]]:

@@ -8,7 +8,7 @@ from .._text import printable
 from .sources import load_report
 
 
-def run(arguments: Namespace) -> int:
+def run(arguments: Namespace) -> None:
     report, output = load_report(arguments.source, arguments), arguments.output
     implied = {".csv": "csv", ".json": "mem0"}.get(output.suffix.lower()) if output else "mem0"
     if not (form := arguments.format or implied):
@@ -22,4 +22,3 @@ def run(arguments: Namespace) -> int:
         write_text(output, text)
     else:
         sys.stdout.buffer.write(text.encode())
-    return 0

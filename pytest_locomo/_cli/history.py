@@ -13,12 +13,12 @@ from .._files import write_text
 from .._render import history
 from .._render.outline import Block, labels
 from .._sweep.record import SweepRecord, load_systems
-from .output import print_blocks, print_json
+from .output import print_result
 from .sources import load_scores, run_folder
 from .versions import is_shallow, versions
 
 
-def run(arguments: Namespace) -> int:
+def run(arguments: Namespace) -> None:
     folder: Path = arguments.report_dir
     points: list[Point] = []
     gaps: list[str] = []
@@ -35,13 +35,10 @@ def run(arguments: Namespace) -> int:
     series = by_scale(points)
     page = arguments.html or folder / "history.html"
     write_text(page, history.page(series, gaps))
-    if arguments.json:
-        runs = [point.model_dump(mode="json") for own in series for point in own]
-        print_json({"format": 1, "runs": runs, "notes": gaps, "page": str(page)})
-    else:
-        closing = Block(lines=gaps, tone="warn", command=str(page))
-        print_blocks(*map(history.table, series), closing)
-    return 0
+    runs = [point for own in series for point in own]
+    document = {"format": 1, "runs": runs, "notes": gaps, "page": str(page)}
+    closing = Block(lines=gaps, tone="warn", command=str(page))
+    print_result(arguments, document, *map(history.table, series), closing)
 
 
 def _points(source: str, arguments: Namespace, gaps: list[str]) -> list[Point]:

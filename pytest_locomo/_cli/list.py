@@ -17,7 +17,7 @@ from .._run.store import is_live
 from .._sweep.record import FILE_NAME as SWEEP
 from .._sweep.record import SweepRecord, load_systems, read_report
 from .._text import brief, counted
-from .output import print_blocks, print_json
+from .output import print_result
 
 _RUNNING = "running"
 
@@ -37,28 +37,25 @@ class _Row(BaseModel):
     remark: str = ""
 
     def describe(self, system: System) -> None:
-        def mean(metric: str) -> float | None:
-            return figure.mean if (figure := system.score(metric)) else None
-
         report = system.runs[0]
         self.dataset, self.commit = report.settings.dataset, report.commit
-        self.judge, self.recall = mean("judge"), mean("recall")
-        self.headline, self.score = report.headline, mean(report.headline)
-        self.longest_option = mean("longest_option")
+        self.judge, self.recall = _mean(system, "judge"), _mean(system, "recall")
+        self.headline, self.score = report.headline, _mean(system, report.headline)
+        self.longest_option = _mean(system, "longest_option")
 
 
-def run(arguments: Namespace) -> int:
+def _mean(system: System, metric: str) -> float | None:
+    return figure.mean if (figure := system.score(metric)) else None
+
+
+def run(arguments: Namespace) -> None:
     folder: Path = arguments.report_dir
     found = {
         path.parent: path for name in (STORE, REPORT, SWEEP) for path in folder.glob(f"*/{name}")
     }
     rows = sorted(map(_row, found.values()), key=lambda row: row.date)
-    if arguments.json:
-        print_json({"format": 1, "runs": [row.model_dump(mode="json") for row in rows]})
-    else:
-        lines = list(_lines(rows)) if rows else [f"There are no runs in {folder}."]
-        print_blocks(Block(lines=lines))
-    return 0
+    lines = list(_lines(rows)) if rows else [f"There are no runs in {folder}."]
+    print_result(arguments, {"format": 1, "runs": rows}, Block(lines=lines))
 
 
 def _lines(rows: Sequence[_Row]) -> Iterator[str]:
@@ -67,15 +64,9 @@ def _lines(rows: Sequence[_Row]) -> Iterator[str]:
         score = f"{percent(row.score):>5}% {label(row.headline or 'judge')}"
         floor = row.longest_option and f"{label('longest_option')} {percent(row.longest_option)}%"
         remark = ", ".join(filter(None, [row.remark, floor or ""]))
-        table.append(
-            [
-                f"{row.date:%Y-%m-%d %H:%M}",
-                short_commit(row.commit),
-                row.dataset or "-",
-                "-" if row.score is None else score,
-                f"{row.name} ({remark})" if remark else row.name,
-            ]
-        )
+        name = f"{row.name} ({remark})" if remark else row.name
+        origin = f"{row.date:%Y-%m-%d %H:%M}", short_commit(row.commit), row.dataset or "-"
+        table.append([*origin, "-" if row.score is None else score, name])
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return ("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table)
 
@@ -120,11 +111,8 @@ def _describe_sweep(row: _Row, sweep: SweepRecord, folder: Path) -> None:
     row.remark = f"a sweep of {counted(len(sweep.cells), 'run')}"
     if contenders := [s for s in systems if s.complete and not s.averaged.settings.control]:
         lead = contenders[0].averaged.headline
-
-        def standing(system: System) -> tuple[bool, float]:
-            return not system.is_hollow(lead), figure.mean if (figure := system.score(lead)) else 0
-
-        row.describe(best := max(contenders, key=standing))
+        best = max(contenders, key=lambda own: (not own.is_hollow(lead), _mean(own, lead) or 0))
+        row.describe(best)
         row.remark += f", highest: {best.name}"
     if absent or any(system.problems for system in systems):
         is_running = any(is_live(folder / cell.run) for cell in sweep.cells)

@@ -34,8 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = _parser().parse_args(argv)
         load_environment([Path.cwd()])
         command = import_module(f".{arguments.command}", __package__)
-        status: int = command.run(arguments)
-        return status
+        return command.run(arguments) or 0  # Most commands return no status: they raise or succeed.
     except (SetupError, StepFailed, RunStopped) as error:
         print(f"ERROR: {printable(redact(str(error)))}", file=sys.stderr)
         return _USAGE_ERROR if isinstance(error, SetupError) else 1

@@ -2,17 +2,13 @@ from argparse import Namespace
 from pathlib import Path
 
 from .._render import terminal
-from .output import print_json, print_lines
+from .output import print_result
 from .sources import load_report, score_files
 
 
-def run(arguments: Namespace) -> int:
+def run(arguments: Namespace) -> None:
     if len(arguments.sources) == 1:
         report = load_report(arguments.sources[0], arguments)
     else:
         report = score_files(list(map(Path, arguments.sources)), arguments)
-    if arguments.json:
-        print_json(report.model_dump(mode="json"))
-    else:
-        print_lines(terminal.summary(report))
-    return 0
+    print_result(arguments, report, *terminal.summary(report))

@@ -11,11 +11,10 @@ from .._analysis.scores import Entry
 from .._errors import SetupError, unknown
 from .._render import failures, terminal
 from .._render.outline import Block
-from .._render.terminal import Line
 from .._run.store import RunIsLive
 from .._sweep.record import FILE_NAME as SWEEP_FILE
 from .._text import printable, slug
-from .output import print_json, print_lines
+from .output import print_result
 from .sources import Unreported, load_report, run_folder
 
 _SCREENFUL = 34  # Lines, before the closing ones.
@@ -33,34 +32,29 @@ def run(arguments: Namespace) -> int:
     except Unreported as status:
         print(printable(str(status)))
         return 1
+    filters = arguments.category, arguments.cause, arguments.limit
     if arguments.question:
-        document, lines = _question(report, arguments.question)
-    elif any(
-        (arguments.failures, arguments.category, arguments.cause, arguments.all, arguments.limit)
-    ):
-        document, lines = _failures(report, arguments)
+        entry = _question(report, arguments.question)
+        print_result(arguments, entry, *failures.in_full(report, entry))
+    elif arguments.failures or arguments.all or any(filters):
+        _print_failures(report, arguments)
     else:
         page = folder / "report.html"
-        where = [Block(command=str(page))] if page.is_file() else []
-        document = report.model_dump(mode="json")
-        lines = terminal.summary(report, *where, detailed=True)
-    if arguments.json:
-        print_json(document)
-    else:
-        print_lines(lines)
+        where = Block(command=str(page) if page.is_file() else None)
+        print_result(arguments, report, *terminal.summary(report, where, detailed=True))
     return 0
 
 
-def _question(report: Report, name: str) -> tuple[object, Iterable[Line]]:
+def _question(report: Report, name: str) -> Entry:
     key = name.removeprefix("locomo::test_locomo[").removesuffix("]")
     for entry in report.questions:
         # In a test's id, pytest escapes what is not ASCII.
         if key in (entry.id, entry.source_id, entry.id.encode("unicode_escape").decode()):
-            return entry.model_dump(mode="json"), terminal.render(failures.in_full(report, entry))
+            return entry
     raise SetupError(f"{report.run} has no question {key!r}. --failures lists some ids.")
 
 
-def _failures(report: Report, arguments: Namespace) -> tuple[object, Iterable[Line]]:
+def _print_failures(report: Report, arguments: Namespace) -> None:
     if arguments.limit is not None and arguments.limit < 1:
         raise SetupError("--limit must be 1 or more.")
     categories = {_choice("category", name, report.categories) for name in arguments.category}
@@ -76,10 +70,11 @@ def _failures(report: Report, arguments: Namespace) -> tuple[object, Iterable[Li
         and (not categories or entry.category in categories)
         and (not causes or cause in causes)
     ]
-    document = {"questions": [entry.model_dump(mode="json") for entry in failed[: arguments.limit]]}
-    if not failed:
-        return document, [_nothing(report, filtered=bool(categories or causes))]
+    blocks = _listed(report, failed, metric, arguments) or [_nothing(report, arguments)]
+    print_result(arguments, {"questions": failed[: arguments.limit]}, *blocks)
 
+
+def _listed(report: Report, failed: list[Entry], metric: str, arguments: Namespace) -> list[Block]:
     blocks: list[Block] = []
     listed = failures.listed(report, failed, metric, whole=arguments.all)
     for block in islice(listed, arguments.limit):
@@ -89,7 +84,7 @@ def _failures(report: Report, arguments: Namespace) -> tuple[object, Iterable[Li
         blocks.append(block)
     if len(blocks) < len(failed):
         blocks.append(_the_rest(report, failed, metric, len(blocks)))
-    return document, terminal.render(blocks)
+    return blocks
 
 
 def _choice(kind: str, name: str, choices: Collection[str]) -> str:
@@ -103,12 +98,13 @@ def _choice(kind: str, name: str, choices: Collection[str]) -> str:
     return matches[0]
 
 
-def _nothing(report: Report, *, filtered: bool) -> Line:
-    if filtered:
-        return "No failure fits these filters.", ""
+def _nothing(report: Report, arguments: Namespace) -> Block:
+    if arguments.category or arguments.cause:
+        return Block(lines=["No failure fits these filters."])
     if not report.complete:
-        return f"INCOMPLETE: nothing failed in the {report.graded:,} graded so far.", "warn"
-    return "Nothing failed.", "good"
+        line = f"INCOMPLETE: nothing failed in the {report.graded:,} graded so far."
+        return Block(lines=[line], tone="warn")
+    return Block(lines=["Nothing failed."], tone="good")
 
 
 def _the_rest(report: Report, failed: Sequence[Entry], metric: str, shown: int) -> Block:

@@ -5,17 +5,10 @@ import subprocess
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
 
 
-class Version(NamedTuple):
-    commit: str
-    date: datetime
-    content: bytes
-
-
-def versions(path: Path) -> Iterator[Version]:
-    """Newest first, across renames. There are none without git, or outside a repository."""
+def versions(path: Path) -> Iterator[tuple[str, datetime, bytes]]:
+    """Each commit, its date and the content, newest first and across renames. Without git, none."""
     options = ("--follow", "--no-show-signature", "--name-status", "-z", "--format=%x01%H %ct")
     log = _git(path, "log", *options, "--", f":(literal){path.name}")
     for record in os.fsdecode(log).split("\x01")[1:]:
@@ -25,7 +18,7 @@ def versions(path: Path) -> Iterator[Version]:
             continue
         commit, seconds = header.split()
         content = _git(path, "cat-file", "blob", f"{commit}:{change[-1]}")
-        yield Version(commit, datetime.fromtimestamp(int(seconds)).astimezone(), content)
+        yield commit, datetime.fromtimestamp(int(seconds)).astimezone(), content
         if status.startswith("C"):
             return  # git took it for a copy of another file, whose history is not this one's.
 

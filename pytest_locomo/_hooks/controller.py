@@ -110,9 +110,9 @@ class Controller:
             self._end(run.finish(interrupted=interrupted))
 
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
-        def write(title: str, lines: Iterable[terminal.Line]) -> None:
+        def write(title: str, blocks: Iterable[Block]) -> None:
             terminalreporter.write_sep("=", title)
-            for text, tone in lines:
+            for text, tone in terminal.render(blocks):
                 terminalreporter.write_line(text, **({_MARKUP[tone]: True} if tone else {}))
 
         self._tracebacks.write(terminalreporter)
@@ -120,13 +120,12 @@ class Controller:
         report, closing = self._report, [ignored, *self._closing]
         is_verbose, title = self._config.get_verbosity() > 0, self._plan.dataset.benchmark.title
         if not report:
-            if lines := list(terminal.render(closing)):
-                write(title, lines)
+            if any(terminal.render(closing)):
+                write(title, closing)
             return
         wrong = [entry for entry in report.questions if entry.correct is False]
         if wrong and (is_verbose or self._plan.settings.show_wrong):
-            blocks = failures.listed(report, wrong, "judge", whole=True)
-            write("wrong answers", terminal.render(blocks))
+            write("wrong answers", failures.listed(report, wrong, "judge", whole=True))
         # The summary's commands name the run. Outside the usual folder, only its path finds it.
         if (folder := _shortest(self._plan.folder)).parent != Path("reports"):
             report = report.model_copy(update={"run": str(folder)})

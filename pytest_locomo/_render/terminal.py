@@ -16,11 +16,9 @@ _MOST_LINES = 23  # With pytest's own title above them and its count below, 25.
 _MOST_CATEGORIES = 10
 _LOSSES_SHOWN = 3
 _LONGEST_HEADER = 12
-Line = tuple[str, str]
-"""Its text and its tone."""
 
 
-def summary(report: Report, *closing: Block, detailed: bool = False) -> list[Line]:
+def summary(report: Report, *closing: Block, detailed: bool = False) -> list[Block]:
     """Unless ``detailed``, what matters least is left out until the rest fits on a screen."""
     test = gates.lead_test(report)
     lost = gates.lost_questions(report) if report.complete and test and not test.passed else []
@@ -33,17 +31,17 @@ def summary(report: Report, *closing: Block, detailed: bool = False) -> list[Lin
     blocks += [*outline.warnings(report), *gates.blocks(report)]
     blocks += [*losses, outline.incompleteness(report), *closing]
     if detailed:  # A terminal is read from the bottom, so the detail goes above the answer.
-        return list(render([details.origin(report), *reversed(details.details(report)), *blocks]))
+        return [details.origin(report), *reversed(details.details(report)), *blocks]
     more = Block(lines=[f"There are more notes: {outline.show(report)}"])
     for spare in [expenses, *losses[:0:-1], advice, *remarks[::-1], *losses[:1]]:
         if len(list(render(blocks))) > _MOST_LINES:
             place = blocks.index(spare)
             blocks[place : place + 1] = [more] * (spare in remarks and more not in blocks)
-    return list(render(blocks))
+    return blocks
 
 
-def render(blocks: Iterable[Block]) -> Iterator[Line]:
-    """An empty line sets off each block that has a title or a table."""
+def render(blocks: Iterable[Block]) -> Iterator[tuple[str, str]]:
+    """Each line's text and tone. An empty line sets off each block that has a title or a table."""
     in_section = False
     for place, block in enumerate(b for b in blocks if b.title or b.table or b.lines or b.command):
         if place and (block.title or block.table or in_section):

@@ -197,10 +197,10 @@ def test_ending_the_sweep_ends_its_run_with_no_new_call(project, models, how):
 
 
 def test_a_sweep_whose_reader_has_left_is_not_green(project, monkeypatch):
-    def close_the_pipe(lines):
+    def close_the_pipe(blocks):
         raise BrokenPipeError
 
-    monkeypatch.setattr("pytest_locomo._cli.output.print_lines", close_the_pipe)
+    monkeypatch.setattr("pytest_locomo._cli.output.render", close_the_pipe)
     assert project.cli("sweep", "s", "--locomo-backend=bm25", *OFFLINE).ret == 1
 
 

@@ -16,7 +16,8 @@ from reports import QUESTIONS, against, evidence, make_report, without_sources
 
 
 def lines(made, **keywords):
-    return [text for text, _ in terminal.summary(made, Block(command="report.html"), **keywords)]
+    blocks = terminal.summary(made, Block(command="report.html"), **keywords)
+    return [text for text, _ in terminal.render(blocks)]
 
 
 def said(made, **keywords):

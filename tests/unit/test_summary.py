@@ -24,7 +24,7 @@ STORED = Path(__file__).parents[1] / "stored/format-1/report.json"
 
 
 def said(report):
-    lines = terminal.summary(report, detailed=True)
+    lines = terminal.render(terminal.summary(report, detailed=True))
     return " ".join(" ".join(text for text, _ in lines).split())
 
 
