@@ -3,6 +3,7 @@
 import tarfile
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from .._errors import SetupError
@@ -27,12 +28,10 @@ def files_in(folder: Path) -> dict[Path, Callable[[], bytes]]:
 
 
 def _listed(folder: Path) -> dict[Path, Callable[[], bytes]]:
-    files: dict[Path, Callable[[], bytes]] = {}
-    for path in filter(Path.is_file, folder.rglob("*")):
-        files[path] = partial(read_bytes, path)
-        if len(files) > _MOST_FILES:
-            raise SetupError(f"{folder} has over {_MOST_FILES:,} files. Name a folder inside it.")
-    return files
+    paths = list(islice(filter(Path.is_file, folder.rglob("*")), _MOST_FILES + 1))
+    if len(paths) > _MOST_FILES:
+        raise SetupError(f"{folder} has over {_MOST_FILES:,} files. Name a folder inside it.")
+    return {path: partial(read_bytes, path) for path in paths}
 
 
 def _unpacked(archive: Path) -> dict[Path, Callable[[], bytes]]:

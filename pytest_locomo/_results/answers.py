@@ -88,7 +88,8 @@ def read_answers(
     passed_over: list[_NoResults] = []
     for path, read in files.items():
         try:
-            _add_file(result, _File(path, read(), fields, len(files) > 1), index, dataset)
+            columns = Columns(_rows(path, read(), fields), fields)
+            _add_file(result, columns, index, f"{path.name}, " if len(files) > 1 else "")
         except _NoResults as error:
             passed_over.append(error)
     if not result.answers:
@@ -115,70 +116,65 @@ def _files(paths: Sequence[Path]) -> Iterator[tuple[Path, Callable[[], bytes]]]:
             yield path, partial(read_bytes, path)
 
 
-class _File:
-    def __init__(self, path: Path, data: bytes, fields: Fields, one_of_several: bool) -> None:
-        self.path = path
-        self._prefix = f"{path.name}, " if one_of_several else ""
-        marks = (field_name(fields.question),) if fields.question else QUESTION_FIELDS + ID_FIELDS
-        self.rows = parse_rows(data, path, marks)
-        if not (self.rows or fields.question):
-            self.rows = parse_rows(data, path, _WITHOUT_A_QUESTION)
-        if not self.rows:
-            raise _NoResults(no_rows(path, marks[0], "Name that field with --question-field."))
-        self.columns = Columns(self.rows, fields)
-        self.asked = self.columns.questions()
-
-    def label(self, number: int) -> str:
-        """The row's question, or else its id."""
-        ids = map(self.rows[number].fields.get, ID_FIELDS)
-        return self.asked[number] or str(next(filter(None, ids), ""))
-
-    def describe(self, number: int) -> str:
-        return f"{self._prefix}{self.rows[number].place}: {brief(self.label(number), 80)}"
-
-    def given(self, matches: Sequence[Match], part_marks: bool) -> list[GivenAnswer | None]:
-        """Each row's answer and verdicts, or None for a row that has neither."""
-        golds = [match.candidates[0].gold if match.candidates else None for match in matches]
-        answers, grades = self.columns.answers(golds), self.columns.grades(part_marks=part_marks)
-        if answers is None and not any(grades):
-            error = self.columns.ask("answer", "does not show which field is the system's answer")
-            raise _NoResults(error)
-        texts = answers or [None] * len(grades)
-        return [
-            GivenAnswer(without_reasoning(text or ""), marks, text is not None, _item_mean(row))
-            if text is not None or marks
-            else None
-            for row, text, marks in zip(self.rows, texts, grades, strict=True)
-        ]
+def _rows(path: Path, data: bytes, fields: Fields) -> list[Row]:
+    marks = (field_name(fields.question),) if fields.question else QUESTION_FIELDS + ID_FIELDS
+    rows = parse_rows(data, path, marks)
+    if not (rows or fields.question):
+        rows = parse_rows(data, path, _WITHOUT_A_QUESTION)
+    if not rows:
+        raise _NoResults(no_rows(path, marks[0], "Name that field with --question-field."))
+    return rows
 
 
-def _add_file(result: AnswerFile, file: _File, index: QuestionIndex, dataset: Dataset) -> None:
-    matches = index.join(file.rows, file.asked)
+def _add_file(result: AnswerFile, columns: Columns, index: QuestionIndex, prefix: str) -> None:
+    """``prefix`` names the file, where it is one of several."""
+    rows, asked, dataset = columns.rows, columns.questions(), index.dataset
+    matches = index.join(rows, asked)
+    ids = (next(filter(None, map(row.fields.get, ID_FIELDS)), "") for row in rows)
+    labels = [text or str(key) for text, key in zip(asked, ids, strict=True)]
+
+    def describe(number: int) -> str:
+        return f"{prefix}{rows[number].place}: {brief(labels[number], 80)}"
+
     if not any(match.candidates for match in matches):
-        if not any(map(file.label, range(len(file.rows)))):
+        if not any(labels):
             problem = (
                 f"does not show which question of the dataset {dataset.name!r} a row answers. If "
                 "it is about another, name that with --dataset"
             )
-            raise _NoResults(file.columns.ask("question", problem))
+            raise _NoResults(columns.ask("question", problem))
         raise _NoResults(
-            f"No row of {file.path} answers a question of the dataset {dataset.name!r}. Name the "
-            "dataset that it was made from, as in --dataset longmemeval-s or beam-100k, and check "
-            "its 'question' or 'question_id' field."
+            f"No row of {columns.path} answers a question of the dataset {dataset.name!r}. Name "
+            "the dataset that it was made from, as in --dataset longmemeval-s or beam-100k, and "
+            "check its 'question' or 'question_id' field."
         )
-    answers = file.given(matches, dataset.benchmark.part_marks)
-    for number, (question, first) in enumerate(_assign(file.rows, matches, answers, dataset)):
+    answers = _given(columns, matches, dataset.benchmark.part_marks)
+    for number, (question, first) in enumerate(_assign(rows, matches, answers, dataset)):
         given = answers[number]
         if question is None:
-            result.unmatched.append(file.describe(number))
+            result.unmatched.append(describe(number))
         elif given and not (first and _merge(result.answers, question.id, given)):
-            result.extra.append(file.describe(number))
+            result.extra.append(describe(number))
             result.repeats.append((question, given))
-    result.notes += file.columns.notes
+    result.notes += columns.notes
     if reworded := [n for n, match in enumerate(matches) if match.reworded]:
-        some, example = counted(len(reworded), "row"), file.describe(reworded[0])
+        some, example = counted(len(reworded), "row"), describe(reworded[0])
         why = "since the wording differs from the dataset's"
         result.notes.append(Note.remark(f"Joined {some} by index, {why}. First: {example}"))
+
+
+def _given(columns: Columns, matches: list[Match], part_marks: bool) -> list[GivenAnswer | None]:
+    """Each row's answer and verdicts, or None for a row that has neither."""
+    golds = [match.candidates[0].gold if match.candidates else None for match in matches]
+    answers, grades = columns.answers(golds), columns.grades(part_marks=part_marks)
+    if not (any(answers) or any(grades)):
+        raise _NoResults(columns.ask("answer", "does not show which field is the system's answer"))
+    return [
+        GivenAnswer(without_reasoning(text or ""), marks, text is not None, _item_mean(row))
+        if text is not None or marks
+        else None
+        for row, text, marks in zip(columns.rows, answers, grades, strict=True)
+    ]
 
 
 def _assign(

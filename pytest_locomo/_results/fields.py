@@ -68,7 +68,7 @@ class Fields:
 
 class Columns:
     def __init__(self, rows: Sequence[Row], given: Fields) -> None:
-        self._rows, self._path, self._given = rows, rows[0].path, given
+        self.rows, self.path, self._given = rows, rows[0].path, given
         self._all: dict[str, Column] = defaultdict(lambda: [None] * len(rows))
         for number, row in enumerate(rows):
             for name, value in _nested(row.fields, "", 1):
@@ -85,24 +85,21 @@ class Columns:
         """Each row's question, or an empty text where it has none."""
         names = [field_name(self._given.question)] if self._given.question else QUESTION_FIELDS
         paths = [f"{name}{inner}" for name in names for inner in ("", ".question", ".text")]
-        found = [self._plain(path) for path in paths if path in self._all]
-        return [text or "" for text in self._texts(found)]
+        return [text or "" for text in self._texts(path for path in paths if path in self._all)]
 
-    def answers(self, golds: Column) -> Column | None:
+    def answers(self, golds: Column) -> list[str | None]:
         """``golds`` are the dataset's answers to the rows' questions."""
         if self._given.answer:
             names = [self._named("answer", self._given.answer)]
         else:
             names = self._answer_names(golds)
             self._require_agreement("answer", names, lambda a, b: as_text(a) == as_text(b))
-        if not names:
-            return None
-        answers = self._texts(map(self._plain, names))
-        if not any(answers):
-            raise SetupError(f"Every {names[0]!r} in {self._path} is empty. Check --answer-field.")
+        answers = self._texts(names)
+        if names and not any(answers):
+            raise SetupError(f"Every {names[0]!r} in {self.path} is empty. Check --answer-field.")
         if len(answers) >= _MANY_ROWS and _share_equal(answers, golds) == 1:
             sentence = (
-                f"every {names[0]!r} in {self._path.name} is the gold answer, word for word. "
+                f"every {names[0]!r} in {self.path.name} is the gold answer, word for word. "
                 "If the system's answers are in another field, give --answer-field."
             )
             self.notes.append(Note.warning("gold answers", sentence))
@@ -115,25 +112,23 @@ class Columns:
             names = inner or [name]
             if scale := next(filter(None, map(self._scale, names)), None):
                 raise SetupError(
-                    f"In {self._path}, {name!r} is on the scale of {scale!r}. Use marks from 0 to "
+                    f"In {self.path}, {name!r} is on the scale of {scale!r}. Use marks from 0 to "
                     "1, or name another field with --verdict-field."
                 )
         else:
             names = self._without_doubtful(self._verdict_names(part_marks))
             self.notes += () if names else self._other_scales()
-        found = {name: self._read(name) for name in names}
-        self._require_agreement("verdict", names, _same_verdict)
         # Beside a verdict that they agree with, part marks say more.
-        ordered = sorted(found.values(), key=lambda column: not _fractions(column))
+        ordered = sorted(map(self._read, names), key=lambda column: not _fractions(column))
+        self._require_agreement("verdict", names, _same_verdict)
         return [
-            next(filter(None, row), ())
-            for row in zip(*ordered, [()] * len(self._rows), strict=True)
+            next(filter(None, row), ()) for row in zip(*ordered, [()] * len(self.rows), strict=True)
         ]
 
     def ask(self, role: str, problem: str) -> SetupError:
         names = [name for name in self._all if any(v is not None for v in self._plain(name))]
         return SetupError(
-            f"{self._path} {problem}. Give --{role}-field one of: {brief(', '.join(names))}."
+            f"{self.path} {problem}. Give --{role}-field one of: {brief(', '.join(names))}."
         )
 
     def _answer_names(self, golds: Column) -> list[str]:
@@ -151,7 +146,7 @@ class Columns:
         if all(_share_equal(self._plain(name), golds) == 1 for name in names):
             names += texts(_VAGUE_ANSWER)
         # "answer" is the gold in Mem0's files, and the prediction where the gold has a name.
-        own_golds = self._first(map(self._plain, self._matching(_GOLD)))
+        own_golds = self._first(self._matching(_GOLD))
         for name in texts(re.compile("answer")):
             if (same := _share_equal(self._plain(name), own_golds)) is not None:
                 if not names or same < 0.5:
@@ -180,7 +175,7 @@ class Columns:
                 if sure:
                     continue
                 sentence = (
-                    f"{name!r} in {self._path.name} is read as a judge's part marks. "
+                    f"{name!r} in {self.path.name} is read as a judge's part marks. "
                     "If it is F1 or the like, the judge column is wrong."
                 )
                 self.notes.append(Note.warning("unsure verdicts", sentence))
@@ -212,7 +207,7 @@ class Columns:
                 yield self._unread(name, "it has marks above 1. Use marks from 0 to 1")
 
     def _unread(self, name: str, why: str) -> Note:
-        sentence = f"{name!r} in {self._path.name} is not read as a verdict, since {why}."
+        sentence = f"{name!r} in {self.path.name} is not read as a verdict, since {why}."
         return Note.warning("verdicts unread", sentence)
 
     def _is_about_the_answer(self, name: str) -> bool:
@@ -254,14 +249,15 @@ class Columns:
     def _plain(self, name: str) -> Column:
         return [None if isinstance(value, dict) else value for value in self._all[name]]
 
-    def _first(self, columns: Iterable[Column]) -> Column:
-        rows = zip(*columns, [None] * len(self._rows), strict=True)
+    def _first(self, names: Iterable[str]) -> Column:
+        """In each row, the value of the first of these fields that has one."""
+        rows = zip(*map(self._plain, names), [None] * len(self.rows), strict=True)
         return [next((value for value in row if value is not None), None) for row in rows]
 
-    def _texts(self, columns: Iterable[Column]) -> list[str | None]:
+    def _texts(self, names: Iterable[str]) -> list[str | None]:
         return [
             None if value is None else require_short(as_text(value), row.where)
-            for row, value in zip(self._rows, self._first(columns), strict=True)
+            for row, value in zip(self.rows, self._first(names), strict=True)
         ]
 
     def _readable(self, name: str) -> tuple[list[tuple[float, ...]], int]:
@@ -270,11 +266,11 @@ class Columns:
         for value in self._all[name]:
             with suppress(ValueError):
                 grades.append(read_grades(value))
-        return grades, len(self._rows) - len(grades)
+        return grades, len(self.rows) - len(grades)
 
     def _read(self, name: str) -> list[tuple[float, ...]]:
         grades = []
-        for row, value in zip(self._rows, self._all[name], strict=True):
+        for row, value in zip(self.rows, self._all[name], strict=True):
             try:
                 grades.append(read_grades(value))
             except ValueError as error:
@@ -289,11 +285,11 @@ class Columns:
         self, role: str, names: Sequence[str], same: Callable[[Any, Any], bool]
     ) -> None:
         for one, other in combinations(names, 2):
-            cells = zip(self._rows, self._all[one], self._all[other], strict=True)
+            cells = zip(self.rows, self._all[one], self._all[other], strict=True)
             for row, first, second in cells:
                 if first is not None and second is not None and not same(first, second):
                     raise SetupError(
-                        f"In {self._path}, the {role} could be {' or '.join(map(repr, names))}, "
+                        f"In {self.path}, the {role} could be {' or '.join(map(repr, names))}, "
                         f"and they differ at {row.place}. Name one with --{role}-field."
                     )
 

@@ -45,7 +45,7 @@ def first_free(candidates: list[Question], taken: Container[str]) -> Question | 
 
 class QuestionIndex:
     def __init__(self, dataset: Dataset) -> None:
-        self._dataset = dataset
+        self.dataset = dataset
         self._conversations = list(dataset.conversations)
         self._by_id: dict[str, list[Question]] = defaultdict(list)
         self._by_text: dict[str, list[Question]] = defaultdict(list)
@@ -99,19 +99,19 @@ class QuestionIndex:
         stated = self._categories(row)
         matches = [question for question in matches if question.category in stated] or matches
         # Most files leave out the questions that do not count, so those come last among equals.
-        return sorted(matches, key=lambda question: not self._dataset.benchmark.counts(question))
+        return sorted(matches, key=lambda question: not self.dataset.benchmark.counts(question))
 
     def _names_another(self, row: Row, same_text: Sequence[Question]) -> bool:
         """Whether the row says that it is about none of these questions' conversations."""
         labels = [label for label in _labels(row) if label]
         shared = len({question.conversation for question in same_text}) > 1
-        return any(shared or label in self._dataset.conversations for label in labels)
+        return any(shared or label in self.dataset.conversations for label in labels)
 
     def _categories(self, row: Row) -> set[str]:
         labels = (*(as_text(row.fields.get(name)) for name in _CATEGORY_FIELDS), *row.keys[-1:])
         stated = {field_name(label).removesuffix(".0") for label in labels}
         stated -= {key for key in row.keys if key.isdigit()} - set(labels[: len(_CATEGORY_FIELDS)])
-        benchmark = self._dataset.benchmark
+        benchmark = self.dataset.benchmark
         numbered = {name for name, n in benchmark.category_ids.items() if str(n) in stated}
         return stated.intersection(benchmark.categories) | numbered
 
@@ -120,13 +120,13 @@ class QuestionIndex:
         numbered = _numbered_id(row)
         labels = (*_labels(row), numbered[1] if numbered else "", *reversed(row.keys))
         for label in filter(None, labels):
-            if label in self._dataset.conversations:
+            if label in self.dataset.conversations:
                 return label
             if number := re.fullmatch(r"(?:.*_|conv)?(\d{1,9})(?:\.0)?", label):
                 own = self._with_number(number[1])
                 by_place = self._conversations[int(number[1]) :][:1]
                 # BEAM's chats are known by their own numbers, which start at 1.
-                by_own = self._dataset.benchmark.part_marks and label not in _labels(row, _PLACES)
+                by_own = self.dataset.benchmark.part_marks and label not in _labels(row, _PLACES)
                 choices = own + by_place if by_own else by_place + own
                 if choices:
                     return choices[0]
