@@ -16,17 +16,6 @@ from .._provenance import Provenance
 
 HALVES = ("tuning", "holdout")
 
-
-@dataclass(frozen=True)
-class Layout:
-    """How a benchmark's files are told from others, and read."""
-
-    recognises: Callable[[DatasetFile], bool]
-    read: Callable[[DatasetFile], "Dataset"]
-    takes_questions: bool = False
-    """Whether the questions come from ``--locomo-questions``, and not from the file."""
-
-
 Source = Download | Callable[[int], "Dataset"]
 """Pinned files to fetch, or a function that makes the dataset from ``--locomo-seed``."""
 
@@ -41,8 +30,10 @@ class Benchmark:
     """That of its data. None where the data is the user's own."""
     sources: Mapping[str, Source] = field(default_factory=dict)
     """By the name that ``--locomo-dataset`` takes."""
-    layout: Layout | None = None
-    """None for a benchmark that is generated, and has no files."""
+    read: Callable[[DatasetFile], "Dataset | None"] | None = None
+    """Reads a user's file, or returns None if the file is in another benchmark's layout."""
+    takes_questions: bool = False
+    """Whether the questions come from ``--locomo-questions``, and not from the file."""
     categories: Sequence[str]
     """In a table's order, and in lower case with underscores, since each is also a marker."""
     category_ids: Mapping[str, int] = field(default_factory=dict)

@@ -18,7 +18,7 @@ from .._inputs.nodes import Node
 from .._model import Conversation, Marking, Question, Session, Style, question_id
 from .._text import brief
 from . import assistant
-from .base import Benchmark, Dataset, Layout, LazyConversations
+from .base import Benchmark, Dataset, LazyConversations
 
 _STYLES: dict[str, Style] = {
     "abstention": "abstain",
@@ -42,21 +42,16 @@ _Chat = tuple[str, Callable[[], Node], Node]
 """A chat's name, what reads its batches, and its questions."""
 
 
-def _recognises(file: DatasetFile) -> bool:
-    return is_folder(_widened(file.path)) or "probing_questions" in file.keys
-
-
-def _widened(path: Path) -> Path:
-    """A chat's file stands for its folder, which holds its questions too."""
-    is_chat = path.name == CHAT_FILE and (path.parent / QUESTIONS_FILE).exists()
-    return path.parent if is_chat else path
-
-
-def _read(file: DatasetFile) -> Dataset:
-    if is_folder(path := _widened(file.path)):
+def _read(file: DatasetFile) -> Dataset | None:
+    path = file.path
+    if path.name == CHAT_FILE and (path.parent / QUESTIONS_FILE).exists():
+        path = path.parent
+    if is_folder(path):
         chats, file_hash = _in_folder(path)
-    else:
+    elif "probing_questions" in file.keys:
         chats, file_hash = list(map(_in_row, file.rows)), file.sha256
+    else:
+        return None
     readers: dict[str, Callable[[], Conversation]] = {}
     hashes = []
     questions: list[Question] = []
@@ -220,7 +215,7 @@ BEAM = Benchmark(
             "41b5acbbb55a586b1305514ef9d9fb03365d9b3331b598a1c2dd7603d93ef533",
         ),
     },
-    layout=Layout(_recognises, _read),
+    read=_read,
     categories=tuple(_STYLES),
     answerer=Answering(prompts.BEAM_ANSWER),
     judge=Rubrics("beam", dict.fromkeys(_STYLES, prompts.RUBRIC_ITEM)),

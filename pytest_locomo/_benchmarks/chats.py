@@ -14,21 +14,23 @@ from .._inputs.dataset_file import DatasetFile
 from .._model import Question, unanswerable
 from .._text import digest
 from . import assistant
-from .base import Benchmark, Dataset, Layout
+from .base import Benchmark, Dataset
 from .chat_history import History
 from .chat_layouts import THREAD_FIELDS
 from .chat_logs import Logs
 from .chat_questions import Sheet
 
 
-def recognises(file: DatasetFile) -> bool:
+def holds_logs(file: DatasetFile) -> bool:
     has_own_questions = not file.keys.isdisjoint(("qa", "question", "questions"))
     return not has_own_questions and bool(
         file.questions or file.is_table or not file.keys.isdisjoint((*THREAD_FIELDS, "role"))
     )
 
 
-def _read(file: DatasetFile) -> Dataset:
+def _read(file: DatasetFile) -> Dataset | None:
+    if not holds_logs(file):
+        return None
     path, questions = file.path, file.questions
     if questions is None:
         Logs(file, None)  # If it is in no layout of logs, that is the cause to name.
@@ -100,7 +102,8 @@ CHATS = Benchmark(
     name="chats",
     title="Chat logs",
     licence=None,
-    layout=Layout(recognises, _read, takes_questions=True),
+    read=_read,
+    takes_questions=True,
     categories=(),  # The questions name them.
     answerer=Answering(prompts.CHAT_ANSWER),
     judge=Rubrics(decline=prompts.NO_ANSWER),

@@ -16,7 +16,7 @@ from .._inputs.downloads import Download
 from .._inputs.nodes import Node
 from .._model import Conversation, Marking, Question, Session, Turn, question_id
 from .._text import brief, digest
-from .base import Benchmark, Dataset, Layout
+from .base import Benchmark, Dataset
 
 # Published tables disagree on these names. The ids are the dataset's own.
 _IDS = {"multi_hop": 1, "temporal": 2, "open_domain": 3, "single_hop": 4, "adversarial": 5}
@@ -192,7 +192,7 @@ LOCOMO = Benchmark(
         ),
         "sample": lambda _: _read(DatasetFile(Path(__file__).with_name("sample.json"), "sample")),
     },
-    layout=Layout(recognises=lambda _: True, read=_read),
+    read=_read,
     categories=tuple(_IDS),
     category_ids=_IDS,
     uncounted=(_ADVERSARIAL,),

@@ -19,7 +19,7 @@ from .._model import Conversation, Marking, Question, Style, marking, question_i
 from .._notes import Note
 from .._text import brief, digest
 from . import assistant
-from .base import Benchmark, Dataset, Layout, LazyConversations
+from .base import Benchmark, Dataset, LazyConversations
 
 _PREFERENCE = "single_session_preference"
 _RUBRICS = {
@@ -47,7 +47,9 @@ class _Index(BaseModel, defer_build=True):
     notes: list[Note]
 
 
-def _read(file: DatasetFile) -> Dataset:
+def _read(file: DatasetFile) -> Dataset | None:
+    if not _LAYOUT.search(file.start):
+        return None
     entries = LargeList(file.path)
     index = (_stored_index if file.path.stat().st_size > _WORTH_STORING else _index)(file, entries)
 
@@ -202,7 +204,7 @@ LONGMEMEVAL = Benchmark(
             "821a2034d219ab45846873dd14c14f12cfe7776e73527a483f9dac095d38620c",
         ),
     },
-    layout=Layout(recognises=lambda file: bool(_LAYOUT.search(file.start)), read=_read),
+    read=_read,
     categories=tuple(_RUBRICS),
     answerer=Answering(prompts.CHAT_ANSWER),
     judge=Rubrics("longmemeval", _RUBRICS, decline=prompts.NO_ANSWER),

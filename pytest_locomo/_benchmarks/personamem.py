@@ -22,7 +22,7 @@ from .._model import Conversation, Marking, Question, Session, question_id
 from .._prompt import Prompt
 from .._text import brief, digest, slug
 from . import assistant
-from .base import Benchmark, Dataset, Layout
+from .base import Benchmark, Dataset
 
 _ANSWER = Prompt("""\
 You are an assistant. Below is what you remember of your earlier chats with the user, who now writes
@@ -46,10 +46,6 @@ def _tier(file: Path) -> str | None:
     return (match[1] or match[2]).lower() if match else None
 
 
-def _recognises(file: DatasetFile) -> bool:
-    return any(map(_tier, file.path.glob("*") if file.path.is_dir() else [file.path]))
-
-
 def _pair(path: Path) -> tuple[Path, Path]:
     """The files of questions and of histories: in a folder, or beside the one that is named."""
     folder = path if path.is_dir() else path.parent
@@ -68,7 +64,9 @@ def _pair(path: Path) -> tuple[Path, Path]:
     return questions[0], histories[0]
 
 
-def _read(file: DatasetFile) -> Dataset:
+def _read(file: DatasetFile) -> Dataset | None:
+    if not any(map(_tier, file.path.glob("*") if file.path.is_dir() else [file.path])):
+        return None
     sheet, logs = _pair(file.path)
     data = read_bytes(logs)
     lines = Node.parse(decode(data, logs), logs).each()
@@ -189,7 +187,7 @@ PERSONAMEM = Benchmark(
             "733cc009e84a138b386c9e40adea741565db01074f73af4058fd039b42951726",
         ),
     },
-    layout=Layout(_recognises, _read),
+    read=_read,
     categories=(),  # Their names differ by tier, so the questions give them.
     answerer=Answering(_ANSWER),
     judge=RuleJudge("choice", 1, lambda attempt: choices.mark(attempt.question, attempt.answer)),

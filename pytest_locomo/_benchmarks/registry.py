@@ -16,7 +16,7 @@ BENCHMARKS = (
     chats.CHATS,
     locomo.LOCOMO,
 )
-"""The first that recognises a file reads it. LoCoMo takes any file, so it stands last."""
+"""A file belongs to the first that reads it. LoCoMo takes any file, so it stands last."""
 
 
 def read_dataset(
@@ -28,10 +28,8 @@ def read_dataset(
             "logs with --locomo-dataset, and the questions with --locomo-questions."
         )
     file = DatasetFile(path, name or path.absolute().name, questions, seed)
-    layouts = (benchmark.layout for benchmark in BENCHMARKS if benchmark.layout)
-    layout = next(layout for layout in layouts if layout.recognises(file))
-    dataset = layout.read(file)
-    if questions and not layout.takes_questions:
+    dataset = next(filter(None, (each.read(file) for each in BENCHMARKS if each.read)))
+    if questions and not dataset.benchmark.takes_questions:
         raise SetupError(
             f"{path} is in {dataset.benchmark.title}'s layout, and has its own questions. "
             "Leave out --locomo-questions."

@@ -9,7 +9,7 @@ from ..._inputs.dataset_file import DatasetFile
 from ..._notes import Note
 from ..._text import counted
 from .. import chats
-from ..base import Benchmark, Dataset, Layout
+from ..base import Benchmark, Dataset
 from ..chat_logs import Logs
 from . import generator, rules
 
@@ -18,13 +18,11 @@ _POLICIES = ("forgotten", "secret")
 """Not every system promises these, so the overall score leaves them out."""
 
 
-def _recognises(file: DatasetFile) -> bool:
+def _read(file: DatasetFile) -> Dataset | None:
     named = file.questions
     wanted = named is not None and named.name.lower() == "scenarios" and not named.is_file()
-    return wanted and chats.recognises(file)
-
-
-def _read(file: DatasetFile) -> Dataset:
+    if not (wanted and chats.holds_logs(file)):
+        return None
     logs = Logs(file, None)
     histories = ((owner, logs.history(owner).sessions) for owner in logs.owners)
     chosen = dict(islice((pair for pair in histories if pair[1]), len(generator.USERS)))
@@ -41,7 +39,8 @@ SCENARIOS: Benchmark = Benchmark(
     title="Scenarios",
     licence="MIT",
     sources={"scenarios": lambda seed: generator.scenarios(SCENARIOS, seed)},
-    layout=Layout(_recognises, _read, takes_questions=True),
+    read=_read,
+    takes_questions=True,
     categories=_COUNTED + _POLICIES,
     uncounted=_POLICIES,
     answerer=Answering(None),
@@ -54,7 +53,7 @@ GROWTH: Benchmark = replace(
     name="growth",
     title="Growth",
     sources={"growth": lambda seed: generator.growth(GROWTH, seed)},
-    layout=None,
+    read=None,
     categories=[f"sessions_{size}" for size in generator.SIZES],
     uncounted=(),
 )
