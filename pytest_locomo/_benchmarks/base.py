@@ -27,7 +27,7 @@ class Benchmark:
     name: str
     title: str
     licence: str | None
-    """That of its data. None where the data is the user's own."""
+    """The licence of its data. None where the data is the user's own."""
     sources: Mapping[str, Source] = field(default_factory=dict)
     """By the name that ``--locomo-dataset`` takes."""
     read: Callable[[DatasetFile], "Dataset | None"] | None = None

@@ -99,7 +99,7 @@ class History:
 
     @cached_property
     def _ends(self) -> dict[bool, list[datetime]]:
-        """The latest end up to each session: with its zone, or else on the owner's own clock."""
+        """The latest end up to each session: with its zone (True), or in local time (False)."""
         ends = [end for _, end in self.spans]
         clock = (end.replace(tzinfo=None) for end in ends)
         return {True: list(accumulate(ends, max)), False: list(accumulate(clock, max))}

@@ -36,7 +36,7 @@ _WORTH_STORING = 20 * MEGABYTE
 
 
 class _Index(BaseModel, defer_build=True):
-    """All that a run needs before it ingests. That of a large file is kept in the cache."""
+    """All that a run needs before it ingests. A large file's index is kept in the cache."""
 
     format: int
     stamp: str

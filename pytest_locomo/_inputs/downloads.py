@@ -20,7 +20,7 @@ class Download:
     """Its name in the cache, and in the project's ``dataset`` folder."""
     url: str
     sha256: str
-    """For a folder, its ``folder_hash``."""
+    """The file's hash, or a folder's ``folder_hash``."""
     members: tuple[str, ...] = ()
     """If it is a folder, the paths of its files."""
 
@@ -31,7 +31,7 @@ class Download:
         return self.url.replace(_HUGGING_FACE, mirror or _HUGGING_FACE, 1)
 
     def fetch(self, folder: Path) -> None:
-        """A file appears only once it is whole. The caller checks a folder's hash."""
+        """Fetch what ``folder`` lacks. If there are ``members``, the caller checks their hash."""
         import pooch
         from tqdm import tqdm  # type: ignore[import-untyped]
 

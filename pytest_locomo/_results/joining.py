@@ -50,6 +50,7 @@ class QuestionIndex:
         self._by_id: dict[str, list[Question]] = defaultdict(list)
         self._by_text: dict[str, list[Question]] = defaultdict(list)
         self._numbers: dict[str, dict[str, int]] = {}
+        """Each question's number in every way that a file may count, such as by category."""
         self._by_number: dict[tuple[str, int], list[Question]] = defaultdict(list)
         seen: Counter[tuple[str, ...]] = Counter()
         for question in dataset.questions.values():
@@ -162,6 +163,7 @@ class QuestionIndex:
         return [(name, "conversation", 0) for name in zeros] or [(_POSITION, "category", 0)]
 
     def _indexed(self, row: Row, counts: Sequence[_Count], *, explicit: bool) -> list[Question]:
+        """The questions that the row's index fields name if ``explicit``, else its position."""
         indexes = dict(_indexes(row))
         stated = self._categories(row) if counts else set()
         return [

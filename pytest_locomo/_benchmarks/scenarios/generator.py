@@ -20,7 +20,7 @@ SIZES = (10, 100, 1000)
 _GROWTH_USERS, _GROWTH_FACTS = 2, 20
 _FIRST_DAY = datetime(2023, 1, 2, 10)
 _LEAST_GAP = timedelta(days=3)
-"""Between planted sessions, so that no session's "yesterday" is another's date."""
+"""Planted sessions are this far apart, so that no session's "yesterday" is another's date."""
 
 
 def scenarios(benchmark: Benchmark, seed: int) -> Dataset:
@@ -72,7 +72,7 @@ def growth(benchmark: Benchmark, seed: int) -> Dataset:
 
 
 def _scripts(draws: Draws, values: Values) -> Iterator[Script]:
-    """In pairs that share some subjects."""
+    """A script for each user. Two partners share some subjects, so that a leak can show."""
     topics = draws.endless(list(dict.fromkeys(subject.topic for subject in text().facts)))
     for _ in USERS[::2]:
         crowded = next(topics), next(topics)

@@ -50,7 +50,7 @@ def cause(attempt: Attempt) -> str | None:
 
 
 def _faults(attempt: Attempt) -> dict[str, str]:
-    """A sentence on each, by its cause. The gravest comes first."""
+    """For each rule that the attempt breaks, its cause and a sentence. The gravest is first."""
     planted = _planted(attempt.question)
     if attempt.by_system:
         found = _Found({"The answer": Memory(attempt.answer)}, is_answer=True)
@@ -126,7 +126,7 @@ class _Found:
         return [name for name, memory in self.memories.items() if holds(memory.text, value)]
 
     def _quote(self, name: str, value: str = "") -> str:
-        """With its time. Of a long memory, the part around the value."""
+        """The memory in quotes, with its time. A long one is cut to the part around the value."""
         said, time = self.memories[name].text, self.memories[name].time
         start = max(said.lower().find(value.lower()) - _QUOTED_LENGTH // 2, 0)
         if start and len(said) > _QUOTED_LENGTH:

@@ -7,7 +7,7 @@ from .text import Draws, Subject, Values, text
 
 SESSIONS = 20
 PER_CATEGORY = 5
-"""Questions for each user."""
+"""How many questions of each category one user is asked."""
 _ALL = range(SESSIONS)
 _FORGETTING = 7
 """The session in which a user asks to forget, counted from 0. There is only one, since a backend

@@ -12,9 +12,9 @@ from .script import Case, Line, Script, capitalised
 from .text import text
 
 _FEWEST_MESSAGES = 2
-"""From the user, in a session."""
+"""The user writes at least this many in each session."""
 _Message = tuple[Line | None, str | None]
-"""The line and the near miss that it holds, if any, beside its small talk."""
+"""What a user's message holds beside small talk: a planted line and a near miss, or None."""
 
 
 class Chat:
@@ -51,7 +51,7 @@ class Chat:
             yield self._question(case, number, story)
 
     def _messages(self) -> list[list[_Message]]:
-        """Those of each session."""
+        """The user's messages in each session, with the near misses dealt out among them."""
         draws = self.script.draws
         lines: dict[int, list[Line | None]] = defaultdict(list)
         for line in self.script.lines:
