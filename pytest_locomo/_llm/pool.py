@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 from .._errors import SetupError, StepFailed
 from .._text import brief
-from . import backend_replies, faults, tokens
+from . import faults, replies, tokens
 from .budget import Budget
 from .cache import ReplyCache
 from .protocol import (
@@ -76,9 +76,9 @@ class ModelPool:
         request = Request(endpoint, phase, body, path)
         return await self._through_cache(
             request,
-            partial(backend_replies.read, request),
+            partial(replies.read, request),
             partial(self._in_parts, request),
-            keep=partial(backend_replies.is_worth_keeping, request),
+            keep=partial(replies.is_worth_keeping, request),
             fresh=not cached,
         )
 
@@ -180,11 +180,11 @@ class ModelPool:
 
     async def _in_parts(self, request: Request) -> tuple[Document, Received]:
         """A batch of embeddings that the server rejects is sent in halves."""
-        inputs, model = backend_replies.batch(request), (request.endpoint, request.model)
+        inputs, model = replies.batch(request), (request.endpoint, request.model)
         size = self._batch_sizes.get(model, len(inputs))
         if len(inputs) <= size:
             try:
-                return await self._insist(request, partial(backend_replies.read, request))
+                return await self._insist(request, partial(replies.read, request))
             except faults.Rejected:
                 if len(inputs) < 2:
                     raise
@@ -195,6 +195,6 @@ class ModelPool:
             parts.append((await self._in_parts(replace(request, body=body)))[1])
         # Only now is it certain that the batch was at fault, and not one of its texts.
         self._batch_sizes[model] = min(size, self._batch_sizes.get(model, size))
-        whole = backend_replies.joined([part.document for part in parts])
+        whole = replies.joined([part.document for part in parts])
         seconds = sum(part.seconds for part in parts)
         return whole, Received(json.dumps(whole), whole, seconds, parts[0].without)
