@@ -13,8 +13,7 @@ from .._errors import SetupError, StepFailed
 from .._grading.judges import Attempt, Judge, JudgeChoice, Vote, majority
 from .._llm.budget import Budget
 from .._llm.cache import ReplyCache
-from .._llm.pool import ModelPool
-from .._llm.sender import Limits
+from .._llm.pool import Limits, ModelPool
 from .._model import Question
 from .._notes import Note
 from .._prompt import JUDGE_PLACEHOLDERS, Prompt

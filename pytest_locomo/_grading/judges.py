@@ -8,7 +8,7 @@ from statistics import fmean, median_low
 from typing import Protocol
 
 from .._errors import SetupError, unknown
-from .._llm.model import Form, Model, Schema
+from .._llm.model import Form, Model, json_schema
 from .._llm.pool import ModelPool, Reply
 from .._model import PASS_MARK, Memory, Question, marking, unanswerable
 from .._prompt import Prompt
@@ -28,15 +28,15 @@ _VERDICT = Form(
     "verdict",
     read_verdict,
     "Give your verdict as one word and nothing else: CORRECT or WRONG.",
-    Schema("verdict", _REASON | {"label": {"type": "string", "enum": ["CORRECT", "WRONG"]}}),
+    json_schema("verdict", _REASON | {"label": {"type": "string", "enum": ["CORRECT", "WRONG"]}}),
 )
 _SCORE = Form(
     "score",
     read_score,
     "Give your score as one number and nothing else: 0, 0.5 or 1.",
-    Schema("score", _REASON | {"score": {"type": "number", "enum": [0, 0.5, 1]}}),
+    json_schema("score", _REASON | {"score": {"type": "number", "enum": [0, 0.5, 1]}}),
 )
-_RELEVANCE = Schema("relevance", {"relevant": {"type": "array", "items": {"type": "integer"}}})
+_RELEVANCE = json_schema("relevance", {"relevant": {"type": "array", "items": {"type": "integer"}}})
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,15 +5,14 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, date, datetime
-from typing import Any
 
 from .._errors import SetupError
 from .._notes import Note
 from .._text import brief
 from . import faults
-from .model import DEFAULT_MODEL, NEXT_DEFAULT_MODEL
-from .protocol import MODELS, Endpoint, Request, Response, check_request
-from .sender import open_connection
+from .model import DEFAULT_MODEL, NEXT_DEFAULT_MODEL, Model
+from .pool import open_connection
+from .protocol import MODELS, Endpoint, Request, Response
 
 _CONNECT_SECONDS = 3
 _REPLY_SECONDS = 10
@@ -23,11 +22,8 @@ class Catalogue:
     """A model counts as served unless the server says otherwise. The run checks it again later."""
 
     def __init__(self) -> None:
-        self.probes: list[tuple[Request, dict[str, Any]]] = []
-        """The requests that succeeded and their replies, for ``ModelPool.adopt`` to bill."""
-        self._listings: dict[Endpoint, dict[str, str]] = {}
-        self._gone: dict[tuple[Endpoint, str], bool] = {}
-        self._unusable: set[Endpoint] = set()
+        self.probes: list[tuple[Request, Response]] = []
+        """Every request so far, for ``ModelPool.adopt`` to bill."""
 
     def default_model(self, endpoint: Endpoint) -> str:
         successor_listed = self._is_listed(endpoint, NEXT_DEFAULT_MODEL)
@@ -41,10 +37,7 @@ class Catalogue:
         """An unlisted model is called, since many servers take names that they do not list."""
         if self._is_listed(endpoint, model):
             return False
-        if (endpoint, model) not in self._gone:
-            response = self._send(check_request(endpoint, model, {}, "answer"))
-            self._gone[endpoint, model] = faults.lacks_model(response)
-        return self._gone[endpoint, model]
+        return faults.lacks_model(self._send(Model(endpoint, model).check_request()))
 
     def notes(self, endpoint: Endpoint, model: str, *, named: bool) -> Iterator[Note]:
         """What the header and the report say of a model. ``named`` is False for a default."""
@@ -66,24 +59,19 @@ class Catalogue:
 
     def _listing(self, endpoint: Endpoint) -> dict[str, str]:
         """Each listed model, with its shutdown date or an empty text."""
-        if endpoint not in self._listings:
-            data = self._send(Request(endpoint, "check", {}, MODELS)).json().get("data")
-            entries = data if isinstance(data, list) else []
-            self._listings[endpoint] = {
-                str(entry.get("id")): str(entry.get("shutdown_date") or "")
-                for entry in entries
-                if isinstance(entry, dict)
-            }
-        return self._listings[endpoint]
+        data = self._send(Request(endpoint, "check", {}, MODELS)).document.get("data")
+        return {
+            str(entry.get("id")): str(entry.get("shutdown_date") or "")
+            for entry in (data if isinstance(data, list) else [])
+            if isinstance(entry, dict)
+        }
 
     def _send(self, request: Request) -> Response:
-        if request.endpoint in self._unusable:
-            return Response(0, "")
-        response = faults.unwrapped(_fetch(request))
-        if response.ok and (reply := response.json()):
-            self.probes.append((request, reply))
-        elif response.status == 0:
-            self._unusable.add(request.endpoint)
+        """Nothing is asked twice, and a server that gave no response is asked no more."""
+        for asked, response in self.probes:
+            if asked == request or (asked.endpoint == request.endpoint and response.status == 0):
+                return response
+        self.probes.append((request, response := faults.unwrapped(_fetch(request))))
         return response
 
 

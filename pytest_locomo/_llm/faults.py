@@ -9,7 +9,7 @@ from typing import Any
 from .._errors import SetupError, StepFailed
 from .._text import brief
 from . import headers
-from .protocol import CHAT, Request, Response
+from .protocol import CHAT, Document, Request, Response
 
 OVERLONG = re.compile(
     r"context.(?:length|size|window)|(?:prompt|input|request) (?:is )?too (?:long|large)", re.I
@@ -45,33 +45,25 @@ class Rejected(StepFailed):
 
 def unwrapped(response: Response) -> Response:
     """Give an error inside a 200 its true status. OpenRouter reports a late fault in that way."""
-    if not (response.ok and '"error"' in response.text and (error := _error(response))):
+    if not (response.ok and '"error"' in response.text and (error := error_in(response))):
         return response
-    fields = error if isinstance(error, dict) else {}
-    marks = [str(fields.get(name)) for name in ("code", "status", "status_code", "type")]
+    marks = [str(error.get(name)) for name in ("code", "status", "status_code", "type")]
     numbers = (int(mark) for mark in marks if re.fullmatch(r"[45]\d\d", mark))
     kinds = (n for kind, n in _STATUS_OF_KIND.items() if re.search(kind, " ".join(marks), re.I))
     return replace(response, status=next(numbers, None) or next(kinds, 502))
 
 
 def describe(response: Response) -> str:
-    error = _error(response)
-    message = (error.get("message") if isinstance(error, dict) else error) or response.text
     if response.timed_out:
         return response.text
     status = f"HTTP {response.status}" if response.status else "no connection"
-    return f"{status}: {brief(str(message), 300)}"
+    return f"{status}: {brief(str(error_in(response).get('message') or response.text), 300)}"
 
 
 def complaint(response: Response) -> str:
     """The server's whole error as text to search, without the parts that quote the prompt."""
-    error = _error(response) or response.json()
+    error = error_in(response) or response.document
     return json.dumps(_without_echoes(error)) if error else response.text
-
-
-def blamed_parameter(response: Response) -> str:
-    error = _error(response)
-    return str(error.get("param") or "") if isinstance(error, dict) else ""
 
 
 def is_rate_limit(response: Response) -> bool:
@@ -130,13 +122,15 @@ def backoff(failures: int) -> float:
     return min(0.125 * 2.0 ** min(failures, 10), _LONGEST_BACKOFF) * random.uniform(0.75, 1)
 
 
-def _error(response: Response) -> Any:
-    match response.json():
-        case {"error": error} if error:
-            return error
-        case {"choices": [{"error": error}, *_]}:
-            return error
-    return None
+def error_in(response: Response) -> Document:
+    """The fields of its error. A server may give just the message."""
+    error = response.document.get("error")
+    match response.document:
+        case {"choices": [{"error": late}, *_]}:
+            error = error or late
+    if isinstance(error, dict):
+        return error
+    return {"message": error} if error else {}
 
 
 def _without_echoes(value: Any) -> Any:

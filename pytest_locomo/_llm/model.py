@@ -3,21 +3,14 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from .._errors import StepFailed
 from .._text import brief
 from .pool import ModelPool, Reply
-from .protocol import (
-    Endpoint,
-    Request,
-    Role,
-    UnusableReply,
-    chat,
-    check_request,
-    final_text,
-    first_choice,
-)
+from .protocol import Document, Endpoint, Request, Role, UnusableReply, chat
+from .replies import final_text
 
 T = TypeVar("T")
 DEFAULT_MODEL = "gpt-4o-mini"
@@ -25,12 +18,15 @@ NEXT_DEFAULT_MODEL = "gpt-6-luna"
 """For servers that no longer serve the default."""
 
 
-@dataclass(frozen=True)
-class Schema:
-    """The JSON object that a reply should be. Every property is required."""
-
-    name: str
-    properties: dict[str, Any]
+def json_schema(name: str, properties: Document) -> Document:
+    """The ``response_format`` that asks for an object with all of these properties."""
+    shape = {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+    return {"type": "json_schema", "json_schema": {"name": name, "strict": True, "schema": shape}}
 
 
 @dataclass(frozen=True)
@@ -43,7 +39,7 @@ class Form(Generic[T]):
     """Raises ``UnusableReply`` for a text that is not in the form."""
     reminder: str
     """What the model is told after such a text."""
-    schema: Schema | None = None
+    schema: Document | None = None
 
 
 @dataclass(frozen=True)
@@ -55,7 +51,7 @@ class Model:
 
     async def ask(self, pool: ModelPool, phase: str, prompt: str, shared: int = 0) -> Reply[str]:
         request = self._request(phase, chat(self.name, prompt), 0, shared)
-        return await pool.ask(request, _unfiltered_text)
+        return await pool.ask(request, partial(final_text, filter_is_final=True))
 
     async def ask_for(
         self,
@@ -71,13 +67,13 @@ class Model:
         A reply that is not in the form gets one more message in the same conversation, since at
         temperature 0 the same request would only bring the same reply.
         """
-        extras = {"response_format": _response_format(form.schema)} if form.schema else {}
+        extras = {"response_format": form.schema} if form.schema else {}
         request = self._request(phase, chat(self.name, prompt, **extras), sample, shared)
-        first = await pool.ask(request, final_text if form.schema else _unfiltered_text)
+        first = await pool.ask(request, partial(final_text, filter_is_final=not form.schema))
         with suppress(UnusableReply):
             return Reply((form.read(first.value), first.value), first.seconds)
 
-        def read(reply: dict[str, Any]) -> T:
+        def read(reply: Document) -> T:
             text = final_text(reply)
             try:
                 return form.read(text)
@@ -99,28 +95,16 @@ class Model:
 
     async def check(self, pool: ModelPool, role: Role) -> None:
         """Prove the key, the model and its parameters, or raise ``SetupError``."""
-        await pool.check(check_request(self.endpoint, self.name, self.params, role))
+        await pool.check(self.check_request(role))
 
-    def _request(self, phase: str, body: dict[str, Any], sample: int, shared: int) -> Request:
+    def check_request(self, role: Role = "answer") -> Request:
+        """The smallest call that proves them."""
+        body = chat(self.name, "Reply with the one word OK.") | dict(self.params)
+        return Request(self.endpoint, "check", body, chosen=self.params, role=role)
+
+    def _request(self, phase: str, body: Document, sample: int, shared: int) -> Request:
         role: Role = "answer" if phase == "answer" else "judge"
         body = body | dict(self.params)
         return Request(
             self.endpoint, phase, body, sample=sample, chosen=self.params, role=role, shared=shared
         )
-
-
-def _unfiltered_text(reply: dict[str, Any]) -> str:
-    if first_choice(reply).get("finish_reason") == "content_filter":
-        raise StepFailed("a content filter withheld the answer")
-    return final_text(reply)
-
-
-def _response_format(schema: Schema) -> dict[str, Any]:
-    shape = {
-        "type": "object",
-        "properties": schema.properties,
-        "required": list(schema.properties),
-        "additionalProperties": False,
-    }
-    named = {"name": schema.name, "strict": True, "schema": shape}
-    return {"type": "json_schema", "json_schema": named}

@@ -23,6 +23,7 @@ class Pacer:
         self.refusals_in_a_row = 0
         """Refusals since the last success. Calls that were sent together count as one."""
         self.refused_since = 0.0
+        self.in_flight = 0
         self._shown_until = 0.0
         self._slots = slots
         self._now = asyncio.get_running_loop().time
@@ -41,7 +42,7 @@ class Pacer:
         return self._now() < self._shown_until
 
     async def admit(self, tokens: int) -> Ticket:
-        """Takes one of the pool's slots, which the caller gives back.
+        """Takes one of the pool's slots, until ``release``.
 
         A call that is held takes none, so one model's limit never holds up another's calls.
         """
@@ -66,7 +67,12 @@ class Pacer:
                 self._slots.release()  # A refusal came in while it waited for the slot.
             return self._issue(tokens)
 
+    def release(self) -> None:
+        self.in_flight -= 1
+        self._slots.release()
+
     def _issue(self, tokens: int) -> Ticket:
+        self.in_flight += 1
         self._shown_until = min(self._shown_until, self._now() + _SECONDS_A_HOLD_IS_SHOWN)
         self._issued += 1
         self._admitted_at = self._now()

@@ -1,10 +1,9 @@
 """Fitting a request to what its model accepts."""
 
 import re
-from typing import Any
 
 from . import faults
-from .protocol import Request, Response
+from .protocol import Document, Request, Response
 
 NO_REASONING = "reasoning"
 """Stands among a call's refused parameters when it was sent with ``reasoning_effort="none"``."""
@@ -33,9 +32,7 @@ class Parameters:
         self._refused: set[tuple[str, str]] = set()
         self._tools_exclude_reasoning = self._refuses_marks = False
 
-    def fit(
-        self, request: Request, marks: dict[str, Any]
-    ) -> tuple[dict[str, Any], tuple[str, ...]]:
+    def fit(self, request: Request, marks: Document) -> tuple[Document, tuple[str, ...]]:
         """The body to send, with the fields for the provider's cache, and what it goes without."""
         body = {
             name: value
@@ -52,7 +49,7 @@ class Parameters:
             body |= marks
         return body, tuple(sorted(without))
 
-    def learn(self, response: Response, request: Request, sent: dict[str, Any]) -> bool:
+    def learn(self, response: Response, request: Request, sent: Document) -> bool:
         """Make one change that the refusal asks for. False if there is none to make."""
         if response.status not in (400, 422):
             return False
@@ -75,8 +72,8 @@ class Parameters:
             if name in sent and name not in request.chosen and re.search(mention, said, re.I)
         ]
         if named:
-            blamed = faults.blamed_parameter(response)
-            name = blamed if blamed in named else named[0]
+            blamed = faults.error_in(response).get("param")
+            name = str(blamed) if blamed in named else named[0]
             self._refused.add(_identity(name, sent[name]))
         return bool(named)
 
@@ -86,5 +83,5 @@ def _identity(name: str, value: object) -> tuple[str, str]:
     return name, str(value.get("type")) if isinstance(value, dict) else ""
 
 
-def _reasons_with_tools(body: dict[str, Any]) -> bool:
+def _reasons_with_tools(body: Document) -> bool:
     return bool(body.get("tools")) and body.get("reasoning_effort") != "none"

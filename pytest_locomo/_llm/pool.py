@@ -1,36 +1,42 @@
 """Every model call of a run goes through one pool, in one process."""
 
 import asyncio
-import json
-from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 from weakref import WeakValueDictionary
 
 from .._errors import SetupError, StepFailed
-from .._text import brief
-from . import faults, replies, tokens
+from .._text import guard_secrets
+from . import replies, tokens
 from .budget import Budget
 from .cache import ReplyCache
+from .pacing import Pacer
 from .protocol import (
     EMBEDDINGS,
     MODELS,
     Call,
-    EmptyReply,
+    Connection,
+    Document,
     Endpoint,
     Request,
     Response,
     UnusableReply,
 )
-from .sender import Connection, Limits, Received, Sender, open_connection, without_keys
+from .retries import Server
+from .sender import Sender, without_keys
 
 T = TypeVar("T")
-Document = dict[str, Any]
-_ASKS = 3
-_EMPTY_CALLS_THAT_STOP_A_RUN = 5
+
+
+@dataclass(frozen=True)
+class Limits:
+    concurrency: int = 32
+    timeout: float = 600.0
+    """As in openai's own client, since a reasoning model may think for minutes."""
+    retry_for: float = 60.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +48,12 @@ class Reply(Generic[T]):
     """Its place in the cache, for ``ModelPool.discard``."""
 
 
+def open_connection(endpoint: Endpoint, timeout: float, connect_timeout: float = 10) -> Connection:
+    from .sdk import OpenAIConnection  # Late, since an offline run has no use for openai.
+
+    return OpenAIConnection(endpoint, timeout, connect_timeout)
+
+
 class ModelPool:
     def __init__(
         self,
@@ -51,150 +63,110 @@ class ModelPool:
         bill: Callable[[Call], None] = lambda call: None,
         connect: Callable[[Endpoint, float], Connection] = open_connection,
     ) -> None:
-        self._sender = Sender(limits, budget, bill, connect)
+        self._limits = limits
+        self._budget = budget
         self._cache = cache
         self._bill = bill
+        self._connect = connect
+        self._slots = asyncio.Semaphore(limits.concurrency)
+        self._servers: dict[Endpoint, Server] = {}
+        self._senders: dict[tuple[Endpoint, str], Sender] = {}
         self._same_requests: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._checks: dict[tuple[Endpoint, str], asyncio.Lock] = {}
-        self._proven: set[tuple[Endpoint, str]] = set()
-        self._accepted_keys: set[Endpoint] = set()
-        self._empty_in_a_row: Counter[tuple[str, str]] = Counter()
-        self._batch_sizes: dict[tuple[Endpoint, str], int] = {}
+        self._checked: list[Request] = []
 
     @property
     def is_limited(self) -> bool:
         """Whether a rate limit is holding calls back."""
-        return self._sender.is_limited
+        return any(sender.pacer.is_limited for sender in self._senders.values())
 
-    async def ask(self, request: Request, read: Callable[[Document], T]) -> Reply[T]:
+    async def ask(
+        self,
+        request: Request,
+        read: Callable[[Document], T],
+        *,
+        keep: Callable[[Document], bool] = lambda reply: True,
+        fresh: bool = False,
+    ) -> Reply[T]:
         """What ``read`` makes of the reply. One that it finds unusable is never cached."""
-        return await self._through_cache(request, read, partial(self._insist, request, read))
+        if self._cache is None:
+            response = await self._sender(request).fetch(request, read)
+            return Reply(read(response.document), response.seconds)
+        key = self._cache.key(request)
+        # A request waits for an identical one in flight, so that both get the same reply.
+        async with self._same_requests.setdefault(key, asyncio.Lock()):
+            if hit := self._cache.get(key):
+                stored, without = hit
+                # Older caches may hold a key that a reply quoted.
+                response = without_keys(Response(200, stored, without=without))
+                with suppress(UnusableReply, StepFailed):
+                    value = read(response.document)
+                    if not fresh and keep(response.document):
+                        if response.text != stored:
+                            self._cache.put(key, response.text, without)
+                        self._bill(tokens.line(request, response, cached=True))
+                        return Reply(value, None, key)
+                self._cache.discard(key)
+            response = await self._sender(request).fetch(request, read)
+            if keep(response.document):
+                self._cache.put(key, response.text, response.without)
+            return Reply(read(response.document), response.seconds, key)
 
     async def relay(self, phase: str, path: str, body: Document, cached: bool) -> Reply[Document]:
         """Make a backend's own call. Unless ``cached``, its reply replaces the cached one."""
-        endpoint = Endpoint.of("EMBEDDING") if path == EMBEDDINGS else Endpoint.default()
+        endpoint = Endpoint.of("EMBEDDING" if path == EMBEDDINGS else None)
         request = Request(endpoint, phase, body, path)
-        return await self._through_cache(
-            request,
-            partial(replies.read, request),
-            partial(self._in_parts, request),
-            keep=partial(replies.is_worth_keeping, request),
-            fresh=not cached,
-        )
+        keep = partial(replies.is_worth_keeping, request)
+        read = partial(replies.for_backend, request)
+        return await self.ask(request, read, keep=keep, fresh=not cached)
 
     def discard(self, key: str | None) -> None:
         """Drop a cached reply that turned out to be of no use."""
         if self._cache and key:
             self._cache.discard(key)
 
-    def adopt(self, probes: Iterable[tuple[Request, Document]]) -> None:
+    def adopt(self, probes: Iterable[tuple[Request, Response]]) -> None:
         """Bill the calls that were made before the pool was there, and do not repeat them."""
-        for request, reply in probes:
-            if request.path == MODELS:
-                self._accepted_keys.add(request.endpoint)
-            else:
-                self._sender.charge(request, reply, ())
-                self._proven.add((request.endpoint, ReplyCache.key(request)))
+        for request, response in probes:
+            if response.ok and response.document:
+                self._checked.append(request)
+                if request.path != MODELS:
+                    self._sender(request).charge(request, tokens.line(request, response))
 
     async def check(self, request: Request) -> None:
-        """Make a ``check_request`` once, and raise ``SetupError`` if it fails."""
-        endpoint = request.endpoint
-        identity = (endpoint, ReplyCache.key(request))
-        async with self._checks.setdefault(identity, asyncio.Lock()):
-            if identity in self._proven:
-                return
-            try:
-                reply = await self.ask(request, dict)
-                if reply.seconds is None and not await self._takes_key(endpoint):
-                    self.discard(reply.key)
-                    await self.ask(request, dict)
-            except StepFailed as error:
-                advice = "" if "--locomo-" in str(error) else " Check its address."
-                raise SetupError(f"Cannot use {endpoint}: {error}.{advice}") from None
-            self._proven.add(identity)
+        """Raise ``SetupError`` if the request fails. Two roles that share a model make it once."""
+        if request in self._checked:
+            return
+        self._checked.append(request)
+        try:
+            reply = await self.ask(request, dict)
+            if reply.seconds is None and not await self._takes_key(request.endpoint):
+                await self.ask(request, dict, fresh=True)
+        except StepFailed as error:
+            advice = "" if "--locomo-" in str(error) else " Check its address."
+            raise SetupError(f"Cannot use {request.endpoint}: {error}.{advice}") from None
 
     async def close(self) -> None:
-        await self._sender.close()
+        for server in self._servers.values():
+            await server.connection.close()
         if self._cache:
             self._cache.close()
 
     async def _takes_key(self, endpoint: Endpoint) -> bool:
         """Listing the models is free, and shows a key that was revoked."""
-        if endpoint in self._accepted_keys:
+        if Request(endpoint, "check", {}, MODELS) in self._checked:
             return True
-        return (await self._sender.connection(endpoint).send(MODELS)).status != 401
+        return (await self._server(endpoint).connection.send(MODELS)).status != 401
 
-    async def _through_cache(
-        self,
-        request: Request,
-        read: Callable[[Document], T],
-        fetch: Callable[[], Awaitable[tuple[T, Received]]],
-        *,
-        keep: Callable[[Document], bool] = lambda reply: True,
-        fresh: bool = False,
-    ) -> Reply[T]:
-        if self._cache is None:
-            value, received = await fetch()
-            return Reply(value, received.seconds)
-        key = self._cache.key(request)
-        # A request waits for an identical one in flight, so that both get the same reply.
-        async with self._same_requests.setdefault(key, asyncio.Lock()):
-            if hit := self._cache.get(key):
-                stored, without = hit
-                text = without_keys(stored)  # Older caches may hold a key that a reply quoted.
-                document = Response(200, text).json()
-                with suppress(UnusableReply, StepFailed):
-                    value = read(document)
-                    if not fresh and keep(document):
-                        if text != stored:
-                            self._cache.put(key, text, without)
-                        self._bill(tokens.line(request, document, without, cached=True))
-                        return Reply(value, None, key)
-                self._cache.discard(key)
-            value, received = await fetch()
-            if keep(received.document):
-                self._cache.put(key, received.text, received.without)
-            return Reply(value, received.seconds, key)
+    def _server(self, endpoint: Endpoint) -> Server:
+        if endpoint not in self._servers:
+            endpoint.require_key()
+            guard_secrets({"key": endpoint.key})
+            connection = self._connect(endpoint, self._limits.timeout)
+            self._servers[endpoint] = Server(connection, self._limits.retry_for)
+        return self._servers[endpoint]
 
-    async def _insist(self, request: Request, read: Callable[[Document], T]) -> tuple[T, Received]:
-        kind = (request.model, request.phase)
-        for _ in range(_ASKS):
-            try:
-                received = await self._sender.send(request)
-                if not received.document:
-                    raise UnusableReply(f"the server sent no JSON: {brief(received.text, 200)}")
-                value = read(received.document)
-            except UnusableReply as error:
-                problem = error
-            else:
-                self._empty_in_a_row[kind] = 0
-                return value, received
-        self._empty_in_a_row[kind] += isinstance(problem, EmptyReply)
-        if self._empty_in_a_row[kind] >= _EMPTY_CALLS_THAT_STOP_A_RUN:
-            raise SetupError(
-                f"{request.model} gives only empty replies: {problem} for "
-                f"{_EMPTY_CALLS_THAT_STOP_A_RUN} prompts in a row. Name another model, or see "
-                f"whether it needs a field such as reasoning_effort from {request.params_flag}."
-            )
-        raise StepFailed(f"{request.model} was asked {_ASKS} times, and {problem}")
-
-    async def _in_parts(self, request: Request) -> tuple[Document, Received]:
-        """A batch of embeddings that the server rejects is sent in halves."""
-        inputs, model = replies.batch(request), (request.endpoint, request.model)
-        size = self._batch_sizes.get(model, len(inputs))
-        if len(inputs) <= size:
-            try:
-                return await self._insist(request, partial(replies.read, request))
-            except faults.Rejected:
-                if len(inputs) < 2:
-                    raise
-                size = (len(inputs) + 1) // 2
-        parts = []
-        for start in range(0, len(inputs), size):
-            body = request.body | {"input": inputs[start : start + size]}
-            parts.append((await self._in_parts(replace(request, body=body)))[1])
-        # Only now is it certain that the batch was at fault, and not one of its texts.
-        self._batch_sizes[model] = min(size, self._batch_sizes.get(model, size))
-        whole = replies.joined([part.document for part in parts])
-        seconds = sum(part.seconds for part in parts)
-        return whole, Received(json.dumps(whole), whole, seconds, parts[0].without)
+    def _sender(self, request: Request) -> Sender:
+        if (model := (request.endpoint, request.model)) not in self._senders:
+            server = self._server(request.endpoint)
+            self._senders[model] = Sender(server, Pacer(self._slots), self._budget, self._bill)
+        return self._senders[model]

@@ -4,33 +4,23 @@ import json
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, Literal, Protocol
 from urllib.parse import urlsplit
 
-from .._errors import SetupError, StepFailed
-from .._reasoning import without_reasoning
-from .._text import brief, header_lines, redact, well_formed
+from .._errors import SetupError
+from .._text import header_lines, redact
 
 CHAT = "/chat/completions"
 EMBEDDINGS = "/embeddings"
 MODELS = "/models"
 Role = Literal["answer", "judge"]
-
-# The values of finish_reason for text that the server, and not the model, brought to an end.
-BROKEN_OFF = ("error", "network_error", "abort", "aborted", "insufficient_system_resource")
-_UNFINISHED = {
-    **dict.fromkeys(BROKEN_OFF, "broken off"),
-    **dict.fromkeys(("length", "max_tokens", "model_length"), "cut off"),
-    "content_filter": "filtered",
-}
+Document = dict[str, Any]
+"""The JSON object of a request or a reply."""
 
 
 class UnusableReply(Exception):
     """The model replied, but not with what was asked for. It is asked again."""
-
-
-class EmptyReply(UnusableReply):
-    """It held no text, or nothing but reasoning."""
 
 
 @dataclass(frozen=True)
@@ -40,19 +30,12 @@ class Endpoint:
     key: str = field(repr=False)
 
     @classmethod
-    def default(cls) -> "Endpoint":
-        return cls._named("OPENAI_BASE_URL", "OPENAI_API_KEY")
-
-    @classmethod
-    def of(cls, role: Literal["JUDGE", "EMBEDDING"]) -> "Endpoint":
+    def of(cls, role: Literal["JUDGE", "EMBEDDING"] | None = None) -> "Endpoint":
+        """The default server, unless the environment gives the role an address or a key."""
         url_name, key_name = f"LOCOMO_{role}_BASE_URL", f"LOCOMO_{role}_API_KEY"
-        if os.environ.get(url_name):
-            return cls._named(url_name, key_name)  # Another server never gets the default key.
-        own_key = os.environ.get(key_name)
-        return cls._named("OPENAI_BASE_URL", key_name if own_key else "OPENAI_API_KEY")
-
-    @classmethod
-    def _named(cls, url_name: str, key_name: str) -> "Endpoint":
+        if not (role and os.environ.get(url_name)):  # Another server never gets the default key.
+            url_name = "OPENAI_BASE_URL"
+            key_name = key_name if role and os.environ.get(key_name) else "OPENAI_API_KEY"
         url = os.environ.get(url_name, "").strip().rstrip("/") or "https://api.openai.com/v1"
         if not _is_web_address(url):
             raise SetupError(f"{url_name} must read like http://127.0.0.1:8080/v1. Mend it.")
@@ -106,13 +89,14 @@ def _is_web_address(url: str) -> bool:
 class Request:
     endpoint: Endpoint
     phase: str
-    body: dict[str, Any]
+    body: Document
     path: str = CHAT
     sample: int = 0
     """Tells apart identical requests that are meant to be answered separately."""
     chosen: Collection[str] = ()
     """The fields that the user asked for, which are never dropped."""
-    role: Role = "answer"
+    role: Role = field(default="answer", compare=False)
+    """It only chooses the flag that an error names."""
     shared: int = 0
     """How many of the prompt's first characters other requests may begin with too."""
 
@@ -125,7 +109,7 @@ class Request:
         return str(self.body.get("model"))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Response:
     """An HTTP response. Status 0 means that none came, and ``text`` says why."""
 
@@ -133,12 +117,16 @@ class Response:
     text: str
     headers: Mapping[str, str] = field(default_factory=dict)
     timed_out: bool = False
+    seconds: float = 0.0
+    without: tuple[str, ...] = ()
+    """The parameters that the request went without, since its model refuses them."""
 
     @property
     def ok(self) -> bool:
         return 200 <= self.status < 300
 
-    def json(self) -> dict[str, Any]:
+    @cached_property
+    def document(self) -> Document:
         """Empty unless the body is a JSON object. Gemini wraps its errors in a list."""
         try:
             found = json.loads(self.text)
@@ -148,6 +136,12 @@ class Response:
             case dict(document) | [dict(document)]:
                 return document
         return {}
+
+
+class Connection(Protocol):
+    async def send(self, path: str, body: Document | None = None) -> Response: ...
+
+    async def close(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -172,26 +166,9 @@ class Call:
     """The provider's service tier, such as "flex"."""
 
 
-def chat(model: str, prompt: str, **extras: Any) -> dict[str, Any]:
+def chat(model: str, prompt: str, **extras: Any) -> Document:
     messages = [{"role": "user", "content": prompt}]
     return {"model": model, "messages": messages, "temperature": 0, **extras}
-
-
-def check_request(endpoint: Endpoint, model: str, params: Mapping[str, Any], role: Role) -> Request:
-    """The smallest call that proves a key, a model and its parameters."""
-    body = chat(model, "Reply with the one word OK.") | dict(params)
-    return Request(endpoint, "check", body, chosen=params, role=role)
-
-
-def first_choice(reply: dict[str, Any]) -> dict[str, Any]:
-    match reply:
-        case {"choices": [dict(choice), *_]}:
-            return choice
-    raise UnusableReply("the reply was no chat completion")
-
-
-def finish_reason(choice: dict[str, Any]) -> str:
-    return str(choice.get("finish_reason")).lower()
 
 
 def message_text(message: object) -> str:
@@ -202,28 +179,3 @@ def message_text(message: object) -> str:
             texts = (part for part in parts if isinstance(part, dict))
             return "".join(str(part.get("text")) for part in texts if part.get("type") == "text")
     return ""
-
-
-def refusal(choice: dict[str, Any]) -> str | None:
-    match choice.get("message"):
-        case {"refusal": str(said)} | {"content": [{"refusal": str(said)}, *_]} if said.strip():
-            return said
-    return "it gave no reason" if finish_reason(choice) == "refusal" else None
-
-
-def require_finished(choice: dict[str, Any]) -> None:
-    if fault := _UNFINISHED.get(finish_reason(choice)):
-        raise UnusableReply(f"the reply was {fault}")
-
-
-def final_text(reply: dict[str, Any]) -> str:
-    """What the model said once it had finished reasoning."""
-    choice = first_choice(reply)
-    if said := refusal(choice):
-        raise StepFailed(f"the model refused to reply: {brief(said, 200)}")
-    text = without_reasoning(message_text(choice.get("message")))
-    fault = _UNFINISHED.get(finish_reason(choice))
-    if not text and fault in (None, "cut off"):
-        raise EmptyReply(f"the reply was {'cut off while still ' if fault else ''}empty")
-    require_finished(choice)
-    return well_formed(text)

@@ -1,28 +1,65 @@
-"""The replies to a backend's own calls: which are whole, and which are worth keeping."""
+"""What a server's reply says, whether it is whole, and whether it is worth keeping."""
 
 import json
-from collections.abc import Sequence
 from typing import Any
 
-from . import tokens
+from .._errors import StepFailed
+from .._reasoning import without_reasoning
+from .._text import brief, well_formed
 from .objects import split_objects
-from .protocol import (
-    BROKEN_OFF,
-    CHAT,
-    EMBEDDINGS,
-    EmptyReply,
-    Request,
-    UnusableReply,
-    final_text,
-    finish_reason,
-    first_choice,
-    refusal,
-    require_finished,
-)
+from .protocol import CHAT, EMBEDDINGS, Document, Request, UnusableReply, message_text
+
+# The values of finish_reason for text that the server, and not the model, brought to an end.
+_BROKEN_OFF = ("error", "network_error", "abort", "aborted", "insufficient_system_resource")
+_CUT_OFF = ("length", "max_tokens", "model_length")
 
 
-def read(request: Request, reply: dict[str, Any]) -> dict[str, Any]:
-    """Raises for a reply that no backend can use, so that it is asked for again."""
+class EmptyReply(UnusableReply):
+    """It held no text, or nothing but reasoning."""
+
+
+class Completion:
+    """A chat completion. One that was refused or broken off is of no use to anyone, and raises."""
+
+    def __init__(self, reply: Document) -> None:
+        match reply:
+            case {"choices": [dict(choice), *_]}:
+                message, ending = choice.get("message"), str(choice.get("finish_reason")).lower()
+            case _:
+                raise UnusableReply("the reply was no chat completion")
+        self.tool_calls: list[Any] = []
+        match message:
+            case {"refusal": str(said)} | {"content": [{"refusal": str(said)}, *_]} if said.strip():
+                raise StepFailed(f"the model refused to reply: {brief(said, 200)}")
+            case {"tool_calls": [*calls]} if calls:
+                self.tool_calls = calls
+            case {"function_call": dict(function)}:
+                self.tool_calls = [{"function": function}]
+        if ending == "refusal":
+            raise StepFailed("the model refused to reply: it gave no reason")
+        if ending in _BROKEN_OFF:
+            raise UnusableReply("the reply was broken off")
+        self.text = well_formed(without_reasoning(message_text(message)))
+        self.is_cut_off, self.is_filtered = ending in _CUT_OFF, ending == "content_filter"
+
+    def require_text(self) -> None:
+        if not (self.text or self.is_filtered):
+            raise EmptyReply(f"the reply was {'cut off while still ' * self.is_cut_off}empty")
+
+
+def final_text(reply: Document, *, filter_is_final: bool = False) -> str:
+    """What the model said once it had finished reasoning."""
+    said = Completion(reply)
+    said.require_text()
+    if said.is_filtered and filter_is_final:
+        raise StepFailed("a content filter withheld the answer")
+    if said.is_cut_off or said.is_filtered:
+        raise UnusableReply(f"the reply was {'cut off' if said.is_cut_off else 'filtered'}")
+    return said.text
+
+
+def for_backend(request: Request, reply: Document) -> Document:
+    """Raises for a reply that no backend can use. One that sets max_tokens may expect a cut."""
     if request.path == EMBEDDINGS:
         data, wanted = reply.get("data"), len(batch(request)) or 1
         items = data if isinstance(data, list) else []
@@ -30,27 +67,26 @@ def read(request: Request, reply: dict[str, Any]) -> dict[str, Any]:
         if not given == len(items) == wanted:
             raise UnusableReply(f"it gave {given} embeddings for {wanted} texts")
     elif request.path == CHAT:
-        choice = first_choice(reply)
-        if finish_reason(choice) in BROKEN_OFF:
-            require_finished(choice)
-        if refusal(choice) or not (_tool_calls(choice) or request.body.get("tools")):
-            _require_some_text(reply)
+        said = Completion(reply)
+        if not (said.tool_calls or request.body.get("tools")):
+            said.require_text()
     return reply
 
 
-def is_worth_keeping(request: Request, reply: dict[str, Any]) -> bool:
+def is_worth_keeping(request: Request, reply: Document) -> bool:
     """A cut-off or garbled reply goes to the backend, which may cope, but never into the cache."""
     if request.path != CHAT:
         return True
+    said = Completion(reply)
+    if said.is_cut_off or said.is_filtered:
+        return False
     try:
-        choice = first_choice(reply)
-        require_finished(choice)
-        for call in _tool_calls(choice):
+        for call in said.tool_calls:
             json.loads(call["function"]["arguments"] or "{}")
-        if _tool_calls(choice):
+        if said.tool_calls:
             return True
         if request.body.get("response_format", {}).get("type") in ("json_object", "json_schema"):
-            return bool(split_objects(final_text(reply))[0])
+            return bool(split_objects(said.text)[0])
     except (UnusableReply, ValueError, LookupError, TypeError, AttributeError):
         return False
     forced = request.body.get("tool_choice")
@@ -61,33 +97,3 @@ def batch(request: Request) -> list[Any]:
     """The inputs of an embedding request. A list of numbers is one input, given as tokens."""
     inputs = request.body.get("input") if request.path == EMBEDDINGS else None
     return inputs if isinstance(inputs, list) and inputs and not isinstance(inputs[0], int) else []
-
-
-def joined(parts: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """The reply to a whole batch, from the replies to its parts."""
-    items = [
-        item for part in parts for item in sorted(part["data"], key=lambda i: i.get("index") or 0)
-    ]
-    total = sum(tokens.counted(part).read or 0 for part in parts)
-    return parts[0] | {
-        "data": [item | {"index": index} for index, item in enumerate(items)],
-        "usage": {"prompt_tokens": total, "total_tokens": total},
-    }
-
-
-def _require_some_text(reply: dict[str, Any]) -> None:
-    try:
-        final_text(reply)
-    except EmptyReply:
-        raise
-    except UnusableReply:
-        return  # A backend that sets max_tokens may expect its reply to be cut off.
-
-
-def _tool_calls(choice: dict[str, Any]) -> list[Any]:
-    match choice.get("message"):
-        case {"tool_calls": [*calls]} if calls:
-            return calls
-        case {"function_call": dict(function)}:
-            return [{"function": function}]
-    return []

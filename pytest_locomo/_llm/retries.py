@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from .._errors import Outage, SetupError
 from . import faults, headers
 from .pacing import Pacer
-from .protocol import Request, Response
+from .protocol import Connection, Request, Response
 
 _TRIES_WHILE_OTHERS_SUCCEED = 8
 _FAILURES_OF_AN_OUTAGE = 8
@@ -18,9 +18,12 @@ _CONNECT_PATIENCE = 3.0
 
 
 @dataclass
-class Health:
-    """How one server has been doing, over all its calls."""
+class Server:
+    """The connection to one server, and how it has been doing over all its calls."""
 
+    connection: Connection
+    patience: float
+    """The seconds of failure to sit out."""
     resume_at: float = 0.0
     successes: int = 0
     failures_in_a_row: int = 0
@@ -29,57 +32,54 @@ class Health:
 class Attempts:
     """Decides when one request has failed for long enough."""
 
-    def __init__(self, health: Health, request: Request, patience: float) -> None:
-        self._health = health
+    def __init__(self, server: Server, request: Request) -> None:
+        self._server = server
         self._request = request
-        self._patience = patience
+        self._patience = server.patience
         self._now = asyncio.get_running_loop().time
         self._failures = self._own_failures = self._time_outs = 0
-        self._successes_seen = health.successes
+        self._successes_seen = server.successes
         self._failing_since: float | None = None
 
-    def wait_after(self, response: Response, seconds: float) -> float:
+    def wait_after(self, response: Response) -> float:
         """The pause before the next try, after a fault that is no rate limit."""
-        health, now = self._health, self._now()
+        server, now = self._server, self._now()
         self._failures += 1
-        health.failures_in_a_row += 1
-        if health.successes > self._successes_seen or self._failing_since is None:
+        server.failures_in_a_row += 1
+        if server.successes > self._successes_seen or self._failing_since is None:
             self._own_failures += 1  # While others succeed, this is no outage.
-            self._successes_seen, self._failing_since = health.successes, now
+            self._successes_seen, self._failing_since = server.successes, now
         if response.timed_out:
-            self._note_time_out(response, seconds)
+            # The server may charge for such a call, so it is repeated only once or twice.
+            self._time_outs += 1
+            if self._time_outs >= (2 if response.seconds >= self._patience else _TIME_OUTS):
+                raise Outage(f"{self._request.model} gave {response.text}")
         else:
             self._give_up_if_lasting(response, now - self._failing_since)
 
         wait = faults.backoff(self._failures)
         asked = self._asked_pause(response)
-        is_outage = health.failures_in_a_row >= _FAILURES_OF_AN_OUTAGE
+        is_outage = server.failures_in_a_row >= _FAILURES_OF_AN_OUTAGE
         if is_outage or (asked is not None and response.status not in _FAULTS_OF_ONE_CALL):
-            health.resume_at = max(health.resume_at, now + (wait if asked is None else asked))
+            server.resume_at = max(server.resume_at, now + (wait if asked is None else asked))
         return max(wait, asked or 0)
 
-    def note_rate_limit(self, response: Response, pacer: Pacer, in_flight: int) -> None:
+    def note_rate_limit(self, response: Response, pacer: Pacer) -> None:
         """A limit fails no call. Only one that lets nothing through stops the run."""
         self._asked_pause(response)
         self._failing_since = None if self._failing_since is None else self._now()
         seconds = self._now() - pacer.refused_since
         # Twice --locomo-retry-for, whose default is no longer than a limit's own minute.
         lasting = pacer.refusals_in_a_row >= _REFUSALS_OF_AN_OUTAGE and seconds > 2 * self._patience
-        if lasting and not in_flight:
+        if lasting and not pacer.in_flight:
             raise SetupError(
                 f"Stopped, since nothing gets through: {self._request.model} has refused every "
                 f"call for {seconds:,.0f} s ({faults.describe(response)}). "
                 "Resume later, or raise --locomo-retry-for."
             )
 
-    def _note_time_out(self, response: Response, seconds: float) -> None:
-        """The server may charge for a call that timed out, so it is repeated only once or twice."""
-        self._time_outs += 1
-        if self._time_outs >= (2 if seconds >= self._patience else _TIME_OUTS):
-            raise Outage(f"{self._request.model} gave {response.text}")
-
     def _give_up_if_lasting(self, response: Response, seconds: float) -> None:
-        never_reached = response.status == 0 and not self._health.successes
+        never_reached = response.status == 0 and not self._server.successes
         patience = min(self._patience, _CONNECT_PATIENCE) if never_reached else self._patience
         outlasted = seconds >= patience and self._failures > 2
         if outlasted and never_reached:

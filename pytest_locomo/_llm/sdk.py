@@ -79,18 +79,14 @@ def _hide_secrets(record: logging.LogRecord) -> bool:
 def relay_client(forward: Callable[[str, Any], dict[str, Any]]) -> openai.OpenAI:
     """The client that a backend is lent. It only hands each request to ``forward``."""
 
-    class Relay(httpx.BaseTransport):
-        def handle_request(self, request: httpx.Request) -> httpx.Response:
-            body = json.loads(request.read()) if request.method == "POST" else None
-            return httpx.Response(
-                200,
-                content=json.dumps(forward(request.url.path, body)),
-                headers={"content-type": "application/json"},
-            )
+    def respond(request: httpx.Request) -> httpx.Response:
+        body = json.loads(request.read()) if request.method == "POST" else None
+        reply = json.dumps(forward(request.url.path, body))
+        return httpx.Response(200, content=reply, headers={"content-type": "application/json"})
 
     return openai.OpenAI(
         base_url="http://workspace.invalid",
         api_key="unused",
         max_retries=0,
-        http_client=httpx.Client(transport=Relay(), trust_env=False),
+        http_client=httpx.Client(transport=httpx.MockTransport(respond), trust_env=False),
     )

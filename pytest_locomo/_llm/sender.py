@@ -1,117 +1,109 @@
-"""From a request to the server's reply, through rate limits, refusals and passing faults."""
+"""From a request to a usable reply, through rate limits, refusals and passing faults."""
 
 import asyncio
 import json
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from dataclasses import replace
+from functools import partial
 
-from .._text import guard_secrets, hide_keys
-from . import faults, tokens
+from .._errors import SetupError, StepFailed
+from .._text import brief, hide_keys
+from . import faults, replies, tokens
 from .budget import Budget
 from .pacing import Pacer
 from .parameters import Parameters
 from .prefixes import Prefixes
-from .protocol import Call, Endpoint, Request, Response, UnusableReply
-from .retries import Attempts, Health
+from .protocol import Call, Document, Request, Response, UnusableReply
+from .retries import Attempts, Server
 
+_ASKS = 3
+_EMPTY_CALLS_THAT_STOP_A_RUN = 5
 _PAUSE_AFTER_A_REFUSAL = 0.02
 
 
-@dataclass(frozen=True)
-class Limits:
-    concurrency: int = 32
-    timeout: float = 600.0
-    """As in openai's own client, since a reasoning model may think for minutes."""
-    retry_for: float = 60.0
-
-
-class Connection(Protocol):
-    async def send(self, path: str, body: dict[str, Any] | None = None) -> Response: ...
-
-    async def close(self) -> None: ...
-
-
-def open_connection(endpoint: Endpoint, timeout: float, connect_timeout: float = 10) -> Connection:
-    from .sdk import OpenAIConnection  # Late, since an offline run has no use for openai.
-
-    return OpenAIConnection(endpoint, timeout, connect_timeout)
-
-
-@dataclass(frozen=True, slots=True)
-class Received:
-    text: str
-    document: dict[str, Any]
-    seconds: float
-    without: tuple[str, ...]
-
-
-@dataclass
-class _ModelState:
-    pacer: Pacer
-    parameters: Parameters = field(default_factory=Parameters)
-    prefixes: Prefixes = field(default_factory=Prefixes)
-    in_flight: int = 0
-
-
-@dataclass
-class _Server:
-    connection: Connection
-    health: Health = field(default_factory=Health)
-    models: dict[str, _ModelState] = field(default_factory=dict)
-
-
 class Sender:
+    """Calls one model at one server, and remembers what that model accepts."""
+
     def __init__(
-        self,
-        limits: Limits,
-        budget: Budget,
-        bill: Callable[[Call], None],
-        connect: Callable[[Endpoint, float], Connection],
+        self, server: Server, pacer: Pacer, budget: Budget, bill: Callable[[Call], None]
     ) -> None:
-        self._limits = limits
+        self.pacer = pacer
+        self._server = server
         self._budget = budget
         self._bill = bill
-        self._connect = connect
-        self._slots = asyncio.Semaphore(limits.concurrency)
-        self._servers: dict[Endpoint, _Server] = {}
+        self._parameters = Parameters()
+        self._prefixes = Prefixes()
+        self._empty_in_a_row: Counter[str] = Counter()
+        self._batch_size: int | None = None
 
-    @property
-    def is_limited(self) -> bool:
-        models = [model for server in self._servers.values() for model in server.models.values()]
-        return any(model.pacer.is_limited for model in models)
+    async def fetch(self, request: Request, read: Callable[[Document], object]) -> Response:
+        """A reply that ``read`` can use. A rejected batch of embeddings is sent in halves."""
+        inputs = replies.batch(request)
+        size = self._batch_size or len(inputs)
+        if len(inputs) <= size:
+            try:
+                return await self._insist(request, read)
+            except faults.Rejected:
+                if len(inputs) < 2:
+                    raise
+                size = (len(inputs) + 1) // 2
+        parts, items, total = [], [], 0
+        for start in range(0, len(inputs), size):
+            part = replace(request, body=request.body | {"input": inputs[start : start + size]})
+            parts.append(response := await self.fetch(part, partial(replies.for_backend, part)))
+            items += sorted(response.document["data"], key=lambda item: item.get("index") or 0)
+            total += tokens.line(part, response).input_tokens or 0
+        # Only now is it certain that the batch was at fault, and not one of its texts.
+        self._batch_size = min(size, self._batch_size or size)
+        whole = parts[0].document | {
+            "data": [item | {"index": index} for index, item in enumerate(items)],
+            "usage": {"prompt_tokens": total, "total_tokens": total},
+        }
+        return replace(parts[0], text=json.dumps(whole), seconds=sum(p.seconds for p in parts))
 
-    def connection(self, endpoint: Endpoint) -> Connection:
-        return self._server(endpoint).connection
+    def charge(self, request: Request, call: Call) -> None:
+        self._bill(call)
+        self._budget.spend(call if call.input_tokens else tokens.by_size(request))
 
-    async def close(self) -> None:
-        for server in self._servers.values():
-            await server.connection.close()
+    async def _insist(self, request: Request, read: Callable[[Document], object]) -> Response:
+        for _ in range(_ASKS):
+            try:
+                response = await self._send(request)
+                if not response.document:
+                    raise UnusableReply(f"the server sent no JSON: {brief(response.text, 200)}")
+                read(response.document)
+            except UnusableReply as error:
+                problem = error
+            else:
+                self._empty_in_a_row[request.phase] = 0
+                return response
+        self._empty_in_a_row[request.phase] += isinstance(problem, replies.EmptyReply)
+        if self._empty_in_a_row[request.phase] >= _EMPTY_CALLS_THAT_STOP_A_RUN:
+            raise SetupError(
+                f"{request.model} gives only empty replies: {problem} for "
+                f"{_EMPTY_CALLS_THAT_STOP_A_RUN} prompts in a row. Name another model, or see "
+                f"whether it needs a field such as reasoning_effort from {request.params_flag}."
+            )
+        raise StepFailed(f"{request.model} was asked {_ASKS} times, and {problem}")
 
-    async def send(self, request: Request) -> Received:
+    async def _send(self, request: Request) -> Response:
         """Whatever the server may charge for is billed, whether or not it is returned."""
-        server = self._server(request.endpoint)
-        if request.model not in server.models:
-            server.models[request.model] = _ModelState(Pacer(self._slots))
-        model = server.models[request.model]
-        attempts = Attempts(server.health, request, self._limits.retry_for)
-        marks = model.prefixes.fields(request)
+        attempts = Attempts(self._server, request)
+        marks = self._prefixes.fields(request)
         while True:
             self._budget.check()
-            response, seconds, body, without = await self._try(server, model, request, marks)
-            if response.ok:
-                server.health.successes += 1
-                server.health.failures_in_a_row = 0
-                text = without_keys(response.text)
-                document = Response(200, text).json()
-                self.charge(request, document, without)
-                return Received(text, document, seconds, without)
+            response, body = await self._try(request, marks)
+            call = tokens.line(request, response)
             if response.timed_out or faults.is_bad_generation(response):
-                self._bill(lost := tokens.by_size(request))
-                self._budget.spend(lost)
-            elif any(tokens.counted(response.json())):
-                self.charge(request, response.json(), without)
+                self.charge(request, tokens.by_size(request))
+            elif response.ok or call.input_tokens or call.output_tokens:
+                self.charge(request, call)
 
+            if response.ok:
+                self._server.successes += 1
+                self._server.failures_in_a_row = 0
+                return response
             if faults.is_bad_generation(response):
                 raise UnusableReply(f"it wrote bad JSON ({faults.describe(response)})")
             if faults.exceeds_whole_limit(response, tokens.counted_ahead(body)):
@@ -120,54 +112,37 @@ class Sender:
                     f"({faults.describe(response)}). Raise the limit, or send less"
                 )
             if faults.is_rate_limit(response):
-                attempts.note_rate_limit(response, model.pacer, model.in_flight)
+                attempts.note_rate_limit(response, self.pacer)
                 await asyncio.sleep(_PAUSE_AFTER_A_REFUSAL)
-            elif not model.parameters.learn(response, request, body):
+            elif not self._parameters.learn(response, request, body):
                 faults.raise_unless_passing(response, request)
-                await asyncio.sleep(attempts.wait_after(response, seconds))
+                await asyncio.sleep(attempts.wait_after(response))
 
-    def charge(self, request: Request, reply: dict[str, Any], without: tuple[str, ...]) -> None:
-        call = tokens.line(request, reply, without)
-        self._bill(call)
-        self._budget.spend(call if call.input_tokens else tokens.by_size(request))
-
-    async def _try(
-        self, server: _Server, model: _ModelState, request: Request, marks: dict[str, Any]
-    ) -> tuple[Response, float, dict[str, Any], tuple[str, ...]]:
+    async def _try(self, request: Request, marks: Document) -> tuple[Response, Document]:
+        """The response, and the body that was sent."""
         now = asyncio.get_running_loop().time
-        counted_ahead = tokens.counted_ahead(model.parameters.fit(request, {})[0])
-        ticket = await model.pacer.admit(counted_ahead)
-        model.in_flight += 1
+        size = tokens.counted_ahead(self._parameters.fit(request, {})[0])
+        ticket = await self.pacer.admit(size)
         try:
-            while (pause := server.health.resume_at - now()) > 0:
+            while (pause := self._server.resume_at - now()) > 0:
                 await asyncio.sleep(pause)
             async with self._budget.paying(tokens.by_size(request)):
                 # Only now, since other calls may have been refused a field meanwhile.
-                body, without = model.parameters.fit(request, marks)
+                body, without = self._parameters.fit(request, marks)
                 started = now()
-                response = faults.unwrapped(await server.connection.send(request.path, body))
-                seconds = now() - started
+                response = faults.unwrapped(await self._server.connection.send(request.path, body))
+                response = replace(response, seconds=now() - started, without=without)
         finally:
-            model.in_flight -= 1
-            self._slots.release()
-        if faults.is_rate_limit(response) and not faults.exceeds_whole_limit(
-            response, counted_ahead
-        ):
-            model.pacer.refused(ticket, response)
+            self.pacer.release()
+        if faults.is_rate_limit(response) and not faults.exceeds_whole_limit(response, size):
+            self.pacer.refused(ticket, response)
         else:
-            model.pacer.passed(ticket, response)
-        return response, seconds, body, without
-
-    def _server(self, endpoint: Endpoint) -> _Server:
-        if endpoint not in self._servers:
-            endpoint.require_key()
-            guard_secrets({"key": endpoint.key})
-            self._servers[endpoint] = _Server(self._connect(endpoint, self._limits.timeout))
-        return self._servers[endpoint]
+            self.pacer.passed(ticket, response)
+        return without_keys(response) if response.ok else response, body
 
 
-def without_keys(text: str) -> str:
-    """A reply's JSON with no key in it, even one that is spelt with escapes."""
-    if ("\\u" in text or "\\/" in text) and (document := Response(200, text).json()):
-        text = json.dumps(document)
-    return hide_keys(text)
+def without_keys(response: Response) -> Response:
+    """With no key in its text, even one that is spelt with JSON's escapes."""
+    has_escapes = ("\\u" in response.text or "\\/" in response.text) and response.document
+    text = json.dumps(response.document) if has_escapes else response.text
+    return replace(response, text=hide_keys(text))

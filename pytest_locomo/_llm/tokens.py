@@ -1,9 +1,8 @@
 """How many tokens a request holds: as the server counts them, and as judged from its size."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
 
-from .protocol import Call, Request, message_text
+from .protocol import Call, Document, Request, Response, message_text
 
 CHARACTERS_A_TOKEN = 4
 # A server counts 0.8 to 1.2 of our estimate for English prose, so far less means a cut prompt.
@@ -12,39 +11,16 @@ _SHARE_OF_A_CUT_PROMPT = 0.6
 _FEWEST_TOKENS_LOST = 500
 
 
-class Counts(NamedTuple):
-    read: int | None = None
-    written: int | None = None
-    cache_read: int = 0
-    cache_written: int = 0
-
-
-def line(
-    request: Request, reply: dict[str, Any], without: tuple[str, ...] = (), *, cached: bool = False
-) -> Call:
+def line(request: Request, response: Response, *, cached: bool = False) -> Call:
     """A reply's line of the bill."""
-    counts = counted(reply)
+    reply = response.document
     tier = reply.get("service_tier") or request.body.get("service_tier")
-    return Call(
-        *(request.phase, request.model, cached, counts.read, counts.written, without),
-        cut=_cut(request.body, counts.read),
-        cache_read=counts.cache_read,
-        cache_written=counts.cache_written,
-        tier=tier if isinstance(tier, str) else None,
-    )
-
-
-def by_size(request: Request) -> Call:
-    """The bill's line for a call for which the server has given no count."""
-    size = in_prompt(request.body)
-    return replace(line(request, {}), input_tokens=size, output_tokens=0, estimated=True)
-
-
-def counted(reply: dict[str, Any]) -> Counts:
+    tier = tier if isinstance(tier, str) else None
+    call = Call(request.phase, request.model, cached, without=response.without, tier=tier)
     usage = _numbers(reply.get("usage"))
     read = usage.get("prompt_tokens", usage.get("input_tokens"))
     if read is None:
-        return Counts()
+        return call
     if details := _numbers(reply["usage"].get("prompt_tokens_details")):
         cache = details.get("cached_tokens", 0), details.get("cache_write_tokens", 0)
     else:  # Anthropic's layout counts these apart from the rest of the prompt.
@@ -52,7 +28,15 @@ def counted(reply: dict[str, Any]) -> Counts:
         read += sum(cache)
     written = usage.get("completion_tokens", usage.get("output_tokens", 0))
     # Gemini and Grok count their reasoning only in the total.
-    return Counts(read, max(written, usage.get("total_tokens", 0) - read), *cache)
+    written = max(written, usage.get("total_tokens", 0) - read)
+    call = replace(call, input_tokens=read, output_tokens=written, cut=_cut(request.body, read))
+    return replace(call, cache_read=cache[0], cache_written=cache[1])
+
+
+def by_size(request: Request) -> Call:
+    """The bill's line for a call for which the server has given no count."""
+    uncounted, size = line(request, Response(0, "")), in_prompt(request.body)
+    return replace(uncounted, input_tokens=size, output_tokens=0, estimated=True)
 
 
 def _numbers(fields: object) -> dict[str, int]:
@@ -60,7 +44,7 @@ def _numbers(fields: object) -> dict[str, int]:
     return {name: count for name, count in pairs if isinstance(count, int) and count >= 0}
 
 
-def in_prompt(body: dict[str, Any]) -> int:
+def in_prompt(body: Document) -> int:
     others = (str(body[name]) for name in ("input", "tools") if name in body)
     return sum(map(in_text, (*_messages(body), *others))) + 1
 
@@ -70,27 +54,26 @@ def in_text(text: str) -> int:
     return len(text.encode(errors="replace")) // CHARACTERS_A_TOKEN
 
 
-def counted_ahead(body: dict[str, Any]) -> int:
+def counted_ahead(body: Document) -> int:
     """What a rate limit counts as a call arrives: its prompt, and the longest reply allowed."""
     allowance = body.get("max_completion_tokens") or body.get("max_tokens")
     return in_prompt(body) + (allowance if isinstance(allowance, int) else 0)
 
 
-def _cut(body: dict[str, Any], read: int | None) -> tuple[int, ...]:
+def _cut(body: Document, read: int) -> tuple[int, ...]:
     """The tokens sent and read, if the server read far fewer. Ollama does so without a word."""
-    if not read:  # Some servers count nothing, and say 0.
-        return ()
+
+    def is_far_more(sent: int) -> bool:
+        return read < sent * _SHARE_OF_A_CUT_PROMPT and sent - read > _FEWEST_TOKENS_LOST
+
     texts = _messages(body)
-    if not _far_fewer(read, sum(map(len, texts)) // CHARACTERS_A_TOKEN):
+    # Some servers count nothing, and say 0.
+    if not (read and is_far_more(sum(map(len, texts)) // CHARACTERS_A_TOKEN)):
         return ()
     # A run of spaces is a single token.
     sent = sum(len(" ".join(text.split())) for text in texts) // CHARACTERS_A_TOKEN
-    return (sent, read) if _far_fewer(read, sent) else ()
+    return (sent, read) if is_far_more(sent) else ()
 
 
-def _far_fewer(read: int, sent: int) -> bool:
-    return read < sent * _SHARE_OF_A_CUT_PROMPT and sent - read > _FEWEST_TOKENS_LOST
-
-
-def _messages(body: dict[str, Any]) -> list[str]:
+def _messages(body: Document) -> list[str]:
     return [message_text(message) for message in body.get("messages") or ()]

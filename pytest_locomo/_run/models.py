@@ -45,7 +45,7 @@ class ModelChoice:
             self._kept = {"answer": used, "judge": stored.judge_model or stored.relevance_model}
 
     def answering(self) -> Model:
-        return self._choose("answer", Model(Endpoint.default(), DEFAULT_MODEL, self.params))
+        return self._choose("answer", Model(Endpoint.of(), DEFAULT_MODEL, self.params))
 
     def judging(self) -> Model:
         return self._choose("judge", Model(Endpoint.of("JUDGE"), DEFAULT_MODEL, self._judge_params))

@@ -43,7 +43,7 @@ class ModelRelay:
             case "embedding server":
                 return str(Endpoint.of("EMBEDDING"))
             case "model server":
-                return str(Endpoint.default())
+                return str(Endpoint.of())
             case "model":
                 return self.models.answering().name
         return without_secrets(self.models.params)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
 from .._errors import SetupError
-from .._llm.sender import Limits
+from .._llm.pool import Limits
 from .._workers.scheduler import CallLimits
 
 Seconds = Annotated[float, Field(gt=0, le=1e7)]

@@ -6,9 +6,8 @@ import selectors
 
 from pytest_locomo._llm.budget import Budget
 from pytest_locomo._llm.model import Model
-from pytest_locomo._llm.pool import ModelPool
+from pytest_locomo._llm.pool import Limits, ModelPool
 from pytest_locomo._llm.protocol import Endpoint, Response
-from pytest_locomo._llm.sender import Limits
 
 KEY = "sk-virtual/0123456789"
 ENDPOINT = Endpoint("http://127.0.0.1:9/v1", "OPENAI_API_KEY", KEY)

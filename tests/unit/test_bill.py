@@ -17,7 +17,7 @@ LONG = {"prompt_tokens": 100_000}
 
 
 def using(usage, **fields):
-    return Response(200, json.dumps(ok().json() | {"usage": usage} | fields))
+    return Response(200, json.dumps(ok().document | {"usage": usage} | fields))
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ USAGE = st.fixed_dictionaries(
 @given(st.lists(USAGE, min_size=1, max_size=7))
 def test_any_counts_of_a_priced_model_have_a_price(usages):
     request = Request(ENDPOINT, "answer", chat("gpt-6-luna", "Where?"))
-    assert costs.Meter(tokens.line(request, {"usage": usage}) for usage in usages).dollars >= 0
+    assert costs.Meter(tokens.line(request, using(usage)) for usage in usages).dollars >= 0
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ from fakes.server import Reply, Server
 from pytest_locomo import _text
 from pytest_locomo._errors import SetupError
 from pytest_locomo._llm import faults
+from pytest_locomo._llm.pool import open_connection
 from pytest_locomo._llm.protocol import Endpoint
-from pytest_locomo._llm.sender import open_connection
 from pytest_locomo._provenance import differences
 
 
@@ -45,7 +45,7 @@ def test_it_sends_what_openais_client_would(server, monkeypatch):
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: a:b\n\nX-Tier: low")
     response = send(f"{server.url}/v1")
     assert (response.status, response.headers["retry-after"]) == (429, "2")
-    assert response.json() == {"said": "東京"}
+    assert response.document == {"said": "東京"}
     [call] = server.calls
     assert call.body == {"text": "Żółć"}
     names = ("Authorization", "OpenAI-Organization", "OpenAI-Project", "X-Team", "X-Tier")
@@ -129,7 +129,7 @@ def test_secrets_that_a_server_quotes_reach_no_error_or_log(server, monkeypatch,
         said = faults.describe(send(url))
     assert said == "HTTP 400: {'api-version': '2024-10-21', 'pw': '***'} *** ***"
     assert "pw=***" in caplog.text
-    shown = str(Endpoint.default())
+    shown = str(Endpoint.of())
     assert shown.endswith("?api-version=2024-10-21&pw=***")
     assert not differences({"model_server": url}, {"model_server": shown})
 

@@ -227,12 +227,12 @@ def test_an_unusable_reply_to_a_backend_is_neither_cached_nor_taken_from_the_cac
     assert cache.get(key) is None
     cache.put(key, bad.text, ())  # As the first release did.
     provider.respond = lambda body: ok("{}")
-    assert provider.run(provider.relay(**fields)).value == ok("{}").json()
+    assert provider.run(provider.relay(**fields)).value == ok("{}").document
 
 
 def test_a_backend_gets_a_reply_that_it_cut_short_itself():
     provider = Provider(lambda body: ok("Ana has", "length"))
-    assert provider.run(provider.relay(max_tokens=2)).value == ok("Ana has", "length").json()
+    assert provider.run(provider.relay(max_tokens=2)).value == ok("Ana has", "length").document
 
 
 def test_a_reply_that_a_backend_turned_down_leaves_the_cache(cache):
