@@ -78,24 +78,26 @@ class Rig:
         selection = Selection(questions=questions, groups=groups, shares=shares)
         engine = Engine(plan, None, lambda outcome: None)
         thread = RunThread(engine, uses_models=False)
-        service = RunService(thread, Worker(Peer(lambda call: call(host)), shares_folder=True))
+        ask = thread.service(Worker(Peer(lambda call: call(host)), shares_folder=True)).call
         workspace = RunWorkspace(
-            plan.folder / "backend", lambda: service.model().result(), service.relay
+            plan.folder / "backend",
+            lambda: ask(RunService.model).result(),
+            lambda call: ask(RunService.relay, call),
         )
         host = BackendHost(workspace)
         try:
             with suppress(RunStopped):
-                service.select(selection).result(60)
+                ask(RunService.select, selection).result(60)
                 if backend:
                     host.adopt(backend)
-                    service.attach().result(60)
+                    ask(RunService.attach).result(60)
                 for question in questions:
                     if plan.settings.ingest_only:
                         with suppress(StepFailed):
-                            service.ingest(question.conversation).result(60)
+                            ask(RunService.ingest, question.conversation).result(60)
                     else:
-                        service.results(question.id).result(60)
-                service.detach().result(60)
+                        ask(RunService.results, question.id).result(60)
+                ask(RunService.detach).result(60)
         finally:
             self.outcome = outcome = thread.finish(interrupted=False)
             host.close()

@@ -17,7 +17,6 @@ from .._run.command import IN_SWEEP
 from .._run.conclusion import conclude, unfinished
 from .._run.engine import Engine
 from .._run.plan import Plan
-from .._run.service import RunService
 from .._run.snapshots import Outcome
 from .._run.store import BACKEND_FOLDER
 from .._run.thread import RunThread
@@ -77,8 +76,8 @@ class Controller:
 
             plugins.register(Distribution(run, worker_config), "locomo-distribution")
         else:
-            host = serve_tests(config, worker_config, Peer(lambda call: call(service)))
-            service = RunService(run, Worker(Peer(lambda call: call(host)), shares_folder=True))
+            worker = Worker(Peer(lambda call: call(host)), shares_folder=True)
+            host = serve_tests(config, worker_config, run.service(worker))
 
     def pytest_report_header(self) -> list[str]:
         plan, known = self._plan, self._plan.provenance
@@ -94,7 +93,8 @@ class Controller:
     def pytest_runtest_logreport(self) -> Generator[None, None, None]:
         yield
         if self._run and self._session.shouldfail:
-            self._run.stop("pytest stopped at a failure, as -x or --maxfail asks.")
+            reason = "pytest stopped at a failure, as -x or --maxfail asks."
+            self._run.submit(lambda engine: engine.budget.stop(reason))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:

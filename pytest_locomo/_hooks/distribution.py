@@ -7,7 +7,6 @@ from typing import Any
 
 import pytest
 
-from .._run.service import RunService
 from .._run.thread import RunThread
 from .._workers.config import WorkerConfig
 from .._workers.link import Link, Peer
@@ -24,14 +23,14 @@ class Distribution:
         shares_folder = bool(node.gateway.spec.popen and not node.gateway.spec.via)
         own = self._worker_config if shares_folder else replace(self._worker_config, directory=None)
         link = Link(channel := node.gateway.newchannel())
-        link.serve(RunService(self._run, Worker(Peer(link.deliver), shares_folder)))
+        link.serve(self._run.service(Worker(Peer(link.deliver), shares_folder)))
         node.workerinput["locomo"] = {"channel": channel, "config": pickle.dumps(own)}
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> object:
         """Group tests by conversation, whatever --dist says, or one would be ingested twice."""
         # Asked for late, since the run only hears of the selection once a worker has collected.
-        selected = cache(self._run.selection)
+        selected = cache(lambda: self._run.submit(lambda engine: engine.selection).result())
 
         def share_of(nodeid: str) -> str | None:
             share = selected().shares.get(selected().tests.get(nodeid, ""))

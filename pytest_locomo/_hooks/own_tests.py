@@ -113,7 +113,7 @@ class OwnTests:
             self._start(self._system(request), backend)
             before_teardown(request, "locomo_backend", lambda: self._close(backend))
         host = self._systems[id(backend)].host
-        return backend, host, Peer(lambda call: call(host))
+        return backend, host, Peer.of(host)
 
     def _system(self, request: pytest.FixtureRequest) -> Standalone:
         folder = request.getfixturevalue("tmp_path_factory").mktemp("locomo")

@@ -15,6 +15,7 @@ from .._errors import RunStopped
 from .._render.figures import dollars, percent
 from .._render.terms import label
 from .._run.command import IN_SWEEP
+from .._run.engine import Engine
 from .._run.snapshots import Status
 from .._run.thread import RunThread
 
@@ -93,7 +94,7 @@ class Progress:
     def _describe(self) -> str:
         # The run may be ending, or too busy to say.
         with suppress(RunStopped, TimeoutError, CancelledError):
-            if status := self._run.status().result(_FIRST_LINE_SECONDS):
+            if status := self._run.submit(Engine.status).result(_FIRST_LINE_SECONDS):
                 return describe(status)
         return ""
 

@@ -72,7 +72,7 @@ def _lend_backend(
 
 def _join_run(config: pytest.Config, sent: Mapping[str, Any]) -> None:
     link = Link(sent["channel"])
-    link.serve(serve_tests(config, pickle.loads(sent["config"]), Peer(link.deliver)))
+    link.serve(Peer.of(serve_tests(config, pickle.loads(sent["config"]), Peer(link.deliver))))
 
 
 def _lead_run(config: pytest.Config, values: Mapping[str, Any]) -> None:

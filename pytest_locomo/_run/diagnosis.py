@@ -1,7 +1,8 @@
 """``--locomo-diagnose``: was a missed fact lost in storing, or only in searching?"""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from .._benchmarks.base import Dataset
 from .._errors import StepFailed
@@ -17,15 +18,13 @@ from .store import Store
 _LEAST_DEPTH = 10  # At top 1, a stored turn could lose its place to a near twin.
 
 
+@dataclass
 class Diagnosis:
-    def __init__(
-        self, dataset: Dataset, store: Store, scheduler: BackendScheduler, ingestions: Ingestions
-    ) -> None:
-        self.notes: dict[Note, None] = {}
-        self._dataset = dataset
-        self._store = store
-        self._scheduler = scheduler
-        self._ingestions = ingestions
+    _dataset: Dataset
+    _store: Store
+    _scheduler: BackendScheduler
+    _ingestions: Ingestions
+    _tell: Callable[[Note], None]
 
     async def run(self, searched: Round) -> None:
         for cut, questions in searched.items():
@@ -33,7 +32,7 @@ class Diagnosis:
                 await self._search_for_missed_turns(cut, questions)
             except StepFailed as error:
                 sentence = f"some evidence was not diagnosed: {error}"
-                self.notes[Note.warning("not diagnosed", sentence)] = None
+                self._tell(Note.warning("not diagnosed", sentence))
 
     async def _search_for_missed_turns(self, cut: Cut, questions: Sequence[Question]) -> None:
         store = self._store
@@ -56,6 +55,7 @@ class Diagnosis:
         found = dict(zip(turns, outcomes, strict=True))
         for question, own in missed.items():
             if all(isinstance(found[turn.id], bool) for turn in own):
-                store.set_not_stored(question.id, [turn.id for turn in own if not found[turn.id]])
+                absent = [turn.id for turn in own if not found[turn.id]]
+                store.set_step(question.id, "diagnose", absent)
         if failures := [outcome for outcome in outcomes if isinstance(outcome, BaseException)]:
             raise failures[0]

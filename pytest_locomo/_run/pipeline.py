@@ -35,9 +35,9 @@ class Pipeline:
     pool: ModelPool
     budget: Budget
     slots: RankedSlots
-    top_k: int
     done_with_backend: Callable[[Question], None]
-    worked_on: set[str] = field(default_factory=set, init=False)
+    worked_on: set[str]
+    """Gets each question for which a step is stored."""
     began_at: float | None = field(default=None, init=False)
     _slow_failures: int = field(default=0, init=False)
 
@@ -92,6 +92,10 @@ class Pipeline:
         offline = known.judge == "lexical" and known.answerer != "model"
         return self._inspector.check(record, offline=offline)
 
+    def _keep(self, question: Question, phase: str, value: object) -> None:
+        self.store.set_step(question.id, phase, value)
+        self.worked_on.add(question.id)
+
     @cached_property
     def _inspector(self) -> Inspector:
         dataset = self.plan.dataset
@@ -108,7 +112,7 @@ class Pipeline:
         question = record.question
         try:
             found = await self._ask(question, place) if place else self.store.searched(question.id)
-        except StepFailed:
+        except StepFailed:  # Not WorkerLost, after which it is searched again.
             self.done_with_backend(question)
             raise
         self.done_with_backend(question)
@@ -124,9 +128,8 @@ class Pipeline:
 
     async def _ask(self, question: Question, place: Placement) -> Searched:
         evidence = question.evidence if place.worker.profile.is_control else ()
-        query = Query(
-            place.namespace, question.text, self.top_k, question.time, question.id, evidence
-        )
+        top_k = self.store.facts.provenance.top_k or 0
+        query = Query(place.namespace, question.text, top_k, question.time, question.id, evidence)
         if self._by_agent:
             done = await self._ask_agent(place, query, question.options)
         else:
@@ -139,7 +142,7 @@ class Pipeline:
         found = Searched(place.namespace, memories, searching, place.ingest_seconds)
         found = self.store.set_searched(question.id, found)
         if done.value.answer is not None:
-            self.store.set_answered(question.id, Answered(done.value.answer, seconds))
+            self._keep(question, "answer", Answered(done.value.answer, seconds))
         self.worked_on.add(question.id)
         return found
 
@@ -157,14 +160,13 @@ class Pipeline:
 
     async def _rate_relevance(self, record: Record) -> Record:
         question, memories, judge = record.question, record.memories, self.plan.graders.relevance
-        picked = self.store.relevant(question.id)
+        picked = self.store.step(question.id, "relevance")
         if picked is None and judge and memories is not None and not unanswerable(question):
             if any(memory.sources for memory in memories):
                 return record  # The dataset's own evidence says it for free.
             picked = (await judge.pick(self.pool, question, memories)).value if memories else ()
-            self.store.set_relevant(question.id, picked)
-            self.worked_on.add(question.id)
-        return record if picked is None else replace(record, relevant=picked)
+            self._keep(question, "relevance", picked)
+        return record if picked is None else replace(record, relevant=tuple(picked))
 
     async def _answer(self, record: Record) -> Answered:
         question = record.question
@@ -177,8 +179,7 @@ class Pipeline:
                 self.pool, Asked.of(question), record.memories or ()
             )
             answer = Answered(reply.value, reply.seconds)
-        self.store.set_answered(question.id, answer)
-        self.worked_on.add(question.id)
+        self._keep(question, "answer", answer)
         return answer
 
     async def _judge(self, record: Record, answer: str) -> Record:
@@ -189,8 +190,7 @@ class Pipeline:
         while len(votes) < judge.repeats:
             self.budget.check()
             votes.append(await judge.vote(self.pool, attempt, len(votes)))
-            self.store.set_votes(question.id, votes)
-            self.worked_on.add(question.id)
+            self._keep(question, "judge", votes)
         verdict = majority(votes)
         return replace(
             record,

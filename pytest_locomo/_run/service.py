@@ -1,69 +1,93 @@
-"""What a process that runs tests may ask of the run. Each method hops to the run's own thread."""
+"""What a process that runs tests may ask of the run. Each method runs on the run's own thread."""
 
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
-from .._errors import SetupError
+from .._errors import SetupError, StepFailed
 from .._model import Record
-from .._workers.messages import Completed, ModelCall, ModelReply
+from .._notes import Note
+from .._text import counted
+from .._workers.host import BackendHost
+from .._workers.messages import Code, Completed, ModelCall, ModelReply
+from .._workers.scheduler import Worker
 from .selection import Selection
 
-if TYPE_CHECKING:  # Workers import this module to name its methods, and need none of the rest.
-    from .._workers.host import BackendHost
-    from .._workers.scheduler import Worker
+if TYPE_CHECKING:  # Workers import this module to name its methods, and need none of the engine.
     from .engine import Engine
-    from .thread import RunThread
 
 T = TypeVar("T")
 
 
+@dataclass
 class RunService:
-    def __init__(self, run: "RunThread", worker: "Worker") -> None:
-        self._submit = run.submit
-        self._worker = worker
+    _run: "Engine"
+    _worker: Worker
 
-    def select(self, selection: Selection) -> Future[None]:
-        return self._submit(lambda engine: engine.select(selection))
+    async def select(self, selection: Selection) -> None:
+        """Each worker collects the same tests, so each sends the same selection."""
+        self._run.selection, plan = selection, self._run.plan
+        if selection.unavailable and plan.settings.reuse:
+            raise SetupError(
+                f"The run {plan.settings.reuse!r} did not get far enough with "
+                f"{counted(selection.unavailable, 'question')}. Finish it first, or deselect them."
+            )
+        if plan.gated and selection.questions and not selection.last_failed:
+            plan.gates.require_overlap(selection.questions)
 
-    def attach(self) -> Future[None]:
+    async def attach(self) -> None:
         """Start this worker's backend."""
-        return self._submit(lambda engine: engine.attach(self._worker))
+        run, facts = self._run, self._run.store.facts
+        stored = facts.provenance
+        code = Code(stored.backend_code or {}, stored.backend_packages or {}, facts.backend_files)
+        try:
+            profile = await run.scheduler.start(self._worker, code)
+        except StepFailed as error:
+            raise SetupError(f"The backend did not start: {error}") from None
+        if profile.answers_itself:
+            run.plan.let_agent_answer()
+        if run.plan.settings.diagnose and not profile.searches:
+            raise SetupError("--locomo-diagnose needs a search. Give the agent one, or drop it.")
+        if profile.has_unused_answer:
+            hint = "The backend's answer method is not used. To have it answer, subclass Agent."
+            run.notes.append(Note.remark(hint))
+        run.provenance.add_backend(profile, run.plan.provenance, run.relay.fact)
 
-    def results(self, question: str) -> Future[dict[str, Record]]:
+    async def results(self, question: str) -> dict[str, Record]:
         """This question's, and any others that are ready for this worker."""
-        return self._submit(lambda engine: engine.results(self._worker, question))
+        return await self._run.results(self._worker, question)
 
-    def ingest(self, conversation: str) -> Future[None]:
-        return self._submit(lambda engine: engine.ingested(self._worker, conversation))
+    async def ingest(self, conversation: str) -> None:
+        await self._run.wait_for(self._worker, conversation, conversation)
+        self._run.ingestions.require_sound(conversation)
 
-    def tests_done(self, conversation: str) -> Future[None]:
-        return self._submit(lambda engine: engine.tests_done(conversation))
+    async def tests_done(self, conversation: str) -> None:
+        self._run.groups.note_tested(conversation)
 
-    def detach(self) -> Future[None]:
+    async def detach(self) -> None:
         """Returns once the run has no more use for this worker's backend."""
-        return self._submit(lambda engine: engine.detach(self._worker))
+        await self._run.groups.finish_with(self._worker)
 
-    def model(self) -> Future[str]:
-        return self._submit(lambda engine: engine.model())
+    async def model(self) -> str:
+        # The backend may hand the name to a client of its own, whose calls never come here.
+        self._run.provenance.add_calls({"model": (name := self._run.relay.fact("model"))})
+        return str(name)
 
-    def relay(self, call: ModelCall) -> Future[ModelReply]:
-        return self._submit(lambda engine: engine.relay(call))
+    async def relay(self, call: ModelCall) -> ModelReply:
+        relay = self._run.relay
+        self._run.provenance.add_calls(
+            {name: relay.fact(name) for name in relay.facts_used_by(call)}
+        )
+        return await relay.send(call)
 
-    def lend(self, call: "Callable[[BackendHost], Future[Completed[T]]]") -> Future[Completed[T]]:
+    async def lend(self, call: Callable[[BackendHost], Future[Completed[T]]]) -> Completed[T]:
         """Make a test's own call to this worker's backend, in turn with the run's."""
+        async with self._worker.capacity.calls:
+            done: Completed[T] = await asyncio.wrap_future(self._worker.host.deliver(call))
+        self._run.note_call("", done)
+        return done
 
-        async def in_turn(engine: "Engine") -> Completed[T]:
-            async with self._worker.capacity.calls:
-                done = await asyncio.wrap_future(self._worker.host.call(call))
-            engine.completed("", done)
-            return done
-
-        return self._submit(in_turn)
-
-    def abort(self, message: str) -> Future[None]:
-        async def fail(_: "Engine") -> None:
-            raise SetupError(message)
-
-        return self._submit(fail)
+    async def abort(self, message: str) -> None:
+        raise SetupError(message)

@@ -86,7 +86,8 @@ class Store:
             raise unwritable(self._path, error) from None
         try:
             self._prepare()
-            self.facts = self._read_facts()
+            rows = self._run("SELECT * FROM facts")
+            self.facts = Facts.model_validate({name: json.loads(value) for name, value in rows})
         except SetupError:
             self.close()
             raise
@@ -114,45 +115,37 @@ class Store:
             self._run("REPLACE INTO facts VALUES (?, ?)", row, json.dumps(value))
         self.facts = facts
 
+    def step(self, question: str, phase: str) -> Any:
+        """What ``set_step`` stored, as JSON gives it back. None if there is nothing."""
+        if not self.has(question, phase):
+            return None
+        statement = "SELECT value FROM steps WHERE question = ? AND phase = ?"
+        return json.loads(self._run(statement, question, phase)[0][0])
+
+    def set_step(self, question: str, phase: str, value: object) -> None:
+        text = json.dumps(value, default=asdict)
+        self._run("REPLACE INTO steps VALUES (?, ?, ?)", question, phase, text)
+        self._steps.add((question, phase))
+
     def searched(self, question: str) -> Searched | None:
-        if (step := self._step(question, "search")) is None:
+        if (step := self.step(question, "search")) is None:
             return None
         memories = tuple(self._memories[key] for key in step["memories"])
-        return Searched(step["namespace"], memories, step["seconds"], step.get("ingest_seconds"))
+        return Searched(**step | {"memories": memories})
 
     def set_searched(self, question: str, search: Searched) -> Searched:
         """Return the search with the store's copy of each memory, so that equal ones share it."""
         ids = self._ids_of(search.memories)
-        step = {"namespace": search.namespace, "memories": ids, "seconds": search.seconds}
-        step["ingest_seconds"] = search.ingest_seconds
-        self._set_step(question, "search", step)
+        self.set_step(question, "search", vars(search) | {"memories": ids})
         return replace(search, memories=tuple(self._memories[key] for key in ids))
 
-    def relevant(self, question: str) -> tuple[int, ...] | None:
-        return None if (step := self._step(question, "relevance")) is None else tuple(step)
-
-    def set_relevant(self, question: str, places: Sequence[int]) -> None:
-        self._set_step(question, "relevance", places)
-
     def answered(self, question: str) -> Answered | None:
-        return Answered(**step) if (step := self._step(question, "answer")) else None
-
-    def set_answered(self, question: str, answer: Answered) -> None:
-        self._set_step(question, "answer", asdict(answer))
+        return Answered(**step) if (step := self.step(question, "answer")) else None
 
     def votes(self, question: str) -> list[Vote]:
-        votes = (Vote(**vote) for vote in self._step(question, "judge") or ())
+        votes = (Vote(**vote) for vote in self.step(question, "judge") or ())
         # JSON has no tuples.
         return [replace(vote, items=tuple((m, why) for m, why in vote.items)) for vote in votes]
-
-    def set_votes(self, question: str, votes: Sequence[Vote]) -> None:
-        self._set_step(question, "judge", list(map(asdict, votes)))
-
-    def not_stored(self, question: str) -> tuple[str, ...] | None:
-        return None if (step := self._step(question, "diagnose")) is None else tuple(step)
-
-    def set_not_stored(self, question: str, turns: Sequence[str]) -> None:
-        self._set_step(question, "diagnose", turns)
 
     def has(self, question: str, phase: str) -> bool:
         return (question, phase) in self._steps
@@ -213,7 +206,7 @@ class Store:
             self._ids_of(list(source._memories.values()))
         for question, phase, value in source._run("SELECT * FROM steps"):
             if phase in phases:
-                self._set_step(question, phase, json.loads(value))
+                self.set_step(question, phase, json.loads(value))
         kept = [i for i in source.ingestions() if "ingest" in phases and i.outlives_process]
         for ingestion in kept:
             self.set_ingestion(ingestion)
@@ -224,20 +217,6 @@ class Store:
         self.record(**facts)
         self._run("COMMIT")
 
-    def _read_facts(self) -> Facts:
-        rows = self._run("SELECT * FROM facts")
-        return Facts.model_validate({name: json.loads(value) for name, value in rows})
-
-    def _step(self, question: str, phase: str) -> Any:
-        if not self.has(question, phase):
-            return None
-        statement = "SELECT value FROM steps WHERE question = ? AND phase = ?"
-        return self._value(statement, question, phase)
-
-    def _set_step(self, question: str, phase: str, value: object) -> None:
-        self._run("REPLACE INTO steps VALUES (?, ?, ?)", question, phase, json.dumps(value))
-        self._steps.add((question, phase))
-
     def _prepare(self) -> None:
         for setting in _PRAGMAS:
             self._run(f"PRAGMA {setting}")
@@ -247,10 +226,6 @@ class Store:
         else:
             for statement in _SCHEMA.split(";"):
                 self._run(statement)
-
-    def _value(self, statement: str, *values: object) -> Any:
-        rows = self._run(statement, *values)
-        return json.loads(rows[0][0]) if rows else None
 
     def _run(self, statement: str, *values: object) -> list[Any]:
         try:

@@ -95,7 +95,7 @@ class Ingestion:
         return self.state in ("in folder", "lasting")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Searched:
     namespace: str
     memories: tuple[Memory, ...]

@@ -7,10 +7,12 @@ from contextlib import suppress
 from typing import TypeVar
 
 from .._errors import RunStopped
+from .._workers.link import Peer
+from .._workers.scheduler import Worker
 from .._workers.threads import EventLoop, settled, wait_for
 from .engine import Engine
-from .selection import Selection
-from .snapshots import Outcome, Status
+from .service import RunService
+from .snapshots import Outcome
 
 T = TypeVar("T")
 
@@ -23,22 +25,15 @@ class RunThread:
         self._lock = threading.Lock()
         threading.Thread(target=_preload, args=[uses_models], name="locomo", daemon=True).start()
 
-    def submit(self, work: Callable[[Engine], Awaitable[T]]) -> Future[T]:
+    def service(self, worker: Worker) -> Peer[RunService]:
+        service = RunService(self._engine, worker)
+        return Peer(lambda call: self._submit(lambda: call(service)))
+
+    def submit(self, work: Callable[[Engine], T]) -> Future[T]:
         async def run() -> T:
-            with self._engine.stopping_on_problems():
-                return await work(self._engine)
+            return work(self._engine)
 
-        with self._lock:
-            return self._loop.submit(run()) if self._is_open else settled(RunStopped())
-
-    def selection(self) -> Selection:
-        return wait_for(self.submit(Engine.selection))
-
-    def status(self) -> Future[Status | None]:
-        return self.submit(Engine.status)
-
-    def stop(self, reason: str) -> None:
-        self.submit(lambda engine: engine.stop(reason))
+        return self._submit(run)
 
     def finish(self, *, interrupted: bool) -> Outcome:
         """End all work. Call it once."""
@@ -52,6 +47,14 @@ class RunThread:
     def close(self) -> None:
         if self._is_open:
             self.finish(interrupted=True)
+
+    def _submit(self, work: Callable[[], Awaitable[T]]) -> Future[T]:
+        async def run() -> T:
+            with self._engine.stopping_on_problems():
+                return await work()
+
+        with self._lock:
+            return self._loop.submit(run()) if self._is_open else settled(RunStopped())
 
 
 def _preload(uses_models: bool) -> None:

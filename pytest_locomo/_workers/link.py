@@ -6,12 +6,14 @@ checks its arguments, and go-to-definition follows it.
 
 import pickle
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
+from dataclasses import dataclass
 from functools import partial
 from itertools import count
+from operator import methodcaller
 from queue import SimpleQueue
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from .._errors import WorkerLost
 from .._private_apis import lock_sending
@@ -21,24 +23,26 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
+@dataclass(frozen=True)
 class Peer(Generic[Target]):
-    """An object whose methods return futures, in this process or in another."""
+    """An object that works on another thread or in another process."""
 
-    def __init__(self, deliver: Callable[[Callable[[Target], Future[Any]]], Future[Any]]) -> None:
-        self._deliver = deliver
+    deliver: Callable[[Callable[[Target], Any]], Future[Any]]
+    """Has a function called with the object, and gives what comes of it."""
+
+    @classmethod
+    def of(cls, target: Target) -> Self:
+        """For an object in this process, whose methods return futures."""
+        return cls(lambda call: call(target))
 
     def call(
         self,
-        method: Callable[Concatenate[Target, P], Future[R]],
+        method: Callable[Concatenate[Target, P], Future[R] | Awaitable[R]],
         /,
         *arguments: P.args,
         **keywords: P.kwargs,
     ) -> Future[R]:
-        return self._deliver(partial(_invoke, method, arguments, keywords))
-
-
-def _invoke(method: Callable[..., R], arguments: Any, keywords: Any, target: object) -> R:
-    return method(target, *arguments, **keywords)
+        return self.deliver(methodcaller(method.__name__, *arguments, **keywords))
 
 
 class Link:
@@ -46,18 +50,16 @@ class Link:
 
     def __init__(self, channel: Any) -> None:
         self._channel = channel
-        self._target: object = None
         self._numbers = count()
         self._pending: dict[int, Future[Any]] | None = {}
         self._lock = threading.Lock()
         self._outbox: SimpleQueue[bytes | None] = SimpleQueue()
 
-    def serve(self, target: object) -> None:
-        self._target = target
+    def serve(self, target: Peer[Any]) -> None:
         lock_sending(self._channel.gateway)
         # Sending from execnet's receiving thread could block both ends on full pipes.
         threading.Thread(target=self._send_all, name="locomo", daemon=True).start()
-        self._channel.setcallback(self._receive, endmarker=None)
+        self._channel.setcallback(partial(self._receive, target), endmarker=None)
 
     def deliver(self, call: Callable[[Any], Future[R]]) -> Future[R]:
         """Have the other end make this call on the object that it serves."""
@@ -71,13 +73,13 @@ class Link:
                 self._outbox.put(pickle.dumps(("call", number, call)))
         return future
 
-    def _receive(self, data: bytes | None) -> None:
+    def _receive(self, target: Peer[Any], data: bytes | None) -> None:
         if data is None:
             self._hang_up()
             return
         match pickle.loads(data):
             case "call", number, call:
-                call(self._target).add_done_callback(partial(self._reply, number))
+                target.deliver(call).add_done_callback(partial(self._reply, number))
             case "value", number, value if self._pending:
                 self._pending.pop(number).set_result(value)
             case "error", number, error if self._pending:

@@ -6,7 +6,8 @@ from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 from .._errors import ConnectionFailed, StepFailed, WorkerLost
 from .._llm.budget import Budget
@@ -28,14 +29,6 @@ class CallLimits:
     start_seconds: float
     call_seconds: float
     ingest_seconds: float
-
-
-class Observer(Protocol):
-    """Hears how each call to a backend ended. ``key`` names what the call was for."""
-
-    def completed(self, key: str, done: Completed[object]) -> None: ...
-
-    def failed(self, key: str) -> None: ...
 
 
 class Capacity:
@@ -71,11 +64,12 @@ class BackendScheduler:
         self,
         limits: CallLimits,
         budget: Budget,
-        observer: Observer,
+        on_end: Callable[[str, Completed[object] | None], None],
     ) -> None:
+        """``on_end`` hears what each call was for, and how it ended. None is a failure."""
         self._limits = limits
         self._budget = budget
-        self._observer = observer
+        self._on_end = on_end
         self._owners: dict[str, Worker] = {}
         self._claimed = asyncio.Event()
         self._queries = asyncio.Semaphore(limits.concurrency)
@@ -83,9 +77,7 @@ class BackendScheduler:
         self._watchers: set[asyncio.Task[None]] = set()
 
     async def start(self, worker: Worker, stored: Code) -> Profile:
-        def call() -> Future[Completed[Profile]]:
-            return worker.host.call(BackendHost.start, stored)
-
+        call = partial(worker.host.call, BackendHost.start, stored)
         done = await self._call(worker, "", call, self._limits.start_seconds)
         profile = worker.profile = done.value
         if size := profile.concurrency:
@@ -109,9 +101,7 @@ class BackendScheduler:
     async def ingest(
         self, worker: Worker, namespace: str, conversation: Conversation
     ) -> Completed[None]:
-        def call() -> Future[Completed[None]]:
-            return worker.host.call(BackendHost.ingest, namespace, conversation)
-
+        call = partial(worker.host.call, BackendHost.ingest, namespace, conversation)
         seconds = self._limits.ingest_seconds
         return await self._call(worker, conversation.id, call, seconds, "ingest-timeout")
 
@@ -161,9 +151,9 @@ class BackendScheduler:
             worker.lost = True
             raise
         except StepFailed:
-            self._observer.failed(key)
+            self._on_end(key, None)
             raise
-        self._observer.completed(key, done)
+        self._on_end(key, done)
         return done
 
     def _note_overdue(self, capacity: Capacity, call: asyncio.Future[Any]) -> None:

@@ -18,7 +18,7 @@ sys.path[:0] = channel.receive()
 from pytest_locomo._workers.link import Link, Peer
 from test_link import Echo
 link = Link(channel)
-link.serve(Echo(Peer(link.deliver)))
+link.serve(Peer.of(Echo(Peer(link.deliver))))
 threading.Event().wait()
 """
 
@@ -52,7 +52,7 @@ def connect(group):
     channel = gateway.remote_exec(SERVER)
     channel.send([str(Path(__file__).parent), *sys.path])
     link = Link(channel)
-    link.serve(Echo())
+    link.serve(Peer.of(Echo()))
     return Peer(link.deliver), gateway
 
 

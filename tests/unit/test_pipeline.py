@@ -49,7 +49,7 @@ def evaluate(rig, store):
         async def run():
             plan, told = rig.plan(offline=True, **flags), []
             parts = (plan, store, backends, backends, None, Budget(), RankedSlots(1))
-            pipeline = Pipeline(*parts, top_k=3, done_with_backend=told.append)
+            pipeline = Pipeline(*parts, done_with_backend=told.append, worked_on=set())
             records = [await pipeline.evaluate(QUESTION, 0) for _ in range(times)]
             assert told == [QUESTION] * times
             return records[-1]
@@ -68,8 +68,8 @@ def test_each_step_is_stored_and_not_repeated(evaluate, store):
 
 def test_stored_steps_are_taken_as_they_are(evaluate, store):
     store.set_searched(QUESTION.id, Searched("old", (), 9.0))
-    store.set_answered(QUESTION.id, Answered("Atlantis", 2.0))
-    store.set_votes(QUESTION.id, [Vote(True, "So it was judged.", 1.0)])
+    store.set_step(QUESTION.id, "answer", Answered("Atlantis", 2.0))
+    store.set_step(QUESTION.id, "judge", [Vote(True, "So it was judged.", 1.0)])
     record = evaluate(Backends(AssertionError()))
     assert (record.namespace, record.answer, record.correct) == ("old", "Atlantis", True)
 

@@ -29,8 +29,8 @@ def fill(store):
     store.set_ingestion(Ingestion("kept", "c", "owner", "lasting", 1.0))
     store.set_ingestion(Ingestion("half", "d", "owner"))
     store.set_searched("q", SEARCH)
-    store.set_answered("q", Answered("Bees", None))
-    store.set_votes("q", [Vote(True, "Same.", 0.1)])
+    store.set_step("q", "answer", Answered("Bees", None))
+    store.set_step("q", "judge", [Vote(True, "Same.", 0.1)])
     for phase in ("ingest", "answer", "judge"):
         store.add_call(Call(phase, "m", False, 10, 1))
 
