@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 from .._benchmarks.base import Benchmark
 from .._errors import SetupError
 from .._grading.answerers import Answerer, AnswererChoice
 from .._grading.judges import Judge, JudgeChoice, RelevanceJudge
 from .._llm.model import Model
+from .._llm.protocol import Role
 from .._prompt import ANSWER_PLACEHOLDERS, JUDGE_PLACEHOLDERS, Prompt
 from .._provenance import Provenance
 from .models import ModelChoice, without_secrets
@@ -38,9 +39,9 @@ class Graders:
         )
 
     @property
-    def models(self) -> dict[Literal["answer", "judge"], Model]:
+    def models(self) -> dict[Role, Model]:
         """Those that the run will call, by role."""
-        models: dict[Literal["answer", "judge"], Model] = {}
+        models: dict[Role, Model] = {}
         if self.answerer and self.answerer.model:
             models["answer"] = self.answerer.model
         if judge := (self.relevance or self.judge).model:
@@ -53,9 +54,9 @@ class Graders:
 
     @property
     def provenance(self) -> Provenance:
-        known = (
-            self.answerer.provenance if self.answerer else Provenance()
-        ) | self.judge.provenance
+        known = self.judge.provenance
+        if self.answerer:
+            known |= self.answerer.provenance
         known = Provenance.model_validate(without_secrets(known.model_dump()))
         if self.relevance:
             known |= Provenance(relevance_model=self.relevance.model.name)

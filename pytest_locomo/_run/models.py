@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 from .._errors import SetupError
@@ -45,10 +44,10 @@ class ModelChoice:
             self._kept = {"answer": used, "judge": stored.judge_model or stored.relevance_model}
 
     def answering(self) -> Model:
-        return self._choose("answer", Model(Endpoint.of(), DEFAULT_MODEL, self.params))
+        return self._choose("answer", Endpoint.of(), self.params)
 
     def judging(self) -> Model:
-        return self._choose("judge", Model(Endpoint.of("JUDGE"), DEFAULT_MODEL, self._judge_params))
+        return self._choose("judge", Endpoint.of("JUDGE"), self._judge_params)
 
     def judge_is_gone(self, name: str) -> bool:
         return self.catalogue.is_gone(Endpoint.of("JUDGE"), name)
@@ -58,15 +57,15 @@ class ModelChoice:
         """The answering model's name as far as it is known, without asking the server."""
         return self._chosen.get("answer") or self._named["answer"] or DEFAULT_MODEL
 
-    def _choose(self, role: str, default: Model) -> Model:
-        named, endpoint = self._named[role], default.endpoint
+    def _choose(self, role: str, endpoint: Endpoint, params: dict[str, Any]) -> Model:
+        named = self._named[role]
         if self._may_look_up and role not in self._chosen:
             if named and self._has_cost_budget:
                 dollars(Call(role, named, cached=False))  # Refuses a model with no price.
             kept = self._kept.get(role) if self._kept.get(role) in _DEFAULT_MODELS else None
             name = self._chosen[role] = named or kept or self.catalogue.default_model(endpoint)
             self.notes |= dict.fromkeys(self.catalogue.notes(endpoint, name, named=bool(named)))
-        return replace(default, name=self._chosen.get(role) or named or default.name)
+        return Model(endpoint, self._chosen.get(role) or named or DEFAULT_MODEL, params)
 
 
 def _parse_params(pairs: Iterable[str], flag: str) -> dict[str, Any]:

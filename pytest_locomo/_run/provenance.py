@@ -13,7 +13,7 @@ from .._text import brief
 from .._workers.messages import Code, Profile
 from .settings import Start
 from .store import BACKEND_FOLDER, Store
-from .stored import Refusals
+from .stored import Facts, Refusals
 
 TAKEN_OVER = {
     "search": ("ingest",),
@@ -40,14 +40,10 @@ class ProvenanceKeeper:
         self._refusals = dict(store.facts.refusals)
         self._files = dict(store.facts.backend_files)
         self._has_begun = False
-        self.current = self._stored
-        # An agent's run stores its own kind of answerer, which only a started backend shows.
-        self.add(planned.without(ANSWERING) if self._stored.answerer == "agent" else planned)
-
-    def add(self, proposed: Provenance) -> None:
-        """Raises if the stored work rules it out."""
-        self._check(self._stored, proposed)
-        self.current |= proposed
+        if self._stored.answerer == "agent":  # Only a started backend shows whether it still is.
+            planned = planned.without(ANSWERING)
+        self._check(self._stored, planned)
+        self.current = self._stored | planned
 
     def add_backend(
         self, profile: Profile, planned: Provenance, fact: Callable[[str], Any]
@@ -72,8 +68,7 @@ class ProvenanceKeeper:
         if self._is_fresh_reuse:
             stored = self._with_search_options(stored, profile)
         self._check(stored, proposed)
-        declared = profile.ingest_options
-        self._store.record(ingest_options=declared and list(declared))
+        self._store.record(ingest_options=profile.ingest_options)
         # Another worker may have found further code by now.
         self.current |= proposed.without(("backend_code", "backend_packages", "backend_calls"))
         self.add_code(profile.code)
@@ -190,19 +185,17 @@ def seed(store: Store, source: Store, start: Start, label: str) -> None:
             shutil.copytree(files, store.folder / BACKEND_FOLDER, dirs_exist_ok=True)
         except OSError as error:
             raise unwritable(store.folder / BACKEND_FOLDER, error) from None
-    shaping = [name for name, mark in SHAPING.items() if mark.phase in ("ingest", *phases)]
-    kept = source.facts.provenance.only([*shaping, "control", "pytest_locomo"])
     keeps_work = start != "search" or any(i.outlives_process for i in source.ingestions())
-    refusals = source.facts.refusals.items()
+    facts, behind = source.facts if keeps_work else Facts(id=""), ("ingest", *phases)
+    shaping = [name for name, mark in SHAPING.items() if mark.phase in behind]
+    kept = facts.provenance.only([*shaping, "control", "pytest_locomo"])
     store.take_over(
         source,
         phases,
-        provenance=(kept if keeps_work else Provenance()) | Provenance(reuses=label),
+        provenance=kept | Provenance(reuses=label),
         backend_files=source.facts.backend_files,
-        warnings=source.facts.warnings if keeps_work else [],
-        warning_labels=source.facts.warning_labels if keeps_work else {},
-        refusals={p: own for p, own in refusals if keeps_work and p in ("ingest", *phases)},
-        mixed=source.facts.mixed if keeps_work else [],
+        refusals={phase: own for phase, own in facts.refusals.items() if phase in behind},
+        **facts.model_dump(include={"warnings", "warning_labels", "mixed"}),
     )
 
 
@@ -218,6 +211,9 @@ def _as_after_an_upgrade(stored: Provenance, profile: Profile) -> Provenance:
 
 def _drift(name: str, stored: Provenance, proposed: Provenance) -> Iterator[str]:
     old, new = getattr(stored, name), getattr(proposed, name)
+    # The first release kept one list of servers, without their roles.
+    if name.endswith("_server") and not old and new not in (None, *stored.servers):
+        old = next(iter(stored.servers), None)
     if name == "backend_version" and old == stored.pytest_locomo and new == proposed.pytest_locomo:
         return  # A built-in backend has the plugin's own version.
     if name == "backend_code":
@@ -236,8 +232,3 @@ def _drift(name: str, stored: Provenance, proposed: Provenance) -> Iterator[str]
         )
     elif old and old != new:
         yield f"the {name.replace('_', ' ')} has changed from {old} to {new}"
-    # The first release kept one list of servers, without their roles.
-    elif name.endswith("_server") and not old and stored.servers:
-        if new in (None, *stored.servers):
-            return
-        yield f"the {name.replace('_', ' ')} has changed from {stored.servers[0]} to {new}"

@@ -6,11 +6,10 @@ Imports are read from the source, so one inside a method counts before that meth
 import ast
 import hashlib
 import sys
-import sysconfig
 import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cached_property
 from importlib import metadata
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, resolve_name
@@ -23,6 +22,7 @@ from .messages import Code
 # Upgrading this plugin or pytest is no change to the system that is measured.
 _HARNESS = {"pytest_locomo", "locomo_backends", "pytest", "_pytest", "__main__"}
 _INSTALL_FOLDERS = {"site-packages", "dist-packages"}
+_STANDARD_LIBRARY = Path(ast.__file__).parent
 _CODE = (".py", ".so", ".pyd")
 
 
@@ -48,7 +48,8 @@ class CodeWatcher:
         stored = stored or Code()
         with self._lock:
             code = self._follow({*self._pending, *stored.modules, *self._newly_loaded()})
-            patching = {name for name in self.plugins if self._imports_any(name, code.modules)}
+            own = filter(self._own_file, self.plugins)
+            patching = {name for name in own if not code.modules.keys().isdisjoint(_imports(name))}
             code = self._follow(patching, code)
         for name, file in stored.files.items():
             # It may be found only once the backend has changed sys.path.
@@ -64,28 +65,25 @@ class CodeWatcher:
         if len(sys.modules) == self._module_count:
             return None
         with self._lock:
-            code = self._follow(set(self._newly_loaded()))
+            code = self._follow(self._newly_loaded())
         return code if code.modules else None
 
-    def _newly_loaded(self) -> Iterator[str]:
+    def _newly_loaded(self) -> set[str]:
         if self._own_packages - _HARNESS <= sys.stdlib_module_names:
-            return  # A built-in loads no code of the user's.
+            return set()  # A built-in loads no code of the user's.
         modules = sys.modules.copy()
-        self._module_count = len(modules)
-        for name in modules.keys() - self._known:
-            self._known.add(name)
-            if self._is_users(name):
-                yield name
+        self._module_count, new = len(modules), modules.keys() - self._known
+        self._known |= new
+        return set(filter(self._own_file, new))
 
     def _follow(self, names: set[str], code: Code | None = None) -> Code:
         code = code or Code()
         while names:
             self._visited.add(name := names.pop())
-            if self._is_users(name) and (spec := _locate(name)) and spec.origin:
-                source = _add(code, name, Path(spec.origin))
-                for other, path in _loaded_by_path(name):
-                    _add(code, other, path)
-                names |= {*_imports(source, spec.parent or ""), *_parents(name)} - self._visited
+            if file := self._own_file(name):
+                for module, path in [(name, file), *_loaded_by_path(name)]:
+                    _add(code, module, path)
+                names |= {*_imports(name), *_parents(name)} - self._visited
             if _top(name) not in {*_HARNESS, *sys.stdlib_module_names} and _is_installed(name):
                 owners = self._distributions.get(_top(name), ())
                 code.packages.update({owner: _version(owner) for owner in owners})
@@ -95,25 +93,19 @@ class CodeWatcher:
     def _distributions(self) -> Mapping[str, list[str]]:
         return metadata.packages_distributions()
 
-    def _imports_any(self, name: str, modules: Collection[str]) -> bool:
-        if not (self._is_users(name) and (spec := _locate(name)) and spec.origin):
-            return False
-        imported = _imports(Path(spec.origin).read_bytes(), spec.parent or "")
-        return any(other in modules for other in imported)
-
-    def _is_users(self, name: str) -> bool:
+    def _own_file(self, name: str) -> Path | None:
+        """The module's file, if it is the user's code."""
         if _top(name) in _HARNESS or not (path := _file(name)):
-            return False
+            return None
         if _is_installed(name):
-            return _top(name) in self._own_packages
-        return not path.is_relative_to(_standard_library())
+            return path if _top(name) in self._own_packages else None
+        return None if path.is_relative_to(_STANDARD_LIBRARY) else path
 
 
-def _add(code: Code, name: str, path: Path) -> bytes:
+def _add(code: Code, name: str, path: Path) -> None:
     source, here = path.read_bytes().replace(b"\r\n", b"\n"), Path.cwd()
     code.modules[name] = hashlib.sha256(source).hexdigest()[:16]
     code.files[name] = str(path.relative_to(here) if path.is_relative_to(here) else path)
-    return source
 
 
 def _version(package: str) -> str:
@@ -166,18 +158,15 @@ def _is_installed(name: str) -> bool:
     return bool(path and _INSTALL_FOLDERS.intersection(path.parts))
 
 
-def _imports(source: bytes, package: str) -> Iterator[str]:
+def _imports(name: str) -> Iterator[str]:
+    if not ((spec := _locate(name)) and spec.origin):
+        return
     # A compiled module, or a relative import that leads nowhere, adds no names.
     with suppress(SyntaxError, ValueError, ImportError):
-        for node in ast.walk(ast.parse(source)):
+        for node in ast.walk(ast.parse(Path(spec.origin).read_bytes())):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
-                module = resolve_name("." * node.level + (node.module or ""), package)
+                module = resolve_name("." * node.level + (node.module or ""), spec.parent)
                 yield module
                 yield from (f"{module}.{alias.name}" for alias in node.names)
-
-
-@cache
-def _standard_library() -> str:
-    return sysconfig.get_path("stdlib")
