@@ -21,6 +21,12 @@ def search_folders(config: pytest.Config) -> list[Path]:
     return list(dict.fromkeys([config.invocation_params.dir, config.rootpath]))
 
 
+def given_paths(config: pytest.Config) -> list[Path]:
+    """The files and folders on the command line, without the names of tests in them."""
+    given = config.args if config.args_source is config.ArgsSource.ARGS else []
+    return [Path(argument.partition("::")[0]) for argument in given]
+
+
 class _Root(pytest.Directory):
     """A collector at the rootdir, so that the root conftest.py's fixtures apply."""
 

@@ -19,7 +19,7 @@ from .._text import guard_secrets, printable, redact
 from .._workers.host import BackendHost
 from .._workers.link import Peer
 from .arguments import load_env_file, read_values
-from .collection import search_folders
+from .collection import given_paths, search_folders
 from .debugging import TRACES, Debugging
 from .private_apis import before_teardown
 from .process import ForcedExit
@@ -40,8 +40,7 @@ def _fixtures_named(config: pytest.Config) -> set[str]:
     plugins = filter(inspect.ismodule, config.pluginmanager.get_plugins())
     others = (plugin for plugin in plugins if not plugin.__name__.startswith("pytest_locomo."))
     files = {Path(file) for plugin in others if (file := getattr(plugin, "__file__", None))}
-    for argument in config.args:
-        path = Path(argument.partition("::")[0])
+    for path in given_paths(config):
         files.update(_sources(path) if path.is_dir() else [path])
     named = set()
     for file in files:
@@ -61,11 +60,11 @@ def _sources(folder: Path) -> Iterator[Path]:
 
 def needs_run(config: pytest.Config, flags: Mapping[str, Any]) -> bool:
     """Not if the given paths use ``locomo_user`` alone, and no flag asks for a score."""
-    paths = config.args if config.args_source is config.ArgsSource.ARGS else []
-    if not (paths and all(Path(path.partition("::")[0]).exists() for path in paths)):
-        return True
+    paths = given_paths(config)
     is_asked_for = any(f"locomo_{flag}" in flags for flag in _FLAGS_OF_A_RUN)
-    return is_asked_for or _fixtures_named(config) != {"user"}
+    if is_asked_for or not (paths and all(path.exists() for path in paths)):
+        return True
+    return _fixtures_named(config) != {"user"}
 
 
 class OwnTests:
