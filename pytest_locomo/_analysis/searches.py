@@ -1,13 +1,14 @@
 """What a run's searches found, measured one conversation at a time."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from .._grading import retrieval
 from .._grading.evidence import EvidenceFinder
 from .._grading.passages import size_of
-from .._grading.retrieval import Citation, Level, Retrieval
+from .._grading.retrieval import Level, Retrieval
 from .._model import Conversation, Memory, Record, marking
 from .._notes import Note
 from .._provenance import Provenance
@@ -32,21 +33,21 @@ class Search:
     random_coverage: float | None
     holders: dict[str, list[int]]
     """For each evidence turn, the places of the memories whose text has its fact."""
-    empty: bool
-    whole: bool
-    """It returned about the whole conversation."""
-    overstated: bool
-    """Together its memories cite most turns, with too little text to hold them."""
-    citations: tuple[Citation, ...]
-    """One for each memory."""
 
-    def scores(self, level: Level | None) -> dict[str, float | None]:
-        scores = {"coverage": self.coverage, "random_coverage": self.random_coverage}
+    def fields(self, level: Level | None) -> dict[str, Any]:
+        """Its part of the question's row in the report."""
+        row: dict[str, Any] = {"coverage": self.coverage, "random_coverage": self.random_coverage}
+        absent = [turn for turn, places in self.holders.items() if not places]
         if level and (found := self.levels[level]):
-            scores |= found.scores
+            row |= found.scores | {"relevant": found.relevant, "missed": found.missed}
+            if level != "model":
+                row["fact_lost"] = [turn for turn in absent if turn not in found.missed]
+        elif self.holders:
+            relevant = {place for places in self.holders.values() for place in places}
+            row |= {"relevant": sorted(relevant), "missed": absent}
         if level in ("turn", "session") and (found := self.levels["session"]):
-            scores |= {f"session_{name}": found.scores[name] for name in _BY_SESSION}
-        return scores
+            row |= {f"session_{name}": found.scores[name] for name in _BY_SESSION}
+        return row
 
     def found(self, level: Level | None) -> Amount | None:
         """How much was found: by a model's opinion, else by the evidence, else by coverage."""
@@ -57,84 +58,70 @@ class Search:
         return None if self.coverage is None else amount_covered(self.coverage)
 
 
-class SearchMeter:
-    """Measures the searches of one conversation."""
-
-    def __init__(self, conversation: Conversation) -> None:
-        self._finder = EvidenceFinder(conversation)
-        sessions = conversation.sessions
-        self._size = sum(len(turn.text) for session in sessions for turn in session.turns)
-
-    def measure(self, record: Record, memories: Sequence[Memory], k: int) -> Search:
-        question, judged, finder = record.question, record.relevant, self._finder
-        sources, coverage = finder.sources, finder.coverage
-        sessions = marking(question).sessions
-        characters = sum([size_of(memory.text, memory.time) for memory in memories])
-        citations = tuple(map(sources.citation, memories))
-        own = citations
-        if foreign := record.foreign:  # Owners' turns have the same ids, so these would count.
-            memories = [Memory("") if n in foreign else m for n, m in enumerate(memories)]
-            own = tuple(map(sources.citation, memories))
-            judged = judged and tuple(place for place in judged if place not in foreign)
-        cited = frozenset[str]().union(*(citation.turns for citation in citations))
-        need = coverage.need(question)
-        return Search(
-            levels={
-                "turn": sources.measure(own, question.evidence, "turn", k),
-                "session": sources.measure(own, question.evidence, "session", k, sessions),
-                "model": None if judged is None else retrieval.judged(judged, k),
-            },
-            coverage=coverage.score(need, memories),
-            random_coverage=coverage.at_random(need, characters),
-            holders=finder.holders(need, memories),
-            empty=not memories,
-            whole=characters >= _NEARLY_ALL * self._size,
-            overstated=sources.overstates(cited, characters),
-            citations=citations,
-        )
-
-
 class Searches:
     def __init__(self, records: Sequence[Record], provenance: Provenance) -> None:
         self.by_question: dict[str, Search] = {}
-        self._provenance = provenance
-        self._citations: list[Citation] = []
+        self.overstated = 0
+        """The searches whose memories together cite most turns, with too little text for them."""
+        self._whole = 0
+        self._empty = 0
+        self._cited: Counter[str | None] = Counter()
+        """The different memories that were found, by the level of their sources, or "inflated"."""
         self._any_sources = False
         self._any_judged = any(record.relevant is not None for record in records)
+        self._provenance = provenance
         self._agent = provenance.answerer == "agent"
         self._agent_shows_memories = self._agent and any(record.memories for record in records)
 
     def measure(self, conversation: Conversation, records: Sequence[Record]) -> None:
-        searched = [(r, memories) for r in records if (memories := self._memories(r)) is not None]
-        if not searched:
-            return
-        meter = SearchMeter(conversation)
-        distinct: dict[Memory, Citation] = {}
-        for record, memories in searched:
-            # An agent chooses how many memories it uses.
-            k = max(len(memories), 1) if self._agent else self._provenance.top_k or 1
-            search = self.by_question[record.question.id] = meter.measure(record, memories, k)
-            distinct.update(zip(memories, search.citations, strict=True))
-        self._citations += distinct.values()
+        finder, distinct = EvidenceFinder(conversation), set[Memory]()
+        for record in records:
+            if (memories := self._memories(record)) is not None:
+                self.by_question[record.question.id] = self._search(finder, record, memories)
+                distinct.update(memories)
+        citations = map(finder.sources.citation, distinct)
+        self._cited.update("inflated" if each.inflated else each.level for each in citations)
         self._any_sources |= any(memory.sources for memory in distinct)
 
     def level(self) -> Level | None:
         """One level for the whole run, so that a search without sources counts as a miss."""
-        levels = [citation.level for citation in self._citations]
-        if any(levels):  # That of most memories, so that a few cannot change what recall means.
-            return "session" if levels.count("session") > levels.count("turn") else "turn"
+        by_turn, by_session = self._cited["turn"], self._cited["session"]
+        if by_turn or by_session:  # Most memories decide, so that a few cannot change recall.
+            return "session" if by_session > by_turn else "turn"
         if self._any_judged:
             return "model"
         # Searches that all found nothing missed their evidence, sources or no sources.
-        nothing = self.by_question and not self._citations
-        return "turn" if nothing or any(c.inflated for c in self._citations) else None
-
-    @property
-    def overstated(self) -> int:
-        return sum(search.overstated for search in self.by_question.values())
+        nothing = self.by_question and not self._cited
+        return "turn" if nothing or self._cited["inflated"] else None
 
     def notes(self) -> list[Note]:
         return [*self._size_warnings(), *self._source_notes()]
+
+    def _search(self, finder: EvidenceFinder, record: Record, memories: Sequence[Memory]) -> Search:
+        question, judged, sources = record.question, record.relevant, finder.sources
+        # An agent chooses how many memories it uses.
+        k = max(len(memories), 1) if self._agent else self._provenance.top_k or 1
+        characters = sum([size_of(memory.text, memory.time) for memory in memories])
+        citations = list(map(sources.citation, memories))
+        cited = frozenset[str]().union(*[citation.turns for citation in citations])
+        self.overstated += sources.overstates(cited, characters)
+        self._whole += characters >= _NEARLY_ALL * sources.characters
+        self._empty += not memories
+        if foreign := record.foreign:  # Owners' turns have the same ids, so these would count.
+            memories = [Memory("") if n in foreign else m for n, m in enumerate(memories)]
+            citations = list(map(sources.citation, memories))
+            judged = judged and tuple(place for place in judged if place not in foreign)
+        need, sessions = finder.coverage.need(question), marking(question).sessions
+        return Search(
+            levels={
+                "turn": sources.measure(citations, question.evidence, "turn", k),
+                "session": sources.measure(citations, question.evidence, "session", k, sessions),
+                "model": None if judged is None else retrieval.judged(judged, k),
+            },
+            coverage=finder.coverage.score(need, memories),
+            random_coverage=finder.coverage.at_random(need, characters),
+            holders=finder.holders(need, memories),
+        )
 
     def _memories(self, record: Record) -> Sequence[Memory] | None:
         if not self._agent:
@@ -144,8 +131,7 @@ class Searches:
         return (record.memories or ()) if shown else None
 
     def _size_warnings(self) -> Iterator[Note]:
-        searches = self.by_question.values()
-        empty, whole = sum(s.empty for s in searches), sum(s.whole for s in searches)
+        empty, whole, searches = self._empty, self._whole, self.by_question
         if self._agent and empty:
             yield Note.remark(
                 f"The agent gave no memories with {empty:,} of {len(searches):,} answers. "
@@ -166,8 +152,7 @@ class Searches:
             )
 
     def _source_notes(self) -> Iterator[Note]:
-        level, levels = self.level(), [citation.level for citation in self._citations]
-        by_turn, by_session = levels.count("turn"), levels.count("session")
+        level, by_turn, by_session = self.level(), self._cited["turn"], self._cited["session"]
         if by_turn and by_session:
             effect = (
                 "a memory that names only a session counts as no evidence"
@@ -179,7 +164,7 @@ class Searches:
                 f"{by_session:,} of the memories found name only sessions, and "
                 f"{by_turn:,} name turns. Retrieval is scored by {level}, as most are: {effect}.",
             )
-        if inflated := sum(citation.inflated for citation in self._citations):
+        if inflated := self._cited["inflated"]:
             yield Note.warning(
                 "inflated sources",
                 f"the sources of {counted(inflated, 'memory', 'memories')} are not "
@@ -191,10 +176,10 @@ class Searches:
                 "unknown sources",
                 "the memories' sources are no turn or session ids, so are unused.",
             )
-        if overstated := self.overstated:
+        if self.overstated:
             yield Note.warning(
                 "inflated sources",
-                f"{overstated:,} of {len(self.by_question):,} searches cite most turns of "
+                f"{self.overstated:,} of {len(self.by_question):,} searches cite most turns of "
                 "their conversation with little text, so recall says little. Read coverage "
                 "instead.",
             )

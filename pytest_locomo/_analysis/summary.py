@@ -1,8 +1,8 @@
 """From results to a report."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+
+from more_itertools import map_reduce
 
 from .._benchmarks.base import Dataset
 from .._grading.choices import longest_is_right
@@ -19,7 +19,7 @@ from .scores import Entry, RubricItem, Scores
 from .searches import Search, Searches
 
 _LONG_ANSWER = 2000
-_COPIED = ("answer", "reason", "error", "votes", "not_stored", "clean", *MEASUREMENTS)
+_COPIED = ("answer", "reason", "error", "votes", "not_stored", "clean", "ingest_seconds")
 
 
 def summarise(
@@ -31,10 +31,11 @@ def summarise(
 ) -> Report:
     """``records`` has one for each selected question, graded or not."""
     searches, turns = Searches(records, provenance), {}
-    for key, begun in _begun_by_conversation(records).items():
+    begun = [r for r in records if (r.memories, r.answer, r.correct) != (None, None, None)]
+    for key, own in map_reduce(begun, lambda record: record.question.conversation).items():
         conversation = dataset.conversations[key]  # It may be large, so only one is kept.
-        searches.measure(conversation, begun)
-        if texts := _evidence_text(conversation, begun):
+        searches.measure(conversation, own)
+        if texts := _evidence_text(conversation, own):
             turns[key] = texts
 
     benchmark, level = dataset.benchmark, searches.level()
@@ -48,7 +49,6 @@ def summarise(
             by_system = provenance.answerer in ("agent", "file")
             attempt = Attempt(question, record.answer or "", record.memories, by_system)
             entry.cause = benchmark.cause(attempt) or entry.cause
-        entry.ingest_seconds = record.ingest_seconds
         entry.fingerprint = known.get(question.id)
         entry.conversation_index = dataset.places[question.conversation]
         entry.abstention = benchmark.abstentions_alone and unanswerable(question)
@@ -90,19 +90,11 @@ def _warnings(report: Report) -> Iterator[Note]:
         )
 
 
-def _begun_by_conversation(records: Sequence[Record]) -> dict[str, list[Record]]:
-    groups = defaultdict(list)
-    for record in records:
-        if any(part is not None for part in (record.memories, record.answer, record.correct)):
-            groups[record.question.conversation].append(record)
-    return groups
-
-
 def _entry(record: Record, search: Search | None, level: Level | None, disputed: bool) -> Entry:
     question = record.question
-    fields = {name: getattr(record, name) for name in _COPIED}
+    fields = {name: getattr(record, name) for name in (*_COPIED, *MEASUREMENTS)}
     if search:
-        fields |= _search_fields(search, level)
+        fields |= search.fields(level)
     if record.correct is not None:
         fields["score"] = float(record.correct) if record.score is None else record.score
     return Entry(
@@ -124,19 +116,6 @@ def _entry(record: Record, search: Search | None, level: Level | None, disputed:
         cause=_cause(record, search, level, disputed) if record.correct is False else None,
         **fields,
     )
-
-
-def _search_fields(search: Search, level: Level | None) -> dict[str, Any]:
-    fields: dict[str, Any] = search.scores(level)
-    absent = [turn for turn, places in search.holders.items() if not places]
-    if level and (found := search.levels[level]):
-        fields |= {"relevant": found.relevant, "missed": found.missed}
-        if level != "model":
-            fields["fact_lost"] = [turn for turn in absent if turn not in found.missed]
-    elif search.holders:
-        relevant = {place for places in search.holders.values() for place in places}
-        fields |= {"relevant": sorted(relevant), "missed": absent}
-    return fields
 
 
 def _cause(record: Record, search: Search | None, level: Level | None, disputed: bool) -> str:

@@ -9,7 +9,7 @@ from statistics import fmean
 
 from .._model import Conversation, Memory, Question, Turn, has_wording, unanswerable
 from .language import keywords
-from .passages import Passage, Words, passages_of, repeats, share, without_question
+from .passages import Passage, Words, passages_of, share, without_question
 from .periods import Period, find_periods
 
 _YES_AND_NO = keywords("yes no")
@@ -133,7 +133,8 @@ class Coverage:
             own = self._passages(whole, memory.time)
             # Looking through every word is slow, and few passages have all those of the question.
             for passage in own if asked else ():
-                if asked <= passage.words and repeats(passage.text, question):
+                text = passage.text
+                if asked <= passage.words and without_question(text, question) != text:
                     own = self._passages(without_question(whole, question), memory.time)
                     break
             found += own

@@ -6,17 +6,16 @@ whose true sources are known. benchmarks/evidence.py measures them.
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain, islice
+from itertools import islice
 
 from .._model import Conversation, Memory, Question, Turn
 from .coverage import Coverage, Evidence, Need
 from .language import SENTENCE_END, keywords
 from .passages import Passage, share
-from .retrieval import Citation, SourceMap
+from .retrieval import SourceMap
 
-_Rule = Callable[[Need, Evidence, Passage], bool]
 _LONGEST_QUERY = 2000  # In characters. Embedding models refuse a whole pasted document.
 _NEARLY_AS_LIKELY = 0.8
 _SHORT_REMARK = 40  # In characters.
@@ -37,35 +36,26 @@ class EvidenceFinder:
         most, since the sources say which memories are relevant. Otherwise it takes more words.
         """
         citations = list(map(self.sources.citation, memories))
-        unsourced = [place for place, citation in enumerate(citations) if not citation.level]
         found = {}
         for evidence in need.evidence:
-            turn = evidence.turn
-            if self._cited(turn.id, citations):
-                quoting = (n for n, memory in enumerate(memories) if _quotes_all(memory, turn))
-                keeping = (
-                    n
-                    for n, memory in enumerate(memories)
-                    if self._has(need, evidence, memory, _survives)
-                )
-                found[turn.id] = list(islice(chain(quoting, keeping), 1))
-            else:
-                found[turn.id] = [
-                    n
-                    for n in unsourced
-                    if _quotes_all(memories[n], turn)
-                    or self._has(need, evidence, memories[n], _shows)
-                ]
+            cited = self.sources.cites(citations, evidence.turn.id)
+            rule = _survives if cited else _shows
+            places = (
+                place
+                for place, memory in enumerate(memories)
+                if cited or not citations[place].level
+                if _quotes_all(memory, evidence.turn)
+                or any(rule(need, evidence, p) for p in self.coverage.passages(need, [memory]))
+            )
+            found[evidence.turn.id] = list(islice(places, 1 if cited else None))
         return found
-
-    def _has(self, need: Need, evidence: Evidence, memory: Memory, rule: _Rule) -> bool:
-        return any(rule(need, evidence, p) for p in self.coverage.passages(need, [memory]))
 
     def missed(self, question: Question, memories: Sequence[Memory]) -> list[Turn]:
         """The evidence turns that the question's own search did not find."""
         held = self.holders(self.coverage.need(question), memories)
         citations = list(map(self.sources.citation, memories))
-        return [self._turns[key] for key in held if not (held[key] or self._cited(key, citations))]
+        lacking = (key for key, places in held.items() if not places)
+        return [self._turns[key] for key in lacking if not self.sources.cites(citations, key)]
 
     def query(self, turn: Turn) -> str:
         """What to search for, to see whether the turn was stored."""
@@ -74,14 +64,10 @@ class EvidenceFinder:
     def holds(self, turn: Turn, memories: Sequence[Memory]) -> bool:
         """Whether any of the memories, which that search found, was made from the turn."""
         citations = map(self.sources.citation, memories)
-        if self._cited(turn.id, citations) or any(_quotes(memory, turn) for memory in memories):
+        if self.sources.cites(citations, turn.id) or any(_quotes(m, turn) for m in memories):
             return True
         texts = (memory.text for memory in memories if not self.sources.citation(memory).level)
         return any(self._came_from(turn, s) for text in texts for s in SENTENCE_END.split(text))
-
-    def _cited(self, turn: str, citations: Iterable[Citation]) -> bool:
-        session = self.sources.session_of(turn)
-        return any(turn in c.turns if c.turns else session in c.sessions for c in citations)
 
     def _came_from(self, turn: Turn, sentence: str) -> bool:
         """Whether the turn explains the sentence's rarer words about as well as any turn does."""

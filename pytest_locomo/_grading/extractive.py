@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from functools import lru_cache
 
 from .._model import Memory
 from .language import NUMBERS, WEEKDAYS, keywords
-from .periods import find_periods
+from .periods import periods_of
 
 DECLINE = "The conversation does not say."
 _ASKS_WHEN = re.compile(r"^when\b|\b(?:what|which) (?:date|month|year)\b", re.I)
@@ -26,16 +26,10 @@ def answer(question: str, memories: Sequence[Memory]) -> str:
     if best is None:
         return DECLINE
     line, time = best
-    if _ASKS_WHEN.search(question) and (said := _said_on(time or line)):
-        return _when(line.lower(), said)
+    for period in periods_of(time or line) if _ASKS_WHEN.search(question) else ():
+        if period.has_year and period.days == 1:
+            return _when(line.lower(), period.first)
     return line
-
-
-def _said_on(time: datetime | str) -> date | None:
-    if isinstance(time, datetime):
-        return time.date()
-    days = (period for period in find_periods(time)[0] if period.has_year and period.days == 1)
-    return next((period.first for period in days), None)
 
 
 @lru_cache(maxsize=4096)

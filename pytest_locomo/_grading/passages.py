@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 
 from . import unspaced
 from .language import keywords, stems
-from .periods import Period, find_periods
+from .periods import Period, periods_of
 
 Words = frozenset[str]
 _LENGTH = 60  # In words. Each passage overlaps half of the one before it.
@@ -23,15 +23,11 @@ def size_of(text: str, time: datetime | str | None) -> int:
     return len(text) + (len(time) if isinstance(time, str) and len(time) > _LONGEST_DATE else 0)
 
 
-def repeats(text: str, question: str) -> bool:
-    """Whether ``without_question`` would take anything away."""
-    has_all = _all_stems(question) <= _all_stems(text)  # Seldom so, and quicker to find out.
-    return has_all and without_question(text, question) != text
-
-
 def without_question(text: str, question: str) -> str:
     """The text, less each stretch of all the question's words and no others, in any order."""
     wanted = _all_stems(question)
+    if not wanted <= _all_stems(text):  # Most texts lack one, which is quickly seen.
+        return text
     kept: list[str] = []
     start, missing, is_quoted = 0, wanted, False
     for piece in _pieces(text):
@@ -56,10 +52,9 @@ class Passage:
     def periods(self) -> list[Period]:
         """The dates that it names, or else those of its heading, and its memory's own."""
         heading = self._whole.partition("\n")[0][:200]
-        named = find_periods(self.text)[0] or find_periods(heading)[0]
-        if isinstance(self._time, datetime):
-            return [*named, Period(self._time.date(), self._time.date())]
-        return [*named, *find_periods((self._time or "")[:_LONGEST_DATE])[0]]
+        named = periods_of(self.text) or periods_of(heading)
+        time = self._time[:_LONGEST_DATE] if isinstance(self._time, str) else self._time
+        return [*named, *periods_of(time or "")]
 
 
 def passages_of(text: str, time: datetime | str | None) -> list[Passage]:

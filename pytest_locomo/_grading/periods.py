@@ -3,7 +3,7 @@
 import re
 from calendar import monthrange
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from functools import lru_cache
 
 from .language import WEEKDAYS, normalise, with_digits
@@ -73,6 +73,11 @@ class Period:
             years = gold.first.year - self.first.year
             shift = date(self.first.year + years, self.first.month, 1) - self.first.replace(day=1)
         return self.first + shift <= gold.last and gold.first <= self.last + shift
+
+
+def periods_of(time: datetime | str) -> list[Period]:
+    """The day of a time, or the periods that a text names."""
+    return find_periods(time)[0] if isinstance(time, str) else [Period(time.date(), time.date())]
 
 
 @lru_cache(maxsize=256)  # Many memories have the same heading or time.

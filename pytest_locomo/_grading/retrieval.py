@@ -42,6 +42,7 @@ class SourceMap:
         self._turns_of = {s.id: [turn.id for turn in s.turns] for s in conversation.sessions}
         self._session_of = {t.id: s.id for s in conversation.sessions for t in s.turns}
         self._sizes = {t.id: len(t.text) for s in conversation.sessions for t in s.turns}
+        self.characters = sum(self._sizes.values())
         self._citations: dict[tuple[Sequence[str], int], Citation] = {}
 
     def citation(self, memory: Memory) -> Citation:
@@ -52,6 +53,10 @@ class SourceMap:
 
     def session_of(self, turn: str) -> str:
         return self._session_of.get(turn, turn)
+
+    def cites(self, citations: Iterable[Citation], turn: str) -> bool:
+        session = self.session_of(turn)
+        return any(turn in c.turns if c.turns else session in c.sessions for c in citations)
 
     def overstates(self, turns: Collection[str], characters: int) -> bool:
         """Whether so little text cannot stand for these turns, which are most of them all."""

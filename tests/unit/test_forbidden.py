@@ -8,10 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_locomo import Memory, Question
-from pytest_locomo._analysis.searches import SearchMeter
+from pytest_locomo._analysis.searches import Searches
 from pytest_locomo._benchmarks import assistant
 from pytest_locomo._grading.forbidden import Inspector, holds
 from pytest_locomo._model import Record
+from pytest_locomo._provenance import Provenance
 
 
 @pytest.mark.parametrize(
@@ -182,6 +183,8 @@ def test_a_foreign_memory_earns_no_recall():
     def recall(text):
         record = Record(question=question, memories=(Memory(text, sources=["D1:1"]),), answer="")
         record = CHATS.check(record, offline=True)
-        return SearchMeter(chat("ben")).measure(record, record.memories, 1).scores("turn")["recall"]
+        searches = Searches([record], Provenance())
+        searches.measure(chat("ben"), [record])
+        return searches.by_question["q"].fields("turn")["recall"]
 
     assert (recall("My locker code is 4452."), recall("My locker code is 7100.")) == (1, 0)
