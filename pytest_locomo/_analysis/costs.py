@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import mean
 
+from more_itertools import map_reduce
+
 from .._llm.parameters import NO_REASONING
 from .._llm.prices import Tally
 from .._llm.protocol import Call
@@ -59,44 +61,29 @@ class Meter:
 
 
 def usage_by_phase(calls: Iterable[Call]) -> dict[str, Usage]:
-    meters: dict[str, Meter] = defaultdict(Meter)
-    for call in calls:
-        meters[call.phase].add(call)
-    phases = dict.fromkeys([*PHASES, *meters])
-    return {phase: meters[phase].usage for phase in phases if phase in meters}
+    meters = map_reduce(calls, lambda call: call.phase, reducefunc=Meter)
+    return {phase: meters[phase].usage for phase in (*PHASES, *meters) if phase in meters}
 
 
-def notes(calls: Sequence[Call]) -> list[Note]:
-    found = [*_cut_prompts(calls)]
-    for model, name in sorted({(call.model, name) for call in calls for name in call.without}):
-        found.append(
-            Note.remark(
-                f'{model} takes tools only with reasoning_effort="none", and was given them so.'
-                if name == NO_REASONING
-                else f"{model} rejects {name}, and was used without it."
-            )
-        )
-    if lost := sum(call.estimated for call in calls):
-        found.append(
-            Note.remark(
-                f"{counted(lost, 'call')} timed out or gave no reply. The bill counts their "
-                "prompts by size, and the server may have charged for output too."
-            )
-        )
-    return found
-
-
-def _cut_prompts(calls: Sequence[Call]) -> Iterator[Note]:
-    cuts = defaultdict(list)
-    for call in calls:
-        if call.cut:
-            cuts[call.model].append(call.cut)
-    for model, pairs in sorted(cuts.items()):
-        sent, read = (mean(column) for column in zip(*pairs, strict=True))
+def notes(calls: Sequence[Call]) -> Iterator[Note]:
+    for model in sorted({call.model for call in calls if call.cut}):
+        cuts = [call.cut for call in calls if call.cut and call.model == model]
+        sent, read = map(mean, zip(*cuts, strict=True))
         yield Note.warning(
             "prompts cut",
-            f"the server read only a fraction of {counted(len(pairs), 'prompt')} to "
+            f"the server read only a fraction of {counted(len(cuts), 'prompt')} to "
             f"{model}: {read:,.0f} tokens of about {sent:,.0f} on average. The score is not that "
             "of the whole prompts. Raise the server's context length (OLLAMA_CONTEXT_LENGTH for "
             "Ollama), then make a new run with --cache-clear.",
+        )
+    for model, name in sorted({(call.model, name) for call in calls for name in call.without}):
+        yield Note.remark(
+            f'{model} takes tools only with reasoning_effort="none", and was given them so.'
+            if name == NO_REASONING
+            else f"{model} rejects {name}, and was used without it."
+        )
+    if lost := sum(call.estimated for call in calls):
+        yield Note.remark(
+            f"{counted(lost, 'call')} timed out or gave no reply. The bill counts their "
+            "prompts by size, and the server may have charged for output too."
         )

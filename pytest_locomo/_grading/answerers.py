@@ -29,9 +29,8 @@ class Asked:
 
 
 class Answerer(Protocol):
-    @property
-    def model(self) -> Model | None:
-        """The model that it calls, if any."""
+    model: Model | None
+    """The model that it calls, if any."""
 
     @property
     def prompts(self) -> dict[str, str]:
@@ -75,13 +74,9 @@ def _spell(time: datetime) -> str:
     return f"{time:%A} {time.day} {time:%B %Y, %H:%M}"
 
 
-@dataclass(frozen=True)
 class ExtractiveAnswerer(Answerer):
     model = None
-
-    @property
-    def provenance(self) -> Provenance:
-        return Provenance(answerer="extractive", model=None, answer_prompt=None)
+    provenance = Provenance(answerer="extractive", model=None, answer_prompt=None)
 
     async def answer(self, pool: ModelPool, asked: Asked, memories: Sequence[Memory]) -> Reply[str]:
         if asked.options:
@@ -89,8 +84,8 @@ class ExtractiveAnswerer(Answerer):
         return Reply(extractive.answer(asked.text, memories), None)
 
 
-@dataclass(frozen=True)
-class ModelAnswerer:
+@dataclass
+class ModelAnswerer(Answerer):
     model: Model
     prompt: Prompt
 
@@ -126,15 +121,11 @@ class ModelAnswerer:
         return Reply(choices.label(reply.value[0]), reply.seconds)
 
 
-@dataclass(frozen=True)
 class AgentAnswerer(Answerer):
     """The backend answers by itself, in the same call that gives its memories."""
 
     model = None
-
-    @property
-    def provenance(self) -> Provenance:
-        return Provenance.model_validate(dict.fromkeys(ANSWERING) | {"answerer": "agent"})
+    provenance = Provenance.model_validate(dict.fromkeys(ANSWERING) | {"answerer": "agent"})
 
     async def answer(self, pool: ModelPool, asked: Asked, memories: Sequence[Memory]) -> Reply[str]:
         raise StepFailed("the agent's answer was not stored")

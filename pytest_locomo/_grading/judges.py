@@ -7,13 +7,15 @@ from functools import partial
 from statistics import fmean, median_low
 from typing import Protocol
 
+from more_itertools import map_reduce
+
 from .._errors import SetupError, unknown
 from .._llm.model import Form, Model, json_schema
 from .._llm.pool import ModelPool, Reply
 from .._model import PASS_MARK, Memory, Question, marking, unanswerable
 from .._prompt import Prompt
 from .._provenance import Provenance
-from .._text import digest, well_formed
+from .._text import digest
 from . import lexical, prompts
 from .answerers import dated
 from .extractive import DECLINE
@@ -67,13 +69,10 @@ class Attempt:
 
 
 class Judge(Protocol):
-    @property
-    def model(self) -> Model | None:
-        """The model that it calls, if any."""
-
-    @property
-    def repeats(self) -> int:
-        """The number of votes, whose majority is the verdict."""
+    model: Model | None
+    """The model that it calls, if any."""
+    repeats: int
+    """The number of votes, whose majority is the verdict."""
 
     @property
     def prompts(self) -> dict[str, str]:
@@ -102,7 +101,7 @@ class JudgeChoice:
     repeats: int = 1
 
 
-@dataclass(frozen=True)
+@dataclass
 class RuleJudge(Judge):
     """A judge that needs no model. A benchmark that has no other declares it as its ``judge``."""
 
@@ -136,8 +135,8 @@ class RuleJudge(Judge):
 LEXICAL = RuleJudge("lexical", lexical.VERSION, lambda it: rules.mark(it.question, it.answer))
 
 
-@dataclass(frozen=True)
-class ModelJudge:
+@dataclass
+class ModelJudge(Judge):
     name: str
     model: Model
     rubrics: Mapping[str, Prompt]
@@ -148,9 +147,7 @@ class ModelJudge:
     @property
     def prompts(self) -> dict[str, str]:
         """Each template, under the names of the categories that it grades."""
-        users: dict[str, list[str]] = {}
-        for category, rubric in self.rubrics.items():
-            users.setdefault(rubric.template, []).append(category)
+        users = map_reduce(self.rubrics, lambda category: self.rubrics[category].template)
         named = {
             ", ".join(names) if len(users) > 1 else _ANY_CATEGORY: template
             for template, names in users.items()
@@ -185,25 +182,14 @@ class ModelJudge:
         ]
 
     async def vote(self, pool: ModelPool, attempt: Attempt, number: int) -> Vote:
-        question, answer = attempt.question, attempt.answer
-        if marking(question).items:
-            return await self._mark_items(pool, question, answer, number)
-        (text,) = self.filled(question, answer)
-        reply = await self.model.ask_for(_VERDICT, pool, "judge", text, number)
-        correct, said = reply.value
-        return Vote(correct, well_formed(read_reason(said)), reply.seconds)
-
-    async def _mark_items(
-        self, pool: ModelPool, question: Question, answer: str, number: int
-    ) -> Vote:
-        """The items are sent in turn, so that one question never has two calls under way."""
-        replies = [
-            await self.model.ask_for(_SCORE, pool, "judge", text, number)
-            for text in self.filled(question, answer)
-        ]
-        items = [
-            (mark, well_formed(read_reason(said))) for mark, said in (r.value for r in replies)
-        ]
+        texts = self.filled(attempt.question, attempt.answer)
+        if not marking(attempt.question).items:
+            reply = await self.model.ask_for(_VERDICT, pool, "judge", texts[0], number)
+            correct, said = reply.value
+            return Vote(correct, read_reason(said), reply.seconds)
+        # The items are sent in turn, so that one question never has two calls under way.
+        replies = [await self.model.ask_for(_SCORE, pool, "judge", text, number) for text in texts]
+        items = [(mark, read_reason(said)) for mark, said in (reply.value for reply in replies)]
         marks = [mark for mark, _ in items]
         weakest = marks.index(min(marks))
         reason = f"Its rubric items get {rules.listed(marks)}."

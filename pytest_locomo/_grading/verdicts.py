@@ -9,6 +9,7 @@ from typing import Any
 
 from .._llm.objects import split_objects
 from .._llm.protocol import UnusableReply
+from .._text import well_formed
 
 _LABELS = {
     **dict.fromkeys(("correct", "yes", "true"), 1.0),
@@ -44,7 +45,7 @@ def read_reason(text: str) -> str:
     """The reason that the JSON gives, or else the whole reply."""
     fields = _fields(text)
     reasons = (str(value) for key, value in fields if key in _REASON_KEYS)
-    return next(reasons, "" if fields else text)
+    return well_formed(next(reasons, "" if fields else text))
 
 
 def read_relevant(text: str, count: int) -> tuple[int, ...]:

@@ -115,7 +115,7 @@ def test_a_call_that_times_out_is_billed_and_seldom_repeated():
     provider = Provider(latency=90, timeout=60)
     assert "--locomo-timeout" in str(provider.run(provider.ask("word" * 999)))
     assert [call.input_tokens for call in provider.bill] == [1000, 1000]
-    assert "2 calls timed out" in str(costs.notes(provider.bill)[0])
+    assert "2 calls timed out" in str(next(costs.notes(provider.bill)))
 
 
 def test_calls_that_time_out_use_up_the_budget():
@@ -168,7 +168,7 @@ def test_reasoning_is_turned_off_only_for_tools_and_the_report_says_so(cache):
     for _ in ("paid", "cached"):
         provider = Provider(respond, cache=cache)
         provider.run(provider.relay(**TOOLS))
-        assert 'reasoning_effort="none"' in str(costs.notes(provider.bill)[0])
+        assert 'reasoning_effort="none"' in str(next(costs.notes(provider.bill)))
     provider.run(provider.ask())
     assert "reasoning_effort" not in provider.bodies[-1]
 

@@ -79,7 +79,7 @@ def test_a_server_that_refuses_the_marks_gets_none(word):
     provider = Provider(lambda body: fault(400, f"No {word}") if word in str(body) else ok())
     extract(provider)
     assert (len(provider.bill), len(provider.bodies)) == (3, 4)
-    assert "rejects prompt caching" in str(costs.notes(provider.bill)[-1])
+    assert "rejects prompt caching" in str([*costs.notes(provider.bill)][-1])
 
 
 @pytest.mark.parametrize(
