@@ -36,7 +36,9 @@ def estimate(plan: Plan, selection: Selection) -> Estimate:
         _add_reading(bill, plan, question, remaining, sent)
         bill.add("judge", _judging(plan, question, remaining))
     if bill.sums.keys() & {"relevance", "answer", "judge"}:
-        bill.add("check", _checks(plan))
+        roles = plan.graders.models.items()
+        models = {model for role, model in roles if not (expected.by_agent and role == "answer")}
+        bill.add("check", [Calls(model.name, 1, _CHECK_TOKENS, 1) for model in models])
     return Estimate(
         questions=len(questions),
         conversations=len({question.conversation for question in questions}),
@@ -90,9 +92,3 @@ def _answer_tokens(question: Question) -> int:
     if question.options:
         return _SHORTEST_ANSWER  # A letter is enough.
     return max(in_text(" ".join(marking(question).items) or question.gold or ""), _SHORTEST_ANSWER)
-
-
-def _checks(plan: Plan) -> Iterator[Calls]:
-    by_agent = plan.workload.by_agent
-    models = [m for role, m in plan.graders.models.items() if not (by_agent and role == "answer")]
-    return (Calls(model.name, 1, _CHECK_TOKENS, 1) for model in set(models))

@@ -7,18 +7,21 @@ from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
 
+from more_itertools import map_reduce
+
 from .._analysis.costs import PHASES
 from .._benchmarks.base import sessions_until
 from .._errors import SetupError, StepFailed
 from .._grading.answerers import context
 from .._llm.tokens import in_text
-from .._model import Conversation, Memory, Question
+from .._model import Memory, Question
 from .._run.plan import Plan
 from .._run.provenance import TAKEN_OVER
 from .._run.rounds import rounds
 from .._run.selection import Selection
 from .._run.standalone import Standalone, bounded
 from .._run.store import BACKEND_FOLDER, FILE_NAME, Store
+from .._workers.host import BackendHost
 from .._workers.messages import Profile, Query
 from .._workload import Shape
 
@@ -63,18 +66,16 @@ def find_remaining(plan: Plan, selection: Selection) -> Remaining:
     remaining = _stored(plan, questions)
     if plan.answer_file:
         remaining.answers = {key: answer.text for key, answer in plan.answer_file.answers.items()}
+    unsearched = [question for question in questions if question.id not in remaining.found]
     if not plan.settings.needs_backend:
         # A file or an agent gave the answers, so there are no memories to rate.
-        remaining.rated.update(q.id for q in questions if q.id not in remaining.found)
+        remaining.rated.update(question.id for question in unsearched)
         return remaining
-    by_conversation = defaultdict(list)
-    for question in questions:
-        if question.id not in remaining.found:
-            remaining.unsearched.add(question.id)
-            by_conversation[question.conversation].append(question)
+    remaining.unsearched = {question.id for question in unsearched}
+    by_conversation = map_reduce(unsearched, lambda question: question.conversation)
     if expected.tried_on:
-        if plan.graders.models:
-            remaining.found |= dict(_try_searches(plan, by_conversation))
+        if by_conversation and plan.graders.models:
+            remaining.found |= _try_searches(plan, by_conversation)
         return remaining
     is_incremental = bool((kind := plan.backend_class) and kind.incremental)
     asked_about = {question.conversation for question in questions}
@@ -98,9 +99,8 @@ def _cuts(
     plan: Plan, selection: Selection, unsearched: set[str], is_incremental: bool
 ) -> dict[str, set[str | None]]:
     """For each conversation, the ``after`` of every history of it that the run will search."""
-    asked, cuts = defaultdict(list), defaultdict(set)
-    for question in selection.questions:
-        asked[selection.groups[question.conversation]].append(question)
+    asked = map_reduce(selection.questions, lambda q: selection.groups[q.conversation])
+    cuts = defaultdict(set)
     most = 1 if plan.settings.ingest_only and is_incremental else None
     for group, questions in asked.items():
         for each in rounds(plan.dataset, group, questions)[:most]:
@@ -150,42 +150,29 @@ def _read(store: Store, phases: Sequence[str], questions: Sequence[Question]) ->
     return remaining
 
 
-def _try_searches(
-    plan: Plan, questions: dict[str, list[Question]]
-) -> Iterator[tuple[str, SearchSize]]:
+def _try_searches(plan: Plan, questions: dict[str, list[Question]]) -> dict[str, SearchSize]:
     """Really search conversations from all over the selection. The others get the mean size."""
-    keys, sizes, expected = list(questions), [], plan.workload
-    tried = keys[:: max(int(len(keys) // expected.tried_on), 1)]
+    sizes: dict[str, SearchSize] = {}
     with TemporaryDirectory() as folder, Standalone(Path(folder), plan.settings) as system:
         try:
             profile = system.start_named(str(plan.backend), plan.options, plan.invocation.folders)
-            for key in tried:
-                conversation = plan.dataset.conversations[key]
-                for pair in _search(system, profile, conversation, questions[key], expected.top_k):
-                    sizes.append(pair[1].tokens or 0)
-                    yield pair
+            for key in list(questions)[:: max(int(len(questions) // plan.workload.tried_on), 1)]:
+                sizes.update(_search(plan, system.host, profile, questions[key]))
         except StepFailed as error:
             raise SetupError(f"The backend failed, so nothing can be estimated: {error}") from None
-    for key in set(keys) - set(tried):
-        yield from ((question.id, SearchSize(fmean(sizes), True)) for question in questions[key])
+    mean = SearchSize(fmean(size.tokens or 0 for size in sizes.values()), has_sources=True)
+    return {q.id: sizes.get(q.id, mean) for own in questions.values() for q in own}
 
 
 def _search(
-    system: Standalone,
-    profile: Profile,
-    conversation: Conversation,
-    questions: Sequence[Question],
-    top_k: int,
+    plan: Plan, host: BackendHost, profile: Profile, questions: Sequence[Question]
 ) -> Iterator[tuple[str, SearchSize]]:
     """Ingests each history from its start, which costs these backends nothing but time."""
-    by_cut = defaultdict(list)
-    for question in questions:
-        by_cut[sessions_until(conversation, question.after)].append(question)
-    for end, own in by_cut.items():
-        history = replace(conversation, sessions=conversation.sessions[:end])
-        bounded(system.host.ingest("estimate", history))
+    whole, top_k = plan.dataset.conversations[questions[0].conversation], plan.workload.top_k
+    for end, own in map_reduce(questions, lambda q: sessions_until(whole, q.after)).items():
+        bounded(host.ingest("estimate", replace(whole, sessions=whole.sessions[:end])))
         for question in own:
             evidence = question.evidence if profile.is_control else ()
             query = Query("estimate", question.text, top_k, question.time, question.id, evidence)
-            yield question.id, SearchSize.of(bounded(system.host.search(query)).memories)
-        bounded(system.host.forget("estimate"))
+            yield question.id, SearchSize.of(bounded(host.search(query)).memories)
+        bounded(host.forget("estimate"))
