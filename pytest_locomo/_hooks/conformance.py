@@ -14,7 +14,6 @@ from .._model import Conversation
 from .._run.settings import Settings
 from .._run.standalone import Standalone
 from .._text import guard_secrets
-from .._workers.messages import Profile
 from . import contract
 from .collection import PackagedTests, search_folders
 from .outcomes import usage_error
@@ -26,24 +25,19 @@ class Conformance(PackagedTests):
         self.named = named
         self.left_memories = False
         self._settings = settings
-        self._options = _registry.parse_options(settings.option)
         self._folders = search_folders(config)
         self._systems: list[Standalone] = []
-        guard_secrets(self._options)
+        guard_secrets(options := _registry.parse_options(settings.option))
         if named:
             kind = _registry.find(str(settings.backend), self._folders)
-            _registry.resolve_options(kind, self._options)
+            _registry.resolve_options(kind, options)
 
-    def open(self, request: pytest.FixtureRequest, directory: Path) -> tuple[Standalone, Profile]:
-        settings = self._settings
-        system = Standalone(directory, settings)
-        self._systems.append(system)
+    def open(self, request: pytest.FixtureRequest, directory: Path) -> contract.Subject:
+        self._systems.append(system := Standalone(directory, self._settings))
         try:
             if self.named:
-                return system, system.start_named(
-                    str(settings.backend), self._options, self._folders
-                )
-            return system, system.start(request.getfixturevalue("locomo_backend"))
+                return _start_named(system, self._settings, self._folders)
+            return contract.Subject(system, system.start(request.getfixturevalue("locomo_backend")))
         except (SetupError, StepFailed) as error:
             system.close()
             pytest.exit(str(usage_error(error)), pytest.ExitCode.USAGE_ERROR)
@@ -71,6 +65,11 @@ class Conformance(PackagedTests):
     lend = backend
 
 
+def _start_named(system: Standalone, settings: Settings, folders: list[Path]) -> contract.Subject:
+    options = _registry.parse_options(settings.option)
+    return contract.Subject(system, system.start_named(str(settings.backend), options, folders))
+
+
 def _recall_afresh(
     settings: Settings,
     folders: list[Path],
@@ -79,9 +78,7 @@ def _recall_afresh(
     later: Conversation | None,
 ) -> list[str]:
     with Standalone(directory, settings) as system:
-        options = _registry.parse_options(settings.option)
-        profile = system.start_named(str(settings.backend), options, folders)
-        subject = contract.Subject(system, profile)
+        subject = _start_named(system, settings, folders)
         if later:
             subject.extend(namespace, later)
         return [subject.recalls(namespace, query) for query in (contract.PARROT, contract.JOB)]

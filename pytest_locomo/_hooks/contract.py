@@ -127,7 +127,7 @@ def subject(
     request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator[Subject]:
     checker = _checker(request)
-    opened = Subject(*checker.open(request, tmp_path_factory.mktemp("backend")))
+    opened = checker.open(request, tmp_path_factory.mktemp("backend"))
     yield opened
     opened.tidy_up()
     checker.left_memories = opened.profile.persistent and not opened.profile.forgets
@@ -256,14 +256,13 @@ def test_is_as_persistent_as_it_claims(
         pytest.skip("the backend is not persistent")
     if not checker.named:
         pytest.skip("another process cannot build a backend from conftest.py: give module:Class")
-    system, profile = checker.open(request, tmp_path)
-    with system:
-        namespace = Subject(system, profile).ingest(EARLIER if profile.incremental else FIRST)
+    # A resumed run gives the later sessions to a new process.
+    earlier, later = (EARLIER, LATER) if subject.profile.incremental else (FIRST, None)
+    with (own := checker.open(request, tmp_path)).system:
+        namespace = own.ingest(earlier)
     try:
-        # A resumed run gives the later sessions to a new process.
-        later = LATER if profile.incremental else None
         parrot, job = checker.recall_elsewhere(tmp_path, namespace, later)
         assert "Quillfeather" in parrot
         assert "locksmith" in job.lower() or not later
     finally:
-        Subject(*checker.open(request, tmp_path), [namespace]).tidy_up()
+        replace(checker.open(request, tmp_path), namespaces=[namespace]).tidy_up()
