@@ -4,14 +4,15 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._errors import SetupError, StepFailed
+from .._llm.pool import Reply
 from .._model import Record
 from .._notes import Note
 from .._text import counted
 from .._workers.host import BackendHost
-from .._workers.messages import Code, Completed, ModelCall, ModelReply
+from .._workers.messages import Code, Completed, ModelCall
 from .._workers.scheduler import Worker
 from .selection import Selection
 
@@ -75,7 +76,7 @@ class RunService:
         self._run.provenance.add_calls({"model": (name := self._run.relay.fact("model"))})
         return str(name)
 
-    async def relay(self, call: ModelCall) -> ModelReply:
+    async def relay(self, call: ModelCall) -> Reply[Any]:
         relay = self._run.relay
         self._run.provenance.add_calls(
             {name: relay.fact(name) for name in relay.facts_used_by(call)}

@@ -94,10 +94,3 @@ class ModelCall:
     path: str
     body: dict[str, Any]
     cached: bool
-
-
-@dataclass(frozen=True, slots=True)
-class ModelReply:
-    body: dict[str, Any]
-    seconds: float | None
-    """How long the request that succeeded took. None if the reply came from the cache."""

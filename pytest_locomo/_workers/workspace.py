@@ -16,10 +16,12 @@ from typing import TYPE_CHECKING, Any
 from .._errors import Outage, StepFailed
 from .._notes import Note
 from .._text import brief, digest
-from .messages import ModelCall, ModelReply
+from .messages import ModelCall
 
 if TYPE_CHECKING:
     from openai import OpenAI
+
+    from .._llm.pool import Reply
 
 _LOG_LINES_KEPT = 200
 
@@ -68,7 +70,7 @@ class RunWorkspace:
         self,
         directory: Path,
         model: Callable[[], str],
-        relay: Callable[[ModelCall], Future[ModelReply]],
+        relay: Callable[[ModelCall], Future["Reply[dict[str, Any]]"]],
     ) -> None:
         self._model = model
         self.used_directory = False
@@ -149,7 +151,7 @@ class RunWorkspace:
         finally:
             wait.ended = time.perf_counter() - worked
         (call.cached if reply.seconds is None else call.paid).add(digest(body))
-        return reply.body
+        return reply.value
 
     def _note_failure(self, error: Exception) -> None:
         under_way, own = self.calls.copy(), current_call.get(None)
