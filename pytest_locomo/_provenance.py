@@ -104,7 +104,7 @@ class Provenance(BaseModel):
 
     def changes(self, other: "Provenance", names: Iterable[str] | None = None) -> list[Difference]:
         known = dict.fromkeys([*self.model_dump(), *other.model_dump()])
-        return _changes(dict(self), dict(other), known if names is None else names)
+        return changes(dict(self), dict(other), known if names is None else names)
 
 
 SHAPING = {
@@ -117,21 +117,15 @@ ANSWERING = [name for name, mark in SHAPING.items() if mark.phase == "answer"]
 SCALE = [name for name, mark in SHAPING.items() if mark.sets_scale]
 
 
-def differences(
-    first: Mapping[str, Any], second: Mapping[str, Any], keys: Iterable[str] | None = None
-) -> list[str]:
-    """As "top_k (10 against 5)", going into options and other nested settings."""
-    return list(map(str, _changes(first, second, keys)))
-
-
-def _changes(
+def changes(
     first: Mapping[str, Any], second: Mapping[str, Any], keys: Iterable[str] | None = None
 ) -> list[Difference]:
+    """It goes into options and other nested settings."""
     found = []
     for key in dict.fromkeys([*first, *second]) if keys is None else keys:
         one, other = first.get(key), second.get(key)
         if isinstance(one, dict) and isinstance(other, dict):
-            found += [inner._replace(name=f"{key}.{inner.name}") for inner in _changes(one, other)]
+            found += [inner._replace(name=f"{key}.{inner.name}") for inner in changes(one, other)]
         elif _as_shown(one) != _as_shown(other):
             found.append(Difference(key, spell(one), spell(other)))
     return found

@@ -8,7 +8,7 @@ from pathlib import Path
 from .. import _registry
 from .._backend import Backend
 from .._errors import SetupError, StepFailed
-from .._provenance import differences
+from .._provenance import changes
 from .._run.settings import Settings
 from .._run.standalone import Standalone, bounded
 from .._run.store import BACKEND_FOLDER, FILE_NAME, Store
@@ -94,10 +94,8 @@ def _forget(
         details = store.facts.provenance.backend_details or {}
         profile = system.start_named(name, options, [Path.cwd()])
         # MEM0_API_KEY, say, may have been set since.
-        if moved := differences(details, profile.details, ("mode", "address")):
-            raise SetupError(
-                f"The run and this environment differ in {'; '.join(moved)}. Set it as it was."
-            )
+        if moved := "; ".join(map(str, changes(details, profile.details, ("mode", "address")))):
+            raise SetupError(f"The run and this environment differ in {moved}. Set it as it was.")
         if not profile.forgets and any(ingestion.state == "lasting" for ingestion in own):
             namespaces = " ".join(ingestion.namespace for ingestion in own)
             raise SetupError(f"{name} has no forget. Add one, or remove by hand: {namespaces}")

@@ -54,8 +54,12 @@ class Catalogue:
             )
 
     def _is_listed(self, endpoint: Endpoint, model: str) -> bool:
-        listing = self._listing(endpoint)
-        return model in listing and not _has_come(listing[model])
+        """Whether it is listed, and its shutdown date has not come."""
+        if (day := self._listing(endpoint).get(model)) is None:
+            return False
+        with suppress(ValueError):
+            return date.fromisoformat(day[:10]) > datetime.now(UTC).date()
+        return True
 
     def _listing(self, endpoint: Endpoint) -> dict[str, str]:
         """Each listed model, with its shutdown date or an empty text."""
@@ -89,10 +93,3 @@ def _fetch(request: Request) -> Response:
     with ThreadPoolExecutor(1) as thread, suppress(SetupError, OSError, ValueError):
         return thread.submit(asyncio.run, fetch()).result()
     return Response(0, "")
-
-
-def _has_come(day: str) -> bool:
-    try:
-        return date.fromisoformat(day[:10]) <= datetime.now(UTC).date()
-    except ValueError:
-        return False

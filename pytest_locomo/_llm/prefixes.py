@@ -1,10 +1,9 @@
 """Marking where a prompt's shared beginning ends, for providers that cache only up to a mark."""
 
 import re
-from typing import Any
 
 from .._text import digest
-from .protocol import CHAT, Request
+from .protocol import CHAT, Document, Request
 from .tokens import in_text
 
 SHORTEST_CACHED = 1024
@@ -18,7 +17,7 @@ def is_cached(model: str) -> bool:
     return bool(_GPT.search(model) or _mark(model))
 
 
-def _mark(model: str) -> dict[str, Any]:
+def _mark(model: str) -> Document:
     # Anthropic's own OpenAI-compatible route has no cache, but gateways such as OpenRouter do.
     if model.startswith("anthropic/claude"):
         return {"cache_control": {"type": "ephemeral"}}
@@ -29,35 +28,31 @@ def _mark(model: str) -> dict[str, Any]:
     return {}
 
 
-class Prefixes:
-    """The prefixes that one model has been sent. Writing to the provider's cache costs more than
-    a plain call, so a prefix is marked only from the second time that it is sent.
+def cache_marks(request: Request, seen: set[str]) -> Document:
+    """What to send in place of the request's own fields. Our cache's key never sees them.
+
+    Writing to the provider's cache costs more than a plain call, so a prefix is marked only if
+    it is among those ``seen`` before.
     """
-
-    def __init__(self) -> None:
-        self._seen: set[str] = set()
-
-    def fields(self, request: Request) -> dict[str, Any]:
-        """What to send in place of the request's own fields. Our cache's key never sees them."""
-        mark = _mark(request.model)
-        if not mark or request.path != CHAT or _OWN_MARKS.search(str(request.body)):
+    mark = _mark(request.model)
+    if not mark or request.path != CHAT or _OWN_MARKS.search(str(request.body)):
+        return {}
+    match request.body.get("messages"):
+        case [{"role": role, "content": str(text)} as first, *rest]:
+            end = len(text) if role in ("system", "developer") else request.shared
+        case _:
             return {}
-        match request.body.get("messages"):
-            case [{"role": role, "content": str(text)} as first, *rest]:
-                end = len(text) if role in ("system", "developer") else request.shared
-            case _:
-                return {}
-        prefix = f"{request.body.get('tools') or ''}{text[:end]}"
-        fields: dict[str, Any] = {}
-        is_openais = "prompt_cache_breakpoint" in mark
-        # By default OpenAI also writes each whole prompt, which only a longer chat reads again.
-        if is_openais and len(rest) <= 1:
-            fields["prompt_cache_options"] = {"mode": "explicit"}
-        if end and in_text(prefix) >= SHORTEST_CACHED:
-            if (key := digest(prefix)[:32]) in self._seen:
-                parts = [{"type": "text", "text": text[:end], **mark}]
-                parts += [{"type": "text", "text": text[end:]}] if text[end:] else []
-                fields["messages"] = [first | {"content": parts}, *rest]
-                fields |= {"prompt_cache_key": key} if is_openais else {}
-            self._seen.add(key)
-        return fields
+    prefix = f"{request.body.get('tools') or ''}{text[:end]}"
+    fields: Document = {}
+    is_openais = "prompt_cache_breakpoint" in mark
+    # By default OpenAI also writes each whole prompt, which only a longer chat reads again.
+    if is_openais and len(rest) <= 1:
+        fields["prompt_cache_options"] = {"mode": "explicit"}
+    if end and in_text(prefix) >= SHORTEST_CACHED:
+        if (key := digest(prefix)[:32]) in seen:
+            parts = [{"type": "text", "text": text[:end], **mark}]
+            parts += [{"type": "text", "text": text[end:]}] if text[end:] else []
+            fields["messages"] = [first | {"content": parts}, *rest]
+            fields |= {"prompt_cache_key": key} if is_openais else {}
+        seen.add(key)
+    return fields

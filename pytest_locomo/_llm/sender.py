@@ -13,7 +13,7 @@ from . import faults, replies, tokens
 from .budget import Budget
 from .pacing import Pacer
 from .parameters import Parameters
-from .prefixes import Prefixes
+from .prefixes import cache_marks
 from .protocol import Call, Document, Request, Response, UnusableReply
 from .retries import Attempts, Server
 
@@ -33,7 +33,7 @@ class Sender:
         self._budget = budget
         self._bill = bill
         self._parameters = Parameters()
-        self._prefixes = Prefixes()
+        self._prefixes: set[str] = set()
         self._empty_in_a_row: Counter[str] = Counter()
         self._batch_size: int | None = None
 
@@ -90,7 +90,7 @@ class Sender:
     async def _send(self, request: Request) -> Response:
         """Whatever the server may charge for is billed, whether or not it is returned."""
         attempts = Attempts(self._server, request)
-        marks = self._prefixes.fields(request)
+        marks = cache_marks(request, self._prefixes)
         while True:
             self._budget.check()
             response, body = await self._try(request, marks)

@@ -4,8 +4,6 @@ import os
 import shlex
 import subprocess
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Self
 
 from .._text import HIDDEN, is_secret, redact
 
@@ -22,30 +20,21 @@ _BASELINE = ("--locomo-baseline", "--locomo-max-drop", "--locomo-metric", "--loc
 _SWITCHES = ("--locomo-ingest-only", "-x", "--exitfirst", "--lf", "--last-failed")
 
 
-@dataclass(frozen=True)
 class Commands:
-    typed: str
-    finish: str
-    """The command that resumes the run: as typed, without a budget or other early stop."""
-    whole: str
-    """As ``finish``, and without the flags that select only some of the questions."""
-    new_baseline: str
-
-    @classmethod
-    def of(cls, arguments: Sequence[str], run: str, overrides: Sequence[str] = ()) -> Self:
+    def __init__(self, arguments: Sequence[str], run: str, overrides: Sequence[str] = ()) -> None:
         """``overrides`` undo what an ini file sets to stop the run."""
         going_on = list(_without(arguments, ("--locomo-run", *_STOPPING)))
         whole = (a for a in _without(going_on, _NARROWING) if not a.startswith("locomo::"))
         ending = [*overrides, f"--locomo-run={run}"]
-        return cls(
-            typed=spell(["pytest", *map(_portable, arguments)]),
-            finish=spell(["pytest", *going_on, *ending]),
-            whole=spell(["pytest", *map(_portable, whole), *ending]),
-            new_baseline=(
-                f"{spell(['pytest', *_without(going_on, _BASELINE)])} --locomo-run=new-baseline "
-                "--locomo-fail-under=0 && locomo export new-baseline --format baseline "
-                "-o locomo-baseline.json"
-            ),
+        self.typed = spell(["pytest", *map(_portable, arguments)])
+        self.finish = spell(["pytest", *going_on, *ending])
+        """The command that resumes the run: as typed, without a budget or other early stop."""
+        self.whole = spell(["pytest", *map(_portable, whole), *ending])
+        """As ``finish``, and without the flags that select only some of the questions."""
+        self.new_baseline = (
+            f"{spell(['pytest', *_without(going_on, _BASELINE)])} --locomo-run=new-baseline "
+            "--locomo-fail-under=0 && locomo export new-baseline --format baseline "
+            "-o locomo-baseline.json"
         )
 
 

@@ -71,7 +71,7 @@ class Plan:
         self.headline = self._check_backend()
         self.run_id = self._name()
         self.folder = settings.report_dir / self.run_id
-        self.commands = Commands.of(invocation.arguments, self.run_id, invocation.ini_overrides)
+        self.commands = Commands(invocation.arguments, self.run_id, invocation.ini_overrides)
         self.dataset = load_dataset(
             self._dataset_choice, invocation.folders, self._questions_file, self._seed
         )

@@ -8,7 +8,7 @@ from .._errors import SetupError
 from .._files import unwritable
 from .._model import Question
 from .._notes import Note, labels_of
-from .._provenance import ANSWERING, SHAPING, Provenance, differences
+from .._provenance import ANSWERING, SHAPING, Provenance, changes
 from .._text import brief
 from .._workers.messages import Code, Profile
 from .settings import Start
@@ -116,13 +116,13 @@ class ProvenanceKeeper:
     def _with_search_options(self, stored: Provenance, profile: Profile) -> Provenance:
         """Let a run that reuses memories change the options that only searches read."""
         old, declared = stored.backend_options or {}, profile.ingest_options
-        if declared is None and (changes := differences(old, profile.options)):
+        if declared is None and (changed := changes(old, profile.options)):
             self.warn(
                 Note.warning(
                     "reused memories",
                     f"the memories come from {stored.reuses}, which differs in the option "
-                    f"{'; '.join(changes)}. An option that shapes what is stored has had no "
-                    "effect. List such options in the backend's ingest_options.",
+                    f"{'; '.join(map(str, changed))}. An option that shapes what is stored has had "
+                    "no effect. List such options in the backend's ingest_options.",
                 )
             )
         fixed = {name: old[name] for name in declared or () if name in old}
@@ -136,15 +136,15 @@ class ProvenanceKeeper:
         store, name = self._store, self._store.folder.name
         graded, earlier = store.questions_with("judge"), set(store.facts.selected)
         kept = {i.conversation for i in store.ingestions() if i.outlives_process}
-        changes = "; ".join(self._drift)
+        drift = "; ".join(self._drift)
         if graded and (graded >= earlier or graded >= {q.id for q in selected}):
             raise SetupError(
-                f"The run {name!r} is finished, and since then {changes}. Its scores are not those "
+                f"The run {name!r} is finished, and since then {drift}. Its scores are not those "
                 "of what would run now. Give --locomo-run a new name."
             )
         if self._phases == {"ingest"} and kept >= {questions[key].conversation for key in earlier}:
             raise SetupError(
-                f"The run {name!r} has ingested everything, and since then {changes}. Give "
+                f"The run {name!r} has ingested everything, and since then {drift}. Give "
                 f"--locomo-run a new name. To keep its memories, add --locomo-reuse={name} "
                 "--locomo-from=search."
             )

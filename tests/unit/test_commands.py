@@ -19,7 +19,7 @@ from pytest_locomo._run.command import Commands, spell
     ],
 )
 def test_the_commands_that_follow_from_one(typed, finish, whole):
-    commands = Commands.of(typed.split(), "r")
+    commands = Commands(typed.split(), "r")
     assert commands.finish.split() == ["pytest", *finish.split(), "--locomo-run=r"]
     assert commands.whole.split() == ["pytest", *whole.split(), "--locomo-run=r"]
 
@@ -28,7 +28,7 @@ def test_the_commands_that_follow_from_one(typed, finish, whole):
     "typed", ["--locomo-option api_key=abc", "--locomo-option=token=abc", "--locomo-param=auth=abc"]
 )
 def test_a_secret_is_hidden(typed):
-    assert "abc" not in str(Commands.of(typed.split(), "r"))
+    assert "abc" not in str(vars(Commands(typed.split(), "r")))
 
 
 @given(st.lists(st.text(" $`'\";|&*\\ab\n")))
