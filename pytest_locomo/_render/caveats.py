@@ -1,9 +1,11 @@
 """What a reader must know before trusting a ranking: a word on a row, and a sentence below."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
+from operator import itemgetter
 from typing import NamedTuple
+
+from more_itertools import map_reduce
 
 from .._analysis.ranking import Ranking, System
 from .._analysis.report import Report
@@ -31,22 +33,15 @@ def labels(ranking: Ranking) -> tuple[list[str], list[list[str]]]:
     return [*everyones, *common], [[own for own in row if own not in everyones] for row in rows]
 
 
-def sentences(ranking: Ranking) -> list[str]:
+def sentences(ranking: Ranking) -> Iterator[str]:
     """A sentence for each caveat, which names all the systems that it holds for."""
-    holders = defaultdict(list)
-    for system in ranking.systems:
-        for caveat in own_caveats(system):
-            holders[caveat.clause].append(system.name)
+    clauses = ((own.clause, s.name) for s in ranking.systems for own in own_caveats(s))
+    holders = map_reduce(clauses, itemgetter(0), itemgetter(1))
     names = (*ranking.absent, *(system.name for system in ranking.systems))
-    common = [
-        f"{clause}." if clause.startswith(names) and not label else sentence(clause)
-        for label, clause in common_caveats(ranking)
-    ]
-    own = [
-        f"{'Every system' if len(own) == len(ranking.systems) > 1 else some(own)}: {clause}."
-        for clause, own in holders.items()
-    ]
-    return [*common, *own]
+    for label, clause in common_caveats(ranking):
+        yield f"{clause}." if clause.startswith(names) and not label else sentence(clause)
+    for clause, own in holders.items():
+        yield f"{'Every system' if len(own) == len(ranking.systems) > 1 else some(own)}: {clause}."
 
 
 def own_caveats(system: System) -> list[Caveat]:
@@ -56,32 +51,29 @@ def own_caveats(system: System) -> list[Caveat]:
     return list(dict.fromkeys([*(p for p in problems if p.clause not in told), *found]))
 
 
-def common_caveats(ranking: Ranking) -> list[Caveat]:
+def common_caveats(ranking: Ranking) -> Iterator[Caveat]:
     """Who is missing, and why the scores are not on one scale."""
     systems, lead = ranking.systems, ranking.metrics[0]
-    settings = [(system.name, system.runs[0].settings) for system in systems]
-    datasets = ((n, f"{s.dataset} {(s.dataset_fingerprint or '')[:6]}") for n, s in settings)
-    found = [
-        Caveat("", f"{name} is missing: {_first_sentence(why)}")
-        for name, why in ranking.absent.items()
-    ]
-    if values := unequal((name, judge(s)) for name, s in settings):
-        found.append(Caveat("judges differ", f"the judges differ: {values}"))
-    elif values := unequal((name, s.judge_prompt) for name, s in settings):
-        found.append(Caveat("judges differ", f"the judge's prompts differ: {values}"))
-    if len({s.dataset_fingerprint for _, s in settings}) > 1:
-        found.append(Caveat("datasets differ", f"the datasets differ: {unequal(datasets)}"))
-    if lead == "coverage" and len({s.backend for _, s in settings if not s.control}) > 1:
+    runs = {system.name: system.runs[0].settings for system in systems}
+    for name, why in ranking.absent.items():
+        yield Caveat("", f"{name} is missing: {_first_sentence(why)}")
+    if values := unequal({name: judge(own) for name, own in runs.items()}):
+        yield Caveat("judges differ", f"the judges differ: {values}")
+    elif values := unequal({name: own.judge_prompt for name, own in runs.items()}):
+        yield Caveat("judges differ", f"the judge's prompts differ: {values}")
+    if len({own.dataset_fingerprint for own in runs.values()}) > 1:
+        datasets = {n: f"{s.dataset} {(s.dataset_fingerprint or '')[:6]}" for n, s in runs.items()}
+        yield Caveat("datasets differ", f"the datasets differ: {unequal(datasets)}")
+    if lead == "coverage" and len({own.backend for own in runs.values() if not own.control}) > 1:
         clause = "coverage suits one system before and after a change, and not different ones"
-        found.append(Caveat("", clause))
+        yield Caveat("", clause)
     if shared := systems[0].shared:
         clause = f"their questions differ, so the scores are of the {len(shared):,} that they share"
-        found.append(Caveat("shared questions", f"{clause}, and any costs are of whole runs"))
+        yield Caveat("shared questions", f"{clause}, and any costs are of whole runs")
     if hollow := [system.name for system in systems if system.is_hollow(lead)]:
         everyone = "both systems" if len(systems) == 2 else "all systems"
         names = everyone if len(hollow) == len(systems) > 1 else ", ".join(hollow)
-        found.append(Caveat("", f"{names}: no rank, as the text does not bear out the sources"))
-    return found
+        yield Caveat("", f"{names}: no rank, as the text does not bear out the sources")
 
 
 def incompleteness(report: Report) -> str:
@@ -94,13 +86,11 @@ def judge(settings: Provenance) -> str:
     return " ".join(part for part in (settings.judge, settings.judge_model, params) if part)
 
 
-def unequal(values: Iterable[tuple[str, object]]) -> str | None:
-    """As "5 (a) against 10 (b, c)", from each system's name and value."""
-    names = defaultdict(list)
-    for name, value in values:
-        if value is not None:
-            names[str(value)].append(name)
-    parts = [f"{value} ({', '.join(holders)})" for value, holders in names.items()]
+def unequal(values: Mapping[str, object]) -> str | None:
+    """As "5 (a) against 10 (b, c)", from each system's value by its name."""
+    known = (name for name, value in values.items() if value is not None)
+    holders = map_reduce(known, lambda name: str(values[name]))
+    parts = [f"{value} ({', '.join(names)})" for value, names in holders.items()]
     return " against ".join(parts) if len(parts) > 1 else None
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from .._analysis.metrics import FREE_METRICS
-from .._analysis.ranking import Figure, Ranking, System
+from .._analysis.ranking import Ranking, System
 from .._text import counted
 from . import columns
 from .figures import interval, percent, sentence, some
@@ -30,16 +30,14 @@ def claim(ranking: Ranking) -> str:
     tied = tied if tied[1:] else [leader, rival]
     place = " for first" * (len(tied) < len(ranking.systems))
     tie = f"{some([_called(system) for system in tied], _MOST_NAMED)} tie{place}."
-    return " ".join([tie, *_cheapest(ranking, tied)])
+    return " ".join([tie, *_cheapest(tied)])
 
 
 def other_leads(ranking: Ranking) -> list[str]:
     """Sure differences in the other metrics, which the claim would hide."""
     leader, _ = _front(ranking)
     found: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for other in ranking.systems:
-        if other is leader:
-            continue
+    for other in (system for system in ranking.systems if system is not leader):
         comparison = ranking.between(leader, other)
         lead, *rest = comparison.metrics.values()
         for own in rest:
@@ -94,11 +92,9 @@ def _bought_with_text(ranking: Ranking, leader: System, rival: System) -> Iterat
         yield f"It returns {times}, which {label(metric)} rewards."
 
 
-def _cheapest(ranking: Ranking, tied: list[System]) -> Iterator[str]:
+def _cheapest(tied: list[System]) -> Iterator[str]:
     """Where the scores do not decide the cost may, if it is known for the same work of each."""
-    names = [system.name for system in ranking.systems]
-    known = dict(zip(names, columns.known_cost(ranking).cells, strict=True))
-    costs = {s.name: cost.mean for s in tied if isinstance(cost := known[s.name], Figure)}
+    costs = {system.name: cost.mean for system in tied if (cost := columns.priced(system))}
     if len(costs) < len(tied) or tied[0].shared or len(set(map(columns.unpriced, tied))) > 1:
         return
     cheapest, *_, dearest = sorted(costs, key=costs.__getitem__)

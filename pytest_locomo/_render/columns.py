@@ -1,6 +1,6 @@
 """The columns of a ranking's tables, with a cell for each system."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
@@ -37,20 +37,18 @@ class Column:
         return [text(own) + mark if isinstance(own, Figure) else own or "-" for own, mark in cells]
 
 
-def measured(columns: Sequence[Column]) -> list[Column]:
+def measured(columns: Iterable[Column]) -> list[Column]:
     return [column for column in columns if any(column.cells)]
 
 
 def ranked_metrics(ranking: Ranking) -> list[str]:
     """The metrics that were compared, each followed by the figures that belong beside it."""
-    beside = {metric: floors(metric) for metric in ranking.metrics}
-    if "judge" in beside and ranking.systems[0].averaged.benchmark.task_averaged:
-        beside["judge"].append("task_averaged")
-    return [
-        name
-        for metric, others in beside.items()
-        for name in (metric, *(own for own in others if any(overall(ranking, own).cells)))
-    ]
+    names = []
+    for metric in ranking.metrics:
+        is_averaged = metric == "judge" and ranking.systems[0].averaged.benchmark.task_averaged
+        beside = [*floors(metric), "task_averaged"] if is_averaged else floors(metric)
+        names += [metric, *(name for name in beside if any(overall(ranking, name).cells))]
+    return names
 
 
 def ranks(ranking: Ranking) -> Column:
@@ -69,12 +67,8 @@ def overall(ranking: Ranking, metric: str) -> Column:
 
 def questions(ranking: Ranking) -> Column:
     """How many each system's overall score rests on."""
-
-    def count(run: Report) -> Figure:
-        counted = (entry for entry in run.questions if run.counts(entry.category))
-        return Figure(sum(entry.value(ranking.metrics[0]) is not None for entry in counted), None)
-
-    return Column("questions", [count(s.averaged) for s in ranking.systems], "{:,.0f}".format)
+    counts = [len(system.averaged.marks(ranking.metrics[0])) for system in ranking.systems]
+    return Column("questions", [Figure(count, None) for count in counts], "{:,.0f}".format)
 
 
 def lead_floors(ranking: Ranking) -> list[Column]:
@@ -90,10 +84,8 @@ def categories(ranking: Ranking) -> list[str]:
 
 def by_category(ranking: Ranking, metric: str) -> list[Column]:
     return measured(
-        [
-            Column(name, [s.score(metric, name) for s in ranking.systems], key=f"{name}.{metric}")
-            for name in categories(ranking)
-        ]
+        Column(name, [s.score(metric, name) for s in ranking.systems], key=f"{name}.{metric}")
+        for name in categories(ranking)
     )
 
 
@@ -109,16 +101,18 @@ def context(ranking: Ranking) -> Column:
 
 
 def known_cost(ranking: Ranking) -> Column:
-    """The cost of the phases that have a price. ``unpriced`` names the other phases."""
-
-    def known(run: Report) -> float | None:
-        prices = [price for price in map(uncached, run.usage.values()) if price is not None]
-        is_unbilled = run.settings.answerer == "file" or run.from_baseline
-        return None if is_unbilled or (run.usage and not prices) else sum(prices)
-
     marks = ["+" * bool(unpriced(system)) for system in ranking.systems]
-    costs = [Figure.of(map(known, system.runs)) for system in ranking.systems]
-    return Column("cost", costs, figures.dollars, marks=marks)
+    return Column("cost", list(map(priced, ranking.systems)), figures.dollars, marks=marks)
+
+
+def priced(system: System) -> Figure | None:
+    """The cost of the phases that have a price. ``unpriced`` names the other phases."""
+    costs = []
+    for run in system.runs:
+        prices = [price for price in map(uncached, run.usage.values()) if price is not None]
+        if not (run.settings.answerer == "file" or run.from_baseline or (run.usage and not prices)):
+            costs.append(sum(prices))
+    return Figure.of(costs)
 
 
 def unpriced(system: System) -> tuple[str, ...]:
@@ -149,15 +143,11 @@ def origins(ranking: Ranking) -> list[Column]:
         "date": lambda run: run.date and f"{run.date:%Y-%m-%d}",
         "commit": lambda run: run.commit,
     }
-
-    def cell(system: System, read: Callable[[Report], object]) -> str:
-        return ", ".join(dict.fromkeys(str(value) for value in map(read, system.runs) if value))
-
-    systems = ranking.systems
-    return [
-        *(Column(name, [cell(s, read) for s in systems]) for name, read in readers.items()),
-        Column("repeats", [str(len(system.runs)) for system in systems]),
-    ]
+    found = []
+    for name, read in readers.items():
+        values = (filter(None, map(read, system.runs)) for system in ranking.systems)
+        found.append(Column(name, [", ".join(dict.fromkeys(map(str, own))) for own in values]))
+    return [*found, Column("repeats", [str(len(system.runs)) for system in ranking.systems])]
 
 
 def answerer(settings: Provenance) -> str:

@@ -1,9 +1,10 @@
 """What a ranking says, in blocks that the terminal, Markdown, LaTeX and the page each lay out."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+
+from more_itertools import map_reduce
 
 from .._analysis.ranking import Figure, Ranking
 from .._analysis.report import Report
@@ -96,7 +97,7 @@ def differences(ranking: Ranking) -> Iterator[str]:
             chosen.append((key, {name: spell(own.get(key)) for name, own in options.items()}))
     for key, values in chosen:
         is_told = all(v is None or str(v) in re.split("[ =]", name) for name, v in values.items())
-        if not is_told and (listed := caveats.unequal(values.items())):
+        if not is_told and (listed := caveats.unequal(values)):
             yield f"They differ in {key}: {listed}."
 
 
@@ -164,26 +165,20 @@ def table(caption: str, ranking: Ranking, shown: Sequence[Column], digits: int =
 
 def pairs(ranking: Ranking) -> Block:
     header = ["pair", "metric", "questions", "difference", "95% interval", "wins", "losses"]
-    rows = [
-        [
-            *(f"{comparison.a} against {comparison.b}", label(metric), f"{found.count:,}"),
-            figures.percent(found.difference, sign="+"),
-            figures.interval(found.interval, sign="+"),
-            *(f"{found.wins:,}", f"{found.losses:,}", f"{found.adjusted_p_value:.2g}"),
-            "a tie" if found.tie else f"{comparison.ahead(found)} leads",
-        ]
-        for comparison in ranking.comparisons
-        for metric, found in comparison.metrics.items()
-    ]
-    return Block("Every pair", table=[[*header, "p, adjusted", "verdict"], *rows])
+    rows = [[*header, "p, adjusted", "verdict"]]
+    for comparison in ranking.comparisons:
+        for metric, found in comparison.metrics.items():
+            row = [f"{comparison.a} against {comparison.b}", label(metric), f"{found.count:,}"]
+            row.append(figures.percent(found.difference, sign="+"))
+            row.append(figures.interval(found.interval, sign="+"))
+            row += [f"{found.wins:,}", f"{found.losses:,}", f"{found.adjusted_p_value:.2g}"]
+            rows.append([*row, "a tie" if found.tie else f"{comparison.ahead(found)} leads"])
+    return Block("Every pair", table=rows)
 
 
 def _unpriced(ranking: Ranking) -> Iterator[str]:
-    holders = defaultdict(list)
-    for system in ranking.systems:
-        if phases := columns.unpriced(system):
-            holders[phases].append(system.name)
-    for phases, names in holders.items():
+    unpriced = filter(columns.unpriced, ranking.systems)
+    for phases, names in map_reduce(unpriced, columns.unpriced, lambda own: own.name).items():
         whose = f" of {figures.some(names)}" * (len(names) < len(ranking.systems))
         calls = f"the {figures.some(phases)} calls"
         yield f"The cost{whose}, marked +, leaves out {calls}, which have no known price."

@@ -74,9 +74,8 @@ def _charts(ranking: Ranking) -> Iterator[tuple[str, str, Plot, list[str]]]:
             score, ends = system.score(lead), system.interval(lead)
             if isinstance(amount, Figure) and score and ends:
                 title = f"{system.name}: {percent(score.mean)}%, {subject} {text}"
-                points.append(
-                    Point(name, title, amount.mean, score.mean, ends, bool(standing.rank))
-                )
+                is_ranked = bool(standing.rank)
+                points.append(Point(name, title, amount.mean, score.mean, ends, is_ranked))
                 shown.add(text)
             else:
                 unmeasured.append(system.name)

@@ -1,9 +1,10 @@
 """Blocks as LaTeX that needs no package."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from .._text import printable
+from .outline import Rows
 
 _SPELLINGS = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
@@ -27,18 +28,13 @@ def escape(text: str) -> str:
     return _LIGATURE.sub(r"\1{}", printable(text).translate(str.maketrans(_SPELLINGS)))
 
 
-def table(caption: str, parts: Sequence[Sequence[Sequence[str]]], notes: Sequence[str]) -> str:
+def table(caption: str, parts: Iterable[Rows], notes: Sequence[str] = ()) -> str:
     """One float. ``parts`` stand above each other, each with its header as its first row."""
     lines = [r"\begin{table}[htbp]", r"\centering\footnotesize\setlength{\tabcolsep}{4pt}"]
     lines.append(rf"\caption{{{escape(caption)}}}\smallskip")
     for rows in parts:
-        lines += _tabular(rows)
+        header, *body = (" & ".join(map(escape, row)) + r" \\" for row in rows)
+        lines.append(rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}")
+        lines += [r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}\par\medskip"]
     lines += [rf"\parbox{{\linewidth}}{{\raggedright {escape(note)}}}\par" for note in notes]
     return "\n".join([*lines, r"\end{table}"])
-
-
-def _tabular(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    header, *body = (" & ".join(map(escape, row)) + r" \\" for row in rows)
-    yield rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}"
-    yield from (r"\hline", header, r"\hline", *body, r"\hline")
-    yield r"\end{tabular}\par\medskip"

@@ -17,6 +17,8 @@ from .._text import brief, counted
 from .figures import dollars, duration, interval, percent, some
 from .terms import floors, label
 
+Rows = Sequence[Sequence[str]]
+"""A table. Its first row is the header."""
 LEXICAL = "Judged offline by lexical rules: this is not the LLM judge's score."
 SAMPLE = "The sample is model-written, and its scores compare with nothing."
 _FAULTS_LISTED = 3
@@ -31,8 +33,7 @@ _REMEDIES = {
 class Block:
     title: str = ""
     lines: Sequence[str] = ()
-    table: Sequence[Sequence[str]] = ()
-    """Its first row is the header."""
+    table: Rows = ()
     tone: str = ""
     """One of good, bad and warn, or none."""
     command: str | None = None

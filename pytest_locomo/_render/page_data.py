@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -53,7 +53,11 @@ class PageData:
                 if story_of(report, entry):
                     reply |= {"story": reply["why"], "why": "", "answer": ""}
         self.questions = list(found.values())
-        _give_keys(self.questions)
+        # A page's address names a question by its key, so each needs one of its own.
+        seen = Counter[str]()
+        for question in self.questions:
+            seen[name := question["id"]] += 1
+            question["key"] = name if seen[name] == 1 else f"{name}~{seen[name]}"
 
     def to_json(self) -> str:
         """JSON that cannot close its script element, with long texts cut until it fits."""
@@ -140,14 +144,6 @@ def _turn(turn: str, text: str) -> dict[str, str]:
     assert parts  # Each part of the pattern may be empty.
     names = ("date", "speaker", "said", "image")
     return {"id": as_written(turn), **dict(zip(names, parts.groups(""), strict=True))}
-
-
-def _give_keys(questions: Sequence[dict[str, Any]]) -> None:
-    """By its key, a page's address names a question."""
-    seen: defaultdict[str, int] = defaultdict(int)
-    for question in questions:
-        seen[name := question["id"]] += 1
-        question["key"] = name if seen[name] == 1 else f"{name}~{seen[name]}"
 
 
 def _cut_prose(value: Any, limit: int) -> Any:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 _LEFT, _RIGHT, _TOP, _LEAST_HEIGHT = 40, 432, 12, 220
@@ -12,8 +11,7 @@ _LINE, _LETTER, _GAP = 15, 8, 7  # A label's height, the width of a letter, and 
 _WIDE_RATIO = 20  # Past this, small values would crowd together on an even axis.
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(NamedTuple):
     name: str
     title: str
     """The tooltip, with the whole name and the figures."""
@@ -33,16 +31,14 @@ class Box(NamedTuple):
         return across and abs(self.middle - other.middle) < _LINE
 
 
-@dataclass(frozen=True)
-class Placed:
+class Placed(NamedTuple):
     point: Point
     x: float
     y: float
     label: Box | None
 
 
-@dataclass(frozen=True)
-class Axis:
+class Axis(NamedTuple):
     place: Callable[[float], float]
     ticks: Sequence[float]
     logarithmic: bool = False

@@ -1,6 +1,8 @@
 """A ranking for the terminal, and to publish as Markdown, LaTeX or CSV."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+
+from more_itertools import constrained_batches
 
 from .._analysis.ranking import Figure, Ranking
 from .._text import printable
@@ -8,9 +10,8 @@ from . import caveats, claim, columns, comparison, latex, markdown, terminal
 from .columns import TABLE_METRICS, Column
 from .exports import spreadsheet
 from .names import short_names
-from .outline import Block
+from .outline import Block, Rows
 
-_Rows = Sequence[Sequence[str]]
 _LEAST_NAME_WIDTH = 20
 _LATEX_WIDTH = 82  # About the characters that fit across an article's page in a small font.
 _PUBLISHED_DIGITS = 2
@@ -42,14 +43,10 @@ def to_markdown(ranking: Ranking) -> str:
 
 def to_latex(ranking: Ranking) -> str:
     notes = [claim.claim(ranking), *comparison.reservations(ranking), *comparison.notes(ranking)]
-    floats = [
-        latex.table(
-            block.title if place else f"{_title(ranking)}. {block.title}",
-            list(_split(block.table, _LATEX_WIDTH)),
-            () if place else notes,
-        )
-        for place, block in enumerate(comparison.tables(ranking, _PUBLISHED_DIGITS))
-    ]
+    first, *others = comparison.tables(ranking, _PUBLISHED_DIGITS)
+    caption = f"{_title(ranking)}. {first.title}"
+    floats = [latex.table(caption, _split(first.table, _LATEX_WIDTH), notes)]
+    floats += [latex.table(block.title, _split(block.table, _LATEX_WIDTH)) for block in others]
     return "\n\n".join(floats) + "\n"
 
 
@@ -59,11 +56,7 @@ def to_csv(ranking: Ranking) -> str:
     return spreadsheet([named, *zip(*named.values(), strict=True)])
 
 
-FORMATS: dict[str, Callable[[Ranking], str]] = {
-    "markdown": to_markdown,
-    "latex": to_latex,
-    "csv": to_csv,
-}
+FORMATS = {"markdown": to_markdown, "latex": to_latex, "csv": to_csv}
 
 
 def _title(ranking: Ranking) -> str:
@@ -73,10 +66,10 @@ def _title(ranking: Ranking) -> str:
 def _fitted(ranking: Ranking, block: Block) -> list[Block]:
     """Names are cut to the room that the figures leave. Many categories go down the side."""
     header, *body = block.table
-    used = sum(2 + max(map(len, column)) for column in list(zip(*block.table, strict=True))[1:])
+    used = sum(map(_needed, list(zip(*block.table, strict=True))[1:]))
     room = max(terminal.WIDTH - used, _LEAST_NAME_WIDTH)
     names = short_names([printable(system.name) for system in ranking.systems], room)
-    rows: _Rows = [header, *([name, *row[1:]] for name, row in zip(names, body, strict=False))]
+    rows: Rows = [header, *([name, *row[1:]] for name, row in zip(names, body, strict=False))]
     rows = [*rows, *body[len(names) :]]  # A floor's row follows those of the systems.
     if block.title:
         rows = comparison.turned(Block(table=rows)).table
@@ -85,18 +78,17 @@ def _fitted(ranking: Ranking, block: Block) -> list[Block]:
     return [Block(block.title, table=first, asides=asides), *(Block(table=part) for part in rest)]
 
 
-def _split(rows: _Rows, width: int) -> Iterator[_Rows]:
+def _split(rows: Rows, width: int) -> Iterator[Rows]:
     """Several tables that are no wider than this, each with the first column."""
     names, *rest = zip(*rows, strict=True)
-    groups: list[list[Sequence[str]]] = []
-    room = 0
-    for column in rest:
-        if (needed := 2 + max(map(len, column))) > room:
-            groups.append([names])
-            room = width - max(map(len, names))
-        groups[-1].append(column)
-        room -= needed
-    return (list(zip(*group, strict=True)) for group in groups)
+    room = max(width - max(map(len, names)), 1)
+    for group in constrained_batches(rest, room, get_len=_needed, strict=False):
+        yield list(zip(names, *group, strict=True))
+
+
+def _needed(column: Sequence[str]) -> int:
+    """The column's width, with the gap before it."""
+    return 2 + max(map(len, column))
 
 
 def _csv_columns(ranking: Ranking) -> Iterator[tuple[str, Sequence[object]]]:
@@ -114,7 +106,7 @@ def _csv_columns(ranking: Ranking) -> Iterator[tuple[str, Sequence[object]]]:
         yield from _figures(ranking, column)
     for column in columns.origins(ranking):
         yield column.header.replace(" ", "_"), column.cells
-    common = caveats.common_caveats(ranking)
+    common = list(caveats.common_caveats(ranking))
     each = ([*common, *caveats.own_caveats(system)] for system in systems)
     yield "caveats", ["; ".join(caveat.clause for caveat in own) for own in each]
 

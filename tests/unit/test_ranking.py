@@ -17,7 +17,7 @@ from pytest_locomo import Memory
 from pytest_locomo._analysis.ranking import System, rank, shared_ranks, tie_letters
 from pytest_locomo._analysis.report import BenchmarkFacts, Usage
 from pytest_locomo._errors import SetupError
-from pytest_locomo._render import claim, comparison, latex, table, terminal
+from pytest_locomo._render import claim, columns, comparison, latex, table, terminal
 from pytest_locomo._render.names import short_names
 from pytest_locomo._render.plot import Plot, Point
 from reports import QUESTIONS, TURNS, evidence, make_report
@@ -97,6 +97,17 @@ def test_crashing_on_the_hard_questions_earns_no_rank():
     alone = ranking(report("floor", (), settings={"control": True}), crashing)
     assert [standing.rank for standing in alone.standings] == [None, None]
     assert "crashing leads floor (a control) by" in verdict(alone)
+
+
+def test_a_question_that_was_only_searched_is_not_among_those_that_the_score_rests_on():
+    def interrupt(number, entry):
+        entry.recall = 1
+        if number >= 70:
+            entry.correct = None
+
+    stopped = report("stopped", range(50), change=interrupt)
+    ranked = rank([System("stopped", [stopped])], ["recall"])
+    assert columns.questions(ranked).texts() == ["70"]
 
 
 def find_nothing(number, entry):
