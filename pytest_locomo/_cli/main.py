@@ -26,6 +26,9 @@ class _Parser(argparse.ArgumentParser):
         hidden = keywords | {"dest": action.dest, "default": argparse.SUPPRESS}
         self.add_argument(f"--locomo-{name}", help=argparse.SUPPRESS, **hidden)  # type: ignore[arg-type]
 
+    def formats(self, choices: list[str], help: str) -> None:
+        self.add_argument("--format", choices=choices, type=str.lower, help=help)
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -71,12 +74,7 @@ def _parser() -> _Parser:
         default=[],
         metavar="NAME",
     )
-    compare.add_argument(
-        "--format",
-        choices=["markdown", "latex", "csv"],
-        type=str.lower,
-        help="Print the table in a form to publish.",
-    )
+    compare.formats(["markdown", "latex", "csv"], "Print the table in a form to publish.")
     compare.add_argument("--html", type=Path, help="The page. Default: in the report folder.")
 
     sweep = command("sweep", "Run pytest for each backend, model, top k and option given.", _runs)
@@ -116,11 +114,8 @@ def _parser() -> _Parser:
 
     export = command("export", "Write a run in another format.", _runs, _files)
     export.add_argument("source", metavar="RUN")
-    export.add_argument(
-        "--format",
-        choices=["mem0", "csv", "baseline"],
-        type=str.lower,
-        help="Default: csv for an output that ends so, else mem0.",
+    export.formats(
+        ["mem0", "csv", "baseline"], "Default: csv for an output that ends so, else mem0."
     )
     export.add_argument("-o", "--output", type=Path, help="Default: standard output.")
 

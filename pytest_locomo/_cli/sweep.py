@@ -20,7 +20,7 @@ from .._text import counted
 from .output import print_blocks
 
 _PAGE = "comparison.html"
-_TABLES = {"table.md": "markdown", "table.tex": "latex", "table.csv": "csv"}
+_TABLES = {"table.md": table.to_markdown, "table.tex": table.to_latex, "table.csv": table.to_csv}
 
 
 def run(arguments: Namespace) -> int:
@@ -46,12 +46,11 @@ def _sweep(grid: Grid) -> int:
         stopped = "INCOMPLETE: the sweep was interrupted. To resume it, run:"
         print_blocks(Block(lines=[stopped], tone="bad", command=record.command))
         raise
-    failed = [cell for cell in record.cells if cell.outcome.problem]
     blocks = _publish(grid, record)
-    for cell in failed:
-        if cell.outcome.reported:
-            add_to_job_summary(markdown.summary(read_report(grid.report_dir / cell.run)))
-    if failed:
+    if failed := [cell for cell in record.cells if cell.outcome.problem]:
+        for cell in failed:
+            if cell.outcome.reported:
+                add_to_job_summary(markdown.summary(read_report(grid.report_dir / cell.run)))
         line = f"FAILED: {len(failed)} of {counted(len(record.cells), 'run')}. To resume, run:"
         blocks.append(Block(lines=[line], tone="bad", command=record.command))
     print()
@@ -89,8 +88,8 @@ def _publish(grid: Grid, record: SweepRecord) -> list[Block]:
     except SetupError as error:
         return [Block(lines=[f"There is no ranking. {error}"], tone="bad")]
     write_text(grid.folder / _PAGE, comparison_page(ranking))
-    for name, form in _TABLES.items():
-        write_text(grid.folder / name, table.FORMATS[form](ranking))
+    for name, render in _TABLES.items():
+        write_text(grid.folder / name, render(ranking))
     add_to_job_summary(table.to_markdown(ranking))
     return [*table.to_terminal(ranking), Block(command=str(grid.folder / _PAGE))]
 

@@ -1,7 +1,7 @@
 """From a sweep's flags to its cells, each of which is one run."""
 
 import re
-from argparse import ArgumentError, ArgumentParser
+from argparse import ArgumentError, ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from typing import Self
 from .. import _registry
 from .._backend import Backend
 from .._errors import SetupError, unknown
-from .._run.command import ONE_OF_SEVERAL, OWN_CACHE
+from .._run.command import ONE_OF_SEVERAL, OWN_CACHE, spell
 from .._run.settings import Settings
 from .._text import digest, guard_secrets, is_secret, redact, slug
 
@@ -67,7 +67,7 @@ class Cell:
 @dataclass(frozen=True)
 class Grid:
     name: str
-    words: list[str]
+    command: str
     """The command that gives this grid."""
     cells: list[Cell]
     repeats: int
@@ -98,17 +98,15 @@ class Grid:
         _check_shared(shared)
         backends = {backend: _load(backend) for backend in given.backend}
         options = _options_by_backend(_option_values(given.option), backends)
-        systems = list(islice(_systems(options, given.model, given.top_k), MOST_CELLS + 1))
+        systems = list(islice(_systems(options, given), MOST_CELLS + 1))
         if len(systems) * given.repeats > MOST_CELLS:
             raise SetupError(f"A sweep has at most {MOST_CELLS} runs. Split this one.")
         # Each system once before any again, so that a sweep that is stopped still has a table.
         cells = [replace(cell, repeat=n + 1) for n in range(given.repeats) for cell in systems]
         early = [f"--repeats={repeats}"] * (repeats != 1)
         early += [f"--report-dir={report_dir}"] * (report_dir != Path("reports"))
-        words = ["locomo", "sweep", name, *early, *flags]
-        return cls(
-            name, words, cells, given.repeats, given.report_dir.expanduser(), shared, backends
-        )
+        command, folder = spell(["locomo", "sweep", name, *early, *flags]), given.report_dir
+        return cls(name, command, cells, given.repeats, folder.expanduser(), shared, backends)
 
     @property
     def folder(self) -> Path:
@@ -197,13 +195,8 @@ def _options_by_backend(
     return options
 
 
-def _systems(
-    options: Mapping[str, Mapping[str, list[str]]],
-    given_models: Sequence[str] | None,
-    given_top_ks: Sequence[str] | None,
-) -> Iterator[Cell]:
-    models: list[str | None] = list(dict.fromkeys(given_models or ())) or [None]
-    top_ks: list[str | None] = list(dict.fromkeys(given_top_ks or ())) or [None]
+def _systems(options: Mapping[str, Mapping[str, list[str]]], given: Namespace) -> Iterator[Cell]:
+    models, top_ks = dict.fromkeys(given.model or [None]), dict.fromkeys(given.top_k or [None])
     for backend, own in options.items():
         for values in product(*own.values()):
             chosen = dict(zip(own, values, strict=True))

@@ -10,7 +10,7 @@ from .._estimate.bill import ESTIMATE_FILE, Estimate, Phase
 from .._registry import declares_ingest_options
 from .grid import Cell, Grid
 from .process import Ending, run_pytest
-from .sharing import reuse_flags, source_so_far
+from .sharing import earlier_reuse
 
 _SHARES = "It shares the ingestion of an earlier run, which is counted there."
 
@@ -46,10 +46,9 @@ def price(grid: Grid) -> dict[str, Price]:
 
 
 def _estimate(grid: Grid, cell: Cell) -> Estimate | Ending:
-    reuse = reuse_flags(source_so_far(grid, cell))
     with TemporaryDirectory() as folder:
         path = Path(folder, "estimate.json")
-        arguments = [*reuse, *grid.arguments(cell, caches=Path(folder))]
+        arguments = [*earlier_reuse(grid, cell), *grid.arguments(cell, caches=Path(folder))]
         ending = run_pytest(arguments, grid.variables(cell) | {ESTIMATE_FILE: str(path)})
         is_priced = path.is_file() and not ending.status
         return Estimate.model_validate_json(path.read_bytes()) if is_priced else ending

@@ -29,6 +29,10 @@ class Attempt(BaseModel):
     report_sha256: str | None
     """If the report's hash has changed since, the run was resumed by hand and this is stale."""
 
+    @classmethod
+    def of(cls, folder: Path, problem: str | None, *, reported: bool = False) -> Self:
+        return cls(problem=problem, reported=reported, report_sha256=_report_sha256(folder))
+
 
 class CellRecord(BaseModel):
     run: str
@@ -71,9 +75,8 @@ def load_systems(record: SweepRecord, report_dir: Path) -> tuple[list[System], d
         if report:
             runs[cell.system].append(report)
         if problem:
-            problems[cell.system].append(
-                f"in repeat {cell.repeat}, {problem}" if repeats > 1 else problem
-            )
+            which = f"in repeat {cell.repeat}, " if repeats > 1 else ""
+            problems[cell.system].append(which + problem)
     # A repeat that was cut short would add other questions to the mean than the rest.
     usable = {name: [run for run in own if run.complete] or own[:1] for name, own in runs.items()}
     systems = [System(name, own, problems.pop(name, [])) for name, own in usable.items()]
@@ -81,7 +84,7 @@ def load_systems(record: SweepRecord, report_dir: Path) -> tuple[list[System], d
 
 
 def _current_state(cell: CellRecord, folder: Path) -> tuple[Report | None, str | None]:
-    outcome, sha256 = cell.outcome, report_sha256(folder)
+    outcome, sha256 = cell.outcome, _report_sha256(folder)
     is_current = sha256 == outcome.report_sha256
     if sha256 is None or (is_current and not outcome.reported):
         return None, outcome.problem or "its report is gone"
@@ -101,12 +104,11 @@ def _current_state(cell: CellRecord, folder: Path) -> tuple[Report | None, str |
 def report_problem(report: Report) -> str | None:
     if not report.complete:
         return incompleteness(report)
-    return next(
-        (f"the gate {check.gate} failed" for check in report.gates if not check.passed), None
-    )
+    failed = (f"the gate {check.gate} failed" for check in report.gates if not check.passed)
+    return next(failed, None)
 
 
-def report_sha256(folder: Path) -> str | None:
+def _report_sha256(folder: Path) -> str | None:
     try:
         return hashlib.sha256((folder / REPORT).read_bytes()).hexdigest()
     except OSError:

@@ -2,17 +2,16 @@
 
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 
 from .._analysis.report import FILE_NAME as REPORT
 from .._errors import SetupError
 from .._run.command import spell
 from .._run.store import FILE_NAME as STORE
-from .grid import Cell, Grid
+from .grid import Grid
 from .process import Ending, run_pytest
-from .record import Attempt, CellRecord, SweepRecord, read_report, report_problem, report_sha256
-from .sharing import find_source, reuse_flags, source_so_far
+from .record import Attempt, CellRecord, SweepRecord, read_report, report_problem
+from .sharing import best_reuse, earlier_reuse
 
 
 class SweepRunner:
@@ -20,68 +19,58 @@ class SweepRunner:
         if any((grid.folder / name).exists() for name in (STORE, REPORT)):
             raise SetupError(f"{grid.name} is a run already. Give the sweep another name.")
         self._grid = grid
-        self._reported: list[Cell] = []
         earlier = SweepRecord.read(grid.folder)
         known = {cell.command: cell.outcome for cell in earlier.cells} if earlier else {}
-        self.record = SweepRecord(
-            name=grid.name,
-            date=datetime.now(UTC),
-            command=spell(grid.words),
-            cells=[self._cell_record(cell, known) for cell in grid.cells],
-        )
+        cells = []
+        for cell in grid.cells:
+            folder, command = grid.run_folder(cell), spell(["pytest", *grid.arguments(cell)])
+            outcome = known.get(command) or Attempt.of(folder, "it has not been run yet")
+            run, system, repeat = folder.name, cell.system, cell.repeat
+            cells.append(
+                CellRecord(run=run, system=system, repeat=repeat, command=command, outcome=outcome)
+            )
+        now = datetime.now(UTC)
+        self.record = SweepRecord(name=grid.name, date=now, command=grid.command, cells=cells)
         self.record.write(grid.folder)
 
     def run(self, place: int) -> Ending:
         """A finished cell is run again: that costs nothing, and rechecks its code and gates."""
-        cell, record = self._grid.cells[place], self.record.cells[place]
-        folder = self._grid.run_folder(cell)
-        written = _written(folder)
-        self._note(record, _unreported(folder, "it was interrupted"))
-        ending = self._run_sharing(cell)
-        self._note(record, self._outcome(cell, ending, _written(folder) not in (None, written)))
+        folder = self._grid.run_folder(self._grid.cells[place])
+        before = _written(folder)
+        self._note(place, Attempt.of(folder, "it was interrupted"))
+        ending = self._run_sharing(place)
+        self._note(place, _outcome(folder, ending, _written(folder) not in (None, before)))
         return ending
 
-    def _outcome(self, cell: Cell, ending: Ending, wrote_report: bool) -> Attempt:
-        folder, failure = self._grid.run_folder(cell), str(ending) if ending.status else None
-        if not wrote_report:
-            return _unreported(folder, failure or "pytest ran no question")
-        try:
-            report = read_report(folder)
-        except SetupError as error:
-            return _unreported(folder, str(error))
-        self._reported.append(cell)
-        problem = ending.error or report_problem(report) or failure
-        return Attempt(problem=problem, reported=True, report_sha256=report_sha256(folder))
-
-    def _cell_record(self, cell: Cell, known: dict[str, Attempt]) -> CellRecord:
-        folder = self._grid.run_folder(cell)
-        command = spell(["pytest", *self._grid.arguments(cell)])
-        return CellRecord(
-            run=folder.name,
-            system=cell.system,
-            repeat=cell.repeat,
-            command=command,
-            outcome=known.get(command) or _unreported(folder, "it has not been run yet"),
-        )
-
-    def _note(self, record: CellRecord, outcome: Attempt) -> None:
-        record.outcome, self.record.date = outcome, datetime.now(UTC)
+    def _note(self, place: int, outcome: Attempt) -> None:
+        self.record.cells[place].outcome, self.record.date = outcome, datetime.now(UTC)
         self.record.write(self._grid.folder)
 
-    def _run_sharing(self, cell: Cell) -> Ending:
-        grid = self._grid
-        arguments, folder = grid.arguments(cell), grid.run_folder(cell)
-        run = partial(run_pytest, variables=grid.variables(cell))
+    def _run_sharing(self, place: int) -> Ending:
+        grid, cell = self._grid, self._grid.cells[place]
+        arguments, variables = grid.arguments(cell), grid.variables(cell)
         if grid.has("--locomo-reuse"):
-            return run(arguments)
-        if folder.exists():
-            return run([*reuse_flags(source_so_far(grid, cell)), *arguments])
-        if source := find_source(grid, cell, self._reported):
-            ending = run([*reuse_flags(source), *arguments])
+            return run_pytest(arguments, variables)
+        if grid.run_folder(cell).exists():
+            return run_pytest([*earlier_reuse(grid, cell), *arguments], variables)
+        reported = [grid.cells[n] for n in range(place) if self.record.cells[n].outcome.reported]
+        if reuse := best_reuse(grid, cell, reported):
+            ending = run_pytest([*reuse, *arguments], variables)
             # pytest has the last word on what can be reused, and leaves no folder if it refuses.
-            if not ending.is_refusal or folder.exists():
+            if not ending.is_refusal or grid.run_folder(cell).exists():
                 return ending
-        return run(arguments)
+        return run_pytest(arguments, variables)
+
+
+def _outcome(folder: Path, ending: Ending, wrote_report: bool) -> Attempt:
+    failure = str(ending) if ending.status else None
+    if not wrote_report:
+        return Attempt.of(folder, failure or "pytest ran no question")
+    try:
+        report = read_report(folder)
+    except SetupError as error:
+        return Attempt.of(folder, str(error))
+    return Attempt.of(folder, ending.error or report_problem(report) or failure, reported=True)
 
 
 def _written(folder: Path) -> tuple[int, int] | None:
@@ -90,7 +79,3 @@ def _written(folder: Path) -> tuple[int, int] | None:
         status = (folder / REPORT).stat()
         return status.st_ino, status.st_mtime_ns
     return None
-
-
-def _unreported(folder: Path, problem: str) -> Attempt:
-    return Attempt(problem=problem, reported=False, report_sha256=report_sha256(folder))

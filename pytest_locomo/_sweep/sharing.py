@@ -1,4 +1,4 @@
-"""Which cell can search the memories that another has ingested."""
+"""Which cell can search the memories that another has ingested, as pytest's flags for it."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -8,24 +8,24 @@ from .._run.store import Store
 from .grid import Cell, Grid
 
 
-def find_source(grid: Grid, cell: Cell, candidates: Iterable[Cell]) -> str | None:
-    """The name of the run with the most conversations that suit this cell."""
+def best_reuse(grid: Grid, cell: Cell, candidates: Iterable[Cell]) -> list[str]:
+    """To reuse the run with the most conversations that suit this cell, if there is one."""
     kept = {
         other.run_name(grid.name): _conversations_for(grid, cell, other)
         for other in candidates
         if (other.backend, other.repeat) == (cell.backend, cell.repeat)
     }
-    return max(filter(kept.get, kept), key=kept.__getitem__, default=None)
+    return _flags(max(filter(kept.get, kept), key=kept.__getitem__, default=None))
 
 
-def source_so_far(grid: Grid, cell: Cell) -> str | None:
-    """The run that this cell began by reusing. It resumes only with the same flags."""
+def earlier_reuse(grid: Grid, cell: Cell) -> list[str]:
+    """To reuse the run that this cell began with. It resumes only with the same flags."""
     with suppress(SetupError), Store(grid.run_folder(cell)) as store:
-        return (store.facts.provenance.reuses or "").partition(",")[0]
-    return None
+        return _flags((store.facts.provenance.reuses or "").partition(",")[0])
+    return []
 
 
-def reuse_flags(source: str | None) -> list[str]:
+def _flags(source: str | None) -> list[str]:
     return [f"--locomo-reuse={source}", "--locomo-from=search"] if source else []
 
 
