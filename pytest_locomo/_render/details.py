@@ -14,6 +14,7 @@ from .outline import LEXICAL, Block, Row, rows, task_averaged
 from .terms import label
 
 _RANKING = ("recall", "hit", "precision", "mrr", "ndcg")
+_COVERAGE = ("coverage", "random_coverage")
 
 
 def details(report: Report) -> list[Block]:
@@ -57,11 +58,8 @@ def _changes(report: Report, own: Sequence[Row]) -> Iterator[Block]:
             links |= {(row.name, w): {"category": row.name, "flip": w} for w in flips if flips[w]}
     lines = [f"Lost and won count the questions whose {label(lead)} fell or rose."]
     lines += [f"{check.gate}: {check.detail}" for check in report.gates]
-    lines += [
-        f"It differs in {own}."
-        for check in report.gates
-        for own in getattr(check, "differences", ())
-    ]
+    differences = (own for check in report.gates for own in getattr(check, "differences", ()))
+    lines += [f"It differs in {own}." for own in differences]
     yield Block("Change from the baseline (points)", lines, table, links=links)
 
 
@@ -95,7 +93,7 @@ def _answers(report: Report, own: Sequence[Row]) -> Iterator[Block]:
         scores = row.scores
         counts = [*[str(scores.id or "")] * ids, f"{scores.count:,}"]
         judged = percent(scores.judge), interval(scores.judge_interval)
-        table.append([row.name, *counts, *judged, *(percent(getattr(scores, m)) for m in beside)])
+        table.append([row.name, *counts, *judged, *row.percents(beside)])
     lines = [LEXICAL] * (report.settings.judge == "lexical") + report.benchmark.notes
     lines += task_averaged(report) * (report.headline != "judge")
     if any(entry.judge not in (None, 0, 1) for entry in report.questions):
@@ -105,22 +103,17 @@ def _answers(report: Report, own: Sequence[Row]) -> Iterator[Block]:
 
 def _retrieval(report: Report, own: Sequence[Row]) -> Iterator[Block]:
     at = "" if report.settings.answerer == "agent" else f" at {report.settings.top_k}"
-    if (basis := level_of(report, "hit")) and any(row.scores.retrieval_count for row in own):
-        table = [
-            [row.name, f"{count:,}", *(percent(getattr(row.scores, m)) for m in _RANKING)]
-            for row in own
-            if (count := row.scores.retrieval_count)
-        ]
-        header = ["category", "count", *map(label, _RANKING)]
-        yield Block(f"Retrieval{at}, {basis} (%)", list(_recall_lines(report)), [header, *table])
-    if table := [
-        [row.name, percent(row.scores.coverage), percent(row.scores.random_coverage)]
-        for row in own
-        if row.scores.coverage is not None
-    ]:
+    searched = [row for row in own if row.scores.retrieval_count]
+    if searched and (basis := level_of(report, "hit")):
+        table = [["category", "count", *map(label, _RANKING)]]
+        for row in searched:
+            table.append([row.name, f"{row.scores.retrieval_count:,}", *row.percents(_RANKING)])
+        yield Block(f"Retrieval{at}, {basis} (%)", list(_recall_lines(report)), table)
+    if covered := [row for row in own if row.scores.coverage is not None]:
+        table = [["category", *map(label, _COVERAGE)]]
+        table += [[row.name, *row.percents(_COVERAGE)] for row in covered]
         advice = "Coverage rewards length, so read it beside random text. It does not rank vendors."
-        header = ["category", label("coverage"), label("random_coverage")]
-        yield Block(f"Coverage{at} (%)", [advice], [header, *table])
+        yield Block(f"Coverage{at} (%)", [advice], table)
 
 
 def _recall_lines(report: Report) -> Iterator[str]:

@@ -12,7 +12,7 @@ from .figures import percent
 from .outline import Block
 from .terms import label
 
-_CUT_AT = 140  # Two lines.
+_CUT_AT = 140  # Characters, which fill about two lines of a terminal.
 _EVIDENCE_SHOWN = 2
 _INDENT = len("question: ")
 _SCORES = ("recall", "coverage", "judge", "f1", "clean")

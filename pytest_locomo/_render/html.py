@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -19,7 +18,7 @@ _SHARED_SCRIPTS = ("text", "question", "search", "list")
 
 def render(name: str, data: PageData | None = None, **content: Any) -> str:
     """``name`` is that of the page's template and, if it has questions in ``data``, its script."""
-    page = _templates().get_template(f"{name}.html")
+    page = _TEMPLATES.get_template(f"{name}.html")
     if not data:
         return page.render(content, script=None)
     script = "\n".join(['"use strict";', *(_asset(f"{s}.js") for s in (*_SHARED_SCRIPTS, name))])
@@ -36,17 +35,14 @@ def _asset(name: str) -> str:
     return (_ASSETS / name).read_text(encoding="utf-8")
 
 
-@cache
-def _templates() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(_asset),
-        autoescape=True,
-        optimized=False,  # Optimising takes longer than it saves on a page or two.
-        trim_blocks=True,
-        lstrip_blocks=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    environment.filters.update(as_written=as_written, percent=percent, interval=interval)
-    environment.filters["breakable"] = _breakable
-    environment.globals["meaning_of"] = MEANINGS.get
-    return environment
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FunctionLoader(_asset),
+    autoescape=True,
+    optimized=False,  # Optimising takes longer than it saves on a page or two.
+    trim_blocks=True,
+    lstrip_blocks=True,
+    undefined=jinja2.StrictUndefined,
+)
+_TEMPLATES.filters.update(as_written=as_written, breakable=_breakable)
+_TEMPLATES.filters.update(percent=percent, interval=interval)
+_TEMPLATES.globals["meaning_of"] = MEANINGS.get

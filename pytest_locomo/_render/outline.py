@@ -59,6 +59,9 @@ class Row:
     def interval(self) -> tuple[float, float] | None:
         return score_interval(self.marks) if self.marks else None
 
+    def percents(self, metrics: Sequence[str]) -> list[str]:
+        return [percent(getattr(self.scores, metric)) for metric in metrics]
+
 
 def labels(report: Report) -> list[str]:
     """What must be said wherever the run's score appears."""
@@ -163,8 +166,8 @@ def score_table(report: Report) -> Block:
     table = [["category", *["id"] * ids, "count", *map(label, metrics)]]
     for row in rows(report):
         count = len(row.marks) if report.headline in metrics else row.scores.count
-        figures = (percent(getattr(row.scores, metric)) for metric in metrics)
-        table.append([row.name, *[str(row.scores.id or "")] * ids, f"{count:,}", *figures])
+        counts = [*[str(row.scores.id or "")] * ids, f"{count:,}"]
+        table.append([row.name, *counts, *row.percents(metrics)])
     asides = {name: "not in overall" for name in report.categories if not report.counts(name)}
     if any(report.categories[name].clean is not None for name in asides):
         asides[OVERALL] = "clean counts every row"

@@ -1,10 +1,11 @@
 """The questions as a page's script reads them."""
 
-import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
+
+from pydantic_core import to_json
 
 from .._analysis.causes import cause_of
 from .._analysis.metrics import DECLARED
@@ -64,18 +65,17 @@ class PageData:
         items = sum(1 + sum(map(bool, question["replies"])) for question in self.questions)
         budget = max(_LEAST_BYTES, _BYTES_AN_ITEM * items)
         text, limit = self._dump(self.questions, list(self._memories)), _LONGEST_CUT
-        while len(text.encode()) > budget and limit >= _SHORTEST_CUT:
+        while len(text) > budget and limit >= _SHORTEST_CUT:
             text = self._dump(_cut_prose(self.questions, limit), self._cut_memories(limit))
             limit //= 2
-        return text
+        return text.decode()
 
-    def _dump(self, questions: object, memories: object) -> str:
+    def _dump(self, questions: object, memories: object) -> bytes:
         declared = {name: (DECLARED[name].label, DECLARED[name].meaning) for name in self._figures}
         data = {"runs": self._runs, "metrics": declared, "compared": self._compared}
         data["headline"] = DECLARED[self._headline].label
         document = data | {"questions": questions, "memories": memories}
-        text = json.dumps(document, ensure_ascii=False, separators=(",", ":"))
-        return text.replace("<", "\\u003c")
+        return to_json(document).replace(b"<", b"\\u003c")
 
     def _add_memories(self, report: Report) -> list[int]:
         shown = (
