@@ -169,3 +169,14 @@ def test_the_second_releases_sweep_opens_and_is_not_run_again(project):
     assert project.cli("sweep", "grid", *flags).ret == 0
     for run, old in zip(runs, stored, strict=True):
         assert holds(project.report(run)["questions"], old["questions"])
+
+
+def test_the_third_releases_run_between_sessions_opens_resumes_and_gates(project):
+    stored = restore(project, "41df18c", "chats", bm25s=BM25S)
+    assert holds(project.cli_json("show", "chats"), stored)
+    files = ["--locomo-dataset=reports/chats/logs.jsonl"]
+    files += ["--locomo-questions=reports/chats/questions.csv"]
+    gate = ("--locomo-baseline=reports/chats/baseline.json", "--locomo-max-drop=0")
+    assert project.offline(*files, *gate, run="chats").ret == 0
+    assert holds(project.report("chats")["questions"], stored["questions"])
+    assert project.offline(*files, *gate, backend="none").ret == 1
