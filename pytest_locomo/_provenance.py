@@ -120,7 +120,7 @@ SCALE = [name for name, mark in SHAPING.items() if mark.sets_scale]
 def changes(
     first: Mapping[str, Any], second: Mapping[str, Any], keys: Iterable[str] | None = None
 ) -> list[Difference]:
-    """It goes into options and other nested settings."""
+    """The settings that differ, including those nested in options."""
     found = []
     for key in dict.fromkeys([*first, *second]) if keys is None else keys:
         one, other = first.get(key), second.get(key)

@@ -94,11 +94,11 @@ class Model:
         return Reply((second.value, first.value), seconds)
 
     async def check(self, pool: ModelPool, role: Role) -> None:
-        """Prove the key, the model and its parameters, or raise ``SetupError``."""
+        """Raise ``SetupError`` unless its ``check_request`` succeeds."""
         await pool.check(self.check_request(role))
 
     def check_request(self, role: Role = "answer") -> Request:
-        """The smallest call that proves them."""
+        """The smallest call that proves the key, the model and its parameters."""
         body = chat(self.name, "Reply with the one word OK.") | dict(self.params)
         return Request(self.endpoint, "check", body, chosen=self.params, role=role)
 

@@ -87,7 +87,10 @@ class ModelPool:
         keep: Callable[[Document], bool] = lambda reply: True,
         fresh: bool = False,
     ) -> Reply[T]:
-        """What ``read`` makes of the reply. One that it finds unusable is never cached."""
+        """What ``read`` makes of the reply. One that it finds unusable is never cached.
+
+        Nor is one that ``keep`` turns down. With ``fresh``, a new reply replaces the cached one.
+        """
         if self._cache is None:
             response = await self._sender(request).fetch(request, read)
             return Reply(read(response.document), response.seconds)

@@ -33,7 +33,7 @@ class Sender:
         self._budget = budget
         self._bill = bill
         self._parameters = Parameters()
-        self._prefixes: set[str] = set()
+        self._seen_prefixes: set[str] = set()
         self._empty_in_a_row: Counter[str] = Counter()
         self._batch_size: int | None = None
 
@@ -90,7 +90,7 @@ class Sender:
     async def _send(self, request: Request) -> Response:
         """Whatever the server may charge for is billed, whether or not it is returned."""
         attempts = Attempts(self._server, request)
-        marks = cache_marks(request, self._prefixes)
+        marks = cache_marks(request, self._seen_prefixes)
         while True:
             self._budget.check()
             response, body = await self._try(request, marks)

@@ -186,15 +186,16 @@ def seed(store: Store, source: Store, start: Start, label: str) -> None:
         except OSError as error:
             raise unwritable(store.folder / BACKEND_FOLDER, error) from None
     keeps_work = start != "search" or any(i.outlives_process for i in source.ingestions())
-    facts, behind = source.facts if keeps_work else Facts(id=""), ("ingest", *phases)
-    shaping = [name for name, mark in SHAPING.items() if mark.phase in behind]
+    facts = source.facts if keeps_work else Facts(id="")
+    kept_phases = ("ingest", *phases)
+    shaping = [name for name, mark in SHAPING.items() if mark.phase in kept_phases]
     kept = facts.provenance.only([*shaping, "control", "pytest_locomo"])
     store.take_over(
         source,
         phases,
         provenance=kept | Provenance(reuses=label),
         backend_files=source.facts.backend_files,
-        refusals={phase: own for phase, own in facts.refusals.items() if phase in behind},
+        refusals={phase: own for phase, own in facts.refusals.items() if phase in kept_phases},
         **facts.model_dump(include={"warnings", "warning_labels", "mixed"}),
     )
 

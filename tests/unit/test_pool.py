@@ -156,6 +156,12 @@ def test_a_parameter_that_the_user_chose_is_never_dropped(role, flag):
     assert "address" not in str(error)
 
 
+def test_a_model_that_two_roles_share_is_checked_once():
+    provider, model = Provider(), Model(ENDPOINT, "m")
+    provider.run(*(model.check(provider.pool, role) for role in ("answer", "judge")))
+    assert len(provider.bodies) == len(provider.bill) == 1
+
+
 def test_reasoning_is_turned_off_only_for_tools_and_the_report_says_so(cache):
     def respond(body):
         refuses = "tools" in body and body.get("reasoning_effort") != "none"
