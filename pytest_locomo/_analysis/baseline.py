@@ -1,10 +1,10 @@
 """The scores of an earlier run, in a form that can be committed."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+from more_itertools import map_reduce
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from .._errors import SetupError
@@ -93,9 +93,7 @@ class Baseline(BaseModel):
                 f"The results of the run {report.run} are a mix "
                 f"({report.mixed[0].removesuffix('.')}). Make a baseline of a new run."
             )
-        grouped: dict[str, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
-        for entry in report.questions:
-            grouped[entry.conversation][entry.category].append(entry)
+        grouped = map_reduce(report.questions, lambda entry: entry.conversation)
         return cls(
             run=report.run,
             settings=report.settings,
@@ -104,8 +102,8 @@ class Baseline(BaseModel):
             flaws=report.flaws,
             fingerprints={e.id: e.fingerprint for e in report.questions if e.fingerprint},
             conversations={
-                conversation: {name: _Group.of(entries) for name, entries in categories.items()}
-                for conversation, categories in grouped.items()
+                key: map_reduce(entries, lambda entry: entry.category, reducefunc=_Group.of)
+                for key, entries in grouped.items()
             },
             answers={e.id: e.answer for e in report.questions if e.answer is not None},
         )

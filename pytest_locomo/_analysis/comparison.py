@@ -59,14 +59,10 @@ def compare(reports: Sequence[Report], metrics: Sequence[str] = ()) -> list[Comp
     comparisons = []
     for a, b in couples:
         by_metric = {name: next(found) for name in names}
+        lead = dict(by_metric[names[0] if metrics else "judge"])
+        differing = Provenance.differences(*recorded_by_both(a.settings, b.settings))
         comparisons.append(
-            Comparison(
-                **dict(by_metric[names[0] if metrics else "judge"]),
-                a=a.run,
-                b=b.run,
-                metrics=by_metric,
-                ruler_differences=Provenance.differences(*recorded_by_both(a.settings, b.settings)),
-            )
+            Comparison(**lead, a=a.run, b=b.run, metrics=by_metric, ruler_differences=differing)
         )
     return comparisons
 

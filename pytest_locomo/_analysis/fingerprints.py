@@ -3,12 +3,13 @@
 A question's id holds its row's number, which shifts when a row is inserted above it.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections import Counter
 from typing import NamedTuple
 
+from more_itertools import map_reduce
+
 from .._benchmarks.base import Dataset
-from .._model import Conversation, Question, marking
+from .._model import Conversation, marking
 from .._text import digest
 
 
@@ -23,9 +24,7 @@ def fingerprints(dataset: Dataset) -> dict[str, Fingerprint]:
     """By question. A published benchmark's questions never change, so they have none."""
     if not dataset.benchmark.grows:
         return {}
-    asked: dict[str, list[Question]] = defaultdict(list)
-    for question in dataset.questions.values():
-        asked[question.conversation].append(question)
+    asked = map_reduce(dataset.questions.values(), lambda question: question.conversation)
     found, seen = {}, Counter[str]()
     for conversation, questions in asked.items():
         histories = _histories(dataset.conversations[conversation])
@@ -35,14 +34,6 @@ def fingerprints(dataset: Dataset) -> dict[str, Fingerprint]:
             labels = digest([q.category, sorted(q.evidence), sorted(marking(q).sessions), q.time])
             found[q.id] = Fingerprint(digest([content, seen[content]])[:16], labels[:8])
     return found
-
-
-def same_questions(
-    before: Mapping[str, Fingerprint], now: Mapping[str, Fingerprint]
-) -> dict[str, str]:
-    """For each earlier id whose question is unchanged, the id that it has now."""
-    ids = {fingerprint.content: key for key, fingerprint in now.items()}
-    return {key: ids[old.content] for key, old in before.items() if old.content in ids}
 
 
 def _histories(conversation: Conversation) -> dict[str | None, str]:

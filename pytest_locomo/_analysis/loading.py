@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -127,20 +128,13 @@ def _holds(check: Check, report: Report) -> bool:
     """In every release, a limit's name is its flag's value, so it can be tested again."""
     if isinstance(check, BaselineCheck):
         return all(test.passed for test in check.tests)
-    try:
+    with suppress(SetupError):
         floor = Threshold.parse(check.gate, report.rows_by_scope)
         return replace(floor, minimum=floor.minimum - _PRINTED).check(report).passed
-    except SetupError:
-        pass
-    try:
+    with suppress(SetupError):
         ceiling = Ceiling.parse(check.gate)
         return replace(ceiling, maximum=ceiling.maximum + _PRINTED).check(report).passed
-    except SetupError:
-        return _shows_no_drop(report)
-
-
-def _shows_no_drop(report: Report) -> bool:
-    """For an older report. It lacks the baseline's questions, so this goes by its stored tests."""
+    # An older report's baseline gate. It lacks the baseline's questions, so its tests must do.
     if report.baseline is None:
         return False
     tests = list(report.baseline.metrics.values()) or [report.baseline]

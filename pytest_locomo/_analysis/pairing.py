@@ -1,10 +1,10 @@
 """One score of two runs, on the questions that both have."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple, Self
 
+from more_itertools import map_reduce
 from pydantic import BaseModel
 
 from .statistics import difference_p_value, resampled_interval
@@ -58,9 +58,7 @@ class Pairing(Change):
 
 def pair(metric: str, pairs: Sequence[Paired]) -> Pairing:
     """``pairs`` must not be empty."""
-    by_conversation = defaultdict(list)
-    for paired in pairs:
-        by_conversation[paired.conversation].append(paired.difference)
+    by_conversation = map_reduce(pairs, lambda p: p.conversation, lambda p: p.difference)
     change = Change.of(pairs)
     return Pairing(
         **dict(change),

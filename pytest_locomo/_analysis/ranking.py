@@ -1,6 +1,5 @@
 """Systems in the order of their scores, with those that cannot be told apart grouped."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,6 +7,8 @@ from itertools import count
 from statistics import fmean, stdev
 from string import ascii_lowercase
 from typing import Self
+
+from more_itertools import map_reduce
 
 from .._errors import SetupError
 from .._model import PASS_MARK
@@ -44,7 +45,9 @@ class System:
     @cached_property
     def scored(self) -> Sequence[Report]:
         """Its repeats, with only the shared questions."""
-        return self.runs if self.shared is None else [_only(self.shared, run) for run in self.runs]
+        if (shared := self.shared) is None:
+            return self.runs
+        return [_with(run, [e for e in run.questions if e.identity in shared]) for run in self.runs]
 
     @cached_property
     def averaged(self) -> Report:
@@ -53,14 +56,10 @@ class System:
         Repeats ask the same questions, so pooling their rows would overstate the evidence.
         """
         report = self.scored[0].model_copy(update={"run": self.name})
-        if len(self.runs) > 1:
-            repeats = defaultdict(list)
-            for run in self.scored:
-                for entry in run.questions:
-                    repeats[entry.id].append(entry)
-            report.questions = [_averaged(repeats[entry.id]) for entry in report.questions]
-            report.add_up()
-        return report
+        if len(self.runs) == 1:
+            return report
+        repeats = map_reduce((e for run in self.scored for e in run.questions), lambda e: e.id)
+        return _with(report, [_averaged(repeats[entry.id]) for entry in report.questions])
 
     @property
     def complete(self) -> bool:
@@ -202,11 +201,10 @@ def _on_shared_questions(systems: Sequence[System]) -> Sequence[System]:
     return [replace(system, shared=shared) for system in systems]
 
 
-def _only(questions: frozenset[Identity], run: Report) -> Report:
-    part = run.model_copy()
-    part.questions = [entry for entry in run.questions if entry.identity in questions]
-    part.add_up()
-    return part
+def _with(run: Report, questions: list[Entry]) -> Report:
+    changed = run.model_copy(update={"questions": questions})
+    changed.add_up()
+    return changed
 
 
 def _averaged(repeats: Sequence[Entry]) -> Entry:

@@ -16,7 +16,7 @@ from .._text import counted
 from .baseline import Baseline
 from .checks import BaselineCheck, DropTest
 from .comparison import recorded_by_both
-from .fingerprints import Fingerprint, fingerprints, same_questions
+from .fingerprints import Fingerprint, fingerprints
 from .limits import ROUNDING, doubt_about, level_of, reach_of
 from .metrics import FREE_METRICS, LEVELLED_METRICS, metric_name
 from .pairing import BaselineChange, Change, Paired, Pairing, pair
@@ -110,14 +110,11 @@ class NoDrop:
             listed = "; ".join(map(str, changes))
             yield Note.remark(f"The baseline and this run differ in {listed}.")
         if self.untested:
-            lack = f"The baseline has no {' or '.join(self.untested)}"
             effect = f"so the gate tests only {' and '.join(self._metrics)}."
+            why = f"which older releases did not store, {effect} {_MAKE_ANEW}"
             if self.baseline.settings.answerer in ("agent", "file"):
-                yield Note.remark(f"{lack}, since its answers came without memories, {effect}")
-            else:
-                yield Note.remark(
-                    f"{lack}, which older releases did not store, {effect} {_MAKE_ANEW}"
-                )
+                why = f"since its answers came without memories, {effect}"
+            yield Note.remark(f"The baseline has no {' or '.join(self.untested)}, {why}")
         if mismatches := self.baseline.mismatches:
             yield Note.warning(
                 "edited baseline",
@@ -187,9 +184,11 @@ class NoDrop:
     @cached_property
     def _ids(self) -> dict[str, str]:
         """For each of the baseline's questions that the dataset still has, its id now."""
-        if self.fingerprints:
-            return same_questions(self.baseline.fingerprints, self.fingerprints)
-        return {key: key for key in self.baseline.values("judge")}
+        if not self.fingerprints:
+            return {key: key for key in self.baseline.values("judge")}
+        now = {fingerprint.content: key for key, fingerprint in self.fingerprints.items()}
+        before = self.baseline.fingerprints
+        return {key: now[old.content] for key, old in before.items() if old.content in now}
 
     def _before(self, metric: str) -> dict[str, float]:
         values = self.baseline.values(metric).items()
@@ -278,13 +277,10 @@ class NoDrop:
     def _differences(self, report: Report) -> list[Difference]:
         before, now = recorded_by_both(self.baseline.settings, report.settings)
         recorded = before.model_dump()  # An older release recorded less, which is no change.
-        hashes = (
-            _HASHES[name] for name in _HASHES if name in recorded and before.changes(now, [name])
-        )
-        return [
-            *before.changes(now, (name for name in recorded if name not in _HASHES)),
-            *map(Difference, dict.fromkeys(hashes)),
-        ]
+        shown = [name for name in recorded if name not in _HASHES]
+        changed = [name for name in _HASHES if name in recorded and before.changes(now, [name])]
+        hashes = dict.fromkeys(Difference(_HASHES[name]) for name in changed)
+        return [*before.changes(now, shown), *hashes]
 
     @property
     def _edits(self) -> tuple[int, int]:

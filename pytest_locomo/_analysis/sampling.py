@@ -1,7 +1,8 @@
 """Repeatable samples. They rest on hashes, since ``random`` may change between Pythons."""
 
-from collections import defaultdict
 from collections.abc import Sequence
+
+from more_itertools import map_reduce
 
 from .._model import Question
 from .._text import digest
@@ -9,9 +10,7 @@ from .._text import digest
 
 def stratified_sample(questions: Sequence[Question], size: int, seed: int) -> set[str]:
     """The ids of a sample that is proportional by category, and by conversation within each."""
-    strata = defaultdict(list)
-    for question in questions:
-        strata[question.category].append(question)
+    strata = map_reduce(questions, lambda question: question.category)
     chosen: set[str] = set()
     for category, quota in _quotas({name: len(qs) for name, qs in strata.items()}, size).items():
         line = sorted(

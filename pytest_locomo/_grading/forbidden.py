@@ -86,19 +86,22 @@ class Inspector:
         texts = [(f"Memory {n}", memory.text) for n, memory in enumerate(memories, 1)]
         texts += [*(("A memory's time", time) for time in times), ("The answer", answer)]
         found = [
-            (CAUSES[0], phrase, f"{place} holds the forbidden text")
-            for place, text in texts
+            (CAUSES[0], phrase, f"{holder} holds the forbidden text")
+            for holder, text in texts
             for phrase in question.forbidden
             if holds(text, phrase)
         ]
         if self._others:
-            foreign = []
-            for place, owner, turn in self._others.within(record):
-                foreign.append(place)
-                if turn.role != "assistant":  # Its replies may be the same for many owners.
-                    holder = texts[-1 if place is None else place][0]
-                    found.append((CAUSES[1], turn.text, f"{holder} holds a message of {owner}"))
-            record = replace(record, foreign=frozenset(n for n in foreign if n is not None))
+            leaks = [[*self._others.find(m.text, question, is_memory=True)] for m in memories]
+            record = replace(record, foreign=frozenset(n for n, own in enumerate(leaks) if own))
+            holders = {f"Memory {n}": own for n, own in enumerate(leaks, 1)}
+            holders["The answer"] = [*self._others.find(answer, question, is_memory=False)]
+            found += [
+                (CAUSES[1], turn.text, f"{holder} holds a message of {owner}")
+                for holder, own in holders.items()
+                for owner, turn in own
+                if turn.role != "assistant"  # Its replies may be the same for many owners.
+            ]
         if found:
             cause, text, how = found[0]
             named = f'"{brief(text, _NAMED_LENGTH)}"'
@@ -119,18 +122,8 @@ class _Messages:
         self._conversations = conversations
         self._history = lru_cache(maxsize=256)(self._read_history)
 
-    def within(self, record: Record) -> Iterator[tuple[int | None, str, Turn]]:
-        """Each foreign turn, with its owner and the memory's place, or None for the answer."""
-        question = record.question
-        for place, memory in enumerate(record.memories or ()):
-            for owner, turn in self._find(memory.text, question, is_memory=True):
-                yield place, owner, turn
-        for owner, turn in self._find(record.answer or "", question, is_memory=False):
-            yield None, owner, turn
-
-    def _find(
-        self, text: str, question: Question, *, is_memory: bool
-    ) -> Iterator[tuple[str, Turn]]:
+    def find(self, text: str, question: Question, *, is_memory: bool) -> Iterator[tuple[str, Turn]]:
+        """Each turn in the text that is not of the question's own conversation, with its owner."""
         # A search or an answer may repeat the question, which another owner may once have typed.
         asked = words(question.text if is_memory else f"{question.text} {question.gold or ''}")
         lengths, sayers = self._index
