@@ -213,7 +213,8 @@ class NoDrop:
             if entry.id in before and (value := entry.value(metric)) is not None:
                 paired = Paired(entry.id, entry.conversation, value, before[entry.id])
                 pairs[entry.category].append(paired)
-                # The other categories are optional policies. They bind only where they were kept.
+                # An uncounted category tests a policy that a system may choose not to have.
+                # So a leak there counts only if the baseline got that question right.
                 is_kept = metric == "clean" and marks.get(entry.id) == 1
                 if is_kept or report.counts(entry.category):
                     pairs[OVERALL].append(paired)

@@ -110,7 +110,7 @@ class Coverage:
         return fmean(parts) if parts else None
 
     def at_random(self, need: Need, characters: int) -> float | None:
-        """The score of so much text, in turns that are drawn without regard to the question."""
+        """The score of as many characters of turns, drawn without regard to the question."""
         if unanswerable(need.question):
             return None
         turns, drawn = self._shuffled, []

@@ -68,7 +68,7 @@ def stems(text: str) -> list[str]:
     return list(map(_stem, _words(text)))
 
 
-@lru_cache(maxsize=8192)  # A turn is read as an answer, a memory, evidence and random text.
+@lru_cache(maxsize=16_384)  # LoCoMo's texts all fit, so the report reads none of them again.
 def keywords(text: str) -> frozenset[str]:
     """The stems of the words that carry meaning."""
     chunks = (unspaced.composed(text) if unspaced.found_in(text) else text).split()

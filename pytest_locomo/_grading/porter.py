@@ -17,20 +17,13 @@ _SHORT_SYLLABLE = re.compile("^[aeiouy][^aeiouy]$|[^aeiouy][aeiouy][^aeiouywxY]$
 _PLURAL = re.compile("(?<=ss)es$|(?<!^.i)(?<=i)es$|(?<!s)s$")
 _PARTICIPLE = re.compile("(.*[aeiouy].*)(?:ed|ing)")
 _FINAL_Y = re.compile("(?<=.[^aeiouy])y$")
-_DOUBLE_SUFFIXES = {
-    **dict.fromkeys(("ational", "ation", "ator"), "ate"),
-    **dict.fromkeys(("ization", "izer"), "ize"),
-    **dict.fromkeys(("alism", "aliti"), "al"),
-    **dict.fromkeys(("biliti", "bli"), "ble"),
-    **dict.fromkeys(("iveness", "iviti"), "ive"),
-    **dict.fromkeys(("fulness", "fulli"), "ful"),
-    **dict.fromkeys(("ousness", "ousli"), "ous"),
-} | {"tional": "tion", "enci": "ence", "anci": "ance", "entli": "ent", "eli": "e"}
-_SUFFIXES = {
-    **dict.fromkeys(("icate", "iciti", "ical"), "ic"),
-    **dict.fromkeys(("ative", "ful", "ness"), ""),
-    "alize": "al",
-}
+_LONG_FORMS = """
+    ational:ate ation:ate ator:ate ization:ize izer:ize alism:al aliti:al biliti:ble bli:ble
+    iveness:ive iviti:ive fulness:ful fulli:ful ousness:ous ousli:ous tional:tion enci:ence
+    anci:ance entli:ent eli:e"""
+_DOUBLE_SUFFIXES = dict(pair.split(":") for pair in _LONG_FORMS.split())
+_SUFFIXES = {"icate": "ic", "iciti": "ic", "ical": "ic", "alize": "al"}
+_SUFFIXES |= dict.fromkeys(("ative", "ful", "ness"), "")
 _LAST_SUFFIX = re.compile(
     "(?:[ae]nce|[ai]ble|[ae]nt|e?ment|(?<=[st])ion|ous?|i[vz]e|al|ate|er|ic|ism|iti)$"
 )
