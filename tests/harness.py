@@ -8,6 +8,7 @@ import pkgutil
 import subprocess
 import sys
 import time
+from importlib.metadata import Distribution
 from pathlib import Path
 
 import pytest
@@ -174,6 +175,30 @@ class Project:
             assert phrase in said
 
 
+def remembered(attribute):
+    """That property of a distribution, read only once unless a test installed it."""
+    known = {}
+
+    def read(distribution):
+        folder = str(getattr(distribution, "_path", ""))
+        if not folder.startswith(sys.prefix + os.sep):
+            return attribute.fget(distribution)
+        if folder not in known:
+            known[folder] = attribute.fget(distribution)
+        return known[folder]
+
+    return property(read)
+
+
+@pytest.fixture(scope="session")
+def known_packages():
+    """Each in-process run would parse the records of every installed package anew."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("entry_points", "files", "metadata"):
+            patch.setattr(Distribution, name, remembered(getattr(Distribution, name)))
+        yield
+
+
 @pytest.fixture(scope="session")
 def preloaded():
     """pytester unloads what an in-process run imported, and numpy cannot be imported twice."""
@@ -186,15 +211,16 @@ def preloaded():
 
 
 @pytest.fixture
-def project(preloaded, pytester, capsys, monkeypatch):
+def project(preloaded, known_packages, pytester, capsys, monkeypatch):
     for name in list(os.environ):
         if name.startswith(PREFIXES) or name in (*DISPLAY, *SETTINGS):
             monkeypatch.delenv(name)
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.setenv("LOCOMO_DATASET", "sample")
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9/v1")  # Never the real one.
-    # The SDKs' own plugins would load in every run, and compiling anew slows each start.
-    unwanted = ("langsmith_plugin", "hypothesispytest", "anyio")
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin in each new process.
+    # These plugins would load in every run, and compiling anew slows each start.
+    unwanted = ("langsmith_plugin", "hypothesispytest", "anyio", "platformdirs", "rerunfailures")
     monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(f"-p no:{name}" for name in unwanted))
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     return Project(pytester, capsys)
@@ -202,6 +228,9 @@ def project(preloaded, pytester, capsys, monkeypatch):
 
 @pytest.fixture
 def models(project, monkeypatch):
+    # Each client would parse a whole bundle of certificates, and this server needs none.
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", str(project.path))
     with Models() as server:
         monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
         monkeypatch.setenv("OPENAI_API_KEY", KEY)

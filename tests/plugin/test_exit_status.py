@@ -11,6 +11,7 @@ from fakes.models import GOLD, prompt
 
 LEASE = "When did Ines sign the lease for her bakery?"
 FIRST = "sample-1-temporal-q000"
+RERUN = ["-p", "rerunfailures", "--reruns=1"]
 posix = pytest.mark.skipif(os.name == "nt", reason="uses POSIX signals")
 
 
@@ -30,16 +31,16 @@ def one_wrong(models):
 
 @pytest.mark.parametrize(
     ("flags", "least", "status"),
-    [([], 1, 1), (["--reruns=1"], 0.9, 0), (["--reruns=1"], 1, 1), (["-n2"], 0.9, 0)],
+    [([], 1, 1), (RERUN, 0.9, 0), (RERUN, 1, 1), (["-n2"], 0.9, 0)],
 )
 def test_xfail_and_reruns_leave_the_gate_to_decide(project, one_wrong, flags, least, status):
-    if "--reruns=1" not in flags:
+    if flags != RERUN:
         mark(project, "pytest.mark.xfail")
     assert project.run(f"--locomo-fail-under={least}", "-k", "temporal", *flags).ret == status
     assert project.report()["overall"]["judge"] == 13 / 14
 
 
-@pytest.mark.parametrize("flags", [[], ["--reruns=1"]])
+@pytest.mark.parametrize("flags", [[], RERUN])
 def test_a_forgiven_answer_hides_no_other_failure(project, one_wrong, flags):
     mark(project, "pytest.mark.xfail", FIRST if not flags else "nothing")
     project.write("test_own.py", "def test_own(): assert False")
