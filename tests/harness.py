@@ -5,6 +5,7 @@ import importlib
 import json
 import os
 import pkgutil
+import shutil
 import subprocess
 import sys
 import time
@@ -224,6 +225,22 @@ def project(preloaded, known_packages, pytester, capsys, monkeypatch):
     monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(f"-p no:{name}" for name in unwanted))
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     return Project(pytester, capsys)
+
+
+@pytest.fixture(scope="session")
+def once(tmp_path_factory):
+    """``once(project, build)`` gives the result and files of ``build()``, which runs only once."""
+    built = {}
+
+    def once(project, build):
+        if (key := build.__code__) in built:
+            shutil.copytree(built[key][1], project.path, dirs_exist_ok=True)
+        else:
+            built[key] = build(), tmp_path_factory.mktemp("once")
+            shutil.copytree(project.path, built[key][1], dirs_exist_ok=True)
+        return built[key][0]
+
+    return once
 
 
 @pytest.fixture

@@ -4,10 +4,13 @@ import pytest
 
 
 @pytest.fixture
-def runs(project):
-    project.offline(run="a")
-    project.offline("--locomo-top-k=9", run="b")
-    project.offline(backend=project.backend("\n def search(self, *a): return []"), run="c")
+def runs(project, once):
+    def build():
+        project.offline(run="a")
+        project.offline("--locomo-top-k=9", run="b")
+        project.offline(backend=project.backend("\n def search(self, *a): return []"), run="c")
+
+    once(project, build)
 
 
 def test_offline_runs_are_ranked_by_retrieval_with_their_caveats(project, runs):

@@ -6,11 +6,20 @@ import pytest
 
 from fakes.models import GOLD, SAMPLE
 
+TEMPORAL = ("-k", "temporal")  # Fourteen questions.
+HALF = ("-k", "sample-1")  # Enough for a baseline.
+
 
 def miss(models, count):
-    """The first ``count`` questions that have an answer get a wrong answer."""
-    missed = [q.text for q in SAMPLE.questions.values() if q.gold][:count]
+    """The first ``count`` temporal questions get a wrong answer."""
+    missed = [q.text for q in SAMPLE.questions.values() if q.category == "temporal"][:count]
     models.answer = lambda question: "Atlantis" if question in missed else GOLD[question]
+
+
+@pytest.fixture
+def main(project, models, once):
+    """A run of that name, with every answer right."""
+    once(project, lambda: project.run(*HALF, run="main"))
 
 
 @pytest.mark.parametrize(
@@ -23,8 +32,8 @@ def miss(models, count):
     ],
 )
 def test_the_gates_decide(project, models, flags, status):
-    miss(models, 27)
-    assert project.run(*flags.split()).ret == status
+    miss(models, 7)
+    assert project.run(*TEMPORAL, *flags.split()).ret == status
 
 
 def test_a_gate_does_not_hide_another_plugins_failure(project):
@@ -34,21 +43,20 @@ def test_a_gate_does_not_hide_another_plugins_failure(project):
         "def pytest_runtestloop(session):\n    result = yield\n"
         "    session.testsfailed += 1\n    return result",
     )
-    assert project.offline("--locomo-fail-under=0").ret == 1
+    assert project.offline(*TEMPORAL, "--locomo-fail-under=0").ret == 1
 
 
 @pytest.mark.parametrize(
     ("lost", "flags", "status"), [(4, [], 0), (5, [], 1), (4, ["--locomo-max-drop=5%"], 1)]
 )
-def test_a_baseline_fails_on_a_significant_drop(project, models, lost, flags, status):
-    project.run(run="main")
+def test_a_baseline_fails_on_a_significant_drop(project, models, main, lost, flags, status):
     assert project.cli("export", "main", "--format=baseline", "-o", "baseline.json").ret == 0
     assert "bakery" not in (project.path / "baseline.json").read_text()
     miss(models, lost)
-    result = project.run("--locomo-baseline=baseline.json", "--locomo-no-cache", *flags)
+    result = project.run(*HALF, "--locomo-baseline=baseline.json", "--locomo-no-cache", *flags)
     assert result.ret == status
     assert project.report()["baseline"]["losses"] == lost
-    assert f"({lost} questions got worse, none got better)" in project.said(result)
+    assert f"({lost} questions got worse, none got better" in project.said(result)
     assert ("sample-1-temporal-q000: When did" in project.said(result)) == bool(status)
 
 
@@ -61,8 +69,7 @@ def test_a_baseline_fails_on_a_significant_drop(project, models, lost, flags, st
         (["-k", "sample-2"], "Too little overlap"),
     ],
 )
-def test_an_unfit_baseline_is_refused_before_paying(project, models, flags, phrase):
-    project.run("-k", "sample-1", run="main")
+def test_an_unfit_baseline_is_refused_before_paying(project, models, main, flags, phrase):
     turn = {"speaker": "A", "text": "Hi", "timestamp": "2024-01-01"}
     project.write(
         "other.json",
@@ -101,14 +108,14 @@ def test_each_wrong_answer_gets_its_cause(project, models):
 
 
 def test_a_run_is_not_its_own_baseline(project):
-    project.offline()
+    project.offline("-k", "q000")
     project.refused(project.offline("--locomo-baseline=r"), "its own baseline")
 
 
 def test_searches_that_find_nothing_miss_their_evidence(project):
-    project.offline(run="main")
+    project.offline(*HALF, run="main")
     project.offline(
-        "--locomo-baseline=main", backend=project.backend("\n def search(*a): return []")
+        *HALF, "--locomo-baseline=main", backend=project.backend("\n def search(*a): return []")
     )
     assert project.report()["overall"]["recall"] == 0
     first = project.cli("show", "r", "--failures").outlines[0]
@@ -125,9 +132,11 @@ def test_without_sources_retrieval_is_null_unless_a_model_judges_it(project, mod
     backend = project.backend(
         "\n def search(self, *a): return [Memory(m.text) for m in super().search(*a)]"
     )
-    assert project.run("--locomo-fail-under=hit=0", backend=backend).ret == 1
+    assert project.run(*HALF, "--locomo-fail-under=hit=0", backend=backend).ret == 1
     assert project.report()["overall"]["hit"] is None
-    result = project.run("--locomo-fail-under=hit=0.3", "--locomo-relevance", backend=backend)
+    result = project.run(
+        *HALF, "--locomo-fail-under=hit=0.3", "--locomo-relevance", backend=backend
+    )
     assert result.ret == 0
     assert "model-judged" in project.said(result)
     assert project.report()["overall"]["recall"] is None

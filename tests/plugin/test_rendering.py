@@ -14,13 +14,16 @@ HOSTILE += " \x1b[2J\x07\u202e\ud800"
 
 
 @pytest.fixture
-def regressed(project, models, monkeypatch):
-    project.run(run="main")
-    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(project.write("job.md", "earlier step\n")))
-    models.answer = lambda question: HOSTILE if question.startswith("When") else GOLD[question]
-    return project.run(
-        "--locomo-baseline=main", "--locomo-no-cache", "--locomo-top-k=2", "--locomo-show-wrong"
-    )
+def regressed(project, models, monkeypatch, once):
+    def build():
+        project.run(run="main")
+        monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(project.write("job.md", "earlier step\n")))
+        models.answer = lambda question: HOSTILE if question.startswith("When") else GOLD[question]
+        return project.run(
+            "--locomo-baseline=main", "--locomo-no-cache", "--locomo-top-k=2", "--locomo-show-wrong"
+        )
+
+    return once(project, build)
 
 
 def test_the_terminal_fits_80_columns_and_obeys_no_answer(project, regressed):
@@ -40,9 +43,9 @@ def test_the_terminal_fits_80_columns_and_obeys_no_answer(project, regressed):
 
 def test_no_color_is_respected(project, monkeypatch):
     monkeypatch.setenv("FORCE_COLOR", "1")
-    assert "\x1b[1mbm25" in project.offline().stdout.str()
+    assert "\x1b[1mbm25" in project.offline("-k", "temporal").stdout.str()
     monkeypatch.setenv("NO_COLOR", "1")
-    assert "\x1b" not in project.offline().stdout.str()
+    assert "\x1b" not in project.offline("-k", "temporal").stdout.str()
 
 
 def test_the_job_summary_is_appended_and_holds_no_live_markup(project, regressed):
