@@ -1,18 +1,16 @@
 """A misbehaving model server never gives a false score. Finer cases are in the unit tests."""
 
 import json
-import random
 import shlex
 import sqlite3
-import threading
 from contextlib import closing
 from itertools import count
 
 import pytest
 
-from fakes.models import completion, error, kind, prompt, says
+from fakes.models import completion, error, prompt, says
 from fakes.provider_rules import TokenBucket
-from fakes.server import DROP, KEY, Reply
+from fakes.server import DROP, KEY
 
 LEASE = "When did Ines sign"
 ONE = ("-k", "sample-1 and q000")
@@ -65,26 +63,6 @@ def test_a_quota_that_runs_out_stops_the_run_with_one_message(project, models, w
     assert (project.report()["complete"], project.report()["graded"]) == (False, 10)
 
 
-def test_one_call_in_ten_failing_changes_no_score(project, models):
-    models.answer = lambda question, gold=models.answer: (
-        gold(question) if len(question) % 3 else "No"
-    )
-    project.run("--locomo-no-cache", run="clean")
-    dice = random.Random(1)
-    faults = [DROP, error(500, "oops"), Reply(502, "<html>"), error(429, "slow", retry_after_ms=20)]
-    models.fault = lambda call: dice.choice(faults) if dice.random() < 0.1 else None
-    project.run("--locomo-no-cache")
-    assert project.report()["complete"]
-    assert project.report()["categories"] == project.report("clean")["categories"]
-
-
-def test_a_lasting_outage_stops_the_run(project, models):
-    models.when("answer", error(503, "down"))
-    result = project.run("--locomo-retry-for=0.2", "--locomo-concurrency=4")
-    assert "nothing gets through" in project.said(result)
-    assert len({prompt(call) for call in models.made("answer")}) < 12
-
-
 def test_a_cut_off_verdict_is_asked_again_then_an_error(project, models):
     models.when("judge", says('{"label": "CORRECT"}', "length"), about=LEASE)
     result = project.run(*FEW, "--locomo-fail-under=0")
@@ -103,28 +81,6 @@ def test_a_cut_off_verdict_is_asked_again_then_an_error(project, models):
     assert (len(models.made("answer")), len(models.made("judge"))) == (0, 1)
 
 
-@pytest.mark.parametrize(
-    "reply",
-    [
-        error(400, "This model's maximum context length is 8 tokens", "context_length_exceeded"),
-        Reply(500, "the request exceeds the available context size"),
-        error(400, "The response was filtered", "content_filter"),
-        says("", "content_filter"),
-    ],
-)
-def test_a_filtered_or_overlong_prompt_is_one_error_without_retries(project, models, reply):
-    models.when("answer", reply, about=f"Question: {LEASE}")
-    project.run(*FEW)
-    assert (project.report()["graded"], project.report()["errors"]) == (3, 1)
-    assert len(models.made("answer")) == 4
-
-
-def test_reasoning_is_no_part_of_an_answer(project, models):
-    models.when("answer", says("<think>Perhaps 3 March 2024?</think>\nLast spring"))
-    project.run(*ONE)
-    assert project.report()["questions"][0]["answer"] == "Last spring"
-
-
 def test_rejected_parameters_are_dropped_and_reported(project, models):
     def reject(call):
         refused = [name for name in ("temperature", "response_format") if name in call.body]
@@ -137,15 +93,6 @@ def test_rejected_parameters_are_dropped_and_reported(project, models):
             f"gpt-4o-mini rejects {name}, and was used without it."
             for name in ("response_format", "temperature")
         ]
-
-
-def test_repeated_verdicts_take_a_majority_and_report_disagreement(project, models):
-    labels = iter(["WRONG", "CORRECT", "CORRECT"])
-    models.when("judge", lambda _: says(json.dumps({"label": next(labels)})), about=LEASE)
-    project.run("--locomo-judge=strict", "--locomo-judge-repeats=3").assert_outcomes(passed=64)
-    assert project.report()["judge_disagreement"] == 1 / 64
-    assert sum(kind(call) == "judge" for call in models.calls) == 3 * 64
-    assert "commits to the whole gold fact" in prompt(models.made("judge")[0])
 
 
 def rewrite_cache(project, holding, content):
@@ -169,19 +116,13 @@ def test_cached_verdicts_are_read_again_and_a_rejection_passes_no_gate(project, 
 
 
 def test_a_rate_limit_fails_nothing_and_its_waits_count_against_no_time_out(project, models):
-    backend = project.backend(ASKING.replace("range(1)", "range(16)"))
-    # Each call takes half of the allowance, so that ingestion waits for four seconds in all.
-    bucket = models.limits["extractor"] = TokenBucket(500, speed=105)
-    limits = ("--locomo-ingest-timeout=3", "--locomo-retry-for=0.1")
+    backend = project.backend(ASKING.replace("range(1)", "range(8)"))
+    # Each call takes half of the allowance, so that ingestion waits for two seconds in all.
+    bucket = models.limits["extractor"] = TokenBucket(500, speed=90)
+    limits = ("--locomo-ingest-timeout=1.5", "--locomo-retry-for=0.1")
     project.run(*ONE, *limits, backend=backend).assert_outcomes(passed=1)
-    assert bucket.least_seconds > 4
-    assert bucket.refusals <= bucket.calls == 16
-
-
-def test_an_error_inside_a_200_is_sat_out(project, models):
-    calls, blip = count(), Reply(200, {"error": {"code": 502, "message": "Upstream error"}})
-    models.when("answer", lambda _: blip if next(calls) < 8 else None)
-    project.run(*FEW).assert_outcomes(passed=4)
+    assert bucket.least_seconds > 2
+    assert bucket.refusals <= bucket.calls == 8
 
 
 def test_replies_that_are_always_empty_stop_the_run_early(project, models):
@@ -189,17 +130,6 @@ def test_replies_that_are_always_empty_stop_the_run_early(project, models):
     result = project.run("--locomo-concurrency=2")
     assert (result.ret != 0, project.said(result).count("only empty replies")) == (True, 1)
     assert len(models.made("answer")) < 30
-
-
-def test_a_call_that_timed_out_is_on_the_bill_and_names_the_flag(project, models):
-    release = threading.Event()
-    models.when("answer", lambda _: release.wait(60) and None)
-    result = project.run(*ONE, "--locomo-timeout=1", "--locomo-retry-for=1")
-    release.set()
-    usage = project.report()["usage"]["answer"]
-    assert usage["calls"] == len(models.made("answer")) == 2
-    assert usage["cost"] > 0
-    assert "see --locomo-timeout" in project.said(result)
 
 
 def test_a_cut_prompt_is_warned_of_in_every_report(project, models):

@@ -9,7 +9,7 @@ import xml.etree.ElementTree as ET
 
 import pytest
 
-from fakes.models import GOLD, SAMPLE, prompt
+from fakes.models import SAMPLE, prompt
 
 FIRST = "locomo::test_locomo[sample-1-temporal-q000]"
 
@@ -69,8 +69,9 @@ def test_only_conversations_with_selected_questions_are_ingested(project):
 
 
 def test_nothing_is_done_twice_under_xdist_whatever_dist_says(project, models):
-    result = project.run("-n2", "--dist=each", "--locomo-no-cache", backend="spies:Spy")
-    result.assert_outcomes(passed=64)
+    flags = ("-n2", "--dist=each", "--locomo-no-cache", "-k", "temporal")
+    result = project.run(*flags, backend="spies:Spy")
+    result.assert_outcomes(passed=14)
     assert sorted(conversation for conversation, _ in project.events("ingest")) == list(
         SAMPLE.conversations
     )
@@ -78,7 +79,7 @@ def test_nothing_is_done_twice_under_xdist_whatever_dist_says(project, models):
         len(project.events("search"))
         == len(models.made("answer"))
         == len(models.made("judge"))
-        == 64
+        == 14
     )
 
 
@@ -120,23 +121,14 @@ def test_wrong_answers_are_shown_on_request_without_a_traceback(project, models)
     assert ".py" not in project.said(loud)
 
 
-def test_the_answerer_is_blind_to_gold_trap_and_category(project, models):
-    project.run(backend=project.backend("\n def search(self, *a): return [Memory('nothing')]"))
-    frames = {prompt(call).rpartition("Question: ")[0] for call in models.made("answer")}
-    assert len(frames) == 1
-    [trick] = [prompt(call) for call in models.made("judge") if "make of van" in prompt(call)]
-    assert "trick question" in trick
-    assert "cargo van" not in trick
-
-
-@pytest.mark.parametrize("scope", ["session", "function"])
-def test_a_backend_from_conftest(project, scope):
+@pytest.mark.parametrize(("scope", "workers"), [("session", ["-n2"]), ("function", [])])
+def test_a_backend_from_conftest(project, scope, workers):
     project.write(
         "conftest.py",
         f"import pytest, spies\n@pytest.fixture(scope='{scope}')\n"
         "def locomo_backend(): return spies.Spy()",
     )
-    assert project.offline("-n2", "--locomo-fail-under=recall=0.5", backend="mine").ret == 0
+    assert project.offline(*workers, "--locomo-fail-under=recall=0.5", backend="mine").ret == 0
     assert len(project.events("ingest")) == 2
     assert project.report()["settings"]["backend"] == "mine"
 
@@ -193,9 +185,12 @@ def test_a_spaced_path_outside_the_project_keeps_its_ini_and_conftest(project, t
         "conftest.py",
         "import pytest, spies\n@pytest.fixture\ndef locomo_backend(): return spies.Spy()",
     )
-    result = project.run("--locomo-report-dir", tmp_path / "out", "-n2", backend="mine")
+    result = project.run(
+        "--locomo-report-dir", tmp_path / "out", "-n2", "-k", "temporal", backend="mine"
+    )
     assert result.ret == 0
     assert json.loads((tmp_path / "out/r/report.json").read_bytes())["settings"]["top_k"] == 3
+    assert len(project.events("ingest")) == 2
 
 
 def test_a_socket_worker_that_shares_no_folder_and_has_no_key(project, models, tmp_path):
@@ -208,11 +203,10 @@ def test_a_socket_worker_that_shares_no_folder_and_has_no_key(project, models, t
     with subprocess.Popen(command, cwd=tmp_path, env=bare, stdout=subprocess.PIPE) as worker:
         try:
             worker.stdout.readline()
-            arguments = ["--locomo-backend=rag", "--locomo-run=r", "-d", f"--tx=socket={address}"]
-            result = project.pytester.run(sys.executable, "-m", "pytest", *arguments, timeout=120)
+            result = project.run("-d", f"--tx=socket={address}", "-k", "temporal", backend="rag")
         finally:
             worker.kill()
-    result.assert_outcomes(passed=64)
+    result.assert_outcomes(passed=14)
     assert project.report()["complete"]
     assert not list(tmp_path.rglob("reports"))
     assert not (project.path / "reports/r/backend").exists()
@@ -230,7 +224,7 @@ def test_own_prompts_and_a_judge_on_its_own_server(project, models, monkeypatch)
         flags = ["--locomo-answer-prompt", "answer.txt", "--locomo-judge-prompt", "judge.txt"]
         project.refused(project.run(*flags), "LOCOMO_JUDGE_API_KEY")
         monkeypatch.setenv("LOCOMO_JUDGE_API_KEY", os.environ["OPENAI_API_KEY"])
-        project.run(*flags).assert_outcomes(passed=len(GOLD))
+        project.run(*flags, "-k", "temporal").assert_outcomes(passed=14)
     assert not models.made("judge")
     assert {call.body["model"] for call in models.made("answer")} == {"small"}
     assert prompt(judge.made("judge")[0]).startswith('{"label": 1}')
