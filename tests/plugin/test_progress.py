@@ -6,14 +6,14 @@ import threading
 from fakes.provider_rules import TokenBucket
 
 LEASE = "When did Ines sign"
+OFTEN = """
+from pytest_locomo._hooks import progress
+progress._FIRST_LINE_SECONDS = progress._LONGEST_SILENCE = 0.5
+"""
 
 
 def test_progress_is_printed_while_a_test_waits(project, models):
-    project.write(
-        "conftest.py",
-        "from pytest_locomo._hooks import progress\n"
-        "progress._FIRST_LINE_SECONDS = progress._LONGEST_SILENCE = 0.5",
-    )
+    project.write("conftest.py", OFTEN)
     shown = threading.Event()
     models.when("answer", lambda _: shown.wait(60) and None, about=f"Question: {LEASE}")
     with project.begin("-k", "temporal") as process:
@@ -26,10 +26,14 @@ def test_progress_is_printed_while_a_test_waits(project, models):
 
 
 def test_a_limited_ingestion_shows_the_money_spent_and_the_time_left(project, models):
-    models.limits["text-embedding-3-small"] = TokenBucket(200, speed=10)  # For over a minute.
+    project.write("conftest.py", OFTEN)
+    # It admits a chunk at a time, for over a minute, so that its pace shows from the start.
+    models.limits["text-embedding-3-small"] = TokenBucket(80, speed=25)
     options = ("--locomo-option=chunk_size=50", "--locomo-option=batch_size=1")
     with project.begin(*options, "--locomo-ingest-only", backend="rag") as process:
-        line = next(line for line in process.stdout if "rate limited" in line)
+        limited = (line for line in process.stdout if "rate limited" in line and "left" in line)
+        next(limited)  # This one may come at the very start of the ingestion.
+        line = next(limited)
         process.kill()
     found = re.search(r"ingested 0/2, \$0.0000 spent, 0:(\d\d):(\d\d) left", line)
     assert 10 < 60 * int(found[1]) + int(found[2]) < 300, line

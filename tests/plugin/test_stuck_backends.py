@@ -2,9 +2,14 @@
 
 import pytest
 
+from pytest_locomo._hooks import process as exiting
 from pytest_locomo._workers import scheduler
 
 QUICK = ("--locomo-timeout=0.2", "--locomo-retry-for=0.1", "-k", "sample-1 and temporal")
+SHORT_WAITS = f"""
+import {scheduler.__name__} as scheduler, {exiting.__name__} as exiting
+scheduler._LEAST_WAIT_FOR_OVERDUE, exiting._SECONDS_TO_EXIT = 0, 0.1
+"""
 
 
 @pytest.mark.parametrize("method", ["__init__", "start"])
@@ -14,7 +19,7 @@ def test_a_stuck_start_is_a_usage_error(project, method):
 
 
 def test_a_call_that_never_ends_stops_the_run_and_the_process(project):
-    project.write("conftest.py", f"import {scheduler.__name__} as s; s._LEAST_WAIT_FOR_OVERDUE = 0")
+    project.write("conftest.py", SHORT_WAITS)
     backend = project.backend(
         "\n async def search(self, *a): await __import__('asyncio').to_thread(time.sleep, 999)"
     )
