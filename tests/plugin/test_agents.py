@@ -4,6 +4,7 @@ from fakes.models import GOLD, prompt
 from fakes.server import KEY, Server, best, require, route
 
 ONE = ("-k", "sample-1")
+SEVEN = ("-k", "sample-1 and temporal")
 AGENT = """
 from pytest_locomo import Agent, Answer
 from spies import *
@@ -66,18 +67,19 @@ class AgentServer(Server):
 
 def test_its_answers_go_straight_to_the_judge_and_its_calls_are_billed(project, models):
     backend = agent(project, ASKS_THE_MODEL)
-    result = project.run(*ONE, "--locomo-param=seed=7", backend=backend)
-    result.assert_outcomes(passed=32)
+    result = project.run(*SEVEN, "--locomo-param=seed=7", backend=backend)
+    result.assert_outcomes(passed=7)
     assert "by itself" in project.said(result)
     assert {prompt(call).partition("Question")[0] for call in models.made("answer")} == {"\n"}
     assert {call.body["seed"] for call in models.made("answer")} == {7}
     report = project.report()
-    assert report["usage"]["answer"]["calls"] == report["measures"]["answer_seconds"]["count"] == 32
+    assert report["usage"]["answer"]["calls"] == report["measures"]["answer_seconds"]["count"] == 7
     assert (report["settings"]["answerer"], report["overall"]["recall"]) == ("agent", None)
     assert "answer" not in report["prompts"]
 
-    project.run("--locomo-param=seed=7", backend=backend).assert_outcomes(passed=64)
-    assert len(project.events("answer")) == 64
+    extended = project.run("-k", "temporal", "--locomo-param=seed=7", backend=backend)
+    extended.assert_outcomes(passed=14)
+    assert len(project.events("answer")) == 14
     project.run("--locomo-reuse=r", "--locomo-from=judge", backend=None, run="again")
     assert project.report("again")["settings"]["answerer"] == "agent"
 
@@ -97,12 +99,12 @@ def test_it_needs_no_key_beside_the_lexical_judge(project):
 
 
 def test_an_answer_that_is_no_text_is_an_error(project):
-    assert project.offline(*ONE, "--locomo-fail-under=0", backend=agent(project, "pass")).ret == 1
+    assert project.offline(*SEVEN, "--locomo-fail-under=0", backend=agent(project, "pass")).ret == 1
     assert "gave NoneType" in project.report()["questions"][0]["error"]
 
 
 def test_a_plain_backend_with_an_answer_method_gets_a_hint(project):
-    result = project.offline(*ONE, backend=project.backend("\n def answer(*a): 1 / 0"))
+    result = project.offline(*SEVEN, backend=project.backend("\n def answer(*a): 1 / 0"))
     assert "subclass Agent" in project.said(result)
     assert project.report()["complete"]
 

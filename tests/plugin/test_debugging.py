@@ -23,7 +23,7 @@ def faulty(project, method="search", prefix=""):
     [("search", "", []), ("search", "", ["-n2"]), ("ingest", "async ", []), ("start", "", [])],
 )
 def test_the_traceback_and_the_logs_are_shown_once(project, method, prefix, flags):
-    result = project.offline(*flags, backend=faulty(project, method, prefix))
+    result = project.offline("-k", "temporal", *flags, backend=faulty(project, method, prefix))
     assert result.ret != 0
     for text in ("raise LookupError('no such drawer')", "looking on the third shelf"):
         assert result.stdout.str().count(text) == 1

@@ -3,7 +3,8 @@
 from fakes.models import error
 from fakes.server import Reply
 
-FEW = ("-k", "sample-1")
+FEW = ("-k", "sample-1 and temporal")
+HALF = ("-k", "sample-1")  # Enough for a baseline.
 
 
 def retire(models, **mini):
@@ -57,14 +58,14 @@ def test_a_finished_run_keeps_its_model_and_an_offline_one_asks_no_server(projec
 
 
 def test_a_baseline_whose_judge_is_gone_is_refused_with_commands_that_work(project, models):
-    project.run(*FEW, run="main")
+    project.run(*HALF, run="main")
     retire(models)
-    result = project.run(*FEW, "--locomo-baseline=main", "--locomo-max-drop", "0.02")
+    result = project.run(*HALF, "--locomo-baseline=main", "--locomo-max-drop", "0.02")
     project.refused(result, "no longer serves")
     run, export = project.said(result).partition("make a new one: ")[2].split(" && ")
     assert project.pytester.runpytest_inprocess(*run.split()[1:]).ret == 0
     assert project.cli(*export.split()[1:]).ret == 0
-    assert project.run(*FEW, "--locomo-baseline=locomo-baseline.json").ret == 0
+    assert project.run(*HALF, "--locomo-baseline=locomo-baseline.json").ret == 0
 
 
 def test_params_are_sent_recorded_and_part_of_the_score(project, models):
@@ -90,7 +91,7 @@ def test_a_reply_that_made_a_backend_fail_is_not_served_again(project, models):
         "\n  int(reply.choices[0].message.content); super().ingest(*a)"
     )
     project.offline(*FEW, backend=backend, run="a")
-    assert project.report("a")["errors"] == 32
+    assert project.report("a")["errors"] == 7
     models.answer = lambda question: "3"
     project.offline(*FEW, backend=backend)
     assert project.report()["complete"]

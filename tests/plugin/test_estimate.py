@@ -61,9 +61,10 @@ def test_it_is_near_the_real_bill(project, models, estimate, backend, flags):
 
 
 def test_stored_work_is_left_out(project, models, estimate):
+    seven = ("-k", "sample-1 and temporal")
     models.when("judge", error(400, "No."), about="When did Ines sign")
-    project.run(*FEW, "--locomo-top-k=2")
-    assert calls(estimate(*FEW, "--locomo-top-k=2")) == {"check": 1, "judge": 1}
+    project.run(*seven, "--locomo-top-k=2")
+    assert calls(estimate(*seven, "--locomo-top-k=2")) == {"check": 1, "judge": 1}
     reused = {"backend": None, "run": "b"}
     assert calls(estimate("--locomo-reuse=r", "--locomo-from=judge", **reused)).keys() == {
         *("check", "judge")

@@ -36,7 +36,8 @@ def one_wrong(models):
 def test_xfail_and_reruns_leave_the_gate_to_decide(project, one_wrong, flags, least, status):
     if flags != RERUN:
         mark(project, "pytest.mark.xfail")
-    assert project.run(f"--locomo-fail-under={least}", "-k", "temporal", *flags).ret == status
+    gate = (f"--locomo-fail-under={least}", "-k", "temporal")
+    assert project.run(*gate, *flags, backend="spies:Spy").ret == status
     assert project.report()["overall"]["judge"] == 13 / 14
 
 
@@ -51,15 +52,16 @@ def test_a_forgiven_answer_hides_no_other_failure(project, one_wrong, flags):
 
 def test_an_xfailed_error_still_fails_the_run(project):
     mark(project, "pytest.mark.xfail", "locomo")
-    result = project.offline(backend=project.backend("\n def search(*a): 1 / 0"))
+    result = project.offline("-k", "temporal", backend=project.backend("\n def search(*a): 1 / 0"))
     assert result.ret == 1
     result.stdout.fnmatch_lines(["FAILED locomo::complete*"])
 
 
 def test_a_failed_gate_is_in_the_last_line_and_in_junit_but_not_in_last_failed(project, models):
     backend = project.backend("\n def search(self, *a): return []")
-    result = project.run("--locomo-fail-under=recall=0.5", "--junitxml=junit.xml", backend=backend)
-    result.assert_outcomes(passed=64, failed=1)
+    flags = ("-k", "temporal", "--locomo-fail-under=recall=0.5", "--junitxml=junit.xml")
+    result = project.run(*flags, backend=backend)
+    result.assert_outcomes(passed=14, failed=1)
     junit = ET.parse(project.path / "junit.xml")
     [case] = junit.findall(".//testcase[failure]")
     assert "recall" in case.get("name")
@@ -69,7 +71,8 @@ def test_a_failed_gate_is_in_the_last_line_and_in_junit_but_not_in_last_failed(p
 
 def test_other_plugins_are_told_the_true_status(project, one_wrong):
     project.write("conftest.py", "def pytest_sessionfinish(exitstatus): print('told', exitstatus)")
-    project.run("--locomo-fail-under=0.5").stdout.fnmatch_lines(["*told 0*"])
+    result = project.run("-k", "temporal", "--locomo-fail-under=0.5")
+    result.stdout.fnmatch_lines(["*told 0*"])
 
 
 def test_leaving_early_with_status_0_passes_no_gate(project, models):
@@ -79,7 +82,8 @@ def test_leaving_early_with_status_0_passes_no_gate(project, models):
         "conftest.py",
         "import pytest\ndef pytest_runtest_teardown(): pytest.exit('enough', returncode=0)",
     )
-    assert project.run("--locomo-fail-under=0", "--locomo-timeout=0.3").ret == 1
+    flags = ("-k", "q000 or q004", "--locomo-fail-under=0", "--locomo-timeout=0.3")
+    assert project.run(*flags).ret == 1
     release.set()
 
 

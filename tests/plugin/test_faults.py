@@ -30,7 +30,8 @@ def test_full_context_gets_no_warning(project):
 
 def test_concurrency_is_reached_and_holds_over_all_workers(project, models):
     models.fault = lambda call: time.sleep(0.1)
-    project.run("-n2", "--locomo-concurrency=5", "-k", "temporal").assert_outcomes(passed=14)
+    flags = ("-n2", "--locomo-concurrency=5", "-k", "temporal")
+    project.run(*flags, backend="spies:Spy").assert_outcomes(passed=14)
     assert models.peak == 5
 
 

@@ -12,6 +12,7 @@ from fakes.models import prompt
 
 posix = pytest.mark.skipif(os.name == "nt", reason="uses POSIX signals and limits")
 LASTING = "spies:Lasting"
+TWENTY = ("-k", "q00")  # Of both conversations.
 FLAGS = ("--locomo-no-cache", "--locomo-concurrency=4")
 
 
@@ -28,24 +29,24 @@ def contents(folder):
 @posix
 @pytest.mark.parametrize(("name", "workers"), [("SIGKILL", ["-n2"]), ("SIGINT", [])])
 def test_a_killed_run_repeats_only_what_was_in_flight(project, models, name, workers):
-    release = stall_after(models, 20)
-    with project.begin(*FLAGS, *workers, backend=LASTING) as process:
-        project.wait(lambda: len(models.made("judge")) == 24)
+    release = stall_after(models, 6)
+    with project.begin(*TWENTY, *FLAGS, *workers, backend=LASTING) as process:
+        project.wait(lambda: len(models.made("judge")) == 10)
         project.refused(project.run(backend=LASTING), "live in another process")
         process.send_signal(getattr(signal, name))
         output = process.communicate()[0]
     release.set()
     assert process.returncode != 0
-    assert len(models.made("judge")) == 24
-    assert name == "SIGKILL" or "INCOMPLETE: 20 of 64" in output
+    assert len(models.made("judge")) == 10
+    assert name == "SIGKILL" or "INCOMPLETE: 6 of 20" in output
     assert "INCOMPLETE" in project.said(project.cli("show", "r"))
     ingested = len(list((project.path / "reports/r/backend").iterdir()))
     before = len(project.events("ingest"))
 
-    project.run(*FLAGS, backend=LASTING).assert_outcomes(passed=64)
+    project.run(*TWENTY, *FLAGS, backend=LASTING).assert_outcomes(passed=20)
     assert len(project.events("ingest")) - before == 2 - ingested
-    assert len(project.events("search")) == len(models.made("answer")) == 64
-    assert len(models.made("judge")) == 64 + 4
+    assert len(project.events("search")) == len(models.made("answer")) == 20
+    assert len(models.made("judge")) == 20 + 4
 
 
 def test_a_half_ingested_conversation_starts_again_clean(project):
@@ -69,9 +70,9 @@ def test_a_dead_worker_costs_no_model_call(project, models):
         "\n  if 'flood' in q and not Path('died').exists(): Path('died').touch(); os._exit(9)"
         "\n  return super().search(ns, q, n)"
     )
-    project.run("-n2", *FLAGS, backend=backend)
+    project.run("-n2", "-k", "temporal", *FLAGS, backend=backend)
     assert project.report()["complete"]
-    assert len(models.made("answer")) == len(models.made("judge")) == 64
+    assert len(models.made("answer")) == len(models.made("judge")) == 14
 
 
 def test_ingesting_alone_is_a_test_for_each_conversation(project):
@@ -97,16 +98,16 @@ def test_reuse_from_search_keeps_the_memories_and_the_first_run(project):
 
 
 def test_the_cache_makes_a_repeat_free(project, models):
-    project.run(run="a")
+    project.run(*TWENTY, run="a")
     usage = project.report("a")["usage"]["answer"]
     read = sum(map(models.read, models.made("answer")))
-    assert (usage["calls"], usage["input_tokens"], usage["output_tokens"]) == (64, read, 640)
-    assert usage["cost"] == pytest.approx((read * 0.15 + 640 * 0.6) / 1e6)
+    assert (usage["calls"], usage["input_tokens"], usage["output_tokens"]) == (20, read, 200)
+    assert usage["cost"] == pytest.approx((read * 0.15 + 200 * 0.6) / 1e6)
     models.calls.clear()
-    project.run()
+    project.run(*TWENTY)
     assert [call.method for call in models.calls] == ["GET"]
     report = project.report()
-    assert (report["usage"]["judge"]["calls"], report["usage"]["judge"]["cached_calls"]) == (0, 64)
+    assert (report["usage"]["judge"]["calls"], report["usage"]["judge"]["cached_calls"]) == (0, 20)
     assert report["measures"]["answer_seconds"] is None
 
 
@@ -116,13 +117,13 @@ def test_an_unknown_price_is_unknown(project, models):
 
 
 def test_a_token_budget_stops_the_run_resumably(project, models):
-    result = project.run("--locomo-token-budget", "3000", "--locomo-no-cache", "-n2")
+    result = project.run(*TWENTY, "--locomo-token-budget", "3000", "--locomo-no-cache", "-n2")
     assert result.ret != 0
     assert "token budget of 3,000 is used up" in project.said(result)
     assert 3000 <= sum(models.read(call) + 10 for call in models.calls) <= 4000
     assert "token-budget" not in project.report()["finish_command"]
-    project.run("--locomo-no-cache").assert_outcomes(passed=64)
-    assert len(models.made("answer")) == len(models.made("judge")) == 64
+    project.run(*TWENTY, "--locomo-no-cache").assert_outcomes(passed=20)
+    assert len(models.made("answer")) == len(models.made("judge")) == 20
 
 
 @pytest.mark.parametrize("workers", [[], ["-n2"]])

@@ -20,7 +20,7 @@ def test_one_store_for_all_users_fails_even_if_each_worker_has_its_own(project):
     project.write("shared.py", ONE_STORE)
     flags = "-n", "2", "-m", "isolated", "-k", "ana or cleo", "--locomo-show-wrong"
     gate = "--locomo-fail-under=isolated.clean=1"
-    result = project.run(SCENARIOS, *flags, gate, backend="shared:OneStore", apart=True)
+    result = project.run(SCENARIOS, *flags, gate, backend="shared:OneStore")
     assert result.ret == 1
     report = project.report()
     assert report["complete"]

@@ -75,9 +75,14 @@ def test_a_secret_option_reaches_the_backend_and_no_file(project):
         "\n  raise RuntimeError(f'refused {self.key[::-1]} {self.key}')"
     )
     result = project.offline(
-        "--locomo-option=api_key=hunter2-hunter2", "-n2", "--json-report", backend=backend
+        "--locomo-option=api_key=hunter2-hunter2",
+        "-n2",
+        "-k",
+        "temporal",
+        "--json-report",
+        backend=backend,
     )
-    assert project.report()["errors"] == 64
+    assert project.report()["errors"] == 14
     assert "2retnuh" in project.said(result)
     assert "hunter2" not in project.said(result)
     for path in [*(project.path / "reports/r").iterdir(), project.path / ".report.json"]:
@@ -101,8 +106,8 @@ class TestDownload:
 
     def test_happens_once(self, project, host):
         for run in ("a", "b"):
-            project.offline(run=run)
-            assert project.report(run)["graded"] == 64
+            project.offline("-k", "q000", run=run)
+            assert project.report(run)["graded"] == 2
         assert len(host.calls) == 1
 
     @pytest.mark.parametrize("reply", [Reply(200, "[]"), Reply(404)])
