@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,12 +9,13 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Annotated, Any, Literal
 
+from more_itertools import constrained_batches
 from pydantic import BaseModel, Field
 
 from pytest_locomo import Conversation, Memory, Session, SetupError, Turn
 
 from ._service import JsonClient, Service
-from ._support import BuiltIn, batches, parse_time, role, utc
+from ._support import BuiltIn, batches, parse_time, role, setting, utc
 
 _PART_MESSAGES = 20
 _PART_WORDS = 2000
@@ -25,6 +25,7 @@ _KEY_HEADERS = {
     "token": ("Authorization", "Token "),
     "x-api-key": ("X-Api-Key", ""),
 }
+_Messages = tuple[dict[str, Any], ...]
 Route = Annotated[str, Field(pattern="^/", description="The route's path")]
 
 
@@ -65,7 +66,7 @@ class Aml(BuiltIn):
     def start(self) -> dict[str, str]:
         if not self.url:
             raise SetupError("aml needs a server. Give --locomo-option url=http://127.0.0.1:8000.")
-        key = os.environ.get("LOCOMO_AML_TOKEN", "").strip()
+        key = setting("LOCOMO_AML_TOKEN")
         header, scheme = _KEY_HEADERS[self.auth]
         self._client = JsonClient(self.url, None, headers={header: scheme + key} if key else {})
         self._opened.callback(self._client.close)
@@ -93,7 +94,7 @@ class Aml(BuiltIn):
             )
         return [result.memory() for result in found[:limit]]
 
-    def _add(self, user: str, session: str, number: int, messages: list[dict[str, Any]]) -> None:
+    def _add(self, user: str, session: str, number: int, messages: _Messages) -> None:
         # A retry or a resume repeats this id, by which the server knows not to store it again.
         request = hashlib.sha256(json.dumps([session, number, messages]).encode()).hexdigest()[:32]
         ids = {"request_id": request, "user_id": user, "session_id": session}
@@ -105,24 +106,20 @@ class Aml(BuiltIn):
             )
 
     def _post(self, path: str, body: object, timeout: float | None) -> Any:
-        return self._service.read(partial(self._client.send, "POST", path, body, timeout=timeout))
+        return self._service.read(self._client.send, "POST", path, body, timeout=timeout)
 
 
-def _parts(conversation: Conversation, session: Session) -> Iterator[list[dict[str, Any]]]:
-    part: list[dict[str, Any]] = []
-    words, start = 0, round(utc(session.time).timestamp() * 1000)
+def _parts(conversation: Conversation, session: Session) -> Iterator[_Messages]:
+    start = round(utc(session.time).timestamp() * 1000)
     contents = ((turn, content) for turn in session.turns for content in _contents(turn))
-    for place, (turn, content) in enumerate(contents):
-        length = len(content.split())
-        if part and (len(part) == _PART_MESSAGES or words + length > _PART_WORDS):
-            yield part
-            part, words = [], 0
+    messages: Iterator[dict[str, Any]] = (
         # A millisecond apart, so that a server that sorts by time keeps their order.
-        time = start + place
-        part.append({"role": role(conversation, turn, "a"), "content": content, "timestamp": time})
-        words += length
-    if part:
-        yield part
+        {"role": role(conversation, turn, "a"), "content": content, "timestamp": time}
+        for time, (turn, content) in enumerate(contents, start)
+    )
+    return constrained_batches(
+        messages, _PART_WORDS, _PART_MESSAGES, lambda m: len(m["content"].split()), strict=False
+    )
 
 
 def _contents(turn: Turn) -> Iterator[str]:

@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from itertools import count
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
 
-from pytest_locomo import Backend, Conversation, Session, SetupError, Turn, Workspace
+from pytest_locomo import Conversation, Session, SetupError, Turn
 
 from . import _service_errors as errors
+from ._support import BuiltIn
 
 _NAMED_IN_WARNINGS = 10
 # The names of errors, and no plain words, since a server may also quote the conversation.
@@ -67,25 +67,24 @@ class ExtractionFailed(RuntimeError):
     """The system has finished with a conversation, and its memory of it is unusable."""
 
 
-@contextmanager
-def forgetting_failures(backend: Backend, namespace: str) -> Iterator[None]:
-    """A resume continues in the same namespace, where it would meet the same failure forever."""
-    try:
-        yield
-    except ExtractionFailed:
-        backend.forget(namespace)
-        raise
+class DocumentBackend(BuiltIn):
+    persistent = True
+    _continues_ingestion = True
+    _system: ClassVar[str]
+    _warnings = 0
 
+    def ingest(self, namespace: str, conversation: Conversation) -> None:
+        try:
+            self._ingest(namespace, conversation)
+        except ExtractionFailed:
+            # A resume continues in the same namespace, where it would meet this failure forever.
+            self.forget(namespace)
+            raise
 
-class ExtractionCheck:
-    """Keeps a system whose model extracted little or nothing from being scored in silence."""
+    @abstractmethod
+    def _ingest(self, namespace: str, conversation: Conversation) -> None: ...
 
-    def __init__(self, system: str, workspace: Workspace) -> None:
-        self._system = system
-        self._workspace = workspace
-        self._warnings = count(1)
-
-    def verify(
+    def _check_extraction(
         self, name: str, sessions: Mapping[int, Session], extracted: Mapping[int, int], later: bool
     ) -> None:
         """``extracted`` counts what was kept of each session. ``later`` ones may all be empty."""
@@ -95,13 +94,14 @@ class ExtractionCheck:
         if len(empty) == len(sessions) and not later:
             raise ExtractionFailed(f"{self._system} extracted nothing from {name}. Check its model")
         # Only a warning, since a model may rightly find nothing worth keeping in small talk.
-        if next(self._warnings) > _NAMED_IN_WARNINGS:
+        self._warnings += 1
+        if self._warnings > _NAMED_IN_WARNINGS:
             where = "some sessions of further conversations"
         else:
             which = "later sessions" if later else "sessions"
             where = f"{len(empty)} of the {len(sessions)} {which} of {name}"
             where += f", such as {empty[0]}"
-        self._workspace.warn(
+        self.workspace.warn(
             f"{self._system} extracted nothing from {where}. If that is more than small talk, "
             "check its model."
         )

@@ -1,5 +1,4 @@
 import json
-import os
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from functools import partial
@@ -9,8 +8,8 @@ from pydantic import AliasChoices, BaseModel, Field
 
 from pytest_locomo import Agent, Answer, Conversation, Memory
 
-from ._service import JsonClient, Service, ignoring_not_found
-from ._support import parse_time, required
+from ._service import JsonClient, Service, ignoring
+from ._support import parse_time, required, setting
 
 
 class _Info(BaseModel):
@@ -50,7 +49,7 @@ class Http(Agent):
 
     def start(self) -> dict[str, str]:
         url = self.url or required("LOCOMO_HTTP_URL", "your server's address (or give url=)")
-        self._client = JsonClient(url, os.environ.get("LOCOMO_HTTP_TOKEN"))
+        self._client = JsonClient(url, setting("LOCOMO_HTTP_TOKEN"))
         self._service = Service(url, "LOCOMO_HTTP_TOKEN", self.workspace)
         info = self._service.reach(
             lambda: _Info.model_validate(self._client.send("GET", "/info")),
@@ -71,9 +70,9 @@ class Http(Agent):
         # --locomo-ingest-timeout bounds it.
         send = partial(self._client.send, body=body, timeout=None)
         if self.incremental:
-            self._service.write(partial(send, "POST", f"/namespaces/{namespace}/sessions"))
+            self._service.write(send, "POST", f"/namespaces/{namespace}/sessions")
         else:  # A PUT replaces the namespace, so it can be repeated.
-            self._service.read(partial(send, "PUT", f"/namespaces/{namespace}"))
+            self._service.read(send, "PUT", f"/namespaces/{namespace}")
 
     def search(
         self, namespace: str, query: str, limit: int, time: datetime | None = None
@@ -86,8 +85,8 @@ class Http(Agent):
         return Answer(said.text, [memory.parsed() for memory in said.memories or ()])
 
     def forget(self, namespace: str) -> None:
-        with ignoring_not_found():
-            self._service.read(lambda: self._client.send("DELETE", f"/namespaces/{namespace}"))
+        with ignoring(404):
+            self._service.read(self._client.send, "DELETE", f"/namespaces/{namespace}")
 
     def close(self) -> None:
         if hasattr(self, "_client"):

@@ -1,7 +1,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -171,9 +170,6 @@ class LangMem(BuiltIn):
 
     def _embed(self, texts: Sequence[str]) -> list[list[float]]:
         return embed(self.workspace, self._embedding_model, list(map(embeddable, texts)))
-
-    def _path(self, name: str) -> Path:
-        return self.workspace.directory / f"{name}.json"
 
 
 def _heard(conversation: Conversation, session: Session, side: str) -> list[Turn]:

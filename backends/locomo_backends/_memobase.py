@@ -14,7 +14,7 @@ from pydantic import Field
 from pytest_locomo import Conversation, Memory, SetupError, Turn
 
 from ._extraction import require_some
-from ._service import Service, Wait, ignoring_not_found, wait_until
+from ._service import Service, Wait, ignoring, wait_until
 from ._service_errors import ReportedError, is_used_up, status
 from ._support import (
     SIDES,
@@ -280,7 +280,7 @@ def _raise_reported_error(response: Any) -> None:
 
 
 def _exists(call: Callable[[], object]) -> bool:
-    with ignoring_not_found():
+    with ignoring(404):
         call()
         return True
     return False

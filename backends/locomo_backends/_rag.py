@@ -1,10 +1,10 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated
 
 import numpy as np
+from more_itertools import constrained_batches, sliced
 from numpy.typing import NDArray
 from pydantic import Field
 
@@ -106,28 +106,19 @@ class Rag(BuiltIn):
                 index.extend(chunks, np.load(file))
         return index
 
-    def _path(self, namespace: str, suffix: str) -> Path:
-        return self.workspace.directory / f"{namespace}.{suffix}"
-
     def _embed(self, texts: Sequence[str]) -> Vectors:
         vectors = np.array(embed(self.workspace, self._model, texts), dtype=np.float32)
         unit: Vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
         return unit
 
 
-def _chunks(last: list[Memory], conversation: Conversation, characters: int) -> Iterator[Memory]:
+def _chunks(last: list[Memory], conversation: Conversation, size: int) -> Iterator[Memory]:
     """Whole turns where they fit, so that sources are exact. ``last`` is filled up first."""
-    lines = [chunk.text for chunk in last]
-    sources = dict.fromkeys(source for chunk in last for source in chunk.sources)
+    lines = last.copy()
     for session in conversation.sessions:
         for turn in session.turns:
-            text = dated(session, turn)
-            for start in range(0, len(text), characters):
-                line = text[start : start + characters]
-                if lines and sum(map(len, lines)) + len(lines) + len(line) > characters:
-                    yield Memory("\n".join(lines), sources=list(sources))
-                    lines, sources = [], {}
-                lines.append(line)
-                sources[turn.id] = None
-    if lines:
-        yield Memory("\n".join(lines), sources=list(sources))
+            lines += (Memory(part, None, [turn.id]) for part in sliced(dated(session, turn), size))
+    # Each line counts with a line break, which the last one of a chunk does not need.
+    for chunk in constrained_batches(lines, size + 1, get_len=lambda line: len(line.text) + 1):
+        sources = dict.fromkeys(source for line in chunk for source in line.sources)
+        yield Memory("\n".join(line.text for line in chunk), None, list(sources))

@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from functools import partial
+from itertools import count
+from threading import Lock
 from typing import Annotated, Any, TypeVar
 
 import httpx2
@@ -43,18 +45,20 @@ class Service:
         except Exception as error:
             raise SetupError(f"Cannot use {self._name}: {error}. {remedy}") from None
 
-    def read(self, action: Callable[[], T], also_retry: Collection[int] = ()) -> T:
+    def read(
+        self, call: Callable[..., T], *given: Any, also_retry: Collection[int] = (), **named: Any
+    ) -> T:
         """For a call that can safely be made twice. ``also_retry`` holds further statuses."""
 
         def may_pass(error: BaseException) -> bool:
             return errors.may_pass(error) or errors.status(error) in also_retry
 
-        return self._attempt(action, may_pass, _PATIENCE)
+        return self._attempt(partial(call, *given, **named), may_pass, _PATIENCE)
 
-    def write(self, action: Callable[[], T]) -> T:
+    def write(self, call: Callable[..., T], *given: Any, **named: Any) -> T:
         """For a call that would store twice. It is repeated only if it was surely turned away."""
         try:
-            return self._attempt(action, errors.was_turned_away, _PATIENCE)
+            return self._attempt(partial(call, *given, **named), errors.was_turned_away, _PATIENCE)
         except Exception as error:
             if errors.may_pass(error) and not errors.was_turned_away(error):
                 # On ConnectionError the run starts the conversation again, in a new namespace.
@@ -149,6 +153,21 @@ class JsonClient:
         self._client.close()
 
 
+class ByNamespace(dict[str, T]):
+    """What is known of each namespace. Reading it back on first use counts as no search latency."""
+
+    def __init__(self, workspace: Workspace, read: Callable[[str], T]) -> None:
+        self._workspace = workspace
+        self._read = read
+        self._lock = Lock()
+
+    def __missing__(self, namespace: str) -> T:
+        with self._workspace._untimed(), self._lock:
+            if namespace not in self:
+                self[namespace] = self._read(namespace)
+            return self[namespace]
+
+
 def wait_until(done: Callable[[], object], seconds: float, what: str) -> None:
     deadline, pause = time.monotonic() + seconds, 0.05
     while not done():
@@ -158,12 +177,21 @@ def wait_until(done: Callable[[], object], seconds: float, what: str) -> None:
         pause = min(2 * pause, 2)
 
 
+def paged(fetch: Callable[..., list[T]], size: int) -> Iterator[list[T]]:
+    """The pages of a list whose route takes a ``limit`` and an ``offset``."""
+    for offset in count(0, size):
+        yield (page := fetch(limit=size, offset=offset))
+        if len(page) < size:
+            return
+
+
 @contextmanager
-def ignoring_not_found() -> Iterator[None]:
+def ignoring(*statuses: int) -> Iterator[None]:
+    """As ``contextlib.suppress``, for refusals with these HTTP statuses."""
     try:
         yield
     except Exception as error:
-        if errors.status(error) != 404:
+        if errors.status(error) not in statuses:
             raise
 
 

@@ -1,6 +1,5 @@
 import hashlib
-import os
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -9,13 +8,13 @@ from pydantic import Field
 
 from pytest_locomo import Conversation, Memory, Session
 
-from ._documents import ExtractionCheck, as_json, forgetting_failures, spoken_sessions
-from ._service import Service, Wait, wait_until
-from ._support import BuiltIn, parse_time, required, sdk, short_turns, utc, versions, when
+from ._documents import DocumentBackend, as_json, spoken_sessions
+from ._service import Service, Wait, ignoring, wait_until
+from ._support import parse_time, required, sdk, setting, short_turns, utc, versions, when
 
 
 @dataclass
-class Supermemory(BuiltIn):
+class Supermemory(DocumentBackend):
     """Supermemory, one document a session. Needs the supermemory extra and SUPERMEMORY_API_KEY."""
 
     search_mode: Annotated[
@@ -24,26 +23,26 @@ class Supermemory(BuiltIn):
     threshold: Annotated[float, Field(ge=0, le=1, description="The least similarity")] = 0.3
     wait: Wait = 7200
 
-    persistent = True
     concurrency = 10
     top_k = 10
-    _continues_ingestion = True
+    _system = "Supermemory"
 
     def start(self) -> dict[str, str]:
-        self._sdk = sdk("supermemory", "supermemory")
+        connect = sdk("supermemory", "supermemory").Supermemory
         key = required("SUPERMEMORY_API_KEY", "your Supermemory key")
-        url = os.environ.get("SUPERMEMORY_BASE_URL", "").strip().rstrip("/")
-        self._service = Service("Supermemory", "SUPERMEMORY_API_KEY", self.workspace)
-        self._extraction = ExtractionCheck("Supermemory", self.workspace)
-        self._client = self._sdk.Supermemory(api_key=key, base_url=url, max_retries=0, timeout=60)
+        url = setting("SUPERMEMORY_BASE_URL").rstrip("/")
+        service = Service("Supermemory", "SUPERMEMORY_API_KEY", self.workspace)
+        # The SDK's own retries, which are off, include a 409.
+        self._request: Callable[..., Any] = partial(service.read, also_retry=[409])
+        self._client = connect(api_key=key, base_url=url, max_retries=0, timeout=60)
         self._opened.callback(self._client.close)
-        self._service.reach(
+        service.reach(
             partial(self._client.namespaces.list, limit=1),
             "Check the network, and SUPERMEMORY_BASE_URL if it is set.",
         )
         return versions("supermemory") | ({"address": url} if url else {})
 
-    def ingest(self, namespace: str, conversation: Conversation) -> None:
+    def _ingest(self, namespace: str, conversation: Conversation) -> None:
         sessions = spoken_sessions(conversation)
         keys = {n: self._request(self._add_if_absent, namespace, n, s) for n, s in sessions.items()}
         documents: dict[int, Any] = {}
@@ -66,8 +65,7 @@ class Supermemory(BuiltIn):
             )
         extracted = {number: len(d.memories or ()) for number, d in documents.items()}
         later = any(key != f"{namespace}-{number}" for number, key in keys.items())
-        with forgetting_failures(self, namespace):
-            self._extraction.verify(conversation.id, sessions, extracted, later)
+        self._check_extraction(conversation.id, sessions, extracted, later)
 
     def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
         found = self._request(
@@ -86,12 +84,8 @@ class Supermemory(BuiltIn):
         return [_memory(result) for result in found.results[:limit]]
 
     def forget(self, namespace: str) -> None:
-        with suppress(self._sdk.NotFoundError):
+        with ignoring(404):
             self._request(self._client.namespaces.delete, namespace)
-
-    def _request(self, method: Any, *arguments: Any, **keywords: Any) -> Any:
-        # The SDK's own retries, which are off, include a 409.
-        return self._service.read(partial(method, *arguments, **keywords), also_retry=[409])
 
     def _add_if_absent(self, namespace: str, number: int, session: Session) -> str:
         """Return its id. Adding under a known id appends, so every try looks for it first."""
@@ -113,7 +107,7 @@ class Supermemory(BuiltIn):
         return key
 
     def _find(self, namespace: str, key: str) -> Any:
-        with suppress(self._sdk.NotFoundError):
+        with ignoring(404):
             return self._client.documents.get(namespace, key, include="memories")
         return None
 

@@ -43,6 +43,9 @@ class BuiltIn(Backend):
         self._opened.close()
         return None
 
+    def _path(self, name: str, suffix: str = "json") -> Path:
+        return self.workspace.directory / f"{name}.{suffix}"
+
 
 def sdk(module: str, extra: str) -> Any:
     try:
@@ -57,8 +60,12 @@ def versions(*distributions: str) -> dict[str, str]:
     return {name: metadata.version(name) for name in distributions}
 
 
+def setting(variable: str) -> str:
+    return os.environ.get(variable, "").strip()
+
+
 def required(variable: str, meaning: str) -> str:
-    if not (value := os.environ.get(variable, "").strip()):
+    if not (value := setting(variable)):
         raise SetupError(f"{variable} is not set. Put {meaning} in the environment or in .env.")
     return value
 

@@ -1,12 +1,9 @@
-import os
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from pathlib import Path
-from threading import Lock
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
@@ -14,7 +11,7 @@ from pydantic import BaseModel, Field
 from pytest_locomo import Conversation, Memory
 
 from ._extraction import require_some
-from ._service import Service, Wait, ignoring_not_found, wait_until
+from ._service import ByNamespace, Service, Wait, ignoring, wait_until
 from ._service_errors import status
 from ._support import (
     BuiltIn,
@@ -23,6 +20,7 @@ from ._support import (
     parse_time,
     required,
     sdk,
+    setting,
     share,
     short_turns,
     until,
@@ -60,7 +58,6 @@ class Zep(BuiltIn):
     nodes: Annotated[bool, Field(description="Give half of the top k to entities")] = True
     wait: Wait = 7200
     settle: Annotated[float, Field(ge=0, description="Seconds by which search lags ingestion")] = 5
-    _graphs: dict[str, tuple[str, dict[str, str]]] = field(default_factory=dict, init=False)
 
     persistent = True
     concurrency = 10
@@ -71,9 +68,9 @@ class Zep(BuiltIn):
     def start(self) -> dict[str, str]:
         client = sdk("zep_cloud.client", "zep")
         key = required("ZEP_API_KEY", "your Zep key")
-        url = os.environ.get("ZEP_BASE_URL") or None
+        url = setting("ZEP_BASE_URL") or None
         self._service = Service("Zep", "ZEP_API_KEY", self.workspace)
-        self._lock = Lock()
+        self._graphs = ByNamespace(self.workspace, self._read_graph)
         self._zep = client.Zep(api_key=key, base_url=url, max_retries=0, timeout=60)
         check = partial(self._zep.graph.list, page_size=1)
         self._service.reach(check, "Check the network, and ZEP_BASE_URL if it is set.")
@@ -125,17 +122,15 @@ class Zep(BuiltIn):
             self._delete(self._zep.batch, job.batch)
         for graph in self._find(namespace):
             self._delete(self._zep.graph, graph)
-        self._job_file(namespace).unlink(missing_ok=True)
+        self._path(namespace).unlink(missing_ok=True)
 
     def _search(self, namespace: str, query: str, limit: int) -> list[Memory]:
-        graph, turns = self._graph(namespace)
+        graph, turns = self._graphs[namespace]
         count = share(limit) if self.nodes else limit
 
         def best(search: Any, reranker: str) -> Iterator[Any]:
-            ask = partial(
-                search, graph, query=query, page_size=min(count, _PAGE), reranker=reranker
-            )
-            return islice(self._items(ask), count)
+            options = {"query": query, "page_size": min(count, _PAGE), "reranker": reranker}
+            return islice(self._items(search, graph, **options), count)
 
         edges = [_fact(e, turns) for e in best(self._zep.graph.search_edges, self.edge_reranker)]
         nodes = best(self._zep.graph.search_nodes, self.node_reranker) if self.nodes else ()
@@ -153,9 +148,9 @@ class Zep(BuiltIn):
             sessions=before + len(conversation.sessions),
         )
         # Written whole or not at all, since the run may be killed at any moment.
-        unfinished = self._job_file(namespace).with_suffix(".part")
+        unfinished = self._path(namespace, "part")
         unfinished.write_text(job.model_dump_json(), encoding="utf-8")
-        unfinished.replace(self._job_file(namespace))
+        unfinished.replace(self._path(namespace))
         for items in batches(list(_episodes(graph, conversation, before)), _ITEMS_A_CALL):
             if rejected := self._write(zep.batch.add_items, job.batch, items=items).rejected_items:
                 raise RuntimeError(f"Zep rejected {len(rejected)} turns: {rejected[0].reason}")
@@ -163,26 +158,16 @@ class Zep(BuiltIn):
         return job
 
     def _job(self, namespace: str) -> _Job | None:
-        file = self._job_file(namespace)
+        file = self._path(namespace)
         return _Job.model_validate_json(file.read_bytes()) if file.exists() else None
 
-    def _job_file(self, namespace: str) -> Path:
-        return self.workspace.directory / f"{namespace}.json"
-
     def _status(self, job: _Job) -> str:
-        with ignoring_not_found():
-            return str(self._service.read(partial(self._zep.batch.get, job.batch)).status)
+        with ignoring(404):
+            return str(self._service.read(self._zep.batch.get, job.batch).status)
         return "gone"
 
-    def _graph(self, namespace: str) -> tuple[str, dict[str, str]]:
-        """The graph's UUID, and a map from each episode's UUID to the id of its turn."""
-        if namespace not in self._graphs:
-            with self.workspace._untimed(), self._lock:
-                if namespace not in self._graphs:
-                    self._graphs[namespace] = self._read_graph(namespace)
-        return self._graphs[namespace]
-
     def _read_graph(self, namespace: str) -> tuple[str, dict[str, str]]:
+        """The graph's UUID, and a map from each episode's UUID to the id of its turn."""
         # Deletion is queued, so a search by name may still find a failed try's graph. Only runs
         # of the first release, which saved no job, rely on the name.
         job = self._job(namespace)
@@ -192,18 +177,18 @@ class Zep(BuiltIn):
 
     def _turns(self, graph: str) -> Iterator[tuple[str, str]]:
         """Each episode's UUID and turn, newest first."""
-        ask = partial(self._zep.graph.episode.list, graph, order_by="created_at", order="desc")
-        episodes = self._items(partial(ask, page_size=_PAGE))
+        order = {"order_by": "created_at", "order": "desc"}
+        episodes = self._items(self._zep.graph.episode.list, graph, page_size=_PAGE, **order)
         return ((e.uuid_, e.metadata["turn"]) for e in episodes if "turn" in (e.metadata or ()))
 
     def _find(self, namespace: str) -> list[str]:
         # The search matches any part of a name or description.
-        graphs = self._items(partial(self._zep.graph.list, search=namespace))
+        graphs = self._items(self._zep.graph.list, search=namespace)
         return [graph.uuid_ for graph in graphs if graph.name == namespace]
 
-    def _items(self, first_page: Callable[[], Any]) -> Iterator[Any]:
+    def _items(self, method: Callable[..., Any], *arguments: Any, **keywords: Any) -> Iterator[Any]:
         """A page at a time, so that a refusal repeats that page alone."""
-        page = self._service.read(first_page)
+        page = self._service.read(method, *arguments, **keywords)
         while page:
             yield from page.items or ()
             page = page.has_next and self._service.read(page.get_next)
@@ -214,7 +199,7 @@ class Zep(BuiltIn):
         return self._service.read(call, also_retry=[409])  # As the SDK's own retries do.
 
     def _delete(self, kind: Any, identifier: str) -> None:
-        with ignoring_not_found():
+        with ignoring(404):
             self._write(kind.delete, identifier)
 
 

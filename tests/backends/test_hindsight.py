@@ -208,7 +208,7 @@ def test_a_part_is_measured_as_json_and_so_keeps_its_speaker(server, backend):
 
 
 def test_a_later_call_lists_only_the_newest_documents(server, backend, monkeypatch):
-    monkeypatch.setattr(_hindsight, "_PAGE", 1)
+    monkeypatch.setattr(_hindsight.client, "_PAGE", 1)
     backend.ingest("n", replace(PEOPLE, sessions=PEOPLE.sessions[:-1]))
     server.calls.clear()
     backend.ingest("n", replace(PEOPLE, sessions=PEOPLE.sessions[-1:]))

@@ -7,9 +7,9 @@ from pydantic import Field
 
 from pytest_locomo import Conversation, Memory
 
-from .._documents import ExtractionCheck, forgetting_failures, spoken_sessions
-from .._service import Wait
-from .._support import BuiltIn, batches, interleave
+from .._documents import DocumentBackend, spoken_sessions
+from .._service import Wait, ignoring
+from .._support import batches, interleave
 from .client import Client, Leak
 from .passages import Origin, Passage, passages
 
@@ -19,7 +19,7 @@ _HYBRID_DEPTH = 10  # Of each kind. The search route gives no more, whatever it 
 
 
 @dataclass
-class Cognee(BuiltIn):
+class Cognee(DocumentBackend):
     """Cognee, one dataset a conversation. Needs COGNEE_SERVICE_URL, and a key or a password."""
 
     window: Annotated[int, Field(gt=0, description="Turns in one passage")] = 6
@@ -27,19 +27,17 @@ class Cognee(BuiltIn):
     wait: Wait = 7200
     _origins: dict[str, dict[str, Origin]] = field(default_factory=dict, init=False)
 
-    persistent = True
     concurrency = 4
     top_k = 60
     ingest_options = ("window",)
-    _continues_ingestion = True
+    _system = "Cognee"
 
     def start(self) -> dict[str, str]:
         self._client = Client(self.workspace)
-        self._opened.callback(self._client.close)
-        self._extraction = ExtractionCheck("Cognee", self.workspace)
+        self._opened.callback(self._client.http.close)
         return {"address": self._client.url, "server": self._client.connect()}
 
-    def ingest(self, namespace: str, conversation: Conversation) -> None:
+    def _ingest(self, namespace: str, conversation: Conversation) -> None:
         earlier = self._count_earlier(namespace, conversation)
         sessions = spoken_sessions(conversation, earlier)
         if earlier and not sessions:
@@ -53,11 +51,10 @@ class Cognee(BuiltIn):
         progress = self._client.request("GET", f"/datasets/{dataset_id}/processing-status")
         if missing := max(progress["total"], len(files)) - progress["completed"]:
             raise RuntimeError(f"Cognee left {missing} passages of {conversation.id} unprocessed")
-        self._origins[namespace] = origins = self._read_origins(dataset_id)
+        self._origins[namespace] = origins = self._client.origins(dataset_id)
         graph = self._client.request("GET", f"/datasets/{dataset_id}/graph", timeout=self.wait)
-        with forgetting_failures(self, namespace):
-            entities = _entities_by_session(graph, origins)
-            self._extraction.verify(conversation.id, sessions, entities, earlier > 0)
+        entities = _entities_by_session(graph, origins)
+        self._check_extraction(conversation.id, sessions, entities, earlier > 0)
 
     def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
         if not self.hybrid:
@@ -81,14 +78,15 @@ class Cognee(BuiltIn):
 
     def forget(self, namespace: str) -> None:
         self._origins.pop(namespace, None)
-        self._client.forget(namespace)
+        with ignoring(404):
+            self._client.request("POST", "/forget", {"dataset": namespace})
 
     def _count_earlier(self, namespace: str, conversation: Conversation) -> int:
         """The last session's number, leaving out any of these that an interrupted call sent."""
         if namespace not in self._origins:
             for dataset in self._client.request("GET", "/datasets"):
                 if dataset["name"] == namespace:
-                    self._origins[namespace] = self._read_origins(dataset["id"])
+                    self._origins[namespace] = self._client.origins(dataset["id"])
         new = {turn.id for session in conversation.sessions for turn in session.turns}
         origins = self._origins.get(namespace, {}).values()
         return max((o.session or 0 for o in origins if new.isdisjoint(o.turns)), default=0)
@@ -124,18 +122,13 @@ class Cognee(BuiltIn):
             raise RuntimeError(f"Cognee found no passage in {result['dataset_name']}")
         if (namespace := result["dataset_name"]) not in self._origins:
             with self.workspace._untimed():
-                self._origins[namespace] = self._read_origins(result["dataset_id"])
+                self._origins[namespace] = self._client.origins(result["dataset_id"])
         memories = []
         for chunk in chunks:
             if (origin := self._origins[namespace].get(chunk["payload"]["document_id"])) is None:
                 raise Leak(self._client.url)
             memories.append(Memory(chunk["payload"]["text"], origin.time, origin.turns))
         return memories
-
-    def _read_origins(self, dataset_id: str) -> dict[str, Origin]:
-        """Each file's origin by its id, since a hybrid search returns passages without it."""
-        files = self._client.files(dataset_id)
-        return {file["id"]: Origin.model_validate(file["externalMetadata"]) for file in files}
 
 
 def _entities_by_session(graph: Any, origins: dict[str, Origin]) -> Counter[int]:

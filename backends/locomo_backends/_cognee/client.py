@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -11,9 +12,9 @@ import httpx2
 from pytest_locomo import SetupError, Workspace
 
 from .._documents import exposing_model_limits
-from .._service import JsonClient, Service, ignoring_not_found
-from .._support import required
-from .passages import Passage
+from .._service import JsonClient, Service, ignoring, paged
+from .._support import required, setting
+from .passages import Origin, Passage
 
 _PAGE = 1000
 _LOG_IN = "Put COGNEE_API_KEY, or your server's DEFAULT_USER_PASSWORD, in the environment or .env."
@@ -30,17 +31,17 @@ class Leak(SetupError):
 class Client:
     def __init__(self, workspace: Workspace) -> None:
         self.url = required("COGNEE_SERVICE_URL", "your server's address").rstrip("/")
-        self._key = os.environ.get("COGNEE_API_KEY", "").strip()
+        self._key = setting("COGNEE_API_KEY")
         self._password = "" if self._key else os.environ.get("DEFAULT_USER_PASSWORD", "")
         self._headers = {"X-Api-Key": self._key} if self._key else {}
-        self._http = JsonClient(self.url, None)
+        self.http = JsonClient(self.url, None)
         credential = "COGNEE_API_KEY" if self._key else "DEFAULT_USER_PASSWORD"
         self._service = Service(f"Cognee at {self.url}", credential, workspace)
 
     def connect(self) -> str:
         """Return the server's version."""
         reach = partial(self._service.reach, remedy="Start it, or check COGNEE_SERVICE_URL.")
-        version = reach(lambda: str(self._http.send("GET", "/health")["version"]))
+        version = reach(lambda: str(self.http.send("GET", "/health")["version"]))
         # Access control gives each dataset a database of its own, and always demands a login.
         if reach(self._admits_anyone):
             raise Leak(self.url)
@@ -55,18 +56,13 @@ class Client:
         """Return once the graph is built. Cognee skips a file that it has already processed."""
         files = [("data", (f"{p.name}.txt", p.text.encode(), "text/plain")) for p in passages]
         metadata = json.dumps([passage.origin.model_dump(mode="json") for passage in passages])
+        form = {"datasetName": dataset, "external_metadata": metadata}
+        timeout = httpx2.Timeout(60, read=wait)
 
         def send() -> Any:
-            try:
-                return self._send(
-                    "POST",
-                    "/remember",
-                    data={"datasetName": dataset, "external_metadata": metadata},
-                    files=files,
-                    timeout=httpx2.Timeout(60, read=wait),
-                )
-            except httpx2.ReadTimeout:
-                return None
+            with suppress(httpx2.ReadTimeout):
+                return self._send("POST", "/remember", data=form, files=files, timeout=timeout)
+            return None
 
         if (reply := self._service.write(send)) is None:
             raise RuntimeError(
@@ -86,53 +82,38 @@ class Client:
             raise RuntimeError(f"Cognee could not search {dataset}: {error}")
         return found[0]
 
-    def files(self, dataset_id: str) -> list[Any]:
-        files: list[Any] = []
-        while True:
-            paging = {"limit": _PAGE, "offset": len(files)}
-            files += (page := self.request("GET", f"/datasets/{dataset_id}/data", params=paging))
-            if len(page) < _PAGE:
-                return files
-
-    def forget(self, dataset: str) -> None:
-        with ignoring_not_found():
-            self.request("POST", "/forget", {"dataset": dataset})
+    def origins(self, dataset_id: str) -> dict[str, Origin]:
+        """Each file's origin by its id, since a hybrid search returns passages without it."""
+        route = f"/datasets/{dataset_id}/data"
+        pages = paged(lambda **paging: self.request("GET", route, params=paging), _PAGE)
+        files = (file for page in pages for file in page)
+        return {file["id"]: Origin.model_validate(file["externalMetadata"]) for file in files}
 
     def request(self, method: str, path: str, body: object = None, **keywords: Any) -> Any:
-        return self._service.read(partial(self._send, method, path, body, **keywords))
-
-    def close(self) -> None:
-        self._http.close()
+        return self._service.read(self._send, method, path, body, **keywords)
 
     def _send(self, method: str, path: str, body: object = None, **keywords: Any) -> Any:
-        send = partial(self._http.send, method, f"/api/v1{path}", body, **keywords)
-        try:
-            return exposing_model_limits("Cognee", partial(send, headers=self._headers))
-        except httpx2.HTTPStatusError as error:
-            if not (error.response.status_code == 401 and self._password):
-                raise
-        self._log_in()  # A login lasts an hour, and a run can take longer.
+        send = partial(self.http.send, method, f"/api/v1{path}", body, **keywords)
+        if self._password:
+            with ignoring(401):
+                return exposing_model_limits("Cognee", partial(send, headers=self._headers))
+            self._log_in()  # A login lasts an hour, and a run can take longer.
         return exposing_model_limits("Cognee", partial(send, headers=self._headers))
 
     def _log_in(self) -> None:
         user = os.environ.get("DEFAULT_USER_EMAIL") or "default_user@example.com"
         form = {"username": user, "password": self._password}
-        try:
-            token = self._http.send("POST", "/api/v1/auth/login", data=form)["access_token"]
-        except httpx2.HTTPStatusError as error:
-            if error.response.status_code != 400:
-                raise
-            raise SetupError(
-                f"Cognee at {self.url} refused DEFAULT_USER_PASSWORD for {user}. "
-                "Give the password that the server was first started with."
-            ) from None
-        self._headers = {"Authorization": f"Bearer {token}"}
+        with ignoring(400):
+            token = self.http.send("POST", "/api/v1/auth/login", data=form)["access_token"]
+            self._headers = {"Authorization": f"Bearer {token}"}
+            return
+        raise SetupError(
+            f"Cognee at {self.url} refused DEFAULT_USER_PASSWORD for {user}. "
+            "Give the password that the server was first started with."
+        )
 
     def _admits_anyone(self) -> bool:
-        try:
-            self._http.send("GET", "/api/v1/datasets")
-        except httpx2.HTTPStatusError as error:
-            if error.response.status_code in (401, 403):
-                return False
-            raise
-        return True
+        with ignoring(401, 403):
+            self.http.send("GET", "/api/v1/datasets")
+            return True
+        return False

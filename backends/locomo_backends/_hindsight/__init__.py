@@ -1,41 +1,20 @@
-import os
 import uuid
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import partial
+from itertools import chain
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from pytest_locomo import Conversation, Memory, Session, SetupError, Turn
+from pytest_locomo import Conversation, Memory, Session, Turn
 
-from .._documents import (
-    ExtractionCheck,
-    ExtractionFailed,
-    as_json,
-    exposing_model_limits,
-    forgetting_failures,
-    spoken_sessions,
-)
-from .._service import Service, Wait, wait_until
-from .._support import (
-    BuiltIn,
-    batches,
-    day,
-    has_date,
-    parse_time,
-    required,
-    sdk,
-    short_turns,
-    utc,
-    versions,
-)
+from .._documents import DocumentBackend, ExtractionFailed, as_json, spoken_sessions
+from .._service import ByNamespace, Wait, wait_until
+from .._support import batches, day, has_date, parse_time, short_turns, utc, versions
 from .client import Client
-from .operations import Operation, await_operations
 
 _SESSIONS_A_CALL = 20
-_PAGE = 100
 # The server cuts a turn whose JSON is longer than this, and only the first piece keeps its speaker.
 _TURN_JSON_CHARACTERS = 3000
 _TURN_BYTES = 2500
@@ -58,7 +37,7 @@ class _Extent:
 
 
 @dataclass
-class Hindsight(BuiltIn):
+class Hindsight(DocumentBackend):
     """Hindsight, one bank a conversation. Needs the hindsight extra and HINDSIGHT_API_URL."""
 
     budget: Annotated[Literal["low", "mid", "high"], Field(description="Of a search")] = "high"
@@ -68,35 +47,21 @@ class Hindsight(BuiltIn):
     ] = 32768
     observations: Annotated[bool, Field(description="Consolidate facts after ingestion")] = False
     wait: Wait = 7200
-    _extents: dict[str, _Extent] = field(default_factory=dict, init=False)
 
-    persistent = True
     concurrency = 4
     top_k = 300  # The most that a server ranks by default, so that only the tokens limit a search.
     ingest_options = ("observations",)
-    _continues_ingestion = True
+    _system = "Hindsight"
 
     def start(self) -> dict[str, str]:
-        sdk("hindsight_client", "hindsight")
-        url = required("HINDSIGHT_API_URL", "your server's address").rstrip("/")
-        if not url.startswith(("http://", "https://")):
-            raise SetupError(
-                "HINDSIGHT_API_URL is no address. Write it like http://127.0.0.1:8888."
-            )
-        self._client = Client(url, os.environ.get("HINDSIGHT_API_KEY", "").strip() or None)
-        self._opened.callback(self._client.close)
-        self._api = self._client.api
-        self._service = Service(f"Hindsight at {url}", "HINDSIGHT_API_KEY", self.workspace)
-        self._extraction = ExtractionCheck("Hindsight", self.workspace)
-        reach = partial(self._service.reach, remedy="Start it, or check HINDSIGHT_API_URL.")
-        server = reach(partial(self._client.call, self._api.aget_version))
-        # The version is given to anyone, so it proves nothing about the key.
-        reach(partial(self._client.call, self._api.banks.list_banks, limit=1))
-        return versions("hindsight-client") | {"address": url, "server": server.api_version}
+        self._client = client = Client(self.workspace, self._opened)
+        self._api, self._request = client.api, client.request
+        self._extents = ByNamespace(self.workspace, self._read_extent)
+        return versions("hindsight-client") | {"address": client.url, "server": client.connect()}
 
-    def ingest(self, namespace: str, conversation: Conversation) -> None:
+    def _ingest(self, namespace: str, conversation: Conversation) -> None:
         self._request(self._api.acreate_bank, namespace, enable_observations=self.observations)
-        before = self._extent_before(namespace, conversation)
+        before = self._extents.get(namespace) or self._read_extent(namespace, conversation.sessions)
         sessions = spoken_sessions(conversation, before.number)
         operations = []
         for place, items in enumerate(batches(_items(conversation, sessions), _SESSIONS_A_CALL)):
@@ -105,24 +70,28 @@ class Hindsight(BuiltIn):
             self._request(
                 self._api.aretain_batch, namespace, items, retain_async=True, operation_id=operation
             )
-            operations.append(Operation(self._request, self._api.operations, namespace, operation))
-        with forgetting_failures(self, namespace):
-            await_operations(operations, self.wait)
-            documents = self._documents(namespace, sessions.keys())
+            operations.append(operation)
+        self._client.await_extraction(namespace, operations, self.wait)
+        documents = []
+        for page in self._client.documents(namespace):
+            documents += page
             facts = {_number(document): document.memory_unit_count for document in documents}
-            if lost := sessions.keys() - facts.keys():
-                raise ExtractionFailed(f"Hindsight lost {len(lost)} sessions of {conversation.id}")
-            self._extraction.verify(conversation.id, sessions, facts, before.number > 0)
-            if self.observations:
-                consolidated = partial(self._consolidated, namespace)
-                wait_until(consolidated, self.wait, "Hindsight's consolidation")
+            if not (lost := sessions.keys() - facts.keys()):
+                break
+        if lost:
+            raise ExtractionFailed(f"Hindsight lost {len(lost)} sessions of {conversation.id}")
+        self._check_extraction(conversation.id, sessions, facts, before.number > 0)
+        if self.observations:
+            wait_until(
+                lambda: self._consolidated(namespace), self.wait, "Hindsight's consolidation"
+            )
         self._extents[namespace] = before.including(documents)
 
     def search(
         self, namespace: str, query: str, limit: int, time: datetime | None = None
     ) -> list[Memory]:
         # Without a time, "last week" and the boost for recent facts would count from today.
-        asked = time or self._last_session(namespace)
+        asked = time or self._extents[namespace].time
         found = self._request(
             self._api.arecall,
             namespace,
@@ -141,23 +110,11 @@ class Hindsight(BuiltIn):
         self._extents.pop(namespace, None)
         self._request(self._api.adelete_bank, namespace)
 
-    def _request(self, method: Any, *arguments: Any, **keywords: Any) -> Any:
-        call = partial(self._client.call, method, *arguments, **keywords)
-        return self._service.read(partial(exposing_model_limits, "Hindsight", call))
-
-    def _last_session(self, namespace: str) -> datetime | None:
-        if namespace not in self._extents:
-            with self.workspace._untimed():
-                self._extents[namespace] = _Extent().including(self._documents(namespace))
-        return self._extents[namespace].time
-
-    def _extent_before(self, namespace: str, conversation: Conversation) -> _Extent:
-        """Without these sessions, some of which an interrupted call may have left."""
-        if namespace in self._extents:
-            return self._extents[namespace]
-        new = {session.id for session in conversation.sessions}
-        documents = self._documents(namespace)
-        return _Extent().including([d for d in documents if d.id.partition("-")[2] not in new])
+    def _read_extent(self, namespace: str, new: Sequence[Session] = ()) -> _Extent:
+        """Without the ``new`` sessions, some of which an interrupted call may have left."""
+        ids = {session.id for session in new}
+        documents = chain.from_iterable(self._client.documents(namespace))
+        return _Extent().including([d for d in documents if d.id.partition("-")[2] not in ids])
 
     def _consolidated(self, namespace: str) -> bool:
         stats = self._request(self._api.banks.get_agent_stats, namespace, refresh=True)
@@ -166,18 +123,6 @@ class Hindsight(BuiltIn):
                 f"Hindsight failed to consolidate {stats.failed_consolidation} facts"
             )
         return not (stats.pending_consolidation or stats.pending_operations)
-
-    def _documents(self, namespace: str, wanted: Collection[int] | None = None) -> list[Any]:
-        """All of them, or enough pages to hold the ``wanted`` numbers. The newest come first."""
-        documents: list[Any] = []
-        while True:
-            page = self._request(
-                self._api.documents.list_documents, namespace, limit=_PAGE, offset=len(documents)
-            )
-            documents += page.items
-            has_wanted = wanted is not None and {*wanted} <= {*map(_number, documents)}
-            if has_wanted or len(page.items) < _PAGE:
-                return documents
 
 
 def _items(conversation: Conversation, sessions: Mapping[int, Session]) -> list[dict[str, Any]]:

@@ -6,7 +6,6 @@ from collections import ChainMap
 from collections.abc import Iterable, Iterator, MutableMapping
 from dataclasses import dataclass, field
 from itertools import count
-from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
@@ -134,6 +133,3 @@ class Signet(BuiltIn):
 
     def _drafts(self, session: Session) -> Iterable[Draft]:
         return extracted(session, self.workspace, self.model) if self.model else raw_turns(session)
-
-    def _path(self, namespace: str) -> Path:
-        return self.workspace.directory / f"{namespace}.json"

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from pytest_locomo import Workspace
 
-from .._service import ignoring_not_found
+from .._service import ignoring
 
 MOST_RECALLED = 50
 _MOST_FORGOTTEN = 200
@@ -127,6 +127,6 @@ class Client:
             return found
 
     def _get(self, memory: str) -> Any:
-        with ignoring_not_found():
+        with ignoring(404):
             return self.send("GET", f"/api/memory/{quote(memory, safe='')}", None)
         raise LookupError(f"Signet no longer has the memory {memory}")
