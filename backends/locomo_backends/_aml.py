@@ -15,7 +15,8 @@ from pydantic import BaseModel, Field
 from pytest_locomo import Conversation, Memory, Session, SetupError, Turn
 
 from ._service import JsonClient, Service
-from ._support import BuiltIn, batches, parse_time, role, setting, utc
+from ._sides import role
+from ._support import BuiltIn, batches, parse_time, setting, utc
 
 _PART_MESSAGES = 20
 _PART_WORDS = 2000

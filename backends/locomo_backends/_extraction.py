@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from pytest_locomo import Workspace
 
@@ -66,6 +66,19 @@ def require_some(stored: int, system: str) -> None:
         raise RuntimeError(f"{system} kept nothing of the whole conversation; check its model")
 
 
+class Kept(NamedTuple):
+    """What one call of ``ingest`` left in one store."""
+
+    sessions: list[bool]
+    """Whether each session left a memory."""
+    had_earlier: bool = False
+    """Later sessions may all be small talk, so only a first call has to keep something."""
+
+    @property
+    def anything(self) -> bool:
+        return self.had_earlier or any(self.sessions)
+
+
 class KeptCheck:
     """Keeps a library whose model extracted little or nothing from being scored in silence."""
 
@@ -75,15 +88,10 @@ class KeptCheck:
         self._leads: Counter[tuple[str, int]] = Counter()
         """For each store, its sessions that left a memory, less those that left none."""
 
-    def verify(self, namespace: str, stores: Sequence[Sequence[bool]], *, later: bool) -> None:
-        """``stores`` says, for each store, which of the new sessions left a memory.
-
-        ``later`` sessions may all be small talk, so only a first call has to keep something.
-        """
-        if not later:
-            require_some(sum(map(sum, stores)), self._system)
-        for place, sessions in enumerate(stores):
-            self._leads[namespace, place] += 2 * sum(sessions) - len(sessions)
+    def verify(self, namespace: str, stores: Sequence[Kept]) -> None:
+        require_some(any(kept.anything for kept in stores), self._system)
+        for place, kept in enumerate(stores):
+            self._leads[namespace, place] += kept.sessions.count(True) - kept.sessions.count(False)
         if any(self._leads[namespace, place] < 0 for place in range(len(stores))):
             self._workspace.warn(
                 f"{self._system} kept nothing of most sessions, for at least one speaker or "

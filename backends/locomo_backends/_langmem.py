@@ -3,12 +3,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, SecretStr
 
 from pytest_locomo import Conversation, Memory, Session, Turn
 from pytest_locomo._workload import MEMORY_TOKENS, Calls, ExtractingWorkload, Shape
 
-from ._extraction import Garbled, KeptCheck, insist
+from ._extraction import Garbled, Kept, KeptCheck, insist
 from ._models import (
     EmbeddingModel,
     ExtractingModel,
@@ -18,24 +18,9 @@ from ._models import (
     embeddable,
     read_memories,
 )
+from ._sides import StorePerSpeaker, as_messages, role
 from ._stores import OpenStores
-from ._support import (
-    SIDES,
-    BuiltIn,
-    batches,
-    choose_sides,
-    dated,
-    each_side,
-    forget_sides,
-    interleave,
-    is_chat,
-    role,
-    sdk,
-    share,
-    short_turns,
-    stored_sides,
-    versions,
-)
+from ._support import batches, is_chat, sdk, short_turns, versions
 
 _SHELF = ("memories",)
 _EMBEDDED_AT_ONCE = 64
@@ -53,14 +38,13 @@ class _Workload(ExtractingWorkload):
 
 
 @dataclass
-class LangMem(BuiltIn):
+class LangMem(StorePerSpeaker):
     """LangMem's memory manager, a store a speaker. Needs the langmem extra and OPENAI_API_KEY."""
 
     model: ExtractingModel = None
     embedding_model: EmbeddingModel = None
     batch_size: Annotated[int, Field(gt=0, description="A speaker's messages in one call")] = 1
 
-    persistent = True
     concurrency = 16
     top_k = 20
     ingest_options = ("model", "embedding_model", "batch_size")
@@ -78,37 +62,32 @@ class LangMem(BuiltIn):
         return versions("langmem", "langgraph") | models
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
-        def ingest_side(side: str) -> list[bool]:
-            path = self._path(name := f"{namespace}-{side}")
-            path.touch()
-            with self._stores.use(name) as (store, memories):
-                # LangMem puts a random id in every prompt, so the cache never serves an old reply.
-                self._extract(conversation, side, store, memories)
-                path.unlink()  # Any earlier memory may have been revised.
-                append_memories(path, memories.values())
-                cited = {source for memory in memories.values() for source in memory.sources}
-            heard = (_heard(conversation, session, side) for session in conversation.sessions)
-            return [any(turn.id in cited for turn in turns) for turns in heard if turns]
-
-        sides = choose_sides(self.workspace, namespace, conversation)
-        later = self._path(f"{namespace}-{sides[0]}").exists()
-        self._kept.verify(namespace, each_side(ingest_side, sides), later=later)
+        self._kept.verify(namespace, self._ingest_stores(namespace, conversation, self._add))
 
     def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
-        sides = stored_sides(self.workspace, namespace)
-
-        def search_side(side: str) -> list[Memory]:
-            with self._stores.use(f"{namespace}-{side}") as (store, memories):
-                found = store.search(_SHELF, query=query, limit=share(limit, sides))
+        def search_store(name: str, count: int) -> list[Memory]:
+            with self._stores.use(name) as (store, memories):
+                found = store.search(_SHELF, query=query, limit=count)
             return [memories[item.key] for item in found]
 
-        return interleave(each_side(search_side, sides), limit)
+        return self._search_stores(namespace, limit, search_store)
 
-    def forget(self, namespace: str) -> None:
-        for side in SIDES:
-            self._stores.close(f"{namespace}-{side}")
-            self._path(f"{namespace}-{side}").unlink(missing_ok=True)
-        forget_sides(self.workspace, namespace)
+    def _forget_store(self, name: str) -> None:
+        self._stores.close(name)
+        self._path(name).unlink(missing_ok=True)
+
+    def _add(self, conversation: Conversation, name: str, side: str) -> Kept:
+        path = self._path(name)
+        had_earlier = path.exists()
+        path.touch()
+        with self._stores.use(name) as (store, memories):
+            # LangMem puts a random id in every prompt, so the cache never serves an old reply.
+            self._extract(conversation, side, store, memories)
+            path.unlink()  # Any earlier memory may have been revised.
+            append_memories(path, memories.values())
+            cited = {source for memory in memories.values() for source in memory.sources}
+        heard = (_heard(conversation, session, side) for session in conversation.sessions)
+        return Kept([any(t.id in cited for t in turns) for turns in heard if turns], had_earlier)
 
     def _extract(
         self, conversation: Conversation, side: str, store: Any, memories: dict[str, Memory]
@@ -120,10 +99,7 @@ class LangMem(BuiltIn):
             heard = _heard(conversation, session, side)
             # In a chat, each of the user's messages goes with the assistant's reply.
             for turns in batches(heard, self.batch_size * (2 if chat else 1)):
-                messages = [
-                    {"role": role(conversation, turn, side), "content": dated(session, turn)}
-                    for turn in turns
-                ]
+                messages = as_messages(conversation, session, turns, side)
                 for put in insist(partial(_invoke, managers, messages)):
                     key, value = put["key"], put["value"]
                     # The manager writes in threads whose errors it never looks at.
@@ -138,7 +114,6 @@ class LangMem(BuiltIn):
     def _manager(self, store: Any, cached: bool) -> Any:
         from langchain_openai import ChatOpenAI
         from langmem import create_memory_store_manager
-        from pydantic import SecretStr
 
         client = self.workspace.openai(cached=cached)
         model = ChatOpenAI(

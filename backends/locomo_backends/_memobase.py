@@ -3,34 +3,22 @@ import json
 import re
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
+from more_itertools import constrained_batches
 from pydantic import Field
 
 from pytest_locomo import Conversation, Memory, SetupError, Turn
 
-from ._extraction import require_some
+from ._extraction import Kept, require_some
 from ._service import Service, Wait, ignoring, wait_until
 from ._service_errors import ReportedError, is_used_up, status
-from ._support import (
-    SIDES,
-    TURN_BYTES,
-    BuiltIn,
-    choose_sides,
-    each_side,
-    forget_sides,
-    read_text,
-    required,
-    role,
-    sdk,
-    short_turns,
-    stored_sides,
-    versions,
-)
+from ._sides import StorePerSpeaker, role
+from ._support import TURN_BYTES, read_text, required, sdk, short_turns, versions
 
 # The server silently drops what a flush holds beyond 16,384 tokens, and 1,024 may be waiting.
 _INSERT_BYTES = 2 * TURN_BYTES
@@ -39,16 +27,6 @@ _ALL_DAYS = 36_500  # By default the server searches only what it stored in the 
 _NAMED_IN_WARNINGS = 10
 # What surrounds a context in any language: a title with its instruction, headings and dashes.
 _TEMPLATE = re.compile(r"^# .*\n.*|^## .*|[-\s]", re.MULTILINE)
-
-
-@dataclass(frozen=True)
-class _Kept:
-    """Of the sessions in which one user spoke, how many added to that user's memory."""
-
-    sessions: int
-    remembered: int
-    had_events: bool
-    """Whether an earlier call of ``ingest`` had left any."""
 
 
 class _ModelLimit(ReportedError):
@@ -73,18 +51,18 @@ class _Buffer:
 
     def insert(self, blob: object) -> None:
         self._unsent.append(blob)
-        self._service.write(partial(self._send, flush=False))
+        self._service.write(self._send, flush=False)
 
     def flush(self) -> None:
         # A write, because after any other failure a second flush would succeed with nothing to do.
-        self._service.write(partial(self._send, flush=True))
+        self._service.write(self._send, flush=True)
         wait_until(lambda: not self._count("processing"), self._wait, "Memobase's processing")
         if failed := self._count("failed") - self._resent:
             raise ConnectionError(f"Memobase failed to process {failed} inserts")
         self._sent.clear()
 
     def _count(self, state: str) -> int:
-        return len(self._service.read(partial(self._user.buffer, "chat", state)))
+        return len(self._service.read(self._user.buffer, "chat", state))
 
     def _send(self, *, flush: bool) -> None:
         if self._was_limited:
@@ -106,7 +84,7 @@ class _Buffer:
 
 
 @dataclass
-class Memobase(BuiltIn):
+class Memobase(StorePerSpeaker):
     """Memobase. Needs the memobase extra, MEMOBASE_API_KEY and MEMOBASE_PROJECT_URL."""
 
     max_tokens: Annotated[int, Field(gt=0, description="Of each speaker's context")] = 3000
@@ -117,12 +95,11 @@ class Memobase(BuiltIn):
         Path | None, Field(description="A YAML file. It replaces the whole project's")
     ] = None
     wait: Wait = 600
-    _warned: int = field(default=0, init=False)
 
-    persistent = True
     concurrency = 10
     top_k = 2
     ingest_options = ("batch_size", "profile_config")
+    _warned = 0
 
     def start(self) -> dict[str, str]:
         self._sdk = sdk("memobase", "memobase")
@@ -137,7 +114,7 @@ class Memobase(BuiltIn):
             self._client.client.timeout = self.wait  # A flush waits for the server's model.
             self._client.client.event_hooks["response"].append(_raise_reported_error)
             # Not the health check, which takes any key.
-            _exists(partial(self._client.get_user, str(uuid.uuid4())))
+            _exists(self._client.get_user, str(uuid.uuid4()))
 
         self._service.reach(connect, "Start it, or check MEMOBASE_PROJECT_URL.")
         details = versions("memobase") | {"address": url}
@@ -147,37 +124,32 @@ class Memobase(BuiltIn):
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
         if self._profile:
-            self._service.read(partial(self._client.update_config, self._profile))
-        sides = choose_sides(self.workspace, namespace, conversation)
-        users = each_side(partial(self._ingest_side, namespace, conversation), sides)
+            self._service.read(self._client.update_config, self._profile)
+        users = self._ingest_stores(namespace, conversation, partial(self._add, namespace))
         self._report_gaps(conversation, users)
 
     def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
-        sides = stored_sides(self.workspace, namespace)
-        found = each_side(lambda side: self._context(_user_id(namespace, side), query), sides)
+        found = self._each_store(namespace, lambda name, _: self._context(_user_id(name), query))
         contexts = [context for context in found if context]
         return list(map(Memory, contexts if limit >= len(contexts) else ["\n".join(contexts)]))
 
-    def forget(self, namespace: str) -> None:
-        for side in SIDES:
-            delete = partial(self._client.delete_user, _user_id(namespace, side))
-            self._service.read(partial(_exists, delete))
-        forget_sides(self.workspace, namespace)
+    def _forget_store(self, name: str) -> None:
+        self._service.read(_exists, self._client.delete_user, _user_id(name))
 
-    def _ingest_side(self, namespace: str, conversation: Conversation, side: str) -> _Kept:
-        user = self._client.get_user(_user_id(namespace, side), no_get=True)
+    def _add(self, namespace: str, conversation: Conversation, name: str, side: str) -> Kept:
+        user = self._client.get_user(_user_id(name), no_get=True)
 
         def create() -> None:
-            if not _exists(partial(self._client.get_user, user.user_id)):
+            if not _exists(self._client.get_user, user.user_id):
                 self._client.add_user({"namespace": namespace}, id=user.user_id)
 
         self._service.read(create)
         buffer = _Buffer(self._service, user, self.wait)
-        sessions = remembered = 0
-        events = earlier = self._count_events(user.user_id)
+        events = self._count_events(user.user_id)
+        kept = Kept([], had_earlier=events > 0)
         for session in conversation.sessions:
             turns = short_turns(session)
-            for batch in _inserts(turns, self.batch_size):
+            for batch in constrained_batches(turns, _INSERT_BYTES, self.batch_size, _bytes):
                 messages = [
                     {
                         "role": role(conversation, turn, side),
@@ -192,9 +164,8 @@ class Memobase(BuiltIn):
             buffer.flush()
             before, events = events, self._count_events(user.user_id)
             if any(role(conversation, turn, side) == "user" for turn in turns) or events > before:
-                sessions += 1
-                remembered += events > before
-        return _Kept(sessions, remembered, earlier > 0)
+                kept.sessions.append(events > before)
+        return kept
 
     def _count_events(self, user_id: str) -> int:
         """The events that hold something. A model's empty or garbled reply fails no buffer."""
@@ -224,16 +195,15 @@ class Memobase(BuiltIn):
                 "check its embedding model"
             )
 
-    def _report_gaps(self, conversation: Conversation, users: Sequence[_Kept]) -> None:
+    def _report_gaps(self, conversation: Conversation, users: Sequence[Kept]) -> None:
         """A model may rightly skip a session, but not all that a speaker said in several."""
-        remembered = sum(user.remembered for user in users)
-        require_some(remembered + sum(user.had_events for user in users), "Memobase")
-        if any(user.sessions > 1 and not (user.remembered or user.had_events) for user in users):
+        require_some(any(user.anything for user in users), "Memobase")
+        if any(len(user.sessions) > 1 and not user.anything for user in users):
             raise RuntimeError("Memobase kept nothing of one speaker; check its model")
-        sessions = sum(user.sessions for user in users)
-        if remembered < sessions:
+        sessions = [remembered for user in users for remembered in user.sessions]
+        if skipped := sessions.count(False):
             self._warned += 1
-            gap = f"{sessions - remembered} of the {sessions} sessions sent for {conversation.id}"
+            gap = f"{skipped} of the {len(sessions)} sessions sent for {conversation.id}"
             if self._warned > _NAMED_IN_WARNINGS:
                 gap = "sessions of further conversations"
             self.workspace.warn(
@@ -253,7 +223,7 @@ class Memobase(BuiltIn):
         if _TEMPLATE.sub("", context):
             return context
         # A deleted user gets the same empty template as one with nothing relevant.
-        if not self._service.read(partial(_exists, partial(self._client.get_user, user_id))):
+        if not self._service.read(_exists, self._client.get_user, user_id):
             raise LookupError(f"Memobase no longer has the user {user_id}; start a new run")
         return None
 
@@ -279,23 +249,15 @@ def _raise_reported_error(response: Any) -> None:
     raise limit
 
 
-def _exists(call: Callable[[], object]) -> bool:
+def _exists(call: Callable[[str], object], user_id: str) -> bool:
     with ignoring(404):
-        call()
+        call(user_id)
         return True
     return False
 
 
-def _inserts(turns: Sequence[Turn], most: int) -> Iterator[list[Turn]]:
-    batch: list[Turn] = []
-    for turn in turns:
-        size = sum(len(each.text.encode(errors="replace")) for each in (*batch, turn))
-        if len(batch) == most or size > _INSERT_BYTES:
-            yield batch
-            batch = []
-        batch.append(turn)
-    if batch:
-        yield batch
+def _bytes(turn: Turn) -> int:
+    return len(turn.text.encode(errors="replace"))
 
 
 def _count_facts(event: dict[str, Any]) -> int:
@@ -303,5 +265,5 @@ def _count_facts(event: dict[str, Any]) -> int:
     return sum(line.strip().startswith("-") for line in (event.get("event_tip") or "").split("\n"))
 
 
-def _user_id(namespace: str, side: str) -> str:
-    return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{namespace}-{side}"))
+def _user_id(store: str) -> str:
+    return str(uuid.uuid5(uuid.NAMESPACE_URL, store))

@@ -1,24 +1,22 @@
-"""Helpers for SDKs, dates, long turns, and the store that each speaker has."""
+"""Helpers for SDKs, dates, long turns and rankings."""
 
 import os
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import ExitStack
 from contextvars import copy_context
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cached_property, partial
+from functools import cached_property
 from importlib import import_module, metadata
 from itertools import zip_longest
 from pathlib import Path
 from threading import Thread
 from typing import Any, TypeVar
 
-from pytest_locomo import Backend, Conversation, Memory, Session, SetupError, Turn, Workspace
+from pytest_locomo import Backend, Conversation, Memory, Session, SetupError, Turn
 
 T = TypeVar("T")
-SIDES = ("a", "b")
-"""The published runs keep one store for each speaker. A chat with an assistant has the first."""
 TURN_BYTES = 7500
 """With its date and speaker, this much fits OpenAI's 8,192 tokens: a token is a byte at least."""
 
@@ -145,35 +143,6 @@ def is_chat(conversation: Conversation) -> bool:
     return any(turn.role for session in conversation.sessions for turn in session.turns)
 
 
-def choose_sides(workspace: Workspace, namespace: str, conversation: Conversation) -> Sequence[str]:
-    """The stores to ingest into. The choice is kept in the run's folder for ``stored_sides``."""
-    if is_chat(conversation):
-        _chat_marker(workspace, namespace).touch()
-    return stored_sides(workspace, namespace)
-
-
-def stored_sides(workspace: Workspace, namespace: str) -> Sequence[str]:
-    """The stores to search, also in another process or in a run that reuses this one."""
-    return SIDES[:1] if _chat_marker(workspace, namespace).exists() else SIDES
-
-
-def forget_sides(workspace: Workspace, namespace: str) -> None:
-    _chat_marker(workspace, namespace).unlink(missing_ok=True)
-
-
-def _chat_marker(workspace: Workspace, namespace: str) -> Path:
-    return workspace.directory / f"{namespace}.chat"
-
-
-def role(conversation: Conversation, turn: Turn, side: str) -> str:
-    """A chat keeps its roles. Between people, each side is the user in its own store."""
-    if turn.role:
-        return turn.role
-    # Any third speaker joins the second.
-    own_side = SIDES[turn.speaker != conversation.speakers[0]]
-    return "user" if own_side == side else "assistant"
-
-
 def batches(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
@@ -184,9 +153,9 @@ def interleave(rankings: Sequence[Sequence[Memory]], limit: int) -> list[Memory]
     return list(dict.fromkeys(merged))[:limit]
 
 
-def share(limit: int, sides: Sequence[str] = SIDES) -> int:
-    """Each side's part of the top k, rounded up."""
-    return -(-limit // len(sides))
+def share(limit: int, among: int = 2) -> int:
+    """Each ranking's part of the top k, rounded up."""
+    return -(-limit // among)
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
@@ -202,12 +171,3 @@ def in_background(work: Callable[[], T]) -> Future[T]:
 
     Thread(target=copy_context().run, args=[run], daemon=True).start()
     return result
-
-
-def each_side(work: Callable[[str], T], sides: Sequence[str] = SIDES) -> list[T]:
-    """Work on the stores at once, and wait for all of them even if one fails."""
-    others = [in_background(partial(work, side)) for side in sides[1:]]
-    try:
-        return [work(sides[0]), *(other.result() for other in others)]
-    finally:
-        wait(others)

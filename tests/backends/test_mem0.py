@@ -33,7 +33,8 @@ def imported():
     for name in ("vector_stores.qdrant", "llms.openai", "embeddings.openai"):
         import_module(f"mem0.{name}")
     if not HAS_GRAPH:
-        HybridSearch("qdrant")  # pytester unloads what a test imported, and spaCy loads only once.
+        # pytester unloads what a test imported, and spaCy loads only once.
+        HybridSearch("qdrant", SimpleNamespace(warn=str))
     gc.freeze()
 
 

@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from locomo_backends import _support as support
+from locomo_backends._sides import StorePerSpeaker, role
 from locomo_backends._stores import OpenStores
-from pytest_locomo import Conversation, Session, Turn
+from pytest_locomo import Conversation, Memory, Session, Turn
 
 NOON = datetime(2024, 5, 8, 12)
 
@@ -25,20 +26,35 @@ CHAT = conversation(
 )
 
 
+class Speakers(StorePerSpeaker):
+    """Each store returns how many memories it was asked for."""
+
+    def __init__(self, directory):
+        self.workspace = SimpleNamespace(directory=directory)
+
+    def ingest(self, namespace, conversation):
+        return self._ingest_stores(namespace, conversation, lambda _, name, side: side)
+
+    def search(self, namespace, query, limit):
+        return self._search_stores(namespace, limit, lambda name, n: [Memory(f"{n} of {name}")])
+
+    def _forget_store(self, name):
+        pass
+
+
 def test_a_chat_has_one_store_which_gives_the_whole_top_k(tmp_path):
-    workspace = SimpleNamespace(directory=tmp_path)
-    assert support.choose_sides(workspace, "people", PEOPLE) == ("a", "b")
-    assert support.choose_sides(workspace, "chat", CHAT) == ("a",)
-    for namespace, shares in {"people": [5, 5], "chat": [9]}.items():
-        sides = support.stored_sides(SimpleNamespace(directory=tmp_path), namespace)
-        assert support.each_side(lambda _, s=sides: support.share(9, s), sides) == shares
-        support.forget_sides(workspace, namespace)
+    assert Speakers(tmp_path).ingest("people", PEOPLE) == ["a", "b"]
+    assert Speakers(tmp_path).ingest("chat", CHAT) == ["a"]
+    shares = {"people": ["5 of people-a", "5 of people-b"], "chat": ["9 of chat-a"]}
+    for namespace, expected in shares.items():
+        assert [memory.text for memory in Speakers(tmp_path).search(namespace, "", 9)] == expected
+        Speakers(tmp_path).forget(namespace)
     assert not list(tmp_path.iterdir())
 
 
 def test_a_chat_keeps_its_roles_even_if_the_assistant_opens_it():
     def roles(conversation, side):
-        return [support.role(conversation, turn, side) for turn in conversation.sessions[0].turns]
+        return [role(conversation, turn, side) for turn in conversation.sessions[0].turns]
 
     assert roles(CHAT, "a") == roles(PEOPLE, "b") == ["assistant", "user"]
     assert roles(PEOPLE, "a") == ["user", "assistant"]

@@ -9,7 +9,7 @@ from pytest_locomo import Conversation, Memory
 
 from .._documents import DocumentBackend, spoken_sessions
 from .._service import Wait, ignoring
-from .._support import batches, interleave
+from .._support import batches, interleave, share
 from .client import Client, Leak
 from .passages import Origin, Passage, passages
 
@@ -59,7 +59,7 @@ class Cognee(DocumentBackend):
     def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
         if not self.hybrid:
             return self._nearest_passages(namespace, query, limit)[:limit]
-        count = -(-limit // _KINDS)
+        count = share(limit, _KINDS)
         result = self._client.search(namespace, query, "HYBRID_COMPLETION", count)
         found = result["objects_result"]
         chunks = self._passages(result, found["chunks"])

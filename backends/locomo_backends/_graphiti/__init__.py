@@ -12,7 +12,7 @@ from pydantic import Field
 
 from pytest_locomo import Conversation, Memory, SetupError, Turn
 
-from .._extraction import Failures, KeptCheck
+from .._extraction import Failures, Kept, KeptCheck
 from .._models import EmbeddingModel, ExtractingModel, choose_embedding_model
 from .._support import BuiltIn, interleave, sdk, share, short_turns, until, utc, versions
 from .databases import choose_database
@@ -69,7 +69,7 @@ class Graphiti(BuiltIn):
             # The cache kept the empty replies. Replace them, or every new run would fail too.
             await self._database.drop(group)
             kept = await self._fill(group, conversation, earlier, cached=False)
-        self._kept.verify(namespace, [kept], later=earlier > 0)
+        self._kept.verify(namespace, [Kept(kept, had_earlier=earlier > 0)])
 
     async def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
         from graphiti_core.nodes import EpisodicNode

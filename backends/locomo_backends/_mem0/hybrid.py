@@ -7,6 +7,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+from pytest_locomo import Workspace
+
 _GET_FASTEMBED = (
     "pip install fastembed; "
     "python -c \"import fastembed; fastembed.SparseTextEmbedding('Qdrant/bm25')\""
@@ -15,29 +17,24 @@ _GET_SPACY = "pip install spacy; python -m spacy download en_core_web_sm"
 
 
 class HybridSearch:
-    def __init__(self, vector_store: str) -> None:
+    def __init__(self, vector_store: str, workspace: Workspace) -> None:
         self._is_qdrant = vector_store == "qdrant"
         self._encoder = _keyword_encoder() if self._is_qdrant else None
-        self._keywords = bool(self._encoder) if self._is_qdrant else _has_keywords(vector_store)
+        keywords = bool(self._encoder) if self._is_qdrant else _has_keywords(vector_store)
         self._entities = _load_spacy()
-
-    def __str__(self) -> str:
-        found = ["keywords"] * self._keywords + ["entities"] * self._entities
-        return ", ".join(["semantic", *found]) if found else "semantic only"
-
-    def warning(self) -> str | None:
+        found = ["keywords"] * keywords + ["entities"] * self._entities
+        self.kinds = ", ".join(["semantic", *found]) if found else "semantic only"
         remedies = []
-        if not self._keywords:
+        if not keywords:
             remedy = f"run: {_GET_FASTEMBED}" if self._is_qdrant else "use the qdrant vector store"
             remedies.append(f"For keyword matching, {remedy}.")
         if not self._entities:
             remedies.append(f"For entity matching, run: {_GET_SPACY}.")
-        if not remedies:
-            return None
-        return (
-            f"Mem0's search was not its full hybrid search ({self}), so it may score below "
-            f"its best. {' '.join(remedies)} Then start a new run."
-        )
+        if remedies:
+            workspace.warn(
+                f"Mem0's search was not its full hybrid search ({self.kinds}), so it may score "
+                f"below its best. {' '.join(remedies)} Then start a new run."
+            )
 
     def equip(self, memory: Any) -> None:
         if self._is_qdrant:

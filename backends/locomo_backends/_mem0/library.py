@@ -5,181 +5,149 @@ import hashlib
 import json
 import re
 import shutil
-from functools import partial
+from datetime import datetime
 from pathlib import Path
 from threading import Lock
 from typing import Any
 
 from pytest_locomo import SetupError, Workspace
 
+from .._extraction import Kept
+from .._models import choose_embedding_model
 from .._stores import KUZU_LIMITS, OpenStores
 from .._support import read_text
-from .driver import Batch, Ingestion, Query
 from .hybrid import HybridSearch
 from .instructions import choose_instructions, fact_prompt, with_date
-from .watched import Watch, WatchedEmbedder, WatchedModel
+from .options import Ingestion, Options
+from .store import Store
 
 _EMBEDDED = ("qdrant", "chroma", "faiss")
 _REMOTE = ("host", "url", "api_key", "client")
 
 
 class Library:
-    def __init__(
-        self,
-        workspace: Workspace,
-        config: Path | None,
-        model: str | None,
-        embedding_model: str,
-        instructions: str | None,
-        graph: bool,
-    ) -> None:
+    def __init__(self, options: Options, workspace: Workspace, graph: bool) -> None:
         from mem0.utils.factory import EmbedderFactory
 
         self._workspace = workspace
+        self._infer = options.infer
         self._graph = graph
         self._opening = Lock()
-        self._stores = OpenStores(self._open, _Store.close)
-        self._config = own = _read_config(config) if config else {}
-        self.details = {"config": _fingerprint(own)} if config else {}
-        key = "custom_fact_extraction_prompt" if graph else "custom_instructions"
-        self._instructions = own.get(key) if instructions is None else instructions
-        own.pop(key, None)
-        self._relayed = {
-            "llm": _use_openai(own, "llm", model or workspace.model),
-            "embedder": _use_openai(own, "embedder", embedding_model),
+        self._stores = OpenStores(self._open, Store.close)
+        self._config = config = _read_config(options.config) if options.config else {}
+        self.details = {"config": _fingerprint(config)} if options.config else {}
+        own = config.pop("custom_fact_extraction_prompt" if graph else "custom_instructions", None)
+        self._instructions = own if options.instructions is None else options.instructions
+        models = {
+            "llm": options.model or workspace.model,
+            "embedder": choose_embedding_model(options.embedding_model),
         }
-        self.details |= {part: str(own[part]["config"].get("model")) for part in self._relayed}
-        section = own["embedder"]
+        self._relays = {
+            part: workspace for part, model in models.items() if _use_openai(config, part, model)
+        }
+        self.details |= {part: str(config[part]["config"].get("model")) for part in models}
+        section = config["embedder"]
         embedder = EmbedderFactory.create(section["provider"], dict(section["config"]), None)
-        if self._relayed["embedder"]:
+        if "embedder" in self._relays:
             embedder.client = workspace.openai()
         self._dimensions = len(embedder.embed("probe", "search"))
-        self._hybrid = None if graph else HybridSearch(self._vector_store())
+        vectors = config.get("vector_store", {})
+        self._vector_store = vectors.get("provider", "qdrant")
+        is_remote = any(map((vectors.get("config") or {}).get, _REMOTE))
+        self._is_embedded = self._vector_store in _EMBEDDED and not is_remote
+        self._hybrid = None if graph else HybridSearch(self._vector_store, workspace)
         if self._hybrid:
-            self.details["search"] = str(self._hybrid)
-            if warning := self._hybrid.warning():
-                workspace.warn(warning)
+            self.details["search"] = self._hybrid.kinds
 
-    def has_store(self, user: str) -> bool:
-        return (self._folder(user) / "user_id").exists()
-
-    def add(self, user: str, ingestion: Ingestion) -> list[bool]:
-        if self.has_store(user):
-            return self._fill(user, ingestion, cached=True)[0]
-        self._create(user, ingestion.speaker)
+    def add(self, user: str, ingestion: Ingestion) -> Kept:
+        if self._id_file(user).exists():
+            return Kept(self._fill(user, ingestion, cached=True)[0], had_earlier=True)
         kept, linked = self._fill(user, ingestion, cached=True)
-        if ingestion.infer and self._relayed["llm"] and not (any(kept) and linked):
+        if self._infer and "llm" in self._relays and not (any(kept) and linked):
             # The cache kept the empty replies. Replace them, or every new run would fail too.
             self.forget(user)
-            self._create(user, ingestion.speaker)
             kept, linked = self._fill(user, ingestion, cached=False)
         if any(kept) and not linked:
             raise RuntimeError("Mem0 built no graph; its model must be able to call tools")
-        return kept
+        return Kept(kept)
 
-    def search(self, user: str, query: Query) -> Any:
+    def search(self, user: str, query: str, limit: int, time: datetime | None, **given: Any) -> Any:
         """The question's time is not passed on, since the library refuses ``reference_date``."""
-        with self._stores.use(user) as store, store.watch.failures.raised():
-            search = partial(store.memory.search, query.text, **query.options())
+        with self._stores.use(user) as store, store.failures.raised():
             if self._graph:
-                return search(user_id=store.user_id, limit=query.limit)
-            rerank = "reranker" in self._config
-            return search(filters={"user_id": store.user_id}, top_k=query.limit, rerank=rerank)
+                return store.memory.search(query, user_id=store.user_id, limit=limit, **given)
+            filters, rerank = {"user_id": store.user_id}, "reranker" in self._config
+            return store.memory.search(query, filters=filters, top_k=limit, rerank=rerank, **given)
 
     def forget(self, user: str) -> None:
-        if not self.has_store(user):
+        if not self._id_file(user).exists():
             return
-        if not self._is_embedded():
+        if not self._is_embedded:
             with self._stores.use(user) as store:
                 entities = getattr(store.memory, "entity_store", None)
                 for collection in filter(None, [store.memory.vector_store, entities]):
                     collection.delete_col()
         self._stores.close(user)
-        shutil.rmtree(self._folder(user))
+        shutil.rmtree(self._id_file(user).parent)
 
     def close(self) -> None:
         self._stores.close_all()
 
-    def _create(self, user: str, speaker: str) -> None:
-        folder = self._folder(user)
-        folder.mkdir()
-        # The graph names its "I" after the user id, so that must be the speaker.
-        (folder / "user_id").write_text(re.sub(r"\s+", "_", speaker), encoding="utf-8")
-
     def _fill(self, user: str, ingestion: Ingestion, cached: bool) -> tuple[list[bool], bool]:
         """Which sessions left a memory, and whether the graph, if there is one, has any link."""
-        kept, linked = {batch.session: False for batch in ingestion.batches}, not self._graph
+        if not (file := self._id_file(user)).exists():
+            file.parent.mkdir()
+            # The graph names its "I" after the user id, so that must be the speaker.
+            file.write_text(re.sub(r"\s+", "_", ingestion.speaker), encoding="utf-8")
+        kept, linked = {session.id: False for session, _ in ingestion.adds}, not self._graph
         with self._stores.use(user) as store:
-            store.watch.cached = cached
-            for batch in ingestion.batches:
-                with store.watch.failures.raised():
-                    found = self._add_batch(store, batch, ingestion)
-                kept[batch.session] |= bool(found["results"])
+            for session, add in ingestion.adds:
+                store.cached, store.session_time = cached, session.time
+                prompt = self._prompt(session.time, ingestion.chat)
+                if self._graph:
+                    store.memory.config.custom_fact_extraction_prompt = prompt
+                with store.failures.raised():
+                    found = store.memory.add(user_id=store.user_id, prompt=prompt, **add)
+                kept[session.id] |= bool(found["results"])
                 linked |= bool(found.get("relations", {}).get("added_entities"))
-            store.watch.cached, store.watch.session_time = True, None
+            store.cached, store.session_time = True, None
         return list(kept.values()), linked
 
-    def _add_batch(self, store: "_Store", batch: Batch, ingestion: Ingestion) -> Any:
-        instructions = choose_instructions(self._instructions, ingestion.chat)
-        prompt = with_date(instructions, batch.time)
-        store.watch.session_time = batch.time
-        if self._graph:
-            # In mem0ai 1, instructions replace its whole prompt. So ours get that prompt in front.
-            if not (self._instructions and instructions):
-                prompt = f"{fact_prompt(batch.time, ingestion.chat)}\n{prompt}"
-            store.memory.config.custom_fact_extraction_prompt = prompt
-        return store.memory.add(
-            batch.messages,
-            user_id=store.user_id,
-            metadata=batch.metadata,
-            infer=ingestion.infer,
-            prompt=prompt,
-        )
+    def _prompt(self, time: datetime, chat: bool) -> str:
+        instructions = choose_instructions(self._instructions, chat)
+        # In mem0ai 1, instructions replace its whole prompt. So ours get that prompt in front.
+        if self._graph and not (self._instructions and instructions):
+            return f"{fact_prompt(time, chat)}\n{with_date(instructions, time)}"
+        return with_date(instructions, time)
 
-    def _folder(self, user: str) -> Path:
-        return self._workspace.directory / user
+    def _id_file(self, user: str) -> Path:
+        return self._workspace.directory / user / "user_id"
 
-    def _vector_store(self) -> str:
-        return str(self._config.get("vector_store", {}).get("provider", "qdrant"))
-
-    def _is_embedded(self) -> bool:
-        settings = self._config.get("vector_store", {}).get("config") or {}
-        return self._vector_store() in _EMBEDDED and not any(map(settings.get, _REMOTE))
-
-    def _open(self, user: str) -> "_Store":
-        # mem0 first opens a Kuzu database without limits, and few of those fit in a process.
-        with self._opening:
-            return self._build(user)
-
-    def _build(self, user: str) -> "_Store":
+    def _open(self, user: str) -> Store:
         from mem0 import Memory
 
-        folder, config = self._folder(user), copy.deepcopy(self._config)
-        user_id = (folder / "user_id").read_text(encoding="utf-8")
+        folder, config = self._id_file(user).parent, copy.deepcopy(self._config)
+        user_id = self._id_file(user).read_text(encoding="utf-8")
         # Whatever the user's file says, these never point at their real memories.
         config["history_db_path"] = str(folder / "history.db")
         section = config.setdefault("vector_store", {"provider": "qdrant"})
         settings = section["config"] = section.get("config") or {}
         settings["collection_name"] = user.replace("-", "_")
-        if self._vector_store() != "chroma":
+        if self._vector_store != "chroma":
             settings["embedding_model_dims"] = self._dimensions
-        if self._is_embedded():
+        if self._is_embedded:
             settings["path"] = str(folder / "vectors")
-        if self._vector_store() == "qdrant":
+        if self._vector_store == "qdrant":
             settings["on_disk"] = True  # Or mem0ai 1.x empties the folder when it opens it.
         if self._graph:
             config["graph_store"] = {"provider": "kuzu", "config": {"db": ":memory:"}}
-        store = _Store(Memory.from_config(config), user_id)
-        for owner in filter(None, [store.memory, getattr(store.memory, "graph", None)]):
-            relay = {part: self._workspace if own else None for part, own in self._relayed.items()}
-            owner.llm = WatchedModel(owner.llm, relay["llm"], store.watch)
-            owner.embedding_model = WatchedEmbedder(
-                owner.embedding_model, relay["embedder"], store.watch
-            )
-        if self._hybrid:
-            self._hybrid.equip(store.memory)
-        if self._graph:
-            self._move_graph(store.memory.graph, folder / "graph.kuzu")
+        # mem0 first opens a Kuzu database without limits, and few of those fit in a process.
+        with self._opening:
+            store = Store(Memory.from_config(config), user_id, self._relays)
+            if self._hybrid:
+                self._hybrid.equip(store.memory)
+            if self._graph:
+                self._move_graph(store.graph, folder / "graph.kuzu")
         return store
 
     def _move_graph(self, graph: Any, path: Path) -> None:
@@ -191,20 +159,6 @@ class Library:
         graph.graph = kuzu.Connection(graph.db)
         graph.embedding_dims = self._dimensions
         graph.kuzu_create_schema()
-
-
-class _Store:
-    def __init__(self, memory: Any, user_id: str) -> None:
-        self.memory = memory
-        self.user_id = user_id
-        self.watch = Watch()
-
-    def close(self) -> None:
-        graph, vectors = getattr(self.memory, "graph", None), self.memory.vector_store
-        parts = [graph.graph, graph.db] if graph else []
-        for part in (*parts, getattr(vectors, "client", None), self.memory):
-            if close := getattr(part, "close", None):
-                close()
 
 
 def _read_config(path: Path) -> dict[str, Any]:

@@ -1,26 +1,28 @@
 """Mem0's hosted platform."""
 
-import os
+from datetime import datetime
 from functools import partial
 from typing import Any
 
-from pytest_locomo import Workspace
+from pytest_locomo import SetupError, Workspace
 
+from .._extraction import Kept
 from .._service import Service, wait_until
-from .._support import required, utc
-from .driver import Batch, Ingestion, Query
+from .._support import required, setting, utc
 from .instructions import choose_instructions
+from .options import Ingestion, Options
 
 
 class Platform:
-    def __init__(self, workspace: Workspace, instructions: str | None, wait: float) -> None:
+    def __init__(self, options: Options, workspace: Workspace) -> None:
         from mem0 import MemoryClient
 
+        if options.config or options.model or options.embedding_model:
+            raise SetupError("config and the models are the library's. Add the option mode=oss.")
         key = required("MEM0_API_KEY", "your Mem0 key (or give the option mode=oss)")
-        url = os.environ.get("MEM0_BASE_URL") or None
+        url = setting("MEM0_BASE_URL") or None
         self.details = {"address": url} if url else {}
-        self._instructions = instructions
-        self._wait = wait
+        self._options = options
         self._service = Service("Mem0's platform", "MEM0_API_KEY", workspace)
         self._client = self._service.reach(
             partial(MemoryClient, api_key=key, host=url),
@@ -28,40 +30,32 @@ class Platform:
         )
         self._client.client.timeout = 60
 
-    def has_store(self, user: str) -> bool:
-        return False  # Its ``add`` reports on all that the user holds.
-
-    def add(self, user: str, ingestion: Ingestion) -> list[bool]:
-        for batch in ingestion.batches:
-            reply = self._service.write(partial(self._add, user, batch, ingestion))
+    def add(self, user: str, ingestion: Ingestion) -> Kept:
+        """The platform does not say what each session left, so one value stands for them all."""
+        given: dict[str, Any] = {"user_id": user}
+        instructions = choose_instructions(self._options.instructions, ingestion.chat)
+        if instructions and self._options.infer:
+            given["custom_instructions"] = instructions
+        for session, add in ingestion.adds:
+            time = int(utc(session.time).timestamp())
+            reply = self._service.write(self._client.add, timestamp=time, **add, **given)
             # Adds are queued, so only waiting for each keeps later facts after earlier ones.
             if event := reply.get("event_id"):
-                wait_until(partial(self._succeeded, event), self._wait, "Mem0's extraction")
-        return [bool(self.search(user, Query(ingestion.speaker, 1, threshold=0))["results"])]
+                wait_until(partial(self._succeeded, event), self._options.wait, "Mem0's extraction")
+        return Kept([bool(self.search(user, ingestion.speaker, 1, None, threshold=0)["results"])])
 
-    def search(self, user: str, query: Query) -> Any:
-        options = {"filters": {"user_id": user}, "top_k": query.limit, **query.options()}
-        if query.time:  # Or the platform counts "last week" from today.
-            options["reference_date"] = int(utc(query.time).timestamp())
-        return self._service.read(partial(self._client.search, query.text, **options))
+    def search(self, user: str, query: str, limit: int, time: datetime | None, **given: Any) -> Any:
+        if time:  # Or the platform counts "last week" from today.
+            given["reference_date"] = int(utc(time).timestamp())
+        filters = {"user_id": user}
+        return self._service.read(self._client.search, query, filters=filters, top_k=limit, **given)
 
     def forget(self, user: str) -> None:
         # As a keyword: in filters it would go out as a Python repr.
-        self._service.read(partial(self._client.delete_all, user_id=user))
+        self._service.read(self._client.delete_all, user_id=user)
 
     def close(self) -> None:
         self._client.client.close()
-
-    def _add(self, user: str, batch: Batch, ingestion: Ingestion) -> Any:
-        instructions = ingestion.infer and choose_instructions(self._instructions, ingestion.chat)
-        return self._client.add(
-            batch.messages,
-            user_id=user,
-            metadata=batch.metadata,
-            timestamp=int(utc(batch.time).timestamp()),
-            infer=ingestion.infer,
-            **({"custom_instructions": instructions} if instructions else {}),
-        )
 
     def _succeeded(self, event: str) -> bool:
         """The SDK has no way to wait, so this asks the route itself."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pytest_locomo import Question
 from pytest_locomo._workload import MEMORY_TOKENS, Calls, ExtractingWorkload, Shape
 
-from .driver import choose_mode
+from .options import choose_mode
 
 
 class Mem0Workload(ExtractingWorkload):

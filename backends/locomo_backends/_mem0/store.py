@@ -1,9 +1,8 @@
-"""Stand-ins for mem0's model and embedder that note the failures which mem0 would swallow."""
+"""One store of mem0's, whose models are wrapped to note the failures that mem0 would swallow."""
 
 import copy
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -15,46 +14,58 @@ from .._models import embeddable
 from .instructions import backdate
 
 
-@dataclass
-class Watch:
-    """What one store shares with its models. A store takes one add at a time."""
+class Store:
+    """It takes one add at a time. The models in ``relays`` are called through the run's client."""
 
-    failures: Failures = field(default_factory=Failures)
-    session_time: datetime | None = None
-    cached: bool = True
+    def __init__(self, memory: Any, user_id: str, relays: Mapping[str, Workspace]) -> None:
+        self.memory = memory
+        self.graph = getattr(memory, "graph", None)
+        self.user_id = user_id
+        self.failures = Failures()
+        self.session_time: datetime | None = None
+        self.cached = True
+        for owner in filter(None, [memory, self.graph]):
+            owner.llm = _Model(owner.llm, relays.get("llm"), self)
+            owner.embedding_model = _Embedder(owner.embedding_model, relays.get("embedder"), self)
+
+    def close(self) -> None:
+        parts = [self.graph.graph, self.graph.db] if self.graph else []
+        for part in (*parts, getattr(self.memory.vector_store, "client", None), self.memory):
+            if close := getattr(part, "close", None):
+                close()
 
 
-class WatchedEmbedder:
-    def __init__(self, embedder: Any, relay: Workspace | None, watch: Watch) -> None:
+class _Embedder:
+    def __init__(self, embedder: Any, relay: Workspace | None, store: Store) -> None:
         if relay:
             embedder.client = relay.openai()
         self.config = embedder.config
         self._embedder = embedder
-        self._watch = watch
+        self._store = store
 
     def embed(self, text: str, *arguments: Any, **keywords: Any) -> Any:
-        with self._watch.failures.noted():
+        with self._store.failures.noted():
             return self._embedder.embed(embeddable(text), *arguments, **keywords)
 
     def embed_batch(self, texts: Sequence[str], *arguments: Any, **keywords: Any) -> Any:
-        with self._watch.failures.noted():
+        with self._store.failures.noted():
             return self._embedder.embed_batch(list(map(embeddable, texts)), *arguments, **keywords)
 
 
-class WatchedModel:
-    def __init__(self, model: Any, relay: Workspace | None, watch: Watch) -> None:
+class _Model:
+    def __init__(self, model: Any, relay: Workspace | None, store: Store) -> None:
         self._models = {True: model, False: copy.copy(model)}
-        self._watch = watch
+        self._store = store
         if relay:
             for cached, each in self._models.items():
                 each.client = relay.openai(cached=cached)
 
     def generate_response(self, *, messages: list[dict[str, Any]], **request: Any) -> Any:
-        if time := self._watch.session_time:
+        if time := self._store.session_time:
             *earlier, last = messages
             messages = [*earlier, last | {"content": backdate(last["content"], time)}]
-        with self._watch.failures.noted():
-            return insist(partial(self._ask, request | {"messages": messages}), self._watch.cached)
+        with self._store.failures.noted():
+            return insist(partial(self._ask, request | {"messages": messages}), self._store.cached)
 
     def _ask(self, request: dict[str, Any], cached: bool) -> Any:
         try:
