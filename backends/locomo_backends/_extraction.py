@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
+from pydantic import BaseModel, ValidationError
+
 from pytest_locomo import Workspace
 
 T = TypeVar("T")
@@ -52,13 +54,21 @@ def insist(ask: Callable[[bool], T], cached: bool = True) -> T:
     return ask(False)
 
 
-def json_object(text: object) -> dict[str, Any]:
-    """The object in a reply, after any reasoning and inside any fence."""
+def json_object(text: object, shape: type[BaseModel] | None = None) -> dict[str, Any]:
+    """The object in a reply, after any reasoning and inside any fence. It must fit ``shape``."""
     said = str(text or "").rpartition("</think>")[2]
     try:
-        return dict(json.loads(said[said.index("{") : said.rindex("}") + 1], strict=False))
+        found = dict(json.loads(said[said.index("{") : said.rindex("}") + 1], strict=False))
+        if shape:
+            shape.model_validate(found)
+    except ValidationError as error:
+        field = ".".join(map(str, error.errors()[0]["loc"]))
+        raise Garbled(
+            f"the extracting model gave no {error.title} with a valid {field}: {found!s:.120}"
+        ) from None
     except ValueError:
         raise Garbled(f"the extracting model gave no JSON object: {said[:120]!r}") from None
+    return found
 
 
 def require_some(stored: int, system: str) -> None:

@@ -3,20 +3,41 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from threading import Event
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from pytest_locomo import Conversation, Memory, SetupError, Turn
+from pytest_locomo import Conversation, Memory, Question, SetupError, Turn
+from pytest_locomo._workload import MEMORY_TOKENS, Calls, ExtractingWorkload, Shape
 
-from .._extraction import Failures, Kept, KeptCheck
+from .._extraction import Kept, KeptCheck
 from .._models import EmbeddingModel, ExtractingModel, choose_embedding_model
-from .._support import BuiltIn, interleave, sdk, share, short_turns, until, utc, versions
+from .._support import BuiltIn, interleave, sdk, setting, share, short_turns, until, utc, versions
 from .databases import choose_database
-from .workload import GraphitiWorkload
+
+
+class _Workload(ExtractingWorkload):
+    """Each turn is read several times, beside the ten before it."""
+
+    _CALLS_A_TURN = 5
+    _PROMPT_TOKENS = 1_500
+    _RANKING_TOKENS = 110
+
+    def ingest(self, shape: Shape) -> Iterator[Calls]:
+        calls = self._CALLS_A_TURN * shape.turns
+        read = calls * self._PROMPT_TOKENS + 30 * shape.tokens
+        yield self._chat(calls, read, 3 * self._written(shape))
+        yield self._embed(3 * shape.turns, shape.turns * MEMORY_TOKENS)
+
+    def search(self, question: Question) -> Iterator[Calls]:
+        yield from super().search(question)
+        if self.options["edge_reranker"] != "rrf":
+            facts = self.top_k if self.options["nodes"] else 2 * self.top_k
+            yield self._chat(facts, facts * self._RANKING_TOKENS, facts)
 
 
 @dataclass
@@ -35,23 +56,24 @@ class Graphiti(BuiltIn):
     ] = None
     nodes: Annotated[bool, Field(description="Give half of the top k to entities")] = True
     wait: Annotated[float, Field(gt=0, description="Seconds to wait for a database query")] = 120
+    _connections: AsyncExitStack = field(default_factory=AsyncExitStack, init=False)
 
     persistent = True
     concurrency = 10
     top_k = 40
     ingest_options = ("url", "model", "embedding_model")
-    _workload = GraphitiWorkload
+    _workload = _Workload
 
     async def start(self) -> dict[str, str]:
         os.environ["GRAPHITI_TELEMETRY_ENABLED"] = "false"
         sdk("graphiti_core", "graphiti")
         from .clients import Embedder, Reranker
 
-        url = self.url or os.environ.get("GRAPHITI_URL", "").strip()
-        self._database = choose_database(url, self.workspace, self.wait)
-        await self._database.connect()
+        url = self.url or setting("GRAPHITI_URL")
+        self._database = choose_database(url)(url, self.workspace, self.wait)
+        database = await self._database.connect(self._connections)
         self._kept = KeptCheck("Graphiti", self.workspace)
-        self._schema_in_prompt = Event()
+        self._state_schema = Event()
         self._model = self.model or self.workspace.model
         embedding_model = choose_embedding_model(self.embedding_model)
         self._embedder = Embedder(self.workspace, embedding_model)
@@ -59,7 +81,7 @@ class Graphiti(BuiltIn):
         self._reranker = Reranker(self.workspace, self._model)
         self._reranks = await self._choose_reranking()
         models = {"model": self._model, "embedding_model": embedding_model}
-        return versions("graphiti-core") | self._database.details | models
+        return versions("graphiti-core") | database | models
 
     async def ingest(self, namespace: str, conversation: Conversation) -> None:
         group = _group(namespace)
@@ -76,7 +98,7 @@ class Graphiti(BuiltIn):
 
         group = _group(namespace)
         async with self._database.open(group) as driver:
-            found = await self._library(driver, Failures()).search_(
+            found = await self._library(driver).search_(
                 query, self._recipe(share(limit) if self.nodes else limit), [group]
             )
             if not found.edges and not await EpisodicNode.get_by_group_ids(driver, [group], 1):
@@ -92,8 +114,7 @@ class Graphiti(BuiltIn):
         await self._database.drop(_group(namespace))
 
     async def close(self) -> None:
-        if hasattr(self, "_database"):
-            await self._database.close()
+        await self._connections.aclose()
 
     async def _choose_reranking(self) -> bool:
         if self.edge_reranker == "rrf":
@@ -111,30 +132,27 @@ class Graphiti(BuiltIn):
         self, group: str, conversation: Conversation, earlier: int, cached: bool
     ) -> list[bool]:
         """Which sessions gave a fact. The graph holds ``earlier`` episodes so far."""
-        failures = Failures()
         kept: dict[str, bool] = defaultdict(bool)
         if not earlier:
             await self._database.create(group)
         async with self._database.open(group) as driver:
-            library = self._library(driver, failures, cached)
+            library = self._library(driver, cached)
             for session, turn, time in _episodes(conversation, earlier):
-                with failures.raised():
+                with library.llm_client.failures.raised():
                     added = await library.add_episode(
                         turn.id, str(turn), "a message", time, group_id=group
                     )
                 kept[session] |= bool(added.edges)
         return list(kept.values())
 
-    def _library(self, driver: Any, failures: Failures, cached: bool = True) -> Any:
+    def _library(self, driver: Any, cached: bool = True) -> Any:
         import graphiti_core
 
         from .clients import Extractor
 
         return graphiti_core.Graphiti(
             graph_driver=driver,
-            llm_client=Extractor(
-                self.workspace, self._model, failures, cached, self._schema_in_prompt
-            ),
+            llm_client=Extractor(self.workspace, self._model, cached, self._state_schema),
             embedder=self._embedder,
             cross_encoder=self._reranker,
         )

@@ -14,7 +14,7 @@ from graphiti_core.cross_encoder.openai_reranker_client import OpenAIRerankerCli
 from graphiti_core.embedder.client import EMBEDDING_DIM, EmbedderClient
 from graphiti_core.llm_client import LLMConfig
 from graphiti_core.llm_client.openai_generic_client import OpenAIGenericClient
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from pytest_locomo import Workspace
 
@@ -33,61 +33,34 @@ class Extractor(OpenAIGenericClient):
     prompt states its schema too, as in Graphiti's own ``json_object`` mode.
     """
 
-    def __init__(
-        self,
-        workspace: Workspace,
-        model: str,
-        failures: Failures,
-        cached: bool,
-        schema_in_prompt: Event,
-    ) -> None:
+    def __init__(self, workspace: Workspace, model: str, cached: bool, state_schema: Event) -> None:
         super().__init__(LLMConfig(model=model), client=workspace)
-        self._schema_in_prompt = schema_in_prompt
+        self.failures = Failures()
         self._workspace = workspace
-        self._failures = failures
         self._cached = cached
+        self._state_schema = state_schema
 
     async def _generate_response(
         self, messages: list[Any], response_model: Any = None, *_: Any, **__: Any
     ) -> dict[str, Any]:
-        # Graphiti's max_tokens of 16,384 is left out: rate limits would count it for every call.
-        request = {
-            "model": self.model,
-            "messages": [
-                {"role": m.role, "content": self._clean_input(m.content)} for m in messages
-            ],
-            "temperature": self.temperature,
-            "response_format": self._build_response_format(response_model),
-        }
-        with self._failures.noted():
-            return await _in_thread(
-                insist, partial(self._ask, request, response_model), self._cached
-            )
+        ask = partial(self._ask, messages, response_model)
+        with self.failures.noted():
+            return await _in_thread(insist, ask, self._cached)
 
-    def _ask(self, request: Any, shape: type[BaseModel] | None, cached: bool) -> dict[str, Any]:
-        if shape and self._schema_in_prompt.is_set():
-            *earlier, last = request["messages"]
-            rule = (
-                f"Reply with JSON that fits this schema:\n{json.dumps(shape.model_json_schema())}"
-            )
-            last = last | {"content": f"{last['content']}\n\n{rule}"}
-            request = request | {"messages": [*earlier, last]}
+    def _ask(self, given: list[Any], shape: type[BaseModel] | None, cached: bool) -> dict[str, Any]:
+        messages = [{"role": m.role, "content": self._clean_input(m.content)} for m in given]
+        if shape and self._state_schema.is_set():
+            schema = json.dumps(shape.model_json_schema())
+            messages[-1]["content"] += f"\n\nReply with JSON that fits this schema:\n{schema}"
+        # Graphiti's max_tokens of 16,384 is left out: rate limits would count it for every call.
+        request: Any = {"model": self.model, "messages": messages, "temperature": self.temperature}
+        request["response_format"] = self._build_response_format(shape)
         reply = self._workspace.openai(cached=cached).chat.completions.create(**request)
         try:
-            return _fitting(reply.choices[0].message.content, shape)
+            return json_object(reply.choices[0].message.content, shape)
         except Garbled:
-            self._schema_in_prompt.set()
+            self._state_schema.set()
             raise
-
-
-def _fitting(text: str | None, shape: type[BaseModel] | None) -> dict[str, Any]:
-    found = json_object(text)
-    try:
-        if shape:
-            shape.model_validate(found)
-    except ValidationError as error:
-        raise Garbled(f"the extracting model gave no {error.title}: {found!s:.120}") from None
-    return found
 
 
 class Embedder(EmbedderClient):

@@ -7,7 +7,7 @@ import shutil
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -22,10 +22,14 @@ _CONNECT_SECONDS = 10
 
 
 class Database(ABC):
-    details: dict[str, str]
+    def __init__(self, url: str, workspace: Workspace, wait: float) -> None:
+        self._url = url
+        self._workspace = workspace
+        self._wait = wait
 
-    async def connect(self) -> None:
-        return None
+    @abstractmethod
+    async def connect(self, opened: AsyncExitStack) -> dict[str, str]:
+        """Return what the report should say of it."""
 
     async def create(self, group: str) -> None:
         return None
@@ -43,13 +47,10 @@ class Database(ABC):
     @abstractmethod
     async def drop(self, group: str) -> None: ...
 
-    @abstractmethod
-    async def close(self) -> None: ...
 
-
-def choose_database(url: str, workspace: Workspace, wait: float) -> Database:
+def choose_database(url: str) -> type[Database]:
     if not url:
-        return Kuzu(workspace, wait)
+        return Kuzu
     if "@" in url:
         raise SetupError(
             "Graphiti's address is shown in reports. Take the user and password out of it, "
@@ -57,9 +58,9 @@ def choose_database(url: str, workspace: Workspace, wait: float) -> Database:
         )
     scheme = url.partition("://")[0].lower()
     if scheme in ("falkor", "falkors", "redis", "rediss"):
-        return FalkorDB(url, wait)
+        return FalkorDB
     if scheme.partition("+")[0] in ("bolt", "neo4j"):
-        return Neo4j(url, wait)
+        return Neo4j
     raise SetupError(
         f"{url!r} is no address of FalkorDB or Neo4j. "
         "Write it like falkor://127.0.0.1:6379 or bolt://127.0.0.1:7687."
@@ -69,12 +70,11 @@ def choose_database(url: str, workspace: Workspace, wait: float) -> Database:
 class Kuzu(Database):
     """A database for each group, in the run's folder."""
 
-    def __init__(self, workspace: Workspace, wait: float) -> None:
+    async def connect(self, opened: AsyncExitStack) -> dict[str, str]:
         self._kuzu = sdk("kuzu", "graphiti")
-        self._workspace = workspace
-        self._wait = wait
         self._drivers = OpenStores(self._open, self._close)
-        self.details = {"database": "kuzu"} | versions("kuzu")
+        opened.callback(self._drivers.close_all)
+        return {"database": "kuzu"} | versions("kuzu")
 
     async def create(self, group: str) -> None:
         from graphiti_core.graph_queries import get_fulltext_indices
@@ -99,9 +99,6 @@ class Kuzu(Database):
         self._drivers.close(group)
         if (folder := self._workspace.directory / group).exists():
             shutil.rmtree(folder)
-
-    async def close(self) -> None:
-        self._drivers.close_all()
 
     def _open(self, group: str) -> Any:
         from graphiti_core.driver.kuzu_driver import KuzuDriver
@@ -133,37 +130,29 @@ def _without_wildcards(execute: Any, cypher: str, /, **parameters: Any) -> Any:
 
 
 class _Server(Database):
-    def __init__(self, name: str, url: str, wait: float) -> None:
-        self._name = name
-        self._url = url
-        self._wait = wait
-        self._user = os.environ.get("GRAPHITI_USER") or None
-        self._password = os.environ.get("GRAPHITI_PASSWORD") or None
-        self.details = {"database": name.lower(), "address": url}
-
-    async def connect(self) -> None:
+    async def connect(self, opened: AsyncExitStack) -> dict[str, str]:
+        name = type(self).__name__
+        user, password = os.environ.get("GRAPHITI_USER", ""), os.environ.get("GRAPHITI_PASSWORD")
         try:
             async with asyncio.timeout(self._wait):
-                await self._connect()
+                await self._connect(opened, user, password or None)
         except SetupError:
             raise
         except Exception as error:
             raise SetupError(
-                f"Cannot use {self._name} at {self._url}: {str(error) or 'it did not answer'}. "
+                f"Cannot use {name} at {self._url}: {str(error) or 'it did not answer'}. "
                 "Start it, or check its address, GRAPHITI_USER and GRAPHITI_PASSWORD."
             ) from None
+        return {"database": name.lower(), "address": self._url}
 
     @abstractmethod
-    async def _connect(self) -> None: ...
+    async def _connect(self, opened: AsyncExitStack, user: str, password: str | None) -> None: ...
 
 
 class FalkorDB(_Server):
     """A graph for each group."""
 
-    def __init__(self, url: str, wait: float) -> None:
-        super().__init__("FalkorDB", url, wait)
-
-    async def _connect(self) -> None:
+    async def _connect(self, opened: AsyncExitStack, user: str, password: str | None) -> None:
         try:
             falkordb = import_module("falkordb.asyncio")
         except ImportError:
@@ -174,8 +163,8 @@ class FalkorDB(_Server):
         self._client = falkordb.FalkorDB(
             host=address.hostname,
             port=address.port or 6379,
-            username=self._user,
-            password=self._password,
+            username=user or None,
+            password=password,
             ssl=address.scheme in ("falkors", "rediss"),
             socket_timeout=self._wait,
             socket_connect_timeout=_CONNECT_SECONDS,
@@ -183,6 +172,7 @@ class FalkorDB(_Server):
         await self._client.list_graphs()  # A plain Redis refuses this.
         # Built on the event loop, a driver would start to index a graph that is not ours.
         self._driver = await asyncio.to_thread(FalkorDriver, falkor_db=self._client)
+        opened.push_async_callback(self._driver.close)
 
     async def create(self, group: str) -> None:
         await self._driver.with_database(group).build_indices_and_constraints()
@@ -194,18 +184,11 @@ class FalkorDB(_Server):
         if group in await self._client.list_graphs():
             await self._client.select_graph(group).delete()
 
-    async def close(self) -> None:
-        if hasattr(self, "_driver"):
-            await self._driver.close()
-
 
 class Neo4j(_Server):
     """All groups in one database, which is all that the community edition has."""
 
-    def __init__(self, url: str, wait: float) -> None:
-        super().__init__("Neo4j", url, wait)
-
-    async def _connect(self) -> None:
+    async def _connect(self, opened: AsyncExitStack, user: str, password: str | None) -> None:
         from graphiti_core.driver.neo4j_driver import Neo4jDriver
 
         address = urlsplit(self._url)
@@ -213,10 +196,11 @@ class Neo4j(_Server):
         self._driver: Any = await asyncio.to_thread(
             Neo4jDriver,
             f"{address.scheme}://{address.netloc}",
-            self._user or "neo4j",
-            self._password,
+            user or "neo4j",
+            password,
             address.path.strip("/") or "neo4j",
         )
+        opened.push_async_callback(self._driver.close)
         # Neo4j's client has no time-out for a query.
         self._driver.execute_query = partial(self._in_time, self._driver.execute_query)
         await self._driver.client.verify_connectivity()
@@ -238,7 +222,3 @@ class Neo4j(_Server):
             raise TimeoutError(
                 f"Neo4j did not answer within {self._wait:g} s; raise the wait option"
             ) from None
-
-    async def close(self) -> None:
-        if hasattr(self, "_driver"):
-            await self._driver.close()
