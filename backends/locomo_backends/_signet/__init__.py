@@ -1,26 +1,51 @@
 """Signet, through its daemon's routes."""
 
-import os
 import secrets
-from collections import ChainMap
-from collections.abc import Iterable, Iterator, MutableMapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import count
 from typing import Annotated
 
 from pydantic import Field
 
-from pytest_locomo import Conversation, Memory, Session, SetupError
+from pytest_locomo import Conversation, Memory, Question, SetupError
+from pytest_locomo._workload import MEMORY_TOKENS, Calls, EmbeddingWorkload, Shape
 
 from .._extraction import require_some
 from .._models import EmbeddingModel, append_memories, choose_embedding_model, read_memories
-from .._service import Wait, wait_until
-from .._support import BuiltIn, utc
+from .._service import ByNamespace, Wait, wait_until
+from .._support import BuiltIn, setting, utc
 from .client import MOST_RECALLED, Client
-from .drafts import Draft, extracted, raw_turns
+from .drafts import make_drafts
 from .shared import SharedDaemon
 from .throwaway import ThrowawayDaemons
-from .workload import SignetWorkload
+
+
+class _Workload(EmbeddingWorkload):
+    """For throwaway daemons, whose embeddings go through the run."""
+
+    _PROMPT_TOKENS = 130
+
+    @property
+    def applies(self) -> bool:
+        return bool(self.options["command"])
+
+    def ingest(self, shape: Shape) -> Iterator[Calls]:
+        stored, tokens = shape.turns, shape.tokens
+        if self.options["model"]:
+            stored, tokens = len(shape.sessions), shape.turns * MEMORY_TOKENS
+            # The reply gives each fact as a sentence, a relation, an attribute and a question.
+            yield self._chat(stored, stored * self._PROMPT_TOKENS + shape.tokens, 4 * tokens)
+        if self.options["embeddings"]:
+            yield self._embed(stored, tokens)
+
+    def search(self, question: Question) -> Iterable[Calls]:
+        return super().search(question) if self.options["embeddings"] else ()
+
+    def context(self, shape: Shape) -> float:
+        if not self.options["model"]:
+            return self._turns(shape)
+        return shape.turns * MEMORY_TOKENS * min(self.top_k / max(len(shape.sessions), 1), 1)
 
 
 @dataclass
@@ -36,19 +61,19 @@ class Signet(BuiltIn):
         str | None, Field(description="Runs a daemon in the foreground: bun PATH/daemon.ts")
     ] = None
     embedding_model: EmbeddingModel = None
-    _origins: dict[str, dict[str, Memory]] = field(default_factory=dict, init=False)
 
     persistent = True
     concurrency = 8
     ingest_options = ("model", "embeddings", "embedding_model")
-    _workload = SignetWorkload
+    _workload = _Workload
 
     def start(self) -> dict[str, str]:
+        self._origins = ByNamespace(self.workspace, self._read_origins)
         self._daemons: SharedDaemon | ThrowawayDaemons
         if self.command:
             embedder = choose_embedding_model(self.embedding_model) if self.embeddings else None
             self._daemons = ThrowawayDaemons(self.workspace, self.command, embedder, self.wait)
-        elif not (url := os.environ.get("SIGNET_BASE_URL", "").strip()):
+        elif not (url := setting("SIGNET_BASE_URL")):
             raise SetupError(
                 "Signet needs a daemon. Give --locomo-option 'command=bun PATH/daemon.ts' to have "
                 "throwaway ones started, or set SIGNET_BASE_URL to an empty one, never your own."
@@ -65,14 +90,9 @@ class Signet(BuiltIn):
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
         self._path(namespace).touch()
-        changed: dict[str, Memory] = {}
-        origins = ChainMap(changed, known := self._known(namespace))
+        known = self._origins[namespace]
         with self._daemons.writing(namespace) as client:
-            pending: list[str] = []
-            call = secrets.token_hex(4)  # Or a later call would repeat this one's keys.
-            keys = (f"{namespace}:{call}:{number}" for number in count())
-            for session in conversation.sessions:
-                pending += self._store(client, namespace, session, keys, origins)
+            changed, pending = self._store(client, namespace, conversation)
             require_some(len(known) + len(changed), "Signet")
 
             def embedded() -> bool:
@@ -89,7 +109,7 @@ class Signet(BuiltIn):
     def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
         if limit > MOST_RECALLED:
             raise SetupError(f"Signet recalls {MOST_RECALLED} at most. Lower --locomo-top-k.")
-        origins, memories = self._known(namespace), []
+        origins, memories = self._origins[namespace], []
         with self._daemons.reading(namespace, limit) as client:
             for found in client.search(namespace, query, limit, known=next(iter(origins))):
                 origin = origins.get(found.id) or origins.get(found.source_id or "") or Memory("")
@@ -100,36 +120,31 @@ class Signet(BuiltIn):
         self._origins.pop(namespace, None)
         self._daemons.forget(namespace)
 
-    def _known(self, namespace: str) -> dict[str, Memory]:
+    def _read_origins(self, namespace: str) -> dict[str, Memory]:
         """Recall does not say where a memory came from, so that is kept here by memory id."""
-        if namespace not in self._origins:
-            saved = read_memories(self._path(namespace))
-            self._origins[namespace] = {origin.text: origin for line in saved for origin in line}
-        return self._origins[namespace]
+        saved = read_memories(self._path(namespace))
+        return {origin.text: origin for line in saved for origin in line}
 
     def _store(
-        self,
-        client: Client,
-        namespace: str,
-        session: Session,
-        keys: Iterator[str],
-        origins: MutableMapping[str, Memory],
-    ) -> list[str]:
-        """Add the session and its origins. Returns the ids that may not be embedded yet."""
-        drafts = list(self._drafts(session))
-        client.prepare([draft.content for draft in drafts])
+        self, client: Client, namespace: str, conversation: Conversation
+    ) -> tuple[dict[str, Memory], list[str]]:
+        """Return the origins that are new or changed, and the ids that may not be embedded yet."""
+        known = self._origins[namespace]
+        changed: dict[str, Memory] = {}
         pending = []
-        for draft, key in zip(drafts, keys, strict=False):
-            body = {"content": draft.content, "createdAt": utc(session.time).isoformat()}
-            stored = client.remember(namespace, key, body | draft.structure)
-            pending += stored.unconfirmed
-            # Later versions recall a transcript under an id of its own, and name it by this key.
-            for name in (*stored.all_ids, *([key] if draft.structure else ())):
-                # Signet keeps one memory for equal texts, so it may have several sources.
-                first = origins.get(name, Memory(name, session.time))
-                sources = dict.fromkeys((*first.sources, draft.source))
-                origins[name] = Memory(name, first.time, list(sources))
-        return pending
-
-    def _drafts(self, session: Session) -> Iterable[Draft]:
-        return extracted(session, self.workspace, self.model) if self.model else raw_turns(session)
+        call = secrets.token_hex(4)  # Or a later call would repeat this one's keys.
+        keys = (f"{namespace}:{call}:{number}" for number in count())
+        for session in conversation.sessions:
+            drafts = list(make_drafts(session, self.workspace, self.model))
+            client.prepare([draft.content for draft in drafts])
+            for draft, key in zip(drafts, keys, strict=False):
+                body = {"content": draft.content, "createdAt": utc(session.time).isoformat()}
+                ids, is_embedded = client.remember(namespace, key, body | draft.structure)
+                pending += [] if is_embedded else ids
+                # Later versions recall a transcript under an id of its own, and name it by its key.
+                for name in (*ids, key) if draft.structure else ids:
+                    # Signet keeps one memory for equal texts, so it may have several sources.
+                    first = changed.get(name) or known.get(name) or Memory(name, session.time)
+                    sources = dict.fromkeys((*first.sources, draft.source))
+                    changed[name] = Memory(name, first.time, list(sources))
+        return changed, pending

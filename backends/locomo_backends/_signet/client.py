@@ -1,7 +1,6 @@
 """One daemon's routes, with checks for the ways in which it fails without saying so."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -9,10 +8,9 @@ from pydantic import BaseModel
 
 from pytest_locomo import Workspace
 
-from .._service import ignoring
+from .._service import JsonClient, Service, ignoring
 
 MOST_RECALLED = 50
-_MOST_FORGOTTEN = 200
 
 
 class Stored(BaseModel):
@@ -21,15 +19,6 @@ class Stored(BaseModel):
     """A long text is stored in chunks."""
     embedded: bool = False
     deduped: bool = False
-
-    @property
-    def all_ids(self) -> list[str]:
-        return self.ids or ([self.id] if self.id else [])
-
-    @property
-    def unconfirmed(self) -> list[str]:
-        # For a text that it already holds, Signet says "embedded" without looking.
-        return [] if self.embedded and not self.deduped else self.all_ids
 
 
 class Found(BaseModel):
@@ -48,23 +37,29 @@ class Recalled(BaseModel):
         return bool(self.results) and self.method != "keyword"
 
 
-@dataclass(frozen=True)
 class Client:
-    workspace: Workspace
-    send: Callable[[str, str, object], Any]
-    """Takes a method, a path and a body."""
-    embeds: bool
-    prepare: Callable[[Sequence[str]], None] = lambda texts: None
-    """Told of texts before the daemon has to embed them."""
+    def __init__(
+        self, workspace: Workspace, http: JsonClient, service: Service, embeds: bool
+    ) -> None:
+        self._workspace = workspace
+        self._http = http
+        self._service = service
+        self._embeds = embeds
 
-    def remember(self, scope: str, key: str, body: dict[str, Any]) -> Stored:
+    def prepare(self, texts: Sequence[str]) -> None:
+        """Told of texts before the daemon has to embed them."""
+
+    def remember(self, scope: str, key: str, body: dict[str, Any]) -> tuple[list[str], bool]:
+        """Return the ids that it was stored under, and whether those are surely embedded."""
         labels = {"who": scope, "scope": scope, "sourceType": "locomo", "sourceId": key}
         # With its key, a repeated call returns the first one's memory.
         body = body | labels | {"idempotencyKey": key}
-        stored = Stored.model_validate(self.send("POST", "/api/memory/remember", body))
+        stored = Stored.model_validate(self._send("POST", "/api/memory/remember", body))
         if not stored.model_fields_set & {"id", "ids"}:
             raise RuntimeError("Signet gave no id for a memory")
-        return stored
+        ids = stored.ids or ([stored.id] if stored.id else [])
+        # For a text that it already holds, Signet says "embedded" without looking.
+        return ids, stored.embedded and not stored.deduped
 
     def is_embedded(self, memory: str) -> bool:
         return bool(self._get(memory).get("embedding_model"))
@@ -72,22 +67,22 @@ class Client:
     def recall(self, scope: str, query: str, limit: int) -> Recalled:
         self.prepare([query])
         body = {"query": query, "limit": limit, "scope": scope, "expand": True}
-        return Recalled.model_validate(self.send("POST", "/api/memory/recall", body))
+        return Recalled.model_validate(self._send("POST", "/api/memory/recall", body))
 
     def search(self, scope: str, query: str, limit: int, known: str) -> list[Found]:
         """``known`` is the id of any memory in the scope, to test a suspect result with."""
         recalled = self.recall(scope, query, limit)
-        if self.embeds and not recalled.used_vectors:
+        if self._embeds and not recalled.used_vectors:
             self.require_vector_search(scope, known)
             recalled = self.recall(scope, query, limit)  # The fault may only just have ended.
             if recalled.method == "keyword":
-                self.workspace.warn(
+                self._workspace.warn(
                     "Signet answered some searches by keyword alone. On a shared daemon, other "
                     "conversations crowd its vector search: give the option command."
                 )
         elif not recalled.results:
             self._get(known)  # It raises if the memories are gone.
-            self.workspace.warn(
+            self._workspace.warn(
                 "Signet found nothing for some questions. Without embeddings, it may find only "
                 "memories that hold every word of a question: leave out embeddings=false."
             )
@@ -103,16 +98,6 @@ class Client:
                 "finds sqlite-vec (SIGNET_VEC_PATH)"
             )
 
-    def forget(self, scope: str) -> None:
-        def send(**order: object) -> Any:
-            own = {"who": scope, "scope": scope, "limit": _MOST_FORGOTTEN}
-            return self.send("POST", "/api/memory/forget", own | order)
-
-        while (preview := send(mode="preview"))["count"]:
-            token = preview.get("confirmToken")
-            if not send(mode="execute", reason="locomo", confirm_token=token)["deleted"]:
-                raise RuntimeError(f"Signet would not forget {preview['count']} memories")
-
     def _uncut(self, found: Found) -> Found:
         """Recall cuts a text at 500 characters by default, and a memory's own route does not."""
         if not found.truncated:
@@ -120,7 +105,7 @@ class Client:
         try:
             return found.model_copy(update={"content": self._get(found.id)["content"]})
         except LookupError:
-            self.workspace.warn(
+            self._workspace.warn(
                 "Signet cut some search results short. Raise recallTruncateChars under "
                 "memory.pipelineV2.guardrails in its agent.yaml."
             )
@@ -128,5 +113,8 @@ class Client:
 
     def _get(self, memory: str) -> Any:
         with ignoring(404):
-            return self.send("GET", f"/api/memory/{quote(memory, safe='')}", None)
+            return self._send("GET", f"/api/memory/{quote(memory, safe='')}")
         raise LookupError(f"Signet no longer has the memory {memory}")
+
+    def _send(self, method: str, path: str, body: object = None) -> Any:
+        return self._service.read(self._http.send, method, path, body)

@@ -17,15 +17,17 @@ from typing import Any
 
 import httpx2
 
-from pytest_locomo import SetupError
+from pytest_locomo import SetupError, Workspace
 
 from .._service import JsonClient, Service
+from .client import Client
 from .config import configure
 from .embeddings import EmbeddingRelay
 
 EXAMPLE = "Name an interpreter and the daemon's own script, as in 'command=bun PATH/daemon.ts'."
 # Settings are written anew for each daemon, and SQLite rebuilds its shared-memory file.
 _NOT_MEMORIES = shutil.ignore_patterns(".daemon", "agent.yaml", "*-shm")
+_SUPERVISOR = Path(__file__).with_name("supervisor.py")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")  # Signet colours its log even when that is a file.
 
 
@@ -47,34 +49,29 @@ def parse_command(text: str) -> list[str]:
     return [str(Path(found).absolute()), *map(_absolute_if_path, arguments)]
 
 
-class Daemon:
-    """It works in a folder of its own inside ``parent``, on a copy of the ``saved`` memories."""
+class Daemon(Client):
+    """It works in a folder of its own inside the run's, on a copy of any ``saved`` memories."""
 
     def __init__(
         self,
-        command: Sequence[str],
-        parent: Path,
+        workspace: Workspace,
+        command: list[str],
         relay: EmbeddingRelay | None,
-        saved: Path | None = None,
+        saved: Path | None,
     ) -> None:
-        folder = Path(tempfile.mkdtemp(prefix="running-", dir=parent)).resolve()
+        self._relay = relay
+        folder = Path(tempfile.mkdtemp(prefix="running-", dir=workspace.directory)).resolve()
         self._agents, home, port = folder / "agents", folder / "home", _free_port()
         home.mkdir()
         self._agents.mkdir()
-        if saved:
+        if saved and saved.exists():
             shutil.copytree(saved, self._agents, dirs_exist_ok=True)
-        self._http = JsonClient(f"http://127.0.0.1:{port}", None, use_proxy=False)
-        self._service = Service("Signet's daemon", "a call without a key")
+        http = JsonClient(f"http://127.0.0.1:{port}", None, use_proxy=False)
+        service = Service("Signet's daemon", "a call without a key")
+        super().__init__(workspace, http, service, embeds=relay is not None)
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 (stop closes it)
         self._supervisor = subprocess.Popen(
-            [
-                sys.executable,
-                "-I",
-                "-S",
-                Path(__file__).with_name("supervisor.py"),
-                folder,
-                *command,
-            ],
+            [sys.executable, "-I", "-S", _SUPERVISOR, folder, *command],
             env=configure(command, self._agents, home, port, relay),
             cwd=home,  # Bun would read the keys in a project's .env.
             stdin=subprocess.PIPE,
@@ -101,12 +98,9 @@ class Daemon:
             raise
         return str(health.get("version"))
 
-    def send(self, method: str, path: str, body: object) -> Any:
-        def attempt() -> Any:
-            self._require_running()
-            return self._http.send(method, path, body)
-
-        return self._service.read(attempt)
+    def prepare(self, texts: Sequence[str]) -> None:
+        if self._relay:
+            self._relay.prepare(texts)
 
     def save(self, target: Path) -> None:
         """Call it between requests, when the daemon writes nothing."""
@@ -122,6 +116,13 @@ class Daemon:
         shutil.rmtree(self._agents.parent, ignore_errors=True)
         self._http.close()
         self._output.close()
+
+    def _send(self, method: str, path: str, body: object = None) -> Any:
+        def attempt() -> Any:
+            self._require_running()
+            return self._http.send(method, path, body)
+
+        return self._service.read(attempt)
 
     def _kill_group(self) -> None:
         """In case the supervisor was itself killed. At once, before its id can be reused."""

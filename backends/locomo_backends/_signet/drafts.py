@@ -1,15 +1,14 @@
 """What is sent to Signet for a session: its turns, or what a model extracts from them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from pytest_locomo import Session, Workspace
 
-from .._extraction import Garbled, insist, json_object
+from .._extraction import insist, json_object
 from .._support import TURN_BYTES, dated, day, has_date, short_turns, split_text
 
 _TRANSCRIPT_BYTES = 40_000  # From a longer one, the facts may not fit in a model's reply.
@@ -43,28 +42,27 @@ class _Aspect(BaseModel):
     attributes: list[_Attribute]
 
 
-class _Extracted(BaseModel):
+class Facts(BaseModel):
     content: str | list[str]
     entities: list[_Relation] = []
     aspects: list[_Aspect] = []
     hints: list[str] = []
 
 
-@dataclass(frozen=True)
-class Draft:
+class Draft(NamedTuple):
     """A memory to be stored, and the id of the turn or session that it comes from."""
 
     source: str
     content: str
-    structure: dict[str, Any] = field(default_factory=dict)
+    structure: dict[str, Any]
 
 
-def raw_turns(session: Session) -> Iterator[Draft]:
-    return (Draft(turn.id, dated(session, turn)) for turn in short_turns(session))
-
-
-def extracted(session: Session, workspace: Workspace, model: str) -> Iterator[Draft]:
-    whole = "\n".join(draft.content for draft in raw_turns(session))
+def make_drafts(session: Session, workspace: Workspace, model: str | None) -> Iterator[Draft]:
+    turns = [Draft(turn.id, dated(session, turn), {}) for turn in short_turns(session)]
+    if not model:
+        yield from turns
+        return
+    whole = "\n".join(turn.content for turn in turns)
     for transcript in split_text(whole, _TRANSCRIPT_BYTES):
         found = insist(partial(_extract, workspace, model, transcript))
         facts = found.content if isinstance(found.content, str) else "\n".join(found.content)
@@ -78,14 +76,11 @@ def extracted(session: Session, workspace: Workspace, model: str) -> Iterator[Dr
             yield Draft(session.id, date + part, {} if number else structure)
 
 
-def _extract(workspace: Workspace, model: str, transcript: str, cached: bool) -> _Extracted:
+def _extract(workspace: Workspace, model: str, transcript: str, cached: bool) -> Facts:
     reply = workspace.openai(cached=cached).chat.completions.create(
         model=model,
         messages=[{"role": "user", "content": _PROMPT.format(transcript=transcript)}],
         response_format={"type": "json_object"},
         temperature=0,
     )
-    try:
-        return _Extracted.model_validate(json_object(reply.choices[0].message.content))
-    except ValidationError as error:
-        raise Garbled(f"{model} extracted another shape: {error.errors()[0]['loc']}") from None
+    return Facts.model_validate(json_object(reply.choices[0].message.content, Facts))

@@ -1,12 +1,9 @@
 """The daemon at SIGNET_BASE_URL. The user starts it, and each conversation is a scope in it."""
 
-import os
 import re
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import nullcontext, suppress
 from functools import partial
-from itertools import count
 from threading import Lock
 from typing import Any
 
@@ -14,25 +11,24 @@ import httpx2
 
 from pytest_locomo import SetupError, Workspace
 
-from .._service import JsonClient, Service
+from .._service import JsonClient, Service, paged
 from .._service_errors import ReportedError
+from .._support import setting
 from .client import Client
 
 _PAGE = 500
+_MOST_FORGOTTEN = 200
 _DEFAULT_TOP_K = 20
 _REMEDY = "Give --locomo-option 'command=bun PATH/daemon.ts' to have throwaway daemons started."
 
 
-class SharedDaemon:
+class SharedDaemon(Client):
     def __init__(self, workspace: Workspace, url: str, embeds: bool) -> None:
-        self._workspace = workspace
+        service = Service(f"Signet at {url}", "SIGNET_API_KEY", workspace)
+        super().__init__(workspace, JsonClient(url, setting("SIGNET_API_KEY")), service, embeds)
         self._url = url
-        self._http = JsonClient(url, os.environ.get("SIGNET_API_KEY"))
-        self._service = Service(f"Signet at {url}", "SIGNET_API_KEY", workspace)
-        self._client = Client(workspace, self._send, embeds)
         self._vetting = Lock()
         self._vetted = False
-        self._limits_checked: set[int] = set()
 
     def start(self) -> dict[str, str]:
         health = self._service.reach(partial(self._http.send, "GET", "/health"), _REMEDY)
@@ -41,48 +37,48 @@ class SharedDaemon:
         self._search_settings = self._read_search_settings()
         return {"address": self._url, "version": str(health.get("version"))}
 
-    @contextmanager
-    def writing(self, namespace: str) -> Iterator[Client]:
+    def writing(self, namespace: str) -> nullcontext[Client]:
         # Before the first write, and not in start: cleaning up must work on any daemon.
         with self._vetting:
             if not self._vetted:
                 self._require_no_other_memories()
                 self._require_isolation()
                 self._vetted = True
-        yield self._client
+        return nullcontext(self)
 
-    @contextmanager
-    def reading(self, namespace: str, limit: int) -> Iterator[Client]:
-        if limit not in self._limits_checked:
-            self._limits_checked.add(limit)
-            self._warn_of_search_settings(limit)
-        yield self._client
+    def reading(self, namespace: str, limit: int) -> nullcontext[Client]:
+        self._warn_of_search_settings(limit)
+        return nullcontext(self)
 
     def forget(self, namespace: str) -> None:
-        self._client.forget(namespace)
+        def send(**order: object) -> Any:
+            own = {"who": namespace, "scope": namespace, "limit": _MOST_FORGOTTEN}
+            return self._send("POST", "/api/memory/forget", own | order)
+
+        while (preview := send(mode="preview"))["count"]:
+            token = preview.get("confirmToken")
+            if not send(mode="execute", reason="locomo", confirm_token=token)["deleted"]:
+                raise RuntimeError(f"Signet would not forget {preview['count']} memories")
 
     def close(self) -> None:
         self._http.close()
 
-    def _send(self, method: str, path: str, body: object = None) -> Any:
-        return self._service.read(partial(self._http.send, method, path, body))
-
     def _require_no_other_memories(self) -> None:
-        for offset in count(0, _PAGE):
-            page = self._send("GET", f"/api/memories?limit={_PAGE}&offset={offset}")["memories"]
+        def fetch(limit: int, offset: int) -> Any:
+            return self._send("GET", f"/api/memories?limit={limit}&offset={offset}")["memories"]
+
+        for page in paged(fetch, _PAGE):
             if any(not str(memory.get("who")).startswith("locomo-") for memory in page):
                 raise SetupError(f"This Signet daemon holds other memories. {_REMEDY}")
-            if len(page) < _PAGE:
-                return
 
     def _require_isolation(self) -> None:
         word = secrets.token_hex(6)
         inside, outside = f"locomo-probe-{word}-a", f"locomo-probe-{word}-b"
         try:
             probe = {"content": f"The isolation probe is {word}."}
-            self._client.remember(inside, f"{inside}:probe", probe)
+            self.remember(inside, f"{inside}:probe", probe)
             found, leaked = (
-                any(word in found.content for found in self._client.recall(scope, word, 10).results)
+                any(word in found.content for found in self.recall(scope, word, 10).results)
                 for scope in (inside, outside)
             )
         finally:

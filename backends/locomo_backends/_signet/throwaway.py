@@ -6,13 +6,12 @@ run, starts its own daemon on a copy, so no two daemons ever share a database.
 
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from pytest_locomo import SetupError, Workspace
 
 from .._stores import OpenStores
-from .client import Client
 from .daemon import EXAMPLE, Daemon, parse_command
 from .embeddings import EmbeddingRelay
 
@@ -22,18 +21,18 @@ _START_SECONDS = 120
 
 class ThrowawayDaemons:
     def __init__(
-        self, workspace: Workspace, command: str, embedding_model: str | None, wait: float
+        self, workspace: Workspace, command: str, embedder: str | None, wait: float
     ) -> None:
         self._workspace = workspace
         self._command = parse_command(command)
-        self._embedding_model = embedding_model
-        self._relay = EmbeddingRelay(workspace, embedding_model) if embedding_model else None
+        self._embedder = embedder
+        self._relay = EmbeddingRelay(workspace, embedder) if embedder else None
         self._start_seconds = min(wait, _START_SECONDS)
         self._daemons = OpenStores(self._start, Daemon.stop, lambda d: d.running, _MOST_IDLE)
 
     def start(self) -> dict[str, str]:
         """A trial daemon proves the command, and gives the version for the report."""
-        trial = Daemon(self._command, self._workspace.directory, None)
+        trial = Daemon(self._workspace, self._command, None, None)
         try:
             version = trial.wait_until_ready(self._start_seconds)
         except ConnectionError as error:
@@ -42,21 +41,19 @@ class ThrowawayDaemons:
                 f"stay in the foreground. {EXAMPLE}"
             ) from None
         trial.stop()
-        return {"mode": "command", "version": version, "embedder": self._embedding_model or "none"}
+        return {"mode": "command", "version": version, "embedder": self._embedder or "none"}
 
     @contextmanager
-    def writing(self, namespace: str) -> Iterator[Client]:
+    def writing(self, namespace: str) -> Iterator[Daemon]:
         with self._using(namespace) as daemon:
-            yield self._client(daemon)
+            yield daemon
             shutil.rmtree(self._saved(namespace), ignore_errors=True)
             daemon.save(self._saved(namespace))
 
-    @contextmanager
-    def reading(self, namespace: str, limit: int) -> Iterator[Client]:
+    def reading(self, namespace: str, limit: int) -> AbstractContextManager[Daemon]:
         if not self._saved(namespace).is_dir():
             raise LookupError(f"Signet's memories are no longer in {self._saved(namespace)}")
-        with self._using(namespace) as daemon:
-            yield self._client(daemon)
+        return self._using(namespace)
 
     def forget(self, namespace: str) -> None:
         self._daemons.close(namespace)
@@ -68,11 +65,6 @@ class ThrowawayDaemons:
         if self._relay:
             self._relay.close()
 
-    def _client(self, daemon: Daemon) -> Client:
-        if self._relay:
-            return Client(self._workspace, daemon.send, embeds=True, prepare=self._relay.prepare)
-        return Client(self._workspace, daemon.send, embeds=False)
-
     @contextmanager
     def _using(self, namespace: str) -> Iterator[Daemon]:
         with ExitStack() as stack:
@@ -82,8 +74,7 @@ class ThrowawayDaemons:
             yield daemon
 
     def _start(self, namespace: str) -> Daemon:
-        saved = self._saved(namespace) if self._saved(namespace).exists() else None
-        daemon = Daemon(self._command, self._workspace.directory, self._relay, saved)
+        daemon = Daemon(self._workspace, self._command, self._relay, self._saved(namespace))
         daemon.wait_until_ready(self._start_seconds)
         return daemon
 
