@@ -12,11 +12,12 @@ from typing import Annotated, Any
 from more_itertools import constrained_batches
 from pydantic import Field
 
-from pytest_locomo import Conversation, Memory, SetupError, Turn
+from pytest_locomo import Conversation, Memory, Turn
 
+from ._documents import model_was_limited
 from ._extraction import Kept, require_some
 from ._service import Service, Wait, ignoring, wait_until
-from ._service_errors import ReportedError, is_used_up, status
+from ._service_errors import ReportedError, status
 from ._sides import StorePerSpeaker, role
 from ._support import TURN_BYTES, read_text, required, sdk, short_turns, versions
 
@@ -239,14 +240,10 @@ def _raise_reported_error(response: Any) -> None:
     if not reply.get("errno"):
         return
     said = str(reply.get("errmsg"))
-    if "Error code: 429" not in said:  # The words of the OpenAI client inside the server.
-        raise ReportedError(reply["errno"], said)
-    if is_used_up(limit := _ModelLimit(429, said)):
-        raise SetupError(
-            f"The quota of Memobase's own model is used up ({said[:300]}). "
-            "Raise it or wait for it to renew, then resume the run."
-        )
-    raise limit
+    # These are the words of the OpenAI client inside the server.
+    if "Error code: 429" in said and model_was_limited("Memobase", said):
+        raise _ModelLimit(429, said)
+    raise ReportedError(reply["errno"], said)
 
 
 def _exists(call: Callable[[str], object], user_id: str) -> bool:

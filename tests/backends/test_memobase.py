@@ -72,7 +72,9 @@ def test_a_rate_limit_on_its_model_loses_and_doubles_nothing(memobase, backend, 
 
 def test_a_used_up_quota_of_its_model_is_named_as_that(memobase, backend):
     memobase.server.model = failing(range(1000), 429, "You exceeded your current quota")
-    with pytest.raises(SetupError, match="quota of Memobase's own model is used up"):
+    with pytest.raises(
+        SetupError, match="Memobase says that the quota of its own model is used up"
+    ):
         backend.ingest("n", PEOPLE)
 
 

@@ -1,5 +1,5 @@
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import chain
@@ -19,21 +19,8 @@ _SESSIONS_A_CALL = 20
 _TURN_JSON_CHARACTERS = 3000
 _TURN_BYTES = 2500
 _FEWEST_TURN_BYTES = 400
-
-
-@dataclass(frozen=True)
-class _Extent:
-    """The number and the time of a bank's last session."""
-
-    number: int = 0
-    time: datetime | None = None
-
-    def including(self, documents: Sequence[Any]) -> "_Extent":
-        times = (parse_time((d.retain_params or {}).get("event_date")) for d in documents)
-        return _Extent(
-            max([self.number, *map(_number, documents)]),
-            max(filter(None, [self.time, *times]), default=None),
-        )
+_Times = dict[int, datetime | None]
+"""The time of each session in a bank, by its number."""
 
 
 @dataclass
@@ -56,17 +43,19 @@ class Hindsight(DocumentBackend):
     def start(self) -> dict[str, str]:
         self._client = client = Client(self.workspace, self._opened)
         self._api, self._request = client.api, client.request
-        self._extents = ByNamespace(self.workspace, self._read_extent)
+        self._times = ByNamespace(self.workspace, self._read_times)
         return versions("hindsight-client") | {"address": client.url, "server": client.connect()}
 
     def _ingest(self, namespace: str, conversation: Conversation) -> None:
         self._request(self._api.acreate_bank, namespace, enable_observations=self.observations)
-        before = self._extents.get(namespace) or self._read_extent(namespace, conversation.sessions)
-        sessions = spoken_sessions(conversation, before.number)
+        if (times := self._times.get(namespace)) is None:
+            times = self._read_times(namespace, conversation.sessions)
+        earlier = max(times, default=0)
+        sessions = spoken_sessions(conversation, earlier)
         operations = []
         for place, items in enumerate(batches(_items(conversation, sessions), _SESSIONS_A_CALL)):
             # The server does an operation once, however often a retry or a resume sends its id.
-            operation = str(uuid.uuid5(uuid.NAMESPACE_URL, f"{namespace}/{before.number + place}"))
+            operation = str(uuid.uuid5(uuid.NAMESPACE_URL, f"{namespace}/{earlier + place}"))
             self._request(
                 self._api.aretain_batch, namespace, items, retain_async=True, operation_id=operation
             )
@@ -80,18 +69,18 @@ class Hindsight(DocumentBackend):
                 break
         if lost:
             raise ExtractionFailed(f"Hindsight lost {len(lost)} sessions of {conversation.id}")
-        self._check_extraction(conversation.id, sessions, facts, before.number > 0)
+        self._check_extraction(conversation.id, sessions, facts, earlier > 0)
         if self.observations:
             wait_until(
                 lambda: self._consolidated(namespace), self.wait, "Hindsight's consolidation"
             )
-        self._extents[namespace] = before.including(documents)
+        self._times[namespace] = times | _times(documents)
 
     def search(
         self, namespace: str, query: str, limit: int, time: datetime | None = None
     ) -> list[Memory]:
         # Without a time, "last week" and the boost for recent facts would count from today.
-        asked = time or self._extents[namespace].time
+        asked = time or max(filter(None, self._times[namespace].values()), default=None)
         found = self._request(
             self._api.arecall,
             namespace,
@@ -107,14 +96,14 @@ class Hindsight(DocumentBackend):
         return [_memory(fact, chunks.pop(fact.chunk_id, None)) for fact in found.results[:limit]]
 
     def forget(self, namespace: str) -> None:
-        self._extents.pop(namespace, None)
+        self._times.pop(namespace, None)
         self._request(self._api.adelete_bank, namespace)
 
-    def _read_extent(self, namespace: str, new: Sequence[Session] = ()) -> _Extent:
+    def _read_times(self, namespace: str, new: Sequence[Session] = ()) -> _Times:
         """Without the ``new`` sessions, some of which an interrupted call may have left."""
         ids = {session.id for session in new}
         documents = chain.from_iterable(self._client.documents(namespace))
-        return _Extent().including([d for d in documents if d.id.partition("-")[2] not in ids])
+        return _times(d for d in documents if d.id.partition("-")[2] not in ids)
 
     def _consolidated(self, namespace: str) -> bool:
         stats = self._request(self._api.banks.get_agent_stats, namespace, refresh=True)
@@ -149,6 +138,10 @@ def _parts(session: Session, size: int) -> Iterator[Turn]:
 
 def _number(document: Any) -> int:
     return int(document.id.partition("-")[0])
+
+
+def _times(documents: Iterable[Any]) -> _Times:
+    return {_number(d): parse_time((d.retain_params or {}).get("event_date")) for d in documents}
 
 
 def _memory(fact: Any, chunk: Any) -> Memory:

@@ -4,14 +4,15 @@ import atexit
 import json
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from importlib.metadata import version
 from typing import Any, ClassVar
 
-from pytest_locomo import Conversation, Memory, SetupError
+from pytest_locomo import Conversation, Memory, Question, SetupError
+from pytest_locomo._workload import MEMORY_TOKENS, Calls, ExtractingWorkload, Shape
 
 from .._extraction import Kept, KeptCheck
 from .._sides import SIDES, StorePerSpeaker
@@ -19,7 +20,48 @@ from .._support import parse_time, sdk
 from .library import Library
 from .options import Ingestion, Options, choose_mode
 from .platform import Platform
-from .workload import Mem0GraphWorkload, Mem0Workload
+
+
+class _Workload(ExtractingWorkload):
+    """Each add embeds its messages, asks the model once, and embeds what that extracted."""
+
+    _PROMPT_TOKENS = 8_800
+    _SYSTEM_TOKENS = 7_600  # The part of the prompt that is the same in every call.
+
+    @property
+    def applies(self) -> bool:
+        return choose_mode(self.options["mode"]) == "oss" and not self.options["config"]
+
+    def ingest(self, shape: Shape) -> Iterator[Calls]:
+        if not self.options["infer"]:
+            yield self._embed(shape.turns, shape.tokens)
+            return
+        adds = shape.stores * shape.batches(self.options["batch_size"])
+        heard = shape.stores * shape.tokens
+        read, shared = adds * self._PROMPT_TOKENS + heard, adds * self._SYSTEM_TOKENS
+        yield self._chat(adds, read, self._written(shape), shared)
+        yield self._embed(2 * adds, heard + shape.turns * MEMORY_TOKENS)
+
+    def context(self, shape: Shape) -> float:
+        return super().context(shape) if self.options["infer"] else self._turns(shape)
+
+
+class _GraphWorkload(_Workload):
+    """Each add asks the model twice about facts, and three times about the graph."""
+
+    _PROMPT_TOKENS = 3_200
+    _QUERY_TOKENS = 230
+
+    def ingest(self, shape: Shape) -> Iterator[Calls]:
+        adds = shape.stores * shape.batches(self.options["batch_size"])
+        heard = shape.stores * shape.tokens
+        yield self._chat(5 * adds, adds * self._PROMPT_TOKENS + 4 * heard, 5 * self._written(shape))
+        yield self._embed(adds, shape.turns * MEMORY_TOKENS)
+
+    def search(self, question: Question) -> Iterator[Calls]:
+        """Each speaker's graph has the model name the question's entities."""
+        yield from super().search(question)
+        yield self._chat(2, 2 * self._QUERY_TOKENS, 2 * MEMORY_TOKENS)
 
 
 @dataclass
@@ -29,7 +71,7 @@ class Mem0(Options, StorePerSpeaker):
     concurrency = 16
     top_k = 60
     ingest_options = ("infer", "batch_size", "instructions", "model", "embedding_model", "config")
-    _workload = Mem0Workload
+    _workload = _Workload
     _graph: ClassVar[bool] = False
 
     @classmethod
@@ -83,7 +125,7 @@ class Mem0Graph(Mem0):
     """Mem0 with a graph: the platform's own, else Kuzu. Locally needs the mem0-graph extra."""
 
     top_k = 62  # For each speaker, 30 facts and one list of relations.
-    _workload = Mem0GraphWorkload
+    _workload = _GraphWorkload
     _graph = True
 
 
