@@ -29,7 +29,8 @@ class BuiltIn(Backend):
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         declarer = next(base for base in cls.__mro__ if "incremental" in vars(base))
-        if declarer is BuiltIn and not cls.ingest.__module__.startswith(f"{__package__}."):
+        homes = (cls.__module__, cls.ingest.__module__)
+        if declarer is BuiltIn and not any(home.startswith(f"{__package__}.") for home in homes):
             cls.incremental = False
 
     @cached_property

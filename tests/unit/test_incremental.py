@@ -9,7 +9,7 @@ from locomo_backends import _rag
 from locomo_backends._bm25 import BM25
 from locomo_backends._controls import Oracle
 from locomo_backends._full_context import FullContext
-from pytest_locomo import Session
+from pytest_locomo import Session, _registry
 
 SESSIONS = [Session("silent", PEOPLE.sessions[0].time, ()), *PEOPLE.sessions]
 TURNS = [turn for session in SESSIONS for turn in session.turns]
@@ -75,3 +75,8 @@ def test_a_subclass_with_its_own_ingest_is_incremental_only_if_it_says_so():
         def search(self, namespace, query, limit): ...
 
     assert [kind.incremental for kind in (Mixed, Declared, Searching)] == [False, True, True]
+
+
+@pytest.mark.parametrize("name", ["langmem", "mem0", "mem0-graph", "memobase", "cognee"])
+def test_a_built_in_stays_incremental_below_a_shared_base(name):
+    assert _registry.find(name).incremental
