@@ -5,7 +5,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib import metadata
 from importlib.machinery import SourceFileLoader
 from types import ModuleType
@@ -82,6 +82,7 @@ class _Index:
         return self._memories[place]
 
 
+@cache
 def _stop_words() -> frozenset[str]:
     """Those of bm25s. Importing the package would load tqdm, and scipy and numba if installed."""
     file = metadata.distribution("bm25s").locate_file("bm25s/stopwords.py")
