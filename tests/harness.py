@@ -222,6 +222,7 @@ def project(preloaded, known_packages, pytester, capsys, monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin in each new process.
     # These plugins would load in every run, and compiling anew slows each start.
     unwanted = ("langsmith_plugin", "hypothesispytest", "anyio", "platformdirs", "rerunfailures")
+    unwanted += ("unraisableexception",)  # It ends each process with five scans for garbage.
     monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(f"-p no:{name}" for name in unwanted))
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     return Project(pytester, capsys)
