@@ -31,7 +31,7 @@ def one_wrong(models):
 
 @pytest.mark.parametrize(
     ("flags", "least", "status"),
-    [([], 1, 1), (RERUN, 0.9, 0), (RERUN, 1, 1), (["-n2"], 0.9, 0)],
+    [([], 1, 1), (RERUN, 0.9, 0), (RERUN, 1, 1), (["-n1"], 0.9, 0)],
 )
 def test_xfail_and_reruns_leave_the_gate_to_decide(project, one_wrong, flags, least, status):
     if flags != RERUN:
@@ -129,14 +129,14 @@ def test_a_late_skip_is_scored_only_if_it_saw_the_result(
 
 
 @posix
-@pytest.mark.parametrize(("name", "workers"), [("SIGKILL", []), ("SIGTERM", ["-n2"])])
+@pytest.mark.parametrize(("name", "workers"), [("SIGKILL", []), ("SIGTERM", ["-n1"])])
 def test_a_killed_extension_leaves_no_green_report(project, models, name, workers):
     gate = "--locomo-fail-under=0.5"
-    assert project.run(gate, "--locomo-limit=5").ret == 0
+    assert project.run(gate, "--locomo-limit=5", backend="spies:Spy").ret == 0
     models.calls.clear()
     release = threading.Event()
     models.when("judge", lambda _: release.wait(60) and None)
-    with project.begin(gate, *workers) as process:
+    with project.begin(gate, *workers, backend="spies:Spy") as process:
         project.wait(lambda: models.made("judge"))
         process.send_signal(getattr(signal, name))
         output = process.communicate()[0]

@@ -48,6 +48,8 @@ class TestFullContext(EveryBackend):
 
 
 class TestRag(EveryBackend):
+    workers = ("-n1",)  # Its one conversation would leave a second worker idle.
+
     @pytest.fixture
     def subject(self, rag):
         return rag

@@ -149,7 +149,7 @@ def test_a_change_after_ingesting_is_refused_and_reuse_warns(project):
     project.offline("--locomo-ingest-only", backend=project.backend(" pass", base="Lasting"))
     backend = project.backend("\n def ingest(*a): pass", base="Lasting")
     project.refused(project.offline(backend=backend), "has changed in mine", "--locomo-reuse=r")
-    project.offline("--locomo-reuse=r", "--locomo-from=search", backend=None, run="b")
+    project.offline(*FEW, "--locomo-reuse=r", "--locomo-from=search", backend=None, run="b")
     assert "since the reused memories were made" in " ".join(project.report("b")["notes"])
 
 

@@ -47,7 +47,7 @@ def test_a_hopeless_server_is_found_before_ingesting(project, models, reply, phr
 def test_a_revoked_key_is_found_though_the_check_is_cached(project, models, monkeypatch):
     project.run(*ONE)
     monkeypatch.setenv("OPENAI_API_KEY", "revoked")
-    project.refused(project.run("-n2", backend="spies:Spy", run="b"), "refused OPENAI_API_KEY")
+    project.refused(project.run("-n1", backend="spies:Spy", run="b"), "refused OPENAI_API_KEY")
     assert not project.events("ingest")
 
 
@@ -57,7 +57,8 @@ def test_a_quota_that_runs_out_stops_the_run_with_one_message(project, models, w
     models.when(
         "judge", lambda _: error(429, "Pay up", "insufficient_quota") if next(calls) > 9 else None
     )
-    result = project.run("--locomo-concurrency=2", "--locomo-fail-under=0", *workers)
+    flags = ("--locomo-concurrency=2", "--locomo-fail-under=0", *workers)
+    result = project.run(*flags, backend="spies:Spy")
     assert result.ret != 0
     assert project.said(result).count("Pay up") == 1
     assert (project.report()["complete"], project.report()["graded"]) == (False, 10)

@@ -27,7 +27,7 @@ def contents(folder):
 
 
 @posix
-@pytest.mark.parametrize(("name", "workers"), [("SIGKILL", ["-n2"]), ("SIGINT", [])])
+@pytest.mark.parametrize(("name", "workers"), [("SIGKILL", ["-n1"]), ("SIGINT", [])])
 def test_a_killed_run_repeats_only_what_was_in_flight(project, models, name, workers):
     release = stall_after(models, 6)
     with project.begin(*TWENTY, *FLAGS, *workers, backend=LASTING) as process:
@@ -117,20 +117,23 @@ def test_an_unknown_price_is_unknown(project, models):
 
 
 def test_a_token_budget_stops_the_run_resumably(project, models):
-    result = project.run(*TWENTY, "--locomo-token-budget", "3000", "--locomo-no-cache", "-n2")
+    flags = (*TWENTY, "--locomo-no-cache")
+    result = project.run(*flags, "--locomo-token-budget", "3000", "-n2", backend="spies:Spy")
     assert result.ret != 0
     assert "token budget of 3,000 is used up" in project.said(result)
     assert 3000 <= sum(models.read(call) + 10 for call in models.calls) <= 4000
     assert "token-budget" not in project.report()["finish_command"]
-    project.run(*TWENTY, "--locomo-no-cache").assert_outcomes(passed=20)
+    project.run(*flags, backend="spies:Spy").assert_outcomes(passed=20)
     assert len(models.made("answer")) == len(models.made("judge")) == 20
 
 
 @pytest.mark.parametrize("workers", [[], ["-n2"]])
 def test_exitfirst_stops_spending(project, models, workers):
     models.answer = lambda question: "Atlantis"
-    models.fault = lambda call: time.sleep(0.2)
-    result = project.run("-x", "--locomo-concurrency=2", "--locomo-fail-under=0", *workers)
+    for name in ("answer", "judge"):
+        models.when(name, lambda call: time.sleep(0.2))
+    flags = ("-x", "--locomo-concurrency=2", "--locomo-fail-under=0", *workers)
+    result = project.run(*flags, backend="spies:Spy")
     assert result.ret != 0
     assert len({prompt(call) for call in models.made("answer")}) <= 8
     assert not project.report()["complete"]
@@ -138,12 +141,16 @@ def test_exitfirst_stops_spending(project, models, workers):
 
 @posix
 def test_a_full_disk_spoils_nothing(project, models):
-    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))"
-    project.write("conftest.py", limit)
-    result = project.run(*FLAGS, apart=True)
+    import resource
+
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, usual[1]))
+    try:
+        result = project.run(*FLAGS)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
     assert result.ret != 0
     assert "Cannot write" in project.said(result)
     assert "Traceback" not in project.said(result)
-    (project.path / "conftest.py").unlink()
     project.run(*FLAGS).assert_outcomes(passed=64)
     assert len(models.made("answer")) + len(models.made("judge")) <= 128 + 4

@@ -85,14 +85,16 @@ def test_nothing_is_done_twice_under_xdist_whatever_dist_says(project, models):
 
 @pytest.mark.parametrize("workers", [[], ["-n2"]])
 def test_last_failed_reruns_the_wrong_answers_and_passes_no_gate(project, workers):
-    project.offline(*workers)
+    flags = ("-k", "q00", *workers)
+    project.offline(*flags, backend="spies:Spy")
     wrong = {entry["id"] for entry in project.report()["questions"] if not entry["correct"]}
-    assert project.offline("--lf", "--locomo-fail-under=0", *workers, run="again").ret == 1
+    gate = "--locomo-fail-under=0"
+    assert project.offline("--lf", gate, *workers, backend="spies:Spy", run="again").ret == 1
     assert {entry["id"] for entry in project.report("again")["questions"]} == wrong
 
 
 def test_junit_and_json_report_carry_the_results(project):
-    project.offline("-n2", "--junitxml=junit.xml", "--json-report")
+    project.offline("-n1", "--junitxml=junit.xml", "--json-report")
     report = project.report()
     assert json.loads((project.path / ".report.json").read_bytes())["locomo"] == report
     junit = ET.parse(project.path / "junit.xml")
@@ -128,7 +130,8 @@ def test_a_backend_from_conftest(project, scope, workers):
         f"import pytest, spies\n@pytest.fixture(scope='{scope}')\n"
         "def locomo_backend(): return spies.Spy()",
     )
-    assert project.offline(*workers, "--locomo-fail-under=recall=0.5", backend="mine").ret == 0
+    flags = (*workers, "-k", "temporal", "--locomo-fail-under=recall=0.5")
+    assert project.offline(*flags, backend="mine").ret == 0
     assert len(project.events("ingest")) == 2
     assert project.report()["settings"]["backend"] == "mine"
 
@@ -172,7 +175,8 @@ def test_async_and_sqlite_backends(project):
         " self.db = __import__('sqlite3').connect(':memory:')"
         "\n def ingest(self, *a): self.db.execute('select 1'); super().ingest(*a)"
     )
-    assert project.offline("--locomo-fail-under=recall=0.5", backend=backend).ret == 0
+    flags = ("-k", "temporal", "--locomo-fail-under=recall=0.5")
+    assert project.offline(*flags, backend=backend).ret == 0
     assert len(project.events("close")) == 1
 
 

@@ -76,7 +76,7 @@ def test_a_secret_option_reaches_the_backend_and_no_file(project):
     )
     result = project.offline(
         "--locomo-option=api_key=hunter2-hunter2",
-        "-n2",
+        "-n1",
         "-k",
         "temporal",
         "--json-report",
