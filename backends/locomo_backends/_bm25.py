@@ -5,19 +5,18 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from functools import cache, lru_cache
-from importlib import metadata
-from importlib.machinery import SourceFileLoader
-from types import ModuleType
+from functools import lru_cache
 
 import numpy as np
 import Stemmer
+from bm25s.stopwords import STOPWORDS_EN
 
 from pytest_locomo import Conversation, Memory, SetupError, Turn
 from pytest_locomo._workload import LocalWorkload
 
 from ._support import BuiltIn, day, versions
 
+_STOP_WORDS = frozenset(STOPWORDS_EN)
 _K1, _B = 1.5, 0.75
 _CACHED_STEMS = 50_000
 _WORD = re.compile(r"\w\w+")
@@ -82,15 +81,6 @@ class _Index:
         return self._memories[place]
 
 
-@cache
-def _stop_words() -> frozenset[str]:
-    """Those of bm25s. Importing the package would load tqdm, and scipy and numba if installed."""
-    file = metadata.distribution("bm25s").locate_file("bm25s/stopwords.py")
-    module = ModuleType("stopwords")
-    SourceFileLoader(module.__name__, str(file)).exec_module(module)
-    return frozenset(module.STOPWORDS_EN)
-
-
 class _Workload(LocalWorkload):
     tried_on = 20  # Indexing takes time, and what a search returns is much the same size in all.
 
@@ -108,10 +98,10 @@ class BM25(BuiltIn):
         if window < 0:
             raise SetupError(f"bm25's window is {window}. Make it 0 or more.")
         self._window = window
-        stem, stop_words = Stemmer.Stemmer("english", 0).stemWord, _stop_words()
+        stem = Stemmer.Stemmer("english", 0).stemWord
         # The stemmer's own cache is too small for a long history, and slow to make room.
         self._term = lru_cache(_CACHED_STEMS)(
-            lambda word: "" if len(word) < 2 or word in stop_words else stem(word)
+            lambda word: "" if len(word) < 2 or word in _STOP_WORDS else stem(word)
         )
         self._indexes: dict[str, _Index] = {}
 

@@ -1,46 +1,29 @@
-"""Word overlap with the gold answer."""
+"""Word overlap with the gold answer. The only module that imports nltk."""
 
 import math
 import re
 import string
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import chain
 from statistics import fmean
 from typing import Any
 
+from nltk.stem import PorterStemmer
+from nltk.tokenize import NLTKWordTokenizer
+
 from .._model import Question, has_wording, marking
-from .porter import stem
 from .unspaced import spaced
 
+_TOKENIZER = NLTKWordTokenizer()
+# Newer NLTK splits a quote off the word that it opens. The published scores were made without.
+_TOKENIZER.STARTING_QUOTES = _TOKENIZER.STARTING_QUOTES[:4]
 # Stands in for Punkt, which needs a download. Three letters rule out initials and most titles.
 _SENTENCE_END = re.compile(r"\s(?<=\w{3}[.!?]\s)\s*")
 _RUN_TOGETHER = {"cannot", "gimme", "gonna", "gotta", "lemme", "wanna"}
-_APART = r" \g<0> "
-# The Penn Treebank's conventions. In this order they give the tokens of NLTK's word tokenizer.
-_TOKEN_RULES = [
-    (re.compile(pattern, re.I), replacement)
-    for pattern, replacement in (
-        ("[\xab\u201c\u2018\u201e]|``?", _APART),
-        ('^"', " `` "),
-        (r"""(?<=[ (\[{<])("|'')""", " `` "),
-        (r"""(?<=[^.])\.(?=[\])}>"'\xbb\u201d\u2019 ]*$)""", _APART),  # Only the last full stop.
-        (r"([:,])(\D|$)", r" \1 \2"),
-        (r"\.\.+|[;@#$%&?!\u2012-\u2015]", _APART),
-        ("(?<=[^'])' ", _APART),
-        (r"[*()\[\]{}<>\xbb\u201d\u2019]|--", _APART),
-        ("\"|''", " '' "),
-        ("(?<=[^' ])'(?a:[smd])?(?= |$)", _APART),
-        ("(?<=[^' ])('ll|'re|'ve|n't)(?= |$)", _APART),
-        (r"\b(can(?=not\b)|gon(?=na\b)|got(?=ta\b)|(?:gim|lem)(?=me\b))(\w+)", r" \1 \2 "),
-        (r"\b(d(?='ye\b)|more(?='n\b))('\w+)", r" \1 \2 "),
-        (r"\b(wan)(na)(?= |$)", r" \1 \2 "),
-        (r"(?:^| )('t)(is)\b", r" \1 \2 "),
-        (r"(?:^| )('t)(was)\b", r" \1 \2 "),
-    )
-]
 _PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
 _FILLERS = re.compile(r"\b(?:a|an|the|and)\b")
+_stem = lru_cache(maxsize=50_000)(PorterStemmer().stem)
 
 
 def scores(question: Question, answer: str) -> dict[str, Any]:
@@ -62,7 +45,7 @@ def f1(answer: str, gold: str) -> float:
 
 
 def bleu(answer: str, gold: str) -> float:
-    """BLEU-1, equal to the last digit to NLTK's ``sentence_bleu``."""
+    """BLEU-1, equal to the last digit to NLTK's ``sentence_bleu``, which is far slower."""
     found, wanted = words(answer), words(gold)
     if not (shared := _shared(found, wanted)):
         return 0.0
@@ -82,29 +65,30 @@ def paper_f1(answer: str, gold: str, style: str) -> float:
 
 
 def words(text: str) -> list[str]:
-    """NLTK's tokens. The rules are slow, so they are applied word by word, and remembered."""
+    """NLTK's tokens. It takes 0.5 ms a sentence, so it is asked word by word, and remembered."""
     tokens: list[str] = []
     for sentence in _SENTENCE_END.split(text.lower()):
-        if chunks := sentence.split():
-            tokens += chain.from_iterable(map(_split, chunks[:-1]))
-            tokens += _split(chunks[-1], ends_sentence=True)
+        chunks = sentence.split()
+        for place, chunk in enumerate(chunks, 1):
+            ends_sentence = place == len(chunks)
+            closes = chunk[-1] in (".,:!?" if ends_sentence else ",:!?")
+            word = chunk[:-1] if closes else chunk
+            if word.isalnum() and word not in _RUN_TOGETHER:
+                tokens += (word, chunk[-1]) if closes else (word,)
+            else:
+                tokens += _split(chunk, ends_sentence=ends_sentence)
     return tokens
 
 
 @lru_cache(maxsize=50_000)
-def _split(chunk: str, *, ends_sentence: bool = False) -> Sequence[str]:
-    closes = chunk[-1] in (".,:!?" if ends_sentence else ",:!?")
-    word = chunk[:-1] if closes else chunk
-    if word.isalnum() and word not in _RUN_TOGETHER:
-        return (word, chunk[-1]) if closes else (word,)
-    text = chunk if ends_sentence else f"{chunk} x"
-    for pattern, replacement in _TOKEN_RULES:
-        text = pattern.sub(replacement, text)
-    return text.split() if ends_sentence else text.split()[:-1]
+def _split(chunk: str, *, ends_sentence: bool) -> tuple[str, ...]:
+    # Only the full stop that ends a sentence is a token of its own.
+    tokens = _TOKENIZER.tokenize(chunk) if ends_sentence else _TOKENIZER.tokenize(f"{chunk} x")[:-1]
+    return tuple(tokens)
 
 
 def _stems(text: str) -> list[str]:
-    return list(map(stem, _FILLERS.sub(" ", _PUNCTUATION.sub("", text.lower())).split()))
+    return list(map(_stem, _FILLERS.sub(" ", _PUNCTUATION.sub("", text.lower())).split()))
 
 
 def _count_f1(found: Sequence[str], wanted: Sequence[str]) -> float:
@@ -113,4 +97,5 @@ def _count_f1(found: Sequence[str], wanted: Sequence[str]) -> float:
 
 def _shared(found: Sequence[str], wanted: Sequence[str]) -> int:
     """The tokens that both have, each as often as it stands in both."""
-    return sum(min(found.count(token), wanted.count(token)) for token in {*found} & {*wanted})
+    counts = Counter(found)
+    return sum(min(count, counts[token]) for token, count in Counter(wanted).items())

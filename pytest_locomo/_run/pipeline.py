@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from .._errors import StepFailed, WorkerLost
-from .._grading import choices, overlap
+from .._grading import choices
 from .._grading.answerers import Asked
 from .._grading.forbidden import Inspector
 from .._grading.judges import Attempt, majority
@@ -192,6 +192,9 @@ class Pipeline:
             votes.append(await judge.vote(self.pool, attempt, len(votes)))
             self._keep(question, "judge", votes)
         verdict = majority(votes)
+
+        from .._grading import overlap  # Late, since nltk is still loading on another thread.
+
         return replace(
             record,
             correct=verdict.correct,

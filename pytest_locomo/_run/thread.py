@@ -62,3 +62,4 @@ def _preload(uses_models: bool) -> None:
     with suppress(ImportError):  # It is raised again where the module is needed.
         if uses_models:
             from .._llm import sdk  # noqa: F401
+        from .._grading import overlap  # noqa: F401

@@ -1,14 +1,12 @@
 from datetime import date
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
-from nltk.stem import PorterStemmer
-from nltk.tokenize import NLTKWordTokenizer
 from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
 
 from pytest_locomo import Memory, Question
-from pytest_locomo._grading import extractive, overlap, porter
+from pytest_locomo._grading import extractive, overlap
 from pytest_locomo._grading.lexical import english, rules
 from pytest_locomo._grading.prompts import ANSWER
 from pytest_locomo._model import Marking
@@ -47,18 +45,6 @@ def test_metrics_are_fractions(answer, gold):
         assert 0 <= score <= 1
 
 
-TOKENIZER = NLTKWordTokenizer()
-# Newer NLTK splits a quote off the word that it opens. The published scores were made without.
-TOKENIZER.STARTING_QUOTES = TOKENIZER.STARTING_QUOTES[:4]
-MARKS = [*"\xab\xbb\u201c\u201d\u2018\u2019\u2014`\"'.,:;?!*()[]<>-&3é", "''", "--", "..."]
-CLITICS = "it 's 'd 'll 've n't cannot d'ye gimme gonna gotta lemme more'n wanna 'tis 'twas"
-ROOTS = "a b y ay by sk hop hopp fall fil agr rat siz troub gener control archaeo adop new inn é 3"
-ENDINGS = """s es ies sses ed ied eed ing y e l ly ally ational tional ency ancy izer bly ently ely
-    ously ization ation ator alism iveness fulness ousness ality ivity bility fully logy icate ative
-    alize icity ical ful ness al ance ence er ic able ible ant ement ment ent ion ou ism ate ity ous
-    ive ize"""
-
-
 @given(
     st.lists(
         st.sampled_from(["gonna", "it's", "a-b", "b.", '"so"', "(3,000)", "no,", "a:", "3:", "é"])
@@ -66,19 +52,7 @@ ENDINGS = """s es ies sses ed ied eed ing y e l ly ally ational tional ency ancy
 )
 def test_word_by_word_gives_nltks_own_tokens(chunks):
     text = " ".join(chunks)
-    assert overlap.words(text) == TOKENIZER.tokenize(text)
-
-
-@settings(max_examples=300)
-@given(st.lists(st.sampled_from([*MARKS, *CLITICS.split()]), max_size=5).map("".join))
-def test_punctuation_and_clitics_are_split_as_by_nltk(word):
-    assert overlap.words(word) == TOKENIZER.tokenize(word)
-
-
-def test_stems_are_nltks_own():
-    words = [root + ending for root in ROOTS.split() for ending in ENDINGS.split()]
-    words += [f"{word}s" for word in words] + ["dying", "lying", "ties", "tied", "exceed", "is"]
-    assert list(map(porter.stem, words)) == list(map(PorterStemmer().stem, words))
+    assert overlap.words(text) == overlap._TOKENIZER.tokenize(text)
 
 
 @given(PHRASES, PHRASES)
