@@ -10,6 +10,10 @@ from .report import Report
 from .scores import Entry
 
 
+class _BaselineReport(Report):
+    from_baseline = True
+
+
 def as_report(baseline: Baseline, name: str) -> Report:
     settings = baseline.settings
     # A baseline has no text. This one names the dataset, so that no other's questions pair with it.
@@ -31,9 +35,8 @@ def as_report(baseline: Baseline, name: str) -> Report:
     benchmark = next((known for known in BENCHMARKS if known.name == settings.benchmark), None)
     if benchmark is None:
         raise unknown("benchmark", settings.benchmark, (known.name for known in BENCHMARKS))
-    return Report.of(
+    return _BaselineReport.of(
         benchmark,
-        from_baseline=True,
         run=name,
         mismatches=baseline.mismatches,
         settings=settings,

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from datetime import datetime
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, Field, field_serializer
+from pydantic import BaseModel, field_serializer
 
 from .._benchmarks.base import Benchmark
 from .._grading.passages import size_of
@@ -118,7 +118,7 @@ class Report(BaseModel):
     memories: list[FoundMemory] = []
     turns: dict[str, dict[str, str]] = {}
     """The text of the evidence, by conversation and turn."""
-    from_baseline: bool = Field(default=False, exclude=True)
+    from_baseline: ClassVar[bool] = False
     """Whether it was made from a baseline file, and so has scores but no text, sizes or costs."""
 
     @classmethod
