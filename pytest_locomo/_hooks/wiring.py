@@ -7,13 +7,12 @@ import os
 import pickle
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from .._errors import SetupError
 from .._run.command import ONE_OF_SEVERAL
-from .._run.settings import Settings
 from .._workers.link import Link, Peer
 from .arguments import ini_overrides, load_env_file, read_values
 from .collection import given_paths, search_folders
@@ -21,6 +20,9 @@ from .outcomes import Outcomes, usage_error
 from .private_apis import defines_fixture
 from .process import ForcedExit, interrupt_on_sigterm
 from .runner import serve_tests
+
+if TYPE_CHECKING:
+    from .._run.settings import Settings
 
 _LISTINGS = ("collectonly", "setupplan", "showfixtures", "show_fixtures_per_test")
 
@@ -39,15 +41,17 @@ def activate(config: pytest.Config, flags: Mapping[str, Any], twins: Sequence[st
             host = serve_tests(config, pickle.loads(sent["config"]), Peer(link.deliver))
             link.serve(Peer.of(host))
         else:
-            _start(config, flags, Settings.parse(read_values(config, flags, twins)))
+            _start(config, flags, read_values(config, flags, twins))
     except SetupError as error:
         raise usage_error(error) from None
 
 
-def _start(config: pytest.Config, flags: Mapping[str, Any], settings: Settings) -> None:
+def _start(config: pytest.Config, flags: Mapping[str, Any], values: Mapping[str, Any]) -> None:
     # Imported late, so that eight workers do not each pay for what only the main process uses.
+    from .._run.settings import Settings
     from .own_tests import OwnTests, needs_run
 
+    settings = Settings.parse(values)
     register, overridden = config.pluginmanager.register, _overridden(config)
     if settings.conformance:
         from .conformance import Conformance
@@ -63,7 +67,7 @@ def _start(config: pytest.Config, flags: Mapping[str, Any], settings: Settings) 
         register(_lead_run(config, settings, overridden), "locomo-controller")
 
 
-def _lead_run(config: pytest.Config, settings: Settings, overridden: bool) -> object:
+def _lead_run(config: pytest.Config, settings: "Settings", overridden: bool) -> object:
     from .._run.plan import Invocation, Plan
     from .controller import Controller
 
