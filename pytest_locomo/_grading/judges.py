@@ -41,7 +41,7 @@ _SCORE = Form(
 _RELEVANCE = json_schema("relevance", {"relevant": {"type": "array", "items": {"type": "integer"}}})
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Vote:
     correct: bool
     reason: str

@@ -21,7 +21,7 @@ _LONGEST_CUT, _SHORTEST_CUT = 1 << 15, 32
 _CUT = " [cut to keep the page small: locomo show has it all] "
 _FIGURES = ("recall", "coverage", "random_coverage", "f1", "bleu", "clean")
 _PROSE = ("question", "gold", "answer", "why", "said")
-_TURN = re.compile(r"(?:\[([\d-]+)\] )?([^:\n]{1,80}: )?(.*?)( \[image: .*\])?", re.S)
+_TURN = re.compile(r"(?:\[([\d-]+)\] )?([^:\n]{1,80}: )?(.*)", re.S)
 _LINE_END = re.compile("\r\n?|[\x85\u2028\u2029]")
 # Tabs, line ends and the marks that right-to-left text needs are left for the browser to show.
 _INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
@@ -142,8 +142,10 @@ def _outcome(mark: float | None, cause: str | None) -> str:
 def _turn(turn: str, text: str) -> dict[str, str]:
     parts = _TURN.fullmatch(as_written(text))
     assert parts  # Each part of the pattern may be empty.
-    names = ("date", "speaker", "said", "image")
-    return {"id": as_written(turn), **dict(zip(names, parts.groups(""), strict=True))}
+    date, speaker, rest = parts.groups("")
+    said = rest.partition(" [image: ")[0] if rest.endswith("]") else rest
+    image = rest.removeprefix(said)
+    return {"id": as_written(turn), "date": date, "speaker": speaker, "said": said, "image": image}
 
 
 def _cut_prose(value: Any, limit: int) -> Any:

@@ -5,7 +5,7 @@ import sqlite3
 import time
 from collections.abc import Collection, Sequence
 from contextlib import closing, suppress
-from dataclasses import asdict, astuple, replace
+from dataclasses import astuple, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
@@ -123,7 +123,7 @@ class Store:
         return json.loads(self._run(statement, question, phase)[0][0])
 
     def set_step(self, question: str, phase: str, value: object) -> None:
-        text = json.dumps(value, default=asdict)
+        text = json.dumps(value, default=vars)
         self._run("REPLACE INTO steps VALUES (?, ?, ?)", question, phase, text)
         self._steps.add((question, phase))
 
@@ -161,7 +161,7 @@ class Store:
 
     def _ids_of(self, memories: Sequence[Memory]) -> list[int]:
         """Each is kept once: full-context returns the same transcript 200 times."""
-        new = [memory for memory in dict.fromkeys(memories) if memory not in self._ids]
+        new = list(dict.fromkeys(memory for memory in memories if memory not in self._ids))
         for start in range(0, len(new), _ROWS_A_STATEMENT):
             keyed = dict(enumerate(new[start : start + _ROWS_A_STATEMENT], len(self._memories)))
             values = (value for key, memory in keyed.items() for value in (key, _encode(memory)))

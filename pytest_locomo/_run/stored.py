@@ -103,7 +103,7 @@ class Searched:
     ingest_seconds: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Answered:
     text: str
     seconds: float | None
