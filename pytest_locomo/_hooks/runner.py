@@ -54,6 +54,8 @@ class Runner:
         self._is_running_tests = False
         self._fixtures: dict[str, list[pytest.FixtureDef[Any]]] = defaultdict(list)
         self._records: dict[str, Record] = {}
+        self._asked_for: str | None = None
+        """The question for whose result the current test had to ask the run."""
         self._conversation_of: dict[str, str] = {}
         self._tests_left: Counter[str] = Counter()
         if (directory := worker_config.directory) is None:
@@ -106,6 +108,7 @@ class Runner:
                 self._require_backend(request)
                 ready = wait_for(self._run.call(RunService.results, question.id))
             self._records |= ready
+            self._asked_for = question.id
         record = self._records[question.id]
         if RECEIVED not in item.stash:  # It is there already if the test is being rerun.
             item.stash[RECEIVED] = question.id
@@ -144,9 +147,11 @@ class Runner:
         if closes_early and inspect.isgeneratorfunction(fixturedef.func):
             self._abort("One backend serves a whole run. Give locomo_backend scope='session'.")
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        self._is_running_tests = True
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(
+        self, item: pytest.Item, nextitem: pytest.Item | None
+    ) -> Generator[None, object, object]:
+        self._is_running_tests, self._asked_for = True, None
         try:
             ran = yield
         finally:
@@ -155,6 +160,15 @@ class Runner:
             self._tests_left[conversation] -= 1
             if not self._tests_left[conversation]:
                 self._run.call(RunService.tests_done, conversation)
+        # Between tests, so that the wait counts against no time limit that the user sets on one.
+        if (
+            self._asked_for
+            and nextitem
+            and not (item.session.shouldstop or item.session.shouldfail)
+        ):
+            with suppress(RunStopped, WorkerLost):  # The next test hears of it.
+                more = self._run.call(RunService.results, self._asked_for, linger=True)
+                self._records |= wait_for(more)
         return ran
 
     def _require_backend(self, request: pytest.FixtureRequest) -> None:

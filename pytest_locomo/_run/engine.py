@@ -35,7 +35,7 @@ from .snapshots import Outcome, Status
 from .status import Gauge
 
 _WIDE_POOL = 16
-_LONGEST_LINGER = 0.25  # In seconds. It counts against any time limit that the user sets on a test.
+_LONGEST_LINGER = 4  # In seconds.
 
 
 class Engine:
@@ -80,8 +80,7 @@ class Engine:
 
     async def results(self, worker: Worker, key: str) -> dict[str, Record]:
         conversation = self.plan.dataset.questions[key].conversation
-        if await self.wait_for(worker, conversation, key):
-            await self._linger()
+        await self.wait_for(worker, conversation, key)
         share = self.selection.shares[conversation]
         return {key: self._finished[key]} | self._unsent.pop(share, {})
 
@@ -125,8 +124,8 @@ class Engine:
                 self._problem = error
             raise self.budget.stop(str(error)) from None
 
-    async def wait_for(self, worker: Worker, conversation: str, key: str) -> bool:
-        """Wait for the task of this question or conversation. Return whether it was unfinished."""
+    async def wait_for(self, worker: Worker, conversation: str, key: str) -> None:
+        """Wait for the task of this question or conversation."""
         self._beginning = self._beginning or asyncio.create_task(self._begin())
         await asyncio.shield(self._beginning)
         if (owner := self.scheduler.owner(conversation)) is not worker:
@@ -135,7 +134,7 @@ class Engine:
             shares = self.selection.shares
             share = shares[conversation]
             self.scheduler.claim(worker, (key for key in shares if shares[key] == share))
-        if waits := not (task := self._tasks[key]).done():
+        if not (task := self._tasks[key]).done():
             self.groups.hurry(worker, conversation)
             stopped = asyncio.create_task(self.budget.stopped.wait())
             await asyncio.wait([task, stopped], return_when=asyncio.FIRST_COMPLETED)
@@ -143,7 +142,6 @@ class Engine:
         if not task.done():
             self.budget.check()
         task.result()
-        return waits
 
     def _questions_at_once(self) -> int:
         """A wide pool of model calls stays full only if searched questions are queuing for it."""
@@ -151,11 +149,12 @@ class Engine:
         queues = calls >= _WIDE_POOL and self.plan.graders.models and not self._stops_early
         return 2 * calls if queues else calls
 
-    async def _linger(self) -> None:
-        """A test that had to wait waits a little more, so that the next ones need not."""
+    async def linger(self) -> None:
+        """Get ahead of the tests, so that they can take their results in one batch."""
         # A run that waits for no model and no test would only fight them for the interpreter.
         is_held_up = self.plan.graders.models or self.selection.tests_use_backend
-        takes_turns = not (is_held_up or self._stops_early)
+        has_workers = any(self.selection.shares.values())
+        takes_turns = not (is_held_up or has_workers or self._stops_early)
         deadline = time.monotonic() + (_LONGEST_LINGER if takes_turns else POLL_SECONDS)
         while len(self._finished) < len(self._tasks) and not self.budget.reason:
             if time.monotonic() > deadline:

@@ -13,10 +13,10 @@ from .._notes import Note
 from .._text import counted
 from .._workers.host import BackendHost
 from .._workers.messages import Code, Completed, ModelCall
-from .._workers.scheduler import Worker
 from .selection import Selection
 
 if TYPE_CHECKING:  # Workers import this module to name its methods, and need none of the engine.
+    from .._workers.scheduler import Worker
     from .engine import Engine
 
 T = TypeVar("T")
@@ -25,7 +25,7 @@ T = TypeVar("T")
 @dataclass
 class RunService:
     _run: "Engine"
-    _worker: Worker
+    _worker: "Worker"
 
     async def select(self, selection: Selection) -> None:
         """Each worker collects the same tests, so each sends the same selection."""
@@ -56,8 +56,10 @@ class RunService:
             run.notes.append(Note.remark(hint))
         run.provenance.add_backend(profile, run.plan.provenance, run.relay.fact)
 
-    async def results(self, question: str) -> dict[str, Record]:
+    async def results(self, question: str, *, linger: bool = False) -> dict[str, Record]:
         """This question's, and any others that are ready for this worker."""
+        if linger:
+            await self._run.linger()
         return await self._run.results(self._worker, question)
 
     async def ingest(self, conversation: str) -> None:

@@ -37,3 +37,33 @@ def test_a_limited_ingestion_shows_the_money_spent_and_the_time_left(project, mo
         process.kill()
     found = re.search(r"ingested 0/2, \$0.0000 spent, 0:(\d\d):(\d\d) left", line)
     assert 10 < 60 * int(found[1]) + int(found[2]) < 300, line
+
+
+def test_a_test_never_waits_for_the_results_of_others(project, monkeypatch):
+    """Plugins such as pytest-timeout would count that against it."""
+    monkeypatch.setattr("pytest_locomo._run.engine._LONGEST_LINGER", 600)
+    project.write(
+        "conftest.py",
+        """
+import threading, pytest
+from spies import *
+ended = threading.Event()
+
+class Waiting(Spy):
+    def search(self, namespace, query, limit):
+        assert not hasattr(self, "searched") or ended.wait(30)
+        self.searched = True
+        return super().search(namespace, query, limit)
+
+@pytest.fixture(scope="session")
+def locomo_backend(): return Waiting()
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol():
+    ran = yield
+    ended.set()
+    return ran
+""",
+    )
+    project.offline("-k", "sample-1 and temporal")
+    assert (project.report()["graded"], project.report()["errors"]) == (7, 0)
