@@ -13,6 +13,8 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
+import pytest
+
 import pytest_locomo
 from pytest_locomo import _plugin, _registry
 from pytest_locomo._analysis.report import Report
@@ -140,14 +142,16 @@ def test_an_unfinished_run_of_format_1_pays_only_for_the_rest(project, models):
     assert project.report("old")["usage"]["judge"]["calls"] == 32
 
 
-def test_the_second_releases_run_on_chats_opens_resumes_and_gates(project):
-    stored = restore(project, "a83ea2c/chats", "chats", bm25s=BM25S)
+@pytest.mark.parametrize("release", ["a83ea2c/chats", "41df18c"])
+def test_a_run_on_chats_opens_resumes_and_gates(project, release):
+    stored = restore(project, release, "chats", bm25s=BM25S)
     assert holds(project.cli_json("show", "chats"), stored)
     files = ["--locomo-dataset=reports/chats/logs.jsonl"]
     files += ["--locomo-questions=reports/chats/questions.csv"]
     gate = ("--locomo-baseline=reports/chats/baseline.json", "--locomo-max-drop=0")
     assert project.offline(*files, *gate, run="chats").ret == 0
     assert holds(project.report("chats")["overall"], stored["overall"])
+    assert holds(project.report("chats")["questions"], stored["questions"])
     assert project.offline(*files, *gate, backend="none").ret == 1
 
 
@@ -169,14 +173,3 @@ def test_the_second_releases_sweep_opens_and_is_not_run_again(project):
     assert project.cli("sweep", "grid", *flags).ret == 0
     for run, old in zip(runs, stored, strict=True):
         assert holds(project.report(run)["questions"], old["questions"])
-
-
-def test_the_third_releases_run_between_sessions_opens_resumes_and_gates(project):
-    stored = restore(project, "41df18c", "chats", bm25s=BM25S)
-    assert holds(project.cli_json("show", "chats"), stored)
-    files = ["--locomo-dataset=reports/chats/logs.jsonl"]
-    files += ["--locomo-questions=reports/chats/questions.csv"]
-    gate = ("--locomo-baseline=reports/chats/baseline.json", "--locomo-max-drop=0")
-    assert project.offline(*files, *gate, run="chats").ret == 0
-    assert holds(project.report("chats")["questions"], stored["questions"])
-    assert project.offline(*files, *gate, backend="none").ret == 1
