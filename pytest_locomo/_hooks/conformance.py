@@ -13,7 +13,6 @@ from .._errors import SetupError, StepFailed
 from .._model import Conversation
 from .._run.settings import Settings
 from .._run.standalone import Standalone
-from .._text import guard_secrets
 from . import contract
 from .collection import PackagedTests, search_folders
 from .outcomes import usage_error
@@ -27,7 +26,7 @@ class Conformance(PackagedTests):
         self._settings = settings
         self._folders = search_folders(config)
         self._systems: list[Standalone] = []
-        guard_secrets(options := _registry.parse_options(settings.option))
+        options = settings.backend_options()
         if named:
             kind = _registry.find(str(settings.backend), self._folders)
             _registry.resolve_options(kind, options)
@@ -66,7 +65,7 @@ class Conformance(PackagedTests):
 
 
 def _start_named(system: Standalone, settings: Settings, folders: list[Path]) -> contract.Subject:
-    options = _registry.parse_options(settings.option)
+    options = settings.backend_options()
     return contract.Subject(system, system.start_named(str(settings.backend), options, folders))
 
 

@@ -10,12 +10,11 @@ from typing import Any
 
 import pytest
 
-from .. import _registry
 from .._backend import Backend
 from .._errors import SetupError, StepFailed
 from .._run.settings import Settings
 from .._run.standalone import Standalone
-from .._text import guard_secrets, printable, redact
+from .._text import printable, redact
 from .._workers.host import BackendHost
 from .._workers.link import Peer
 from .arguments import load_env_file, read_values
@@ -76,7 +75,7 @@ class OwnTests:
         self._systems: dict[int, Standalone] = {}
         """By the ``id`` of each backend that is started."""
         self._is_stuck = False
-        guard_secrets(_registry.parse_options(settings.option))
+        self._options = settings.backend_options()
         config.pluginmanager.register(Debugging(config), "locomo-debugging")
         config.pluginmanager.register(ForcedExit(lambda: self._is_stuck), "locomo-forced-exit")
 
@@ -90,10 +89,9 @@ class OwnTests:
 
     def backend(self, request: pytest.FixtureRequest) -> Iterator[Backend]:
         settings, system = self._settings, self._system(request)
-        options, folders = _registry.parse_options(settings.option), search_folders(self._config)
+        folders, seconds = search_folders(self._config), settings.call_limits.start_seconds
         try:
-            seconds = settings.call_limits.start_seconds
-            backend = system.host.build(str(settings.backend), options, folders, seconds)
+            backend = system.host.build(str(settings.backend), self._options, folders, seconds)
         except SetupError as error:
             system.close()
             raise pytest.fail.Exception(printable(redact(str(error))), pytrace=False) from None

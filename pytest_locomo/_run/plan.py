@@ -20,7 +20,7 @@ from .._grading.answerers import AgentAnswerer
 from .._provenance import Provenance
 from .._results.answers import AnswerFile, Fields, read_answers
 from .._results.errata import read_errata
-from .._text import digest, guard_secrets, is_secret, redact, slug
+from .._text import digest, is_secret, redact, slug
 from .._workload import Workload, workload
 from .command import Commands
 from .graders import Graders
@@ -57,14 +57,13 @@ class Plan:
         self.settings = settings
         self.invocation = invocation
         self.backend = settings.backend
-        self.options = _registry.parse_options(settings.option)
+        self.options = settings.backend_options()
         self.expected: set[str] | None = None
         """The questions to run, where a file or an earlier run limits them."""
         self.available: set[str] | None = None
         """Of the expected questions, those for which the file or run has an answer or search."""
         self._dataset_choice, self._questions_file = settings.dataset, settings.questions
         self._seed = settings.seed
-        guard_secrets(self.options)
         self.models = ModelChoice(settings)  # It guards the keys among the parameters.
         if settings.reuse:
             self._inherit(settings.reuse)
@@ -106,8 +105,9 @@ class Plan:
         name, invocation = self.backend, self.invocation
         if not (name and self.settings.needs_backend) or invocation.overridden:
             return None
-        is_known = ":" in name or name in _registry.installed()
-        return _registry.find(name, invocation.folders) if is_known else None
+        if invocation.own_tests and ":" not in name and name not in _registry.installed():
+            return None
+        return _registry.find(name, invocation.folders)
 
     @cached_property
     def workload(self) -> Workload:
@@ -187,14 +187,8 @@ class Plan:
 
     def _check_backend(self) -> str:
         """Return what it has to say in pytest's header."""
-        name, invocation = self.backend, self.invocation
-        if invocation.overridden:
-            return "from conftest.py"
-        if not (name and self.settings.needs_backend):
-            return ""
-        if invocation.own_tests and ":" not in name and name not in _registry.installed():
-            return ""
-        kind = _registry.find(name, invocation.folders)
+        if not (kind := self.backend_class):
+            return "from conftest.py" if self.invocation.overridden else ""
         _registry.resolve_options(kind, self.options)
         return kind.headline(self.options)
 

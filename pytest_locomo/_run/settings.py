@@ -8,6 +8,8 @@ from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
 from .._errors import SetupError
 from .._llm.pool import Limits
+from .._registry import parse_options
+from .._text import guard_secrets
 from .._workers.scheduler import CallLimits
 
 Seconds = Annotated[float, Field(gt=0, le=1e7)]
@@ -74,6 +76,11 @@ class Settings(BaseModel):
             if broken:
                 raise SetupError(remedy)
         return settings
+
+    def backend_options(self) -> dict[str, str]:
+        """By name. From here on, the secrets among them are kept out of all output."""
+        guard_secrets(options := parse_options(self.option))
+        return options
 
     @property
     def limits(self) -> Limits:
