@@ -17,12 +17,12 @@ from .._llm.tokens import in_text
 from .._model import Memory, Question
 from .._run.plan import Plan
 from .._run.provenance import TAKEN_OVER
-from .._run.rounds import rounds
+from .._run.rounds import asked_in, rounds_by_group
 from .._run.selection import Selection
 from .._run.standalone import Standalone, bounded
 from .._run.store import BACKEND_FOLDER, FILE_NAME, Store
 from .._workers.host import BackendHost
-from .._workers.messages import Profile, Query
+from .._workers.messages import Query
 from .._workload import Shape
 
 
@@ -99,12 +99,11 @@ def _cuts(
     plan: Plan, selection: Selection, unsearched: set[str], is_incremental: bool
 ) -> dict[str, set[str | None]]:
     """For each conversation, the ``after`` of every history of it that the run will search."""
-    asked = map_reduce(selection.questions, lambda q: selection.groups[q.conversation])
     cuts = defaultdict(set)
     most = 1 if plan.settings.ingest_only and is_incremental else None
-    for group, questions in asked.items():
-        for each in rounds(plan.dataset, group, questions)[:most]:
-            if any(question.id in unsearched for own in each.values() for question in own):
+    for own in rounds_by_group(plan.dataset, selection).values():
+        for each in own[:most]:
+            if any(question.id in unsearched for question in asked_in(each)):
                 for cut in each:
                     cuts[cut.conversation].add(cut.after)
     return cuts
@@ -155,9 +154,9 @@ def _try_searches(plan: Plan, questions: dict[str, list[Question]]) -> dict[str,
     sizes: dict[str, SearchSize] = {}
     with TemporaryDirectory() as folder, Standalone(Path(folder), plan.settings) as system:
         try:
-            profile = system.start_named(str(plan.backend), plan.options, plan.invocation.folders)
+            system.start_named(str(plan.backend), plan.options, plan.invocation.folders)
             for key in list(questions)[:: max(int(len(questions) // plan.workload.tried_on), 1)]:
-                sizes.update(_search(plan, system.host, profile, questions[key]))
+                sizes.update(_search(plan, system.host, questions[key]))
         except StepFailed as error:
             raise SetupError(f"The backend failed, so nothing can be estimated: {error}") from None
     mean = SearchSize(fmean(size.tokens or 0 for size in sizes.values()), has_sources=True)
@@ -165,14 +164,13 @@ def _try_searches(plan: Plan, questions: dict[str, list[Question]]) -> dict[str,
 
 
 def _search(
-    plan: Plan, host: BackendHost, profile: Profile, questions: Sequence[Question]
+    plan: Plan, host: BackendHost, questions: Sequence[Question]
 ) -> Iterator[tuple[str, SearchSize]]:
     """Ingests each history from its start, which costs these backends nothing but time."""
     whole, top_k = plan.dataset.conversations[questions[0].conversation], plan.workload.top_k
     for end, own in map_reduce(questions, lambda q: sessions_until(whole, q.after)).items():
         bounded(host.ingest("estimate", replace(whole, sessions=whole.sessions[:end])))
         for question in own:
-            evidence = question.evidence if profile.is_control else ()
-            query = Query("estimate", question.text, top_k, question.time, question.id, evidence)
+            query = Query.of(question, "estimate", top_k)
             yield question.id, SearchSize.of(bounded(host.search(query)).memories)
         bounded(host.forget("estimate"))

@@ -4,14 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-from more_itertools import map_reduce
-
 from .._model import Question
 from .._workers.scheduler import BackendScheduler, Worker
 from .diagnosis import Diagnosis
 from .ingestion import Ingestions
 from .plan import Plan
-from .rounds import Round, rounds
+from .rounds import Round, asked_in, rounds_by_group
 from .selection import Group, Selection
 from .slots import Residents
 
@@ -47,11 +45,10 @@ class Groups:
         self._tested: set[str] = set()
         self._releases: dict[Group, asyncio.Task[None]] = {}
         self._residents: dict[Worker, Residents] = {}
-        asked = map_reduce(selection.questions, lambda q: selection.groups[q.conversation])
-        self.rounds = {group: rounds(plan.dataset, group, own) for group, own in asked.items()}
+        self.rounds = rounds_by_group(plan.dataset, selection)
         self._turns: dict[str, _Turn] = {}
         for each in (each for own in self.rounds.values() for each in own):
-            keys = {question.id for question in _questions(each)}
+            keys = {question.id for question in asked_in(each)}
             self._turns |= dict.fromkeys(keys, _Turn(keys))
 
     async def lead(self, group: Group, needs_backend: Callable[[Question], bool]) -> None:
@@ -63,7 +60,7 @@ class Groups:
                 await self._ingest(group, each)
         else:
             for each in self.rounds[group]:
-                questions = _questions(each)
+                questions = asked_in(each)
                 if any(map(needs_backend, questions)):
                     await self._ingest(group, each)
                 turn = self._turns[questions[0].id]
@@ -86,9 +83,7 @@ class Groups:
         """The user's own tests have no more use for this conversation."""
         self._tested.add(conversation)
         group = self._selection.groups[conversation]
-        if self._tested >= {
-            question.conversation for question in _questions(self.rounds[group][-1])
-        }:
+        if self._tested >= {question.conversation for question in asked_in(self.rounds[group][-1])}:
             self._release_soon(group)
 
     async def finish_with(self, worker: Worker) -> None:
@@ -141,7 +136,3 @@ class Groups:
         if frees_memory and not (keeps_all or worker.lost or worker in self._residents):
             self._residents[worker] = Residents(max(_FEWEST_RESIDENTS, worker.capacity.size))
         return self._residents.get(worker)
-
-
-def _questions(each: Round) -> list[Question]:
-    return [question for questions in each.values() for question in questions]

@@ -127,9 +127,7 @@ class Pipeline:
         )
 
     async def _ask(self, question: Question, place: Placement) -> Searched:
-        evidence = question.evidence if place.worker.profile.is_control else ()
-        top_k = self.store.facts.provenance.top_k or 0
-        query = Query(place.namespace, question.text, top_k, question.time, question.id, evidence)
+        query = Query.of(question, place.namespace, self.store.facts.provenance.top_k or 0)
         if self._by_agent:
             done = await self._ask_agent(place, query, question.options)
         else:

@@ -4,8 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
+from more_itertools import map_reduce
+
 from .._benchmarks.base import Dataset
 from .._model import Question
+from .selection import Group, Selection
 
 
 class Cut(NamedTuple):
@@ -23,6 +26,15 @@ class Cut(NamedTuple):
 
 Round = dict[Cut, list[Question]]
 """How far each conversation of a group is ingested, and the questions that are asked then."""
+
+
+def asked_in(each: Round) -> list[Question]:
+    return [question for questions in each.values() for question in questions]
+
+
+def rounds_by_group(dataset: Dataset, selection: Selection) -> dict[Group, list[Round]]:
+    asked = map_reduce(selection.questions, lambda q: selection.groups[q.conversation])
+    return {group: rounds(dataset, group, own) for group, own in asked.items()}
 
 
 def rounds(dataset: Dataset, group: Sequence[str], questions: Sequence[Question]) -> list[Round]:

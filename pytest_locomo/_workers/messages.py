@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
-from .._model import Memory
+from .._model import Memory, Question
 from .._notes import Note
 
 T = TypeVar("T", covariant=True)
@@ -59,6 +59,10 @@ class Query:
     """The question's id, under which the call's logs are kept. The backend never sees it."""
     evidence: tuple[str, ...] = ()
     """The turns that hold the answer. Only the control ``oracle`` is told them."""
+
+    @classmethod
+    def of(cls, question: Question, namespace: str, limit: int) -> Self:
+        return cls(namespace, question.text, limit, question.time, question.id, question.evidence)
 
 
 @dataclass(frozen=True, slots=True)
