@@ -6,7 +6,7 @@ import pytest
 
 from .._text import printable
 from .collection import NAME
-from .outcomes import is_wrong_answer, received_question, skipped_question
+from .outcomes import RECEIVED_QUESTION, SKIPPED_QUESTION, is_wrong_answer
 
 _GREEN = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
 
@@ -29,9 +29,9 @@ class ExitStatus:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:
-        if question := received_question(report):
+        if question := getattr(report, RECEIVED_QUESTION, None):
             self.received.add(question)
-        elif question := skipped_question(report):
+        elif question := getattr(report, SKIPPED_QUESTION, None):
             self._skipped.add(question)
         session, failures = self._session, self._session.testsfailed
         yield

@@ -17,8 +17,8 @@ RECEIVED = pytest.StashKey[str]()
 
 # Attributes of a report, which is all that xdist carries to the main process.
 _KIND = "locomo_outcome"
-_RECEIVED = "locomo_received"
-_SKIPPED = "locomo_skipped"
+RECEIVED_QUESTION = "locomo_received"
+SKIPPED_QUESTION = "locomo_skipped"
 _STATUSES = {
     "wrong": ("wrong", "w", ("WRONG", {"red": True})),
     "ungraded": ("ungraded", "E", ("ERROR", {"red": True})),
@@ -52,14 +52,6 @@ def is_shown_by_pytest(report: pytest.TestReport) -> bool:
     return report.failed and not hasattr(report, _KIND)
 
 
-def received_question(report: pytest.TestReport) -> str | None:
-    return getattr(report, _RECEIVED, None)
-
-
-def skipped_question(report: pytest.TestReport) -> str | None:
-    return getattr(report, _SKIPPED, None)
-
-
 class Outcomes:
     @pytest.hookimpl(tryfirst=True, specname="pytest_runtest_makereport")
     def pytest_plain_report(
@@ -85,9 +77,9 @@ class Outcomes:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if call.when == "setup" and RECEIVED in item.stash:
-            setattr(report, _RECEIVED, item.stash[RECEIVED])
+            setattr(report, RECEIVED_QUESTION, item.stash[RECEIVED])
         elif call.when == "setup" and report.skipped and not item.session.shouldstop:
-            setattr(report, _SKIPPED, parameter(item, "locomo_question"))
+            setattr(report, SKIPPED_QUESTION, parameter(item, "locomo_question"))
         # An SDK's log lines may hold a key, or an object that xdist cannot send.
         report.sections = [(title, redact(text)) for title, text in report.sections]
         for stage in filter(None, json_report_stages(report)):

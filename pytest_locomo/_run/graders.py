@@ -62,11 +62,6 @@ class Graders:
             known |= Provenance(relevance_model=self.relevance.model.name)
         return known | Provenance(servers=sorted({str(m.endpoint) for m in self.models.values()}))
 
-    def require_keys(self) -> None:
-        # The answerer's key waits for the backend to start, since an agent needs none.
-        if judge := self.models.get("judge"):
-            judge.endpoint.require_key(", or use --locomo-offline")
-
 
 def _answerer(settings: Settings, benchmark: Benchmark, models: ModelChoice) -> Answerer | None:
     if settings.answers or settings.start == "judge":

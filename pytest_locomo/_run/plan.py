@@ -229,7 +229,9 @@ class Plan:
         return Baseline.read(path)
 
     def _choose_models(self, baseline: Baseline | None) -> None:
-        self.graders.require_keys()
+        # The answerer's key waits for the backend to start, since an agent needs none.
+        if judging := self.graders.models.get("judge"):
+            judging.endpoint.require_key(", or use --locomo-offline")
         stored = None
         if (self.folder / STORE).exists():
             with Store(self.folder, create=True) as store:

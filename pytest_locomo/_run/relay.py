@@ -29,9 +29,10 @@ class ModelRelay:
             if failed:
                 self._pool.discard(reply)
 
-    def facts_used_by(self, call: ModelCall) -> list[str]:
+    def facts_used_by(self, call: ModelCall) -> dict[str, Any]:
         server = "embedding server" if call.path == EMBEDDINGS else "model server"
-        return [server, *(("model", "params") if self._is_on_runs_model(call) else ())]
+        names = [server, "model", "params"] if self._is_on_runs_model(call) else [server]
+        return {name: self.fact(name) for name in names}
 
     def fact(self, name: str) -> Any:
         """What the run gives such calls, for its provenance."""

@@ -79,11 +79,8 @@ class RunService:
         return str(name)
 
     async def relay(self, call: ModelCall) -> Reply[Any]:
-        relay = self._run.relay
-        self._run.provenance.add_calls(
-            {name: relay.fact(name) for name in relay.facts_used_by(call)}
-        )
-        return await relay.send(call)
+        self._run.provenance.add_calls(self._run.relay.facts_used_by(call))
+        return await self._run.relay.send(call)
 
     async def lend(self, call: Callable[[BackendHost], Future[Completed[T]]]) -> Completed[T]:
         """Make a test's own call to this worker's backend, in turn with the run's."""

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TypeVar
 
 from .._backend import Backend
 from .._errors import StepFailed
@@ -21,7 +22,7 @@ T = TypeVar("T")
 _CALL_SECONDS = 1800
 
 
-class Standalone:
+class Standalone(AbstractContextManager["Standalone", None]):
     def __init__(self, directory: Path, settings: Settings) -> None:
         self._loop = EventLoop()
         self._pool = ModelPool(settings.limits, Budget(settings.token_budget, settings.cost_budget))
@@ -35,9 +36,6 @@ class Standalone:
             lambda call: self._loop.submit(relay.send(call)),
         )
         self.host = BackendHost(self.workspace)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

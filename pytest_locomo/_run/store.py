@@ -4,11 +4,11 @@ import json
 import sqlite3
 import time
 from collections.abc import Collection, Sequence
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import astuple, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from .._errors import SetupError
 from .._files import check_format, unwritable
@@ -63,7 +63,7 @@ def is_live(folder: Path) -> bool:
     return False
 
 
-class Store:
+class Store(AbstractContextManager["Store", None]):
     """One process at a time: SQLite's own lock is the run's, and dies with the process."""
 
     def __init__(self, folder: Path, *, create: bool = False) -> None:
@@ -94,9 +94,6 @@ class Store:
         self._memories = {key: _decode(value) for key, value in self._run("SELECT * FROM memories")}
         self._steps = set(self._run("SELECT question, phase FROM steps"))
         self._ids = {memory: key for key, memory in self._memories.items()}
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -27,11 +27,8 @@ class EventLoop:
 
         return asyncio.run_coroutine_threadsafe(wait(), self._loop)
 
-    def soon(self, callback: Callable[..., object], *arguments: object) -> None:
-        self._loop.call_soon_threadsafe(callback, *arguments)
-
     def close(self) -> None:
-        self.soon(self._loop.stop)
+        self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join(timeout=2)
         if not self._thread.is_alive():
             self._loop.close()
