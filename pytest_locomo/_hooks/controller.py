@@ -14,10 +14,9 @@ from .._render import failures, gates, terminal
 from .._render.folder import write_reports
 from .._render.outline import Block
 from .._run.command import IN_SWEEP
-from .._run.conclusion import conclude, unfinished
+from .._run.conclusion import Outcome, conclude, unfinished
 from .._run.engine import Engine
 from .._run.plan import Plan
-from .._run.snapshots import Outcome
 from .._run.store import BACKEND_FOLDER
 from .._run.thread import RunThread
 from .._text import counted, printable

@@ -16,7 +16,7 @@ from .._render.figures import dollars, percent
 from .._render.terms import label
 from .._run.command import IN_SWEEP
 from .._run.engine import Engine
-from .._run.snapshots import Status
+from .._run.status import Status
 from .._run.thread import RunThread
 
 _FIRST_LINE_SECONDS = 5.0

@@ -1,7 +1,7 @@
 """From a run's outcome to its report, gates included."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from .. import _registry
 from .._analysis import costs
@@ -9,14 +9,39 @@ from .._analysis.report import IngestionTotals, Report, Rows
 from .._analysis.statistics import mean
 from .._analysis.summary import summarise
 from .._benchmarks.base import HALVES
+from .._errors import SetupError
+from .._llm.protocol import Call
 from .._model import Record
 from .._notes import Note
 from .._provenance import Provenance
 from .._text import counted
 from .plan import Plan
-from .snapshots import Outcome
+from .selection import Selection
+from .stored import Facts, Ingestion
 
 _UNFINISHED = "This was written as the run began. The run is still going, or it was killed."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """All that a report is made from."""
+
+    began: bool
+    stopped: str | None
+    """Why it stopped early, if it did."""
+    problem: SetupError | None
+    """What the user must put right."""
+    has_stored_work: bool
+    selection: Selection
+    facts: Facts
+    records: Mapping[str, Record]
+    calls: Sequence[Call]
+    ingestions: Sequence[Ingestion]
+    ingested: frozenset[str]
+    """The conversations that this invocation ingested."""
+    worked_on: frozenset[str]
+    """The questions for which this invocation stored a step."""
+    notes: Sequence[Note]
 
 
 def unfinished(plan: Plan, outcome: Outcome) -> Report:

@@ -22,6 +22,7 @@ from .._notes import Note
 from .._workers.messages import Completed
 from .._workers.scheduler import BackendScheduler, Worker
 from .._workers.threads import cancel_others
+from .conclusion import Outcome
 from .diagnosis import Diagnosis
 from .groups import Groups
 from .ingestion import Ingestions
@@ -31,8 +32,7 @@ from .plan import Plan
 from .relay import ModelRelay
 from .selection import Selection
 from .slots import RankedSlots
-from .snapshots import Outcome, Status
-from .status import Gauge
+from .status import Gauge, Status
 
 _WIDE_POOL = 16
 _LONGEST_LINGER = 4  # In seconds.

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict, deque
 from collections.abc import Collection
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
@@ -11,11 +12,25 @@ from .._model import Record
 from .._workload import Shape
 from .pipeline import Pipeline
 from .selection import Selection
-from .snapshots import Status
 
 _CONVERSATIONS_SIZED = 10
 _LEAST_SHARE_LEFT = 0.01
 _RECENT_SECONDS = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    """How far a run is."""
+
+    ingested: int
+    to_ingest: int
+    finished: int
+    selected: int
+    metric: str
+    score: float | None
+    seconds_left: float | None
+    is_limited: bool
+    dollars: float | None
 
 
 class Gauge:

@@ -10,9 +10,9 @@ from .._errors import RunStopped
 from .._workers.link import Peer
 from .._workers.scheduler import Worker
 from .._workers.threads import EventLoop, settled, wait_for
+from .conclusion import Outcome
 from .engine import Engine
 from .service import RunService
-from .snapshots import Outcome
 
 T = TypeVar("T")
 

@@ -11,7 +11,7 @@ from pytest_locomo._hooks.progress import describe
 from pytest_locomo._notes import Note
 from pytest_locomo._render import gates, markdown, terminal
 from pytest_locomo._render.outline import Block
-from pytest_locomo._run.snapshots import Status
+from pytest_locomo._run.status import Status
 from reports import QUESTIONS, against, evidence, make_report, without_sources
 
 
