@@ -28,7 +28,7 @@ from .collection import NAME, Collection
 from .debugging import Tracebacks
 from .exit_status import ExitStatus
 from .outcomes import usage_error
-from .private_apis import add_junit_property, skip_final_garbage_scans
+from .private_apis import add_junit_property
 from .progress import Progress
 from .runner import serve_tests
 
@@ -187,8 +187,6 @@ class Controller:
             status.fail(f"gate[{check.gate}]", gates.line(check, report))
         if not (report.complete or session.testsfailed):
             status.fail("complete", f"{report.graded:,} of {report.selected:,} questions graded")
-        if not (outcome.selection.tests_use_backend or self._plan.invocation.own_tests):
-            skip_final_garbage_scans(self._config)  # With a run in memory, each one is slow.
         add_junit_property(self._config, "locomo_run", report.run)
         add_junit_property(self._config, "locomo_complete", str(report.complete).lower())
         add_junit_property(self._config, "locomo_gates_failed", len(failed))

@@ -6,7 +6,6 @@ from types import ModuleType
 from typing import Any
 
 import pytest
-from _pytest import unraisableexception
 from _pytest.fixtures import getfixturemarker
 from _pytest.skipping import evaluate_skip_marks, evaluate_xfail_marks
 
@@ -31,12 +30,6 @@ def defines_fixture(module: ModuleType, name: str) -> bool:
 def before_teardown(request: pytest.FixtureRequest, name: str, call: Callable[[], None]) -> None:
     """Of a fixture that is set up, whatever its scope."""
     request._get_active_fixturedef(name).addfinalizer(call)
-
-
-def skip_final_garbage_scans(config: pytest.Config) -> None:
-    """From version 8.4, pytest ends by scanning for objects whose finalisers might raise."""
-    if key := getattr(unraisableexception, "gc_collect_iterations_key", None):
-        config.stash[key] = 0
 
 
 def unknown_ini_keys(config: pytest.Config) -> list[str]:

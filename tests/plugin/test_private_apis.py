@@ -3,7 +3,7 @@
 import inspect
 import subprocess
 import sys
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 
 import execnet
 import pytest
@@ -37,13 +37,6 @@ def test_json_report_and_junit_take_our_additions(project):
     project.write("test_one.py", "def test_one(): pass")
     assert project.pytester.runpytest("--json-report", "--junitxml=junit.xml").ret == 0
     assert 'name="ours"' in (project.path / "junit.xml").read_text()
-
-
-@pytest.mark.skipif(pytest.version_tuple < (8, 4), reason="it makes no such scans")
-def test_pytest_can_be_told_to_skip_its_final_garbage_scans():
-    config = SimpleNamespace(stash={})
-    private_apis.skip_final_garbage_scans(config)
-    assert list(config.stash.values()) == [0]
 
 
 def test_xdist_groups_by_scope():
