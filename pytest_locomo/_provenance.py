@@ -92,6 +92,11 @@ class Provenance(BaseModel):
     def __or__(self, later: "Provenance") -> Self:
         return self.model_validate(self.model_dump() | later.model_dump())
 
+    @property
+    def offline(self) -> bool:
+        """Whether no model of the run's answered or judged."""
+        return self.judge == "lexical" and self.answerer != "model"
+
     def only(self, names: Collection[str]) -> Self:
         return self.model_validate({n: v for n, v in self.model_dump().items() if n in names})
 

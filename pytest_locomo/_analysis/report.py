@@ -153,7 +153,7 @@ class Report(BaseModel):
 
     @property
     def offline(self) -> bool:
-        return self.settings.judge == "lexical" and self.settings.answerer != "model"
+        return self.settings.offline
 
     @property
     def headline(self) -> str:

@@ -88,9 +88,7 @@ class Pipeline:
             self._note_failure(failure, time.monotonic() - started)
             return replace(record, error=failure)
         self._slow_failures = 0
-        known = self.store.facts.provenance
-        offline = known.judge == "lexical" and known.answerer != "model"
-        return self._inspector.check(record, offline=offline)
+        return self._inspector.check(record, offline=self.store.facts.provenance.offline)
 
     def _keep(self, question: Question, phase: str, value: object) -> None:
         self.store.set_step(question.id, phase, value)

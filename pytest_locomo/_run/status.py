@@ -50,7 +50,7 @@ class Gauge:
     def status(self, records: Collection[Record]) -> Status:
         pipeline, plan = self._pipeline, self._pipeline.plan
         selected = 0 if plan.settings.ingest_only else len(self._selection.questions)
-        is_offline = plan.provenance.judge == "lexical" and plan.provenance.answerer != "model"
+        is_offline = plan.provenance.offline
         totals = self._totals
         for record in islice(records, int(totals["records"]), None):
             totals["records"] += 1
