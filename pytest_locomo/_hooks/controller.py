@@ -56,7 +56,9 @@ class Controller:
             plugins.register(Collection(config, worker_config, lambda _: None), "locomo-collection")
             return
         distributed = plugins.has_plugin("dsession")
-        stops_early = bool(config.getoption("maxfail") or config.getoption("usepdb", False))
+        stops_early = any(
+            config.getoption(name, False) for name in ("maxfail", "stepwise", "usepdb")
+        )
         try:
             engine = Engine(
                 plan, self._cache_folder(), self._write_unfinished, stops_early=stops_early

@@ -47,7 +47,7 @@ class Engine:
         *,
         stops_early: bool = False,
     ) -> None:
-        """``stops_early`` is for -x and --pdb, where work far ahead of the tests is wasted."""
+        """``stops_early`` is for -x, --stepwise and --pdb, where work far ahead is wasted."""
         settings = plan.settings
         self.plan = plan
         self.selection = Selection()
@@ -150,16 +150,16 @@ class Engine:
         return 2 * calls if queues else calls
 
     async def linger(self) -> None:
-        """Get ahead of the tests, so that they can take their results in one batch."""
-        # A run that waits for no model and no test would only fight them for the interpreter.
-        is_held_up = self.plan.graders.models or self.selection.tests_use_backend
+        """Get ahead of the tests, for as long as they would only compete for the interpreter."""
         has_workers = any(self.selection.shares.values())
-        takes_turns = not (is_held_up or has_workers or self._stops_early)
-        deadline = time.monotonic() + (_LONGEST_LINGER if takes_turns else POLL_SECONDS)
+        longest = POLL_SECONDS if has_workers or self._stops_early else _LONGEST_LINGER
+        deadline = time.monotonic() + longest
         while len(self._finished) < len(self._tasks) and not self.budget.reason:
-            if time.monotonic() > deadline:
-                return
+            used = time.process_time()
             await asyncio.sleep(POLL_SECONDS)
+            is_idle = time.process_time() - used < POLL_SECONDS / 2
+            if is_idle or time.monotonic() > deadline:
+                return
 
     async def _begin(self) -> None:
         self.budget.check()

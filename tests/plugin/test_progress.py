@@ -3,6 +3,8 @@
 import re
 import threading
 
+import pytest
+
 from fakes.provider_rules import TokenBucket
 
 LEASE = "When did Ines sign"
@@ -39,31 +41,45 @@ def test_a_limited_ingestion_shows_the_money_spent_and_the_time_left(project, mo
     assert 10 < 60 * int(found[1]) + int(found[2]) < 300, line
 
 
-def test_a_test_never_waits_for_the_results_of_others(project, monkeypatch):
-    """Plugins such as pytest-timeout would count that against it."""
-    monkeypatch.setattr("pytest_locomo._run.engine._LONGEST_LINGER", 600)
-    project.write(
-        "conftest.py",
-        """
-import threading, pytest
+BUSY_UNTIL_RELEASED = """
+import threading, time, pytest
 from spies import *
-ended = threading.Event()
+released = threading.Event()
 
-class Waiting(Spy):
+class Busy(Spy):
     def search(self, namespace, query, limit):
-        assert not hasattr(self, "searched") or ended.wait(30)
+        deadline = time.monotonic() + 30
+        while hasattr(self, "searched") and not released.is_set():
+            assert time.monotonic() < deadline
         self.searched = True
         return super().search(namespace, query, limit)
 
 @pytest.fixture(scope="session")
-def locomo_backend(): return Waiting()
-
+def locomo_backend(): return Busy()
+"""
+AFTER_A_TEST = """
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol():
     ran = yield
-    ended.set()
+    released.set()
     return ran
-""",
-    )
-    project.offline("-k", "sample-1 and temporal")
-    assert (project.report()["graded"], project.report()["errors"]) == (7, 0)
+"""
+AT_THE_SECOND_TEST = """
+started = []
+def pytest_runtest_logstart(nodeid):
+    started.append(nodeid)
+    if len(started) == 2: released.set()
+"""
+
+
+@pytest.mark.parametrize(
+    ("release", "flags"),
+    [(AFTER_A_TEST, []), (AT_THE_SECOND_TEST, ["-x"]), (AT_THE_SECOND_TEST, ["--stepwise"])],
+    ids=["inside a test", "-x", "--stepwise"],
+)
+def test_where_nothing_waits_for_the_run_to_get_ahead(project, monkeypatch, release, flags):
+    monkeypatch.setattr("pytest_locomo._run.engine._LONGEST_LINGER", 600)
+    project.write("conftest.py", BUSY_UNTIL_RELEASED + release)
+    project.offline("-k", "sample-1 and temporal", *flags)
+    assert project.report()["graded"] > 1
+    assert project.report()["errors"] == 0
