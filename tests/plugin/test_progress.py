@@ -66,8 +66,8 @@ def pytest_runtest_protocol():
 """
 AT_THE_SECOND_TEST = """
 started = []
-def pytest_runtest_logstart(nodeid):
-    started.append(nodeid)
+def pytest_runtest_protocol(item):
+    started.append(item)
     if len(started) == 2: released.set()
 """
 
