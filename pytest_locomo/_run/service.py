@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._errors import SetupError, StepFailed
-from .._llm.pool import Reply
 from .._model import Record
 from .._notes import Note
 from .._text import counted
@@ -16,6 +15,7 @@ from .._workers.messages import Code, Completed, ModelCall
 from .selection import Selection
 
 if TYPE_CHECKING:  # Workers import this module to name its methods, and need none of the engine.
+    from .._llm.pool import Reply
     from .._workers.scheduler import Worker
     from .engine import Engine
 
@@ -78,7 +78,7 @@ class RunService:
         self._run.provenance.add_calls({"model": (name := self._run.relay.fact("model"))})
         return str(name)
 
-    async def relay(self, call: ModelCall) -> Reply[Any]:
+    async def relay(self, call: ModelCall) -> "Reply[Any]":
         self._run.provenance.add_calls(self._run.relay.facts_used_by(call))
         return await self._run.relay.send(call)
 
