@@ -41,7 +41,7 @@ def scores(question: Question, answer: str) -> dict[str, Any]:
 def f1(answer: str, gold: str) -> float:
     """As in the published tables: over sets of tokens."""
     found, wanted = (set(re.sub(r"[.,!?]", " ", text.lower()).split()) for text in (answer, gold))
-    return _count_f1([*found], [*wanted])
+    return _harmonic(len(found & wanted), len(found), len(wanted))
 
 
 def bleu(answer: str, gold: str) -> float:
@@ -92,7 +92,11 @@ def _stems(text: str) -> list[str]:
 
 
 def _count_f1(found: Sequence[str], wanted: Sequence[str]) -> float:
-    return 2 * shared / (len(found) + len(wanted)) if (shared := _shared(found, wanted)) else 0.0
+    return _harmonic(_shared(found, wanted), len(found), len(wanted))
+
+
+def _harmonic(shared: int, found: int, wanted: int) -> float:
+    return 2 * shared / (found + wanted) if shared else 0.0
 
 
 def _shared(found: Sequence[str], wanted: Sequence[str]) -> int:
