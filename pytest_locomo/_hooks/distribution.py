@@ -11,6 +11,7 @@ from .._run.thread import RunThread
 from .._workers.config import WorkerConfig
 from .._workers.link import Link, Peer
 from .._workers.scheduler import Worker
+from .._workers.threads import wait_for
 from .private_apis import grouping_scheduler
 
 
@@ -30,7 +31,7 @@ class Distribution:
     def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> object:
         """Group tests by conversation, whatever --dist says, or one would be ingested twice."""
         # Asked for late, since the run only hears of the selection once a worker has collected.
-        selected = cache(lambda: self._run.submit(lambda engine: engine.selection).result())
+        selected = cache(lambda: wait_for(self._run.submit(lambda engine: engine.selection)))
 
         def share_of(nodeid: str) -> str | None:
             share = selected().shares.get(selected().tests.get(nodeid, ""))
