@@ -158,12 +158,19 @@ def _is_installed(name: str) -> bool:
     return bool(path and _INSTALL_FOLDERS.intersection(path.parts))
 
 
+def _parse(source: bytes) -> ast.Module:
+    try:
+        return ast.parse(source)
+    except SystemError:  # Python 3.11 can raise this if a finaliser parsed something meanwhile.
+        return ast.parse(source)
+
+
 def _imports(name: str) -> Iterator[str]:
     if not ((spec := _locate(name)) and spec.origin):
         return
     # A compiled module, or a relative import that leads nowhere, adds no names.
     with suppress(SyntaxError, ValueError, ImportError):
-        for node in ast.walk(ast.parse(Path(spec.origin).read_bytes())):
+        for node in ast.walk(_parse(Path(spec.origin).read_bytes())):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom):

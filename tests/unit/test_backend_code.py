@@ -1,11 +1,14 @@
 """The fingerprint of a backend's code."""
 
+import ast
+import gc
 import importlib
 import sys
 from importlib.metadata import version
 
 import pytest
 
+from pytest_locomo._workers import code
 from pytest_locomo._workers.code import CodeWatcher
 from pytest_locomo._workers.messages import Code
 
@@ -55,3 +58,24 @@ def test_a_module_loaded_by_a_computed_name_is_noticed_once(watcher):
     importlib.import_module("shop.unused")
     assert "shop.unused" in own.new_code().modules
     assert own.new_code() is None
+
+
+def test_imports_are_read_while_a_finaliser_parses_too(monkeypatch):
+    """As asyncio's does, when it logs the traceback of a forgotten future."""
+
+    class Cycle:
+        def __init__(self):
+            self.me = self
+
+        def __del__(self):
+            parse("1 + 1")
+
+    def parse_with_garbage_about(source):
+        monkeypatch.undo()
+        gc.collect(0)
+        Cycle()
+        return parse(b"x\n" * 5000 + source)  # A collection starts among these lines.
+
+    parse = ast.parse
+    monkeypatch.setattr(ast, "parse", parse_with_garbage_about)
+    assert "gc" in set(code._imports(__name__))
