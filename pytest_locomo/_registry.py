@@ -13,6 +13,7 @@ from typing import Any
 from ._backend import Backend
 from ._errors import SetupError, unknown
 from ._text import HIDDEN, brief, digest, is_secret, redact
+from ._workload import Workload
 
 _PLACE = re.compile(r"(?:^|_)port=|=[/\\]|:[/\\]|:\d+$")
 _loaded_with: dict[str, set[str]] = {}
@@ -179,6 +180,17 @@ def visible_arguments(backend: Backend) -> dict[str, Any]:
         if isinstance(kept.get(name, ()), str | int | float | None)
         and not _PLACE.search(f"{name}={kept[name]}")
     }
+
+
+def workload(kind: type[Backend] | None, given: Mapping[str, str], top_k: int | None) -> Workload:
+    """A user's subclass may make other calls, so only a built-in backend's declaration counts."""
+    if kind and kind._workload and is_built_in(kind):
+        options = default_options(kind) | resolve_options(kind, given)
+        if (declared := kind._workload(options, top_k, kind.top_k)).applies:
+            return declared
+    undeclared = Workload({}, top_k, Backend.top_k)
+    undeclared.by_agent = bool(kind and kind._answers_itself)
+    return undeclared
 
 
 def _reportable(name: str, value: object) -> object:

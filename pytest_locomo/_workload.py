@@ -10,8 +10,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from . import _registry
-from ._backend import Backend
 from ._llm.tokens import in_text
 from ._model import Conversation, Question, Turn
 
@@ -141,14 +139,3 @@ class ExtractingWorkload(EmbeddingWorkload):
 
     def _written(self, shape: Shape) -> int:
         return shape.turns * (MEMORY_TOKENS + _WRAPPING_TOKENS)
-
-
-def workload(kind: type[Backend] | None, given: Mapping[str, str], top_k: int | None) -> Workload:
-    """A user's subclass may make other calls, so only a built-in backend's declaration counts."""
-    if kind and kind._workload and _registry.is_built_in(kind):
-        options = _registry.default_options(kind) | _registry.resolve_options(kind, given)
-        if (declared := kind._workload(options, top_k, kind.top_k)).applies:
-            return declared
-    unknown = Workload({}, top_k, Backend.top_k)
-    unknown.by_agent = bool(kind and kind._answers_itself)
-    return unknown

@@ -21,7 +21,7 @@ from .._provenance import Provenance
 from .._results.answers import AnswerFile, Fields, read_answers
 from .._results.errata import read_errata
 from .._text import digest, is_secret, redact, slug
-from .._workload import Workload, workload
+from .._workload import Workload
 from .command import Commands
 from .graders import Graders
 from .models import ModelChoice
@@ -111,7 +111,7 @@ class Plan:
 
     @cached_property
     def workload(self) -> Workload:
-        return workload(self.backend_class, self.options, self.settings.top_k)
+        return _registry.workload(self.backend_class, self.options, self.settings.top_k)
 
     @property
     def arguments(self) -> Arguments:
