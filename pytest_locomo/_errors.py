@@ -1,5 +1,6 @@
-"""The ways a run goes wrong. None of them is a wrong answer."""
+"""The ways a run goes wrong, and the signal that stops it. None of them is a wrong answer."""
 
+import asyncio
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -32,6 +33,27 @@ class RunStopped(Exception):
 
 class WorkerLost(Exception):
     """The process at the other end is gone."""
+
+
+class StopSignal:
+    """Shared by every part of a run. Once it is set, none of them starts new work."""
+
+    def __init__(self) -> None:
+        self.reason: str | None = None
+        self._is_set = asyncio.Event()
+
+    def set(self, reason: str) -> RunStopped:
+        """The first reason stands. Call it on the run's event loop."""
+        self.reason = self.reason or reason
+        self._is_set.set()
+        return RunStopped(self.reason)
+
+    def check(self) -> None:
+        if self.reason:
+            raise RunStopped(self.reason)
+
+    async def wait(self) -> None:
+        await self._is_set.wait()
 
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> SetupError:

@@ -95,7 +95,7 @@ class Controller:
         yield
         if self._run and self._session.shouldfail:
             reason = "pytest stopped at a failure, as -x or --maxfail asks."
-            self._run.submit(lambda engine: engine.budget.stop(reason))
+            self._run.submit(lambda engine: engine.stop.set(reason))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:

@@ -1,11 +1,11 @@
-"""What a run may still spend, and whether it has been stopped."""
+"""What a run may still spend. Using it up stops the run."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
-from .._errors import RunStopped, SetupError
+from .._errors import SetupError, StopSignal
 from .prices import Tally
 from .protocol import Call
 
@@ -36,9 +36,10 @@ def dollars(call: Call) -> float:
 
 
 class Budget:
-    def __init__(self, tokens: int | None = None, cost: float = 0) -> None:
-        self.reason: str | None = None
-        self.stopped = asyncio.Event()
+    def __init__(
+        self, tokens: int | None = None, cost: float = 0, stop: StopSignal | None = None
+    ) -> None:
+        self.stop = stop or StopSignal()
         limits = (
             _Limit(tokens or 0, _tokens, "The token budget of {:,} is used up ({:,} spent)."),
             _Limit(cost, dollars, "The cost budget of ${:,g} is used up (${:,.4f} spent)."),
@@ -46,16 +47,6 @@ class Budget:
         self._limits = [limit for limit in limits if limit.amount]
         self._longest_replies: dict[str, int] = {}
         self._in_flight = 0
-
-    def stop(self, reason: str) -> RunStopped:
-        """The first reason stands. Call it on the event loop."""
-        self.reason = self.reason or reason
-        self.stopped.set()
-        return RunStopped(self.reason)
-
-    def check(self) -> None:
-        if self.reason:
-            raise RunStopped(self.reason)
 
     def spend(self, call: Call) -> None:
         longest = self._longest_replies.get(call.model, 0)
@@ -68,13 +59,13 @@ class Budget:
         """Admit a call. So that a wide pool cannot overshoot the budget, each call in flight
         counts in advance, with a reply as long as its model's longest so far.
         """
-        while not self.reason and (
+        while not self.stop.reason and (
             full := next((x for x in self._limits if x.spent + x.reserved >= x.amount), None)
         ):
             if not self._in_flight:
-                self.stop(full.used_up.format(full.amount, full.spent))
+                self.stop.set(full.used_up.format(full.amount, full.spent))
             await asyncio.sleep(POLL_SECONDS)
-        self.check()
+        self.stop.check()
         expected = replace(prompt, output_tokens=self._longest_replies.get(prompt.model, 0))
         shares = [(limit, limit.measure(expected)) for limit in self._limits]
         for limit, share in shares:

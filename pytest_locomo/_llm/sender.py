@@ -92,7 +92,7 @@ class Sender:
         attempts = Attempts(self._server, request)
         marks = cache_marks(request, self._seen_prefixes)
         while True:
-            self._budget.check()
+            self._budget.stop.check()
             response, body = await self._try(request, marks)
             call = tokens.line(request, response)
             if response.timed_out or faults.is_bad_generation(response):

@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from .._errors import SetupError
+from .._errors import SetupError, StopSignal
 from .._llm.budget import POLL_SECONDS, Budget
 from .._llm.cache import ReplyCache
 from .._llm.pool import ModelPool
@@ -57,11 +57,12 @@ class Engine:
         self._ledger = Ledger(plan)
         self.store, self.provenance = self._ledger.store, self._ledger.provenance
         self._cache = ReplyCache(cache_folder) if cache_folder else None
-        self.budget = Budget(settings.token_budget, settings.cost_budget)
-        self._pool = ModelPool(settings.limits, self.budget, self._cache, self._ledger.bill)
+        self.stop = StopSignal()
+        self._budget = Budget(settings.token_budget, settings.cost_budget, self.stop)
+        self._pool = ModelPool(settings.limits, self._budget, self._cache, self._ledger.bill)
         self.relay = ModelRelay(self._pool, plan.models)
-        self.scheduler = BackendScheduler(settings.call_limits, self.budget, self.note_call)
-        self.ingestions = Ingestions(plan.dataset, self.store, self.scheduler, self.budget)
+        self.scheduler = BackendScheduler(settings.call_limits, self.stop, self.note_call)
+        self.ingestions = Ingestions(plan.dataset, self.store, self.scheduler, self.stop)
         self._gauge: Gauge | None = None
         self._worked_on: set[str] = set()
         self._problem: SetupError | None = None
@@ -102,12 +103,12 @@ class Engine:
     async def finish(self, *, interrupted: bool) -> Outcome:
         """Calls that are already being paid for get the time to arrive, except after Ctrl-C."""
         # pytest's own way to stop is a KeyboardInterrupt too, but by then the run has its reason.
-        hurried = interrupted and not self.budget.reason
-        stopped = "Interrupted." if hurried else self.budget.reason
-        self.budget.stop(stopped or "The tests ended.")
+        hurried = interrupted and not self.stop.reason
+        stopped = "Interrupted." if hurried else self.stop.reason
+        self.stop.set(stopped or "The tests ended.")
         patience = 0 if hurried else self.plan.settings.timeout
         try:
-            await self.budget.settle(patience)
+            await self._budget.settle(patience)
             await cancel_others()
             await self._pool.close()
             return self._outcome(stopped)
@@ -120,9 +121,9 @@ class Engine:
         try:
             yield
         except SetupError as error:
-            if not self.budget.reason:
+            if not self.stop.reason:
                 self._problem = error
-            raise self.budget.stop(str(error)) from None
+            raise self.stop.set(str(error)) from None
 
     async def wait_for(self, worker: Worker, conversation: str, key: str) -> None:
         """Wait for the task of this question or conversation."""
@@ -136,11 +137,11 @@ class Engine:
             self.scheduler.claim(worker, (key for key in shares if shares[key] == share))
         if not (task := self._tasks[key]).done():
             self.groups.hurry(worker, conversation)
-            stopped = asyncio.create_task(self.budget.stopped.wait())
+            stopped = asyncio.create_task(self.stop.wait())
             await asyncio.wait([task, stopped], return_when=asyncio.FIRST_COMPLETED)
             stopped.cancel()
         if not task.done():
-            self.budget.check()
+            self.stop.check()
         task.result()
 
     def _questions_at_once(self) -> int:
@@ -154,7 +155,7 @@ class Engine:
         has_workers = any(self.selection.shares.values())
         longest = POLL_SECONDS if has_workers or self._stops_early else _LONGEST_LINGER
         deadline = time.monotonic() + longest
-        while len(self._finished) < len(self._tasks) and not self.budget.reason:
+        while len(self._finished) < len(self._tasks) and not self.stop.reason:
             used = time.process_time()
             await asyncio.sleep(POLL_SECONDS)
             is_idle = time.process_time() - used < POLL_SECONDS / 2
@@ -162,7 +163,7 @@ class Engine:
                 return
 
     async def _begin(self) -> None:
-        self.budget.check()
+        self.stop.check()
         plan, questions, graders = self.plan, self.selection.questions, self.plan.graders
         self.provenance.refuse_drift_if_finished(questions, plan.dataset.questions)
         has_work = any(len(self.store.votes(q.id)) < graders.judge.repeats for q in questions)
@@ -177,7 +178,7 @@ class Engine:
             self.scheduler,
             self.ingestions,
             self._pool,
-            self.budget,
+            self.stop,
             RankedSlots(self._questions_at_once()),
             done_with_backend=self.groups.note_searched,
             worked_on=self._worked_on,

@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from .._benchmarks.base import Dataset, sessions_until
-from .._errors import StepFailed, WorkerLost
-from .._llm.budget import Budget
+from .._errors import StepFailed, StopSignal, WorkerLost
 from .._model import Conversation
 from .._text import slug
 from .._workers.scheduler import BackendScheduler, Worker, retried
@@ -33,14 +32,14 @@ class Ingestions:
     """Ask for one cut of a conversation at a time: the next may add to the same namespace."""
 
     def __init__(
-        self, dataset: Dataset, store: Store, scheduler: BackendScheduler, budget: Budget
+        self, dataset: Dataset, store: Store, scheduler: BackendScheduler, stop: StopSignal
     ) -> None:
         self.begun: set[str] = set()
         self.ended: set[str] = set()
         self._dataset = dataset
         self._store = store
         self._scheduler = scheduler
-        self._budget = budget
+        self._stop = stop
         self._latest: dict[tuple[Worker, str], tuple[Cut, asyncio.Task[Ingestion]]] = {}
         self._made_by: dict[str, Worker] = {}
         self._failures: dict[str, str] = {}
@@ -105,7 +104,7 @@ class Ingestions:
         return list(filter(is_usable, self._known[conversation].values()))
 
     async def _ingest(self, worker: Worker, cut: Cut) -> Ingestion:
-        self._budget.check()
+        self._stop.check()
         whole = self._dataset.conversations[cut.conversation]
         last = sessions_until(whole, cut.after)
         if shorter := self._shorter(worker, whole, last):

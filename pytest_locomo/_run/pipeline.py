@@ -5,12 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from .._errors import StepFailed, WorkerLost
+from .._errors import StepFailed, StopSignal, WorkerLost
 from .._grading import choices
 from .._grading.answerers import Asked
 from .._grading.forbidden import Inspector
 from .._grading.judges import Attempt, majority
-from .._llm.budget import Budget
 from .._llm.pool import ModelPool
 from .._model import Question, Record, unanswerable
 from .._text import redact
@@ -33,7 +32,7 @@ class Pipeline:
     scheduler: BackendScheduler
     ingestions: Ingestions
     pool: ModelPool
-    budget: Budget
+    stop: StopSignal
     slots: RankedSlots
     done_with_backend: Callable[[Question], None]
     worked_on: set[str]
@@ -104,7 +103,7 @@ class Pipeline:
         settings = self.plan.settings
         self._slow_failures += seconds >= min(settings.timeout, settings.retry_for)
         if self._slow_failures >= _SLOW_FAILURES_OF_AN_OUTAGE:
-            raise self.budget.stop(f"Stopped, since nothing gets through. Last, in {failure}")
+            raise self.stop.set(f"Stopped, since nothing gets through. Last, in {failure}")
 
     async def _search(self, record: Record, place: Placement | None) -> Record:
         question = record.question
@@ -170,7 +169,7 @@ class Pipeline:
             answer = Answered(file.answers[question.id].text, None)
         else:
             assert self.plan.graders.answerer
-            self.budget.check()
+            self.stop.check()
             reply = await self.plan.graders.answerer.answer(
                 self.pool, Asked.of(question), record.memories or ()
             )
@@ -184,7 +183,7 @@ class Pipeline:
         attempt = Attempt(question, answer, record.memories, by_system)
         votes = self.store.votes(question.id)
         while len(votes) < judge.repeats:
-            self.budget.check()
+            self.stop.check()
             votes.append(await judge.vote(self.pool, attempt, len(votes)))
             self._keep(question, "judge", votes)
         verdict = majority(votes)

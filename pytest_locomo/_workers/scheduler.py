@@ -9,8 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from .._errors import ConnectionFailed, StepFailed, WorkerLost
-from .._llm.budget import Budget
+from .._errors import ConnectionFailed, StepFailed, StopSignal, WorkerLost
 from .._llm.faults import backoff
 from .._model import Conversation
 from .host import BackendHost
@@ -63,12 +62,12 @@ class BackendScheduler:
     def __init__(
         self,
         limits: CallLimits,
-        budget: Budget,
+        stop: StopSignal,
         on_end: Callable[[str, Completed[object] | None], None],
     ) -> None:
         """``on_end`` hears what each call was for, and how it ended. None is a failure."""
         self._limits = limits
-        self._budget = budget
+        self._stop = stop
         self._on_end = on_end
         self._owners: dict[str, Worker] = {}
         self._claimed = asyncio.Event()
@@ -137,9 +136,9 @@ class BackendScheduler:
     ) -> Completed[T]:
         capacity, seconds = worker.capacity, seconds or self._limits.call_seconds
         await capacity.calls.acquire()
-        if self._budget.reason:
+        if self._stop.reason:
             capacity.calls.release()
-            self._budget.check()
+            self._stop.check()
         call = asyncio.wrap_future(begin())
         call.add_done_callback(capacity.release)
         if not await _ends_in_time(call, worker, key, seconds):
@@ -161,7 +160,7 @@ class BackendScheduler:
             patience = max(self._limits.call_seconds, _LEAST_WAIT_FOR_OVERDUE)
             ended, _ = await asyncio.wait(calls, timeout=patience, return_when=FIRST_COMPLETED)
             if not ended:
-                self._budget.stop(
+                self._stop.set(
                     "Stopped, since the backend is still in a call that timed out, "
                     "and takes no other beside it."
                 )

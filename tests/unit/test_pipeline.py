@@ -7,9 +7,8 @@ import pytest
 
 from fakes.models import SAMPLE
 from pytest_locomo import Memory
-from pytest_locomo._errors import RunStopped, StepFailed, WorkerLost
+from pytest_locomo._errors import RunStopped, StepFailed, StopSignal, WorkerLost
 from pytest_locomo._grading.judges import Vote
-from pytest_locomo._llm.budget import Budget
 from pytest_locomo._run.ingestion import Placement
 from pytest_locomo._run.pipeline import Pipeline
 from pytest_locomo._run.slots import RankedSlots
@@ -48,7 +47,7 @@ def evaluate(rig, store):
     def evaluate(backends, times=1, **flags):
         async def run():
             plan, told = rig.plan(offline=True, **flags), []
-            parts = (plan, store, backends, backends, None, Budget(), RankedSlots(1))
+            parts = (plan, store, backends, backends, None, StopSignal(), RankedSlots(1))
             pipeline = Pipeline(*parts, done_with_backend=told.append, worked_on=set())
             records = [await pipeline.evaluate(QUESTION, 0) for _ in range(times)]
             assert told == [QUESTION] * times
