@@ -11,11 +11,19 @@ from .language import keywords
 
 INSTRUCTION = "Choose the one option that fits best. Reply with its letter alone, in parentheses."
 REMINDER = "Name exactly one option, by its letter in parentheses and nothing else."
-_LABEL = re.compile(r"\(([a-z])\)")
-# A letter without its parentheses must stand alone, or the article "a" would be a choice.
-_LETTER = re.compile(r"\W*(?:(?:final |the )?(?:answer|option|choice)(?: is)?\W+)?([a-z])\W*")
-_RULED_OUT = re.compile(r"(?:\bnot|n['\u2019]t|\bcannot)(?: \w+)? \([a-z]\)")
-_FINAL = re.compile(r"\A.*<final_answer>|</final_answer>", re.S)
+_FINAL_TAG = re.compile(r"\A.*<final_answer>|</final_answer>", re.S | re.I)
+_LEAD_IN = (
+    r"(?:(?:so|therefore|thus)\W+)?(?:(?:the|my) )?(?:(?:final|best|correct|right) )?"
+    r"(?:answer|option|choice)\b"
+)
+_CONCLUSION = re.compile(rf"(?:\A|[.!\n])[^\w.!\n]*(?={_LEAD_IN}\W*?(?::|is\b))", re.I)
+"""The start of a sentence such as "Final answer: C" or "So the best option is (c)"."""
+_STATEMENT = re.compile(
+    rf"\W*(?:{_LEAD_IN}(?: is)?\W+(?:option\W+)?)?(?P<letter>[a-z])(?:\W*|[).:]\W*(?P<text>.+))",
+    re.S | re.I,
+)
+_EXPLANATION = re.compile(r"\n|\. |\bbecause\b")
+_MENTION = re.compile(r"\b[A-Z]\b|\b[a-z](?=\))")
 
 
 def label(place: int) -> str:
@@ -28,14 +36,35 @@ def wording(text: str, options: Sequence[str]) -> str:
 
 
 def chosen(reply: str, options: Sequence[str]) -> int | None:
-    """The place of the one option that a reply names, by its letter or by all of its text."""
-    said = _FINAL.sub("", reply.lower()).strip()
-    texts = (option.lower() for option in options)
-    named = {n for n, text in enumerate(texts) if said in (text, text[len(label(n)) :].strip())}
-    if not (named or _RULED_OUT.search(said)):
-        letters = _LABEL.findall(said) or ([m[1]] if (m := _LETTER.fullmatch(said)) else [])
-        named = {n for n in range(len(options)) if label(n)[1] in letters}
-    return named.pop() if len(named) == 1 else None
+    """The place of the option that a reply states as its choice, or None if it states none.
+
+    A mere mention is no choice: "I considered (a), but that is wrong" chooses nothing.
+    """
+    said = _FINAL_TAG.sub("", reply).strip()
+    for statement in (said, _CONCLUSION.split(said)[-1]):
+        if (place := _stated(statement, options)) is not None:
+            return place
+    opening, *explanation = _EXPLANATION.split(said, maxsplit=1)
+    if (place := _stated(opening, options)) is None:
+        return None
+    # An explanation that speaks of another option may be taking the first choice back.
+    mentioned = {f"({letter.lower()})" for letter in _MENTION.findall("".join(explanation))}
+    others = {label(n) for n in range(len(options)) if n != place}
+    return place if mentioned.isdisjoint(others) else None
+
+
+def _stated(statement: str, options: Sequence[str]) -> int | None:
+    """The option whose letter, whose text, or both are the whole statement."""
+    match = _STATEMENT.fullmatch(statement)
+    texts = [_plain(option.removeprefix(label(n))) for n, option in enumerate(options)]
+    for place, text in enumerate(texts):
+        if match and label(place) == f"({match['letter'].lower()})":
+            return place if not match["text"] or _plain(match["text"]) == text else None
+    return texts.index(_plain(statement)) if texts.count(_plain(statement)) == 1 else None
+
+
+def _plain(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.casefold()))
 
 
 def read_choice(reply: str, options: Sequence[str]) -> int:

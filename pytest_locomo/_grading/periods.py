@@ -1,4 +1,4 @@
-"""The stretches of time that a text names."""
+"""Finding the dates and periods that a text names, so that answers can be compared by them."""
 
 import re
 from calendar import monthrange
@@ -35,7 +35,9 @@ _DAYS = (
 _YEAR = r"(?P<year>(?:19|20)\d\d)(?!\d)"
 _THEN_YEAR = rf"(?:[\s,(]*(?:of\s+)?{_YEAR})"
 _PART = rf"(?:(?P<part>{'|'.join(sorted(_PARTS, key=len, reverse=True))})[\s-]+(?:of\s+)?)?"
-# Most exact first: each takes its text away from those after it.
+_UNTIL = r"(?:[-\u2013\u2014]|to|until|till|through)"
+# The most exact form is tried first. What it matches is overwritten with \0, so that no later form
+# reads a part of it again.
 _FORMS = [
     re.compile(rf"\b{form}")
     for form in (
@@ -46,6 +48,9 @@ _FORMS = [
         rf"{_PART}{_MONTH}{_THEN_YEAR}",
         rf"(?P<season>{'|'.join(_SEASONS)}){_THEN_YEAR}",
         rf"{_PART}(?!may\b|mar\b){_MONTH}",
+        # Alone, "may" is a verb. At one end of a range it is the month.
+        rf"(?P<month>may)(?= ?(?:{_UNTIL}|and) ?\0)",
+        r"(?<=\0 to )(?P<month>may)\b",
         _YEAR,
     )
 ]
@@ -68,11 +73,16 @@ class Period:
         return (self.last - self.first).days + 1
 
     def overlaps(self, gold: "Period") -> bool:
-        shift = timedelta()
-        if not (self.has_year and gold.has_year):
-            years = gold.first.year - self.first.year
-            shift = date(self.first.year + years, self.first.month, 1) - self.first.replace(day=1)
-        return self.first + shift <= gold.last and gold.first <= self.last + shift
+        if self.has_year and gold.has_year:
+            return self.first <= gold.last and gold.first <= self.last
+        # Any year will do, and either period may run across New Year.
+        years = range(gold.first.year - 1, gold.last.year + 1)
+        moved = (self.starting_in(year) for year in years)
+        return any(each.first <= gold.last and gold.first <= each.last for each in moved)
+
+    def starting_in(self, year: int) -> "Period":
+        shift = date(year, self.first.month, 1) - self.first.replace(day=1)
+        return Period(self.first + shift, self.last + shift, self.has_year)
 
 
 def periods_of(time: datetime | str) -> list[Period]:
@@ -145,11 +155,19 @@ def _with_ranges(found: list[tuple[int, int, Period]], text: str) -> list[Period
     for start, end, period in found:
         link = text[previous_end:start].strip(" ,")
         between = link == "and" and text[:previous_start].rstrip().endswith("between")
-        if periods and (between or link in ("to", "-", "\u2013", "until")):
-            opening = periods.pop().first
-            if opening.year == _ANY_YEAR and (opening.month, opening.day) != (2, 29):
-                opening = opening.replace(year=period.first.year)
-            period = Period(min(opening, period.first), max(opening, period.last), period.has_year)
+        if periods and (between or re.fullmatch(_UNTIL, link)):
+            period = _range(periods.pop(), period)
         periods.append(period)
         previous_start, previous_end = start, end
     return periods
+
+
+def _range(opening: Period, closing: Period) -> Period:
+    """An end without a year takes it from the other, as in "28 December to 3 January 2023"."""
+    new_years = 1 if opening.first.month > closing.last.month else 0
+    if not closing.has_year:
+        closing = closing.starting_in(opening.first.year + new_years)
+    elif not opening.has_year:
+        opening = opening.starting_in(closing.first.year - new_years)
+    first, last = min(opening.first, closing.first), max(opening.first, closing.last)
+    return Period(first, last, opening.has_year or closing.has_year)

@@ -142,6 +142,10 @@ def test_a_folder_holds_one_whole_tier(write):
     [
         *("(c)", "C", "c.", "**(C)**", "c)", "Answer: C", "The answer is (c).", "try cocoa."),
         *("(c) Try cocoa.", "Not (a). <final_answer>(c)</final_answer>"),
+        "I considered (a), but that is wrong. Final answer: C.",
+        "(a) is tempting.\n\n**Final Answer:** (c) Try cocoa.",
+        "Answer: A. No, wait. So the best option is C",
+        *("(c)\n\nYou said that you like it.", "The answer is (c) because I recall cocoa."),
     ],
 )
 def test_a_reply_that_names_one_option(reply):
@@ -163,8 +167,15 @@ def answer(*replies, offline=False):
     return getattr(reply, "value", reply), [body["messages"] for body in provider.bodies]
 
 
-@pytest.mark.parametrize("reply", ["Not (a)", "It can't be (a), so b"])
-def test_an_option_that_is_ruled_out_is_not_chosen(reply):
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *("Not (a)", "It can't be (a), so b", "(a) is wrong. C fits.", "Anything but (a)"),
+        *("I considered (a), but cocoa is better.", "(a)\nNo, wait: C.", "(a) Try cocoa."),
+        *("The wrong answer is (a).", "\n".join(OPTIONS), "The answer is a cup of cocoa."),
+    ],
+)
+def test_an_option_that_is_only_mentioned_is_not_chosen(reply):
     assert choices.chosen(reply, OPTIONS) is None
 
 

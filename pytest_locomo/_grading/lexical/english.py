@@ -117,12 +117,17 @@ def _numbers(words: Set[str]) -> set[str]:
 def _dates(gold: list[Period], offered: list[Period], hedged: bool) -> Finding:
     if not offered:
         return False, "It gives no date."
-    for wanted in gold:
-        # A month may stand for a week in it, but not for a day, and a season not for a month.
-        longest = wanted.days if hedged else max(31 if wanted.days > 2 else 11, 2 * wanted.days)
-        if any(period.overlaps(wanted) and period.days <= longest for period in offered):
-            return True, "Its date fits the gold answer's."
+    if any(_fits(period, wanted, hedged) for wanted in gold for period in offered):
+        return True, "Its date fits the gold answer's."
     return False, "Its date is another, or much vaguer."
+
+
+def _fits(period: Period, gold: Period, hedged: bool) -> bool:
+    if min(period.days, gold.days) > 366:  # "2005 to 2010" overlaps "2000 to 2005", but is wrong.
+        return (period.first.year, period.last.year) == (gold.first.year, gold.last.year)
+    # A month may stand for a week in it, but not for a day, and a season not for a month.
+    longest = gold.days if hedged else max(31 if gold.days > 2 else 11, 2 * gold.days)
+    return period.overlaps(gold) and period.days <= longest
 
 
 def _choice(wanted: Set[str], said: str) -> Finding:
