@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from .._errors import SetupError
-from .._provenance import Provenance
-from .metrics import LEVELLED_METRICS, metric_name
+from .._provenance import SCALE, Provenance
+from .._text import digest
+from .metrics import FREE_METRICS, LEVELLED_METRICS, metric_name
 from .pairing import Paired, Pairing, pair
 from .report import Report
 from .statistics import SIGNIFICANCE, holm, margin_of_chance
@@ -59,7 +60,7 @@ def compare(reports: Sequence[Report], metrics: Sequence[str] = ()) -> list[Comp
     comparisons = []
     for a, b in couples:
         by_metric = {name: next(found) for name in names}
-        lead = dict(by_metric[names[0] if metrics else "judge"])
+        lead = dict(by_metric[names[0] if metrics or "judge" not in names else "judge"])
         differing = Provenance.differences(*recorded_by_both(a.settings, b.settings))
         comparisons.append(
             Comparison(**lead, a=a.run, b=b.run, metrics=by_metric, ruler_differences=differing)
@@ -84,15 +85,42 @@ def recorded_by_both(a: Provenance, b: Provenance) -> tuple[Provenance, Provenan
     return trimmed(a, b), trimmed(b, a)
 
 
+def judge_of(report: Report) -> str:
+    """A hash of the judge, its model, its parameters and its prompt."""
+    return digest([getattr(report.settings, n) or None for n in SCALE if n.startswith("judge")])
+
+
+def dataset_of(report: Report) -> str:
+    """A team's own questions may change, so they are matched one by one, under any name."""
+    is_own = any(entry.fingerprint for entry in report.questions)
+    return "own" if is_own else report.settings.dataset_fingerprint or ""
+
+
 def compared_metrics(reports: Sequence[Report], asked: Sequence[str]) -> list[str]:
     """The metrics asked for, or else the leading ones that mean the same in every report."""
-    one_level = len({report.retrieval_level for report in reports}) == 1
-    return list(dict.fromkeys(map(metric_name, asked))) or [
+    lead, *rest = list(dict.fromkeys(map(metric_name, asked))) or [
         name
         for name in reports[0].leading_metrics
-        if all(name in report.leading_metrics for report in reports)
-        and (one_level or name not in LEVELLED_METRICS)
+        if all(name in report.leading_metrics for report in reports) and _is_level(name, reports)
     ]
+    one_judge = len(set(map(judge_of, reports))) == 1
+    return [lead, *(name for name in rest if name != "judge" or one_judge)]
+
+
+def unjudged_metrics(reports: Sequence[Report]) -> list[str]:
+    """The main metrics that all the reports have, and that no judge has a part in."""
+    is_quoted = any(report.settings.answerer == "extractive" for report in reports)
+    return [
+        name
+        for name in (FREE_METRICS if is_quoted else ("f1", *FREE_METRICS))
+        if all(getattr(report.overall, name) is not None for report in reports)
+        and _is_level(name, reports)
+    ]
+
+
+def _is_level(metric: str, reports: Sequence[Report]) -> bool:
+    """Recall by turn and recall by session are different figures."""
+    return metric not in LEVELLED_METRICS or len({r.retrieval_level for r in reports}) == 1
 
 
 def contrasts(pairings: Sequence[Pairing]) -> list[Contrast]:

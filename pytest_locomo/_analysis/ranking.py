@@ -3,20 +3,22 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import count
+from itertools import combinations, count
 from statistics import fmean, stdev
 from string import ascii_lowercase
-from typing import Self
+from typing import NamedTuple, Self
 
 from more_itertools import map_reduce
 
 from .._errors import SetupError
 from .._model import PASS_MARK
-from .comparison import Comparison, compare, compared_metrics
+from .comparison import Comparison, compare, compared_metrics, dataset_of, judge_of
 from .metrics import SOURCED_METRICS, Metrics
 from .report import Report, Usage
 from .scores import SIZES, Entry, Identity
 from .statistics import mean, score_interval
+
+OTHER_DATASET, OTHER_JUDGE, FEWER_QUESTIONS = "other dataset", "other judge", "fewer questions"
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,15 @@ class System:
     problems: Sequence[str] = ()
     """What went wrong in running it, beyond what its reports tell."""
     shared: frozenset[Identity] | None = None
-    """If the ranked systems were asked different questions, those that all of them were asked."""
+    """The questions that it is scored on, if it was asked others too."""
+    apart: str | None = None
+    """Why it is compared with no other system: OTHER_DATASET, OTHER_JUDGE or FEWER_QUESTIONS."""
+
+    @cached_property
+    def asked(self) -> frozenset[Identity]:
+        """The questions that each of its repeats was asked."""
+        each = (frozenset(entry.identity for entry in run.questions) for run in self.runs)
+        return frozenset.intersection(*each)
 
     @cached_property
     def scored(self) -> Sequence[Report]:
@@ -64,6 +74,20 @@ class System:
     @property
     def complete(self) -> bool:
         return all(run.complete for run in self.runs)
+
+    @property
+    def is_control(self) -> bool:
+        return self.runs[0].settings.control
+
+    @property
+    def is_sound(self) -> bool:
+        """A system that crashes on the hard questions scores well on the rest."""
+        return self.complete and not any(run.mixed for run in self.runs)
+
+    @property
+    def has_comparable_cost(self) -> bool:
+        """A run of other questions than the ranked ones would look cheaper or dearer than it is."""
+        return not self.shared and self.apart not in (OTHER_DATASET, FEWER_QUESTIONS)
 
     def is_hollow(self, metric: str) -> bool:
         """Whether the metric trusts sources that its text does not bear out."""
@@ -92,6 +116,8 @@ class System:
         return self._bill(lambda usage: usage.cost)
 
     def _bill(self, read: Callable[[Usage], float | None]) -> Figure | None:
+        if not self.has_comparable_cost:
+            return None
         totals = []
         for run in self.runs:
             prices = [read(usage) for usage in run.usage.values()]
@@ -105,7 +131,7 @@ class System:
 class Standing:
     system: System
     rank: int | None
-    """Tied neighbours share one. None for a control, an incomplete run, or hollow sources."""
+    """Tied neighbours share one. None if its score cannot be set against the others'."""
     groups: str
     """Two systems are tied exactly if they have a letter in common."""
 
@@ -116,7 +142,7 @@ class Ranking:
     """The systems are ordered by the first of these."""
     standings: Sequence[Standing]
     comparisons: Sequence[Comparison]
-    """Every two systems, in the order in which they were given."""
+    """Every two systems that are not apart, in the order in which they were given."""
     absent: Mapping[str, str]
     """Why each system that was meant to be ranked has no score."""
 
@@ -132,29 +158,31 @@ def rank(
     systems: Sequence[System], metrics: Sequence[str] = (), absent: Mapping[str, str] | None = None
 ) -> Ranking:
     """The systems' names must differ."""
-    systems = _on_shared_questions(systems)
-    reports = [system.averaged for system in systems]
-    names = compared_metrics(reports, metrics)
+    lead = compared_metrics([system.runs[0] for system in systems], metrics)[0]
+    systems = _on_equal_terms(systems, by_judge=lead == "judge")
+    compared = [system for system in systems if not system.apart]
+    reports = [system.averaged for system in compared]
+    names = compared_metrics(reports or [system.averaged for system in systems], metrics)
     comparisons = compare(reports, metrics) if len(reports) > 1 else []
-    ties = {system.name: {system.name} for system in systems}
+    ties = {system.name: {system.name} for system in compared}
     for comparison in comparisons:
         if comparison.lead.tie:
             ties[comparison.a].add(comparison.b)
             ties[comparison.b].add(comparison.a)
 
-    def is_sound(system: System) -> bool:
-        # A system that crashes on the hard questions scores well on the rest.
-        return system.complete and not system.is_hollow(names[0])
+    def is_rankable(system: System) -> bool:
+        return system.is_sound and not system.is_hollow(names[0])
 
     def order(system: System) -> list[float]:
         scores = [-figure.mean if (figure := system.score(name)) else 1 for name in names]
-        return [not is_sound(system), *scores]
+        return [not is_rankable(system), *scores]
 
-    ordered = sorted(systems, key=order)
-    entrants = [s for s in ordered if not s.averaged.settings.control] or ordered
-    ranks = shared_ranks([s.name for s in entrants if is_sound(s)], ties)
+    ordered = sorted(compared, key=order)
+    entrants = [system for system in ordered if not system.is_control] or ordered
+    ranks = shared_ranks([system.name for system in entrants if is_rankable(system)], ties)
     letters = tie_letters([system.name for system in ordered], ties)
     standings = [Standing(s, ranks.get(s.name), letters[s.name]) for s in ordered]
+    standings += [Standing(system, None, "") for system in systems if system.apart]
     return Ranking(names, standings, comparisons, absent or {})
 
 
@@ -185,20 +213,65 @@ def tie_letters(ordered: Sequence[str], ties: Mapping[str, set[str]]) -> dict[st
     return {name: "".join(label for label, group in labelled if name in group) for name in ordered}
 
 
-def _on_shared_questions(systems: Sequence[System]) -> Sequence[System]:
-    """Keeps the questions that all were asked, so that ranks, figures and tests agree."""
-    runs = [run for system in systems for run in system.runs]
-    asked = [frozenset(entry.identity for entry in run.questions) for run in runs]
-    if len(set(asked)) < 2:
+class _Terms(NamedTuple):
+    """What a score was measured on. Scores compare only on equal terms."""
+
+    dataset: str
+    judge: str
+    questions: frozenset[Identity]
+
+    def shortfall(self, wanted: "_Terms") -> str | None:
+        if self.dataset != wanted.dataset:
+            return OTHER_DATASET
+        if self.judge != wanted.judge:
+            return OTHER_JUDGE
+        return None if self.questions >= wanted.questions else FEWER_QUESTIONS
+
+
+def _on_equal_terms(systems: Sequence[System], *, by_judge: bool) -> Sequence[System]:
+    """Finds the two systems with the most questions in common, and holds the rest to their terms.
+
+    So a small run, or one with another judge, takes nothing from the comparison of the others.
+    """
+    if len(systems) < 2:
         return systems
-    shared = frozenset.intersection(*asked)
-    if not any(e.identity in shared and runs[0].counts(e.category) for e in runs[0].questions):
+    terms = [
+        _Terms(dataset_of(s.runs[0]), judge_of(s.runs[0]) if by_judge else "", s.asked)
+        for s in systems
+    ]
+    counted = {
+        e.identity for s in systems for e in s.runs[0].questions if s.runs[0].counts(e.category)
+    }
+    entries = zip(terms, (s.is_sound and not s.is_control for s in systems), strict=True)
+    merits: dict[_Terms, tuple[int, int]] = {}
+    overlap = False
+    # A sweep has many systems on the same terms, so each distinct pair is looked at once.
+    for (one, a), (other, b) in dict.fromkeys(combinations(entries, 2)):
+        shared = one._replace(questions=one.questions & other.questions)
+        size = len(shared.questions & counted)
+        overlap = overlap or size > 0
+        if size and not other.shortfall(shared):
+            merits[shared] = max(merits.get(shared, (0, 0)), (a + b, size))
+    if not overlap:
         *most, last = (system.name for system in systems)
         raise SetupError(
-            f"{' and '.join(filter(None, [', '.join(most), last]))} have no graded question in "
-            "common that counts in the overall score. Compare judged runs of the same questions."
+            f"{', '.join(most)} and {last} have no graded question in common that counts in the "
+            "overall score. Compare judged runs of the same questions."
         )
-    return [replace(system, shared=shared) for system in systems]
+    if not merits:
+        why = OTHER_JUDGE if len({own.dataset for own in terms}) == 1 else OTHER_DATASET
+        return [replace(system, apart=why) for system in systems]
+
+    def merit(wanted: _Terms) -> tuple[int, ...]:
+        return *merits[wanted], sum(not own.shortfall(wanted) for own in terms)
+
+    best = max(merits, key=merit)
+    held = []
+    for system, own in zip(systems, terms, strict=True):
+        apart = own.shortfall(best)
+        has_more = not apart and any(len(r.questions) > len(best.questions) for r in system.runs)
+        held.append(replace(system, apart=apart, shared=best.questions if has_more else None))
+    return held
 
 
 def _with(run: Report, questions: list[Entry]) -> Report:

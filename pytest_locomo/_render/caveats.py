@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 from more_itertools import map_reduce
 
-from .._analysis.ranking import Ranking, System
+from .._analysis.comparison import judge_of, unjudged_metrics
+from .._analysis.ranking import FEWER_QUESTIONS, OTHER_JUDGE, Ranking, System
 from .._analysis.report import Report
 from .._provenance import Provenance, spell
 from .._text import brief, counted
 from .figures import sentence, some
 from .outline import guesses
+from .terms import label
 
 _MANY_EMPTY = 0.05
 _LONGEST_CLAUSE = 120
@@ -27,7 +29,7 @@ class Caveat(NamedTuple):
 
 def labels(ranking: Ranking) -> tuple[list[str], list[list[str]]]:
     """The labels that hold for every system, and then each system's other labels."""
-    rows = [dict.fromkeys(_labels(system, ranking.metrics[0])) for system in ranking.systems]
+    rows = [dict.fromkeys(_labels(system, ranking)) for system in ranking.systems]
     everyones = [label for label in rows[0] if all(label in row for row in rows)]
     common = [caveat.label for caveat in common_caveats(ranking) if caveat.label]
     return [*everyones, *common], [[own for own in row if own not in everyones] for row in rows]
@@ -38,14 +40,16 @@ def sentences(ranking: Ranking) -> Iterator[str]:
     clauses = ((own.clause, s.name) for s in ranking.systems for own in own_caveats(s))
     holders = map_reduce(clauses, itemgetter(0), itemgetter(1))
     names = (*ranking.absent, *(system.name for system in ranking.systems))
-    for label, clause in common_caveats(ranking):
-        yield f"{clause}." if clause.startswith(names) and not label else sentence(clause)
+    for word, clause in common_caveats(ranking):
+        yield f"{clause}." if clause.startswith(names) and not word else sentence(clause)
     for clause, own in holders.items():
         yield f"{'Every system' if len(own) == len(ranking.systems) > 1 else some(own)}: {clause}."
 
 
 def own_caveats(system: System) -> list[Caveat]:
     found = [caveat for run in system.runs for caveat in _run_caveats(run)]
+    if system.apart == FEWER_QUESTIONS:
+        found.append(Caveat(system.apart, "no rank, as it lacks questions that the others share"))
     told = {caveat.clause for caveat in found}
     problems = (Caveat("failed", _first_sentence(problem)) for problem in system.problems)
     return list(dict.fromkeys([*(p for p in problems if p.clause not in told), *found]))
@@ -57,23 +61,32 @@ def common_caveats(ranking: Ranking) -> Iterator[Caveat]:
     runs = {system.name: system.runs[0].settings for system in systems}
     for name, why in ranking.absent.items():
         yield Caveat("", f"{name} is missing: {_first_sentence(why)}")
-    if values := unequal({name: judge(own) for name, own in runs.items()}):
-        yield Caveat("judges differ", f"the judges differ: {values}")
-    elif values := unequal({name: own.judge_prompt for name, own in runs.items()}):
-        yield Caveat("judges differ", f"the judge's prompts differ: {values}")
+    if len({judge_of(system.runs[0]) for system in systems}) > 1:
+        judges = unequal({name: judge(own) for name, own in runs.items()})
+        prompts = unequal({name: f"prompt {own.judge_prompt}" for name, own in runs.items()})
+        yield Caveat("judges differ", f"the judges differ: {judges or prompts}")
+    if any(system.apart == OTHER_JUDGE for system in systems):
+        yield Caveat("", _across_judges(ranking))
     if len({own.dataset_fingerprint for own in runs.values()}) > 1:
         datasets = {n: f"{s.dataset} {(s.dataset_fingerprint or '')[:6]}" for n, s in runs.items()}
         yield Caveat("datasets differ", f"the datasets differ: {unequal(datasets)}")
     if lead == "coverage" and len({own.backend for own in runs.values() if not own.control}) > 1:
         clause = "coverage suits one system before and after a change, and not different ones"
         yield Caveat("", clause)
-    if shared := systems[0].shared:
+    if shared := next((system.shared for system in systems if system.shared), None):
         clause = f"their questions differ, so the scores are of the {len(shared):,} that they share"
-        yield Caveat("shared questions", f"{clause}, and any costs are of whole runs")
+        yield Caveat("shared questions", clause)
     if hollow := [system.name for system in systems if system.is_hollow(lead)]:
         everyone = "both systems" if len(systems) == 2 else "all systems"
         names = everyone if len(hollow) == len(systems) > 1 else ", ".join(hollow)
         yield Caveat("", f"{names}: no rank, as the text does not bear out the sources")
+
+
+def _across_judges(ranking: Ranking) -> str:
+    if not (shared := unjudged_metrics([system.runs[0] for system in ranking.systems])):
+        return "to rank them all, have one judge grade their answers, with pytest --locomo-answers"
+    names = some([label(metric) for metric in shared])
+    return f"they can share {names}: to rank them all, add --metric {shared[0]}"
 
 
 def incompleteness(report: Report) -> str:
@@ -94,20 +107,20 @@ def unequal(values: Mapping[str, object]) -> str | None:
     return " against ".join(parts) if len(parts) > 1 else None
 
 
-def _labels(system: System, metric: str) -> Iterator[str]:
+def _labels(system: System, ranking: Ranking) -> Iterator[str]:
     if system.runs[0].settings.judge == "lexical":
-        yield "lexical judge" if metric == "judge" else "offline"
+        yield "lexical judge" if ranking.metrics[0] == "judge" else "offline"
     elif guesses(system.runs[0]):
         yield "offline"
     yield from (caveat.label for caveat in own_caveats(system))
+    if system.apart and ranking.comparisons:
+        yield system.apart
 
 
 def _run_caveats(report: Report) -> Iterator[Caveat]:
     settings = report.settings
     if not report.complete:
         yield Caveat("incomplete", incompleteness(report))
-    if report.mismatches:
-        yield Caveat("edited", f"EDITED, since {report.mismatches[0]}")
     if report.mixed:
         yield Caveat("mixed", "MIXED, with results from more than one version")
     if report.subset:
@@ -125,7 +138,7 @@ def _run_caveats(report: Report) -> Iterator[Caveat]:
     if empty > _MANY_EMPTY * len(searches) and not settings.control:
         yield Caveat("empty searches", f"{empty:,} of {len(searches):,} searches came back empty")
     for note in report.notes:
-        if note.warns and note.label != "edited":
+        if note.warns:
             yield Caveat(note.label, _first_sentence(note.sentence))
 
 

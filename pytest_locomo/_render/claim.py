@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from .._analysis.metrics import FREE_METRICS
-from .._analysis.ranking import Ranking, System
+from .._analysis.ranking import OTHER_JUDGE, Ranking, System
 from .._text import counted
 from . import columns
 from .figures import interval, percent, sentence, some
@@ -17,6 +17,9 @@ _FRACTIONS = {2: "half", 3: "a third", 4: "a quarter"}
 
 def claim(ranking: Ranking) -> str:
     leader, rival = _front(ranking)
+    if leader.apart:
+        differing = "judges" if leader.apart == OTHER_JUDGE else "datasets"
+        return f"There are no ranks, since scores from different {differing} do not compare."
     if not rival:
         return f"{leader.name} has nothing to be compared with."
     comparison = ranking.between(leader, rival)
@@ -37,7 +40,9 @@ def other_leads(ranking: Ranking) -> list[str]:
     """Sure differences in the other metrics, which the claim would hide."""
     leader, _ = _front(ranking)
     found: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for other in (system for system in ranking.systems if system is not leader):
+    for other in (
+        system for system in ranking.systems if system is not leader and not system.apart
+    ):
         comparison = ranking.between(leader, other)
         lead, *rest = comparison.metrics.values()
         for own in rest:
@@ -72,16 +77,13 @@ def evidence(ranking: Ranking) -> list[str]:
 
 def _front(ranking: Ranking) -> tuple[System, System | None]:
     """The leader and the runner-up. Ranked systems come first, and controls last."""
-    order = sorted(ranking.standings, key=lambda s: (not s.rank, _is_control(s.system)))
+    compared = [s for s in ranking.standings if not s.system.apart] or ranking.standings[:1]
+    order = sorted(compared, key=lambda s: (not s.rank, s.system.is_control))
     return order[0].system, order[1].system if order[1:] else None
 
 
-def _is_control(system: System) -> bool:
-    return system.averaged.settings.control
-
-
 def _called(system: System) -> str:
-    return system.name + " (a control)" * _is_control(system)
+    return f"{system.name} (a control)" if system.is_control else system.name
 
 
 def _bought_with_text(ranking: Ranking, leader: System, rival: System) -> Iterator[str]:
@@ -95,7 +97,7 @@ def _bought_with_text(ranking: Ranking, leader: System, rival: System) -> Iterat
 def _cheapest(tied: list[System]) -> Iterator[str]:
     """Where the scores do not decide the cost may, if it is known for the same work of each."""
     costs = {system.name: cost.mean for system in tied if (cost := columns.priced(system))}
-    if len(costs) < len(tied) or tied[0].shared or len(set(map(columns.unpriced, tied))) > 1:
+    if len(costs) < len(tied) or len(set(map(columns.unpriced, tied))) > 1:
         return
     cheapest, *_, dearest = sorted(costs, key=costs.__getitem__)
     other = f" as {dearest}" * (len(tied) > 2)

@@ -107,6 +107,8 @@ def known_cost(ranking: Ranking) -> Column:
 
 def priced(system: System) -> Figure | None:
     """The cost of the phases that have a price. ``unpriced`` names the other phases."""
+    if not system.has_comparable_cost:
+        return None
     costs = []
     for run in system.runs:
         prices = [price for price in map(uncached, run.usage.values()) if price is not None]

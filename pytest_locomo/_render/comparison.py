@@ -43,10 +43,14 @@ def notes(ranking: Ranking) -> Iterator[str]:
     runs = [run for system in ranking.systems for run in system.runs]
     left_out = [name for name in columns.categories(ranking) if not runs[0].counts(name)]
     rows = ranking.systems[0].averaged.categories
-    if len(ranking.systems) > 1:
+    if ranking.comparisons:
         yield "Systems that share a letter are tied, by paired tests at 5% over all pairs."
-    if any(not (s.rank or s.system.is_hollow(ranking.metrics[0])) for s in ranking.standings):
-        yield "Controls and incomplete runs take no rank."
+    if any(
+        not s.rank and (s.system.is_control or not s.system.is_sound) for s in ranking.standings
+    ):
+        yield "Controls, and incomplete or mixed runs, take no rank."
+    if not all(system.has_comparable_cost for system in ranking.systems):
+        yield "A cost is shown only for a run of exactly the ranked questions."
     if len(runs) > len(ranking.systems):
         yield "Figures are means over repeats, with their standard deviation after ±."
     if left_out:
@@ -69,8 +73,6 @@ def _notes_on_expenses(runs: Sequence[Report]) -> Iterator[str]:
             "Cost is that of one run's model calls, uncached. Paid is what they did cost. "
             "Neither has a service's fees, or the calls that it makes by itself."
         )
-    if any((run.settings.reuses or "").endswith("from search") for run in runs):
-        yield "Runs that share an ingestion are comparable only if searching changes no memory."
     if any(
         (usage := run.usage.get(step))
         and usage.cached_calls
@@ -87,6 +89,7 @@ def differences(ranking: Ranking) -> Iterator[str]:
     readers: dict[str, Callable[[Provenance], object]] = {
         "backend": lambda own: own.backend,
         "top k": top_k,
+        "max context": lambda own: getattr(own, "max_context", None) or "none",
         "answers": columns.answerer,
         "answer prompt": lambda own: own.answer_prompt,
     }

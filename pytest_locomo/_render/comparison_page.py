@@ -72,7 +72,7 @@ def _charts(ranking: Ranking) -> Iterator[tuple[str, str, Plot, list[str]]]:
         for standing, name, amount, text in rows:
             system = standing.system
             score, ends = system.score(lead), system.interval(lead)
-            if isinstance(amount, Figure) and score and ends:
+            if isinstance(amount, Figure) and score and ends and not system.apart:
                 title = f"{system.name}: {percent(score.mean)}%, {subject} {text}"
                 is_ranked = bool(standing.rank)
                 points.append(Point(name, title, amount.mean, score.mean, ends, is_ranked))

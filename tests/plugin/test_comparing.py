@@ -33,12 +33,3 @@ def test_offline_runs_are_ranked_by_retrieval_with_their_caveats(project, runs):
     project.refused(project.cli("compare", "a", "b", "--format=csv", "--json"), "Drop one")
     project.refused(project.cli("compare", "a", "b", "--metric=recal"), "Did you mean 'recall'")
     project.refused(project.cli("compare", "a"), "two or more")
-
-
-def test_an_edited_total_wins_nothing(project, runs):
-    edited = project.report("c")
-    edited["overall"]["judge"] = 0.92
-    project.write("reports/c/report.json", edited)
-    said = project.said(project.cli("compare", "a", "c", "--metric=judge"))
-    assert "a leads c by" in said
-    assert "EDITED, since overall.judge says 0.92" in said

@@ -119,10 +119,8 @@ def find_nothing(number, entry):
     [
         ({"change": fail_some}, "b: INCOMPLETE, with 97 of 100 graded and 3 errors"),
         ({"change": find_nothing}, "b: 25 of 100 searches came back empty"),
-        ({"settings": {"judge": "strict"}}, "judges differ: lenient (a) against strict (b)"),
         ({"settings": {"answerer": "agent"}}, "b: an agent that answered by itself"),
         ({"mixed": ["its code changed"]}, "b: MIXED"),
-        ({"mismatches": ["overall.judge says 0.92"]}, "b: EDITED, since overall.judge says 0.92"),
         ({"count": 60, "subset": "sample: 60 of 100 questions"}, "b: sample of 60 of 100"),
         ({"count": 60}, "questions differ"),
         ({"notes": ["Warning: it read little. Raise num_ctx."]}, "b: it read little."),
@@ -144,21 +142,71 @@ def test_a_system_without_a_score_is_named_in_every_format():
 
 
 def test_rank_figures_and_verdict_all_go_by_the_shared_questions():
-    easy_slice = report("slice", range(30), count=50)
-    ranked = ranking(easy_slice, report("whole", range(50)), report("half", range(40), count=80))
-    found = [(row["system"], row["rank"], float(row["judge"])) for row in rows(ranked)]
-    assert found == [("whole", "1", 1), ("half", "2", 0.8), ("slice", "3", 0.6)]
+    whole = report("whole", range(50), cost=2.0)
+    ranked = ranking(report("slice", range(30), count=50, cost=1.0), whole)
+    found = [(r["system"], r["rank"], float(r["judge"]), r["cost_usd"]) for r in rows(ranked)]
+    assert found == [("whole", "1", 1, ""), ("slice", "2", 0.6, "1.0")]
     assert float(rows(ranked)[0]["judge_low"]) > 0.9
-    assert {found.count for found in ranked.comparisons} == {50}
-    assert "whole leads half by 20.0 points." in verdict(ranked)
+    assert "whole leads slice by 40.0 points." in verdict(ranked)
     assert "the 50 that they share" in verdict(ranked)
+
+
+@pytest.mark.parametrize(
+    ("odd", "word"),
+    [
+        ({"count": 5}, "fewer questions"),
+        ({"count": 0}, "fewer questions"),
+        ({"settings": {"dataset_fingerprint": "other"}}, "other dataset"),
+        ({"settings": {"judge": "strict"}}, "other judge"),
+    ],
+)
+def test_a_run_on_other_terms_has_no_rank_and_changes_nothing_for_the_rest(odd, word):
+    two = report("a", range(57), cost=3.0), report("b", range(50), cost=3.0)
+    ranked = ranking(report("odd", range(100), cost=0.1, **odd), *two)
+    assert [(s.system.name, s.rank) for s in ranked.standings] == [
+        ("a", 1),
+        ("b", 2),
+        ("odd", None),
+    ]
+    assert ranked.comparisons == ranking(*two).comparisons
+    assert verdict(ranked).startswith("a leads b by 7.0 points.")
+    assert f"({word})" in "".join(lines(ranked))
+    assert rows(ranked)[2]["cost_usd"] == ("0.1" if word == "other judge" else "")
+
+
+def test_whole_controls_do_not_keep_samples_from_their_ranks():
+    controls = [report(name, (), settings={"control": True}) for name in ("none", "oracle")]
+    ranked = ranking(*controls, report("a", range(40), count=40), report("b", (), count=40))
+    assert claim.claim(ranked) == "a leads b by 100.0 points."
+
+
+@pytest.mark.parametrize(
+    "other",
+    [{"judge": "strict"}, {"judge_model": "m"}, {"judge_prompt": "2"}, {"judge_params": {"a": 1}}],
+)
+def test_there_are_no_ranks_across_judges_and_the_shared_metric_is_named(other):
+    runs = report("a", range(20)), report("b", range(80), settings=other)
+    ranked = ranking(*runs)
+    assert [(s.system.name, s.rank) for s in ranked.standings] == [("a", None), ("b", None)]
+    assert not ranked.comparisons
+    assert verdict(ranked).startswith("There are no ranks")
+    assert all(
+        "--metric f1" in render(ranked).replace("{}", "") for render in table.FORMATS.values()
+    )
+    on_f1 = ranking(*runs, metrics=["f1", "judge"])
+    assert (claim.claim(on_f1), on_f1.metrics) == ("a and b tie.", ["f1"])
+
+
+def test_mixed_results_earn_no_rank():
+    ranked = ranking(report("a", range(20)), report("b", range(80), mixed=["its code changed"]))
+    assert [(s.system.name, s.rank) for s in ranked.standings] == [("a", 1), ("b", None)]
 
 
 def test_systems_with_no_question_in_common_are_refused():
     first, last = report("first", (), count=50), report("last", ())
     del last.questions[:50]
-    with pytest.raises(SetupError, match="whole, first and last have no graded question in common"):
-        ranking(report("whole", ()), first, last)
+    with pytest.raises(SetupError, match="first and last have no graded question in common"):
+        ranking(first, last)
 
 
 @pytest.mark.parametrize("true_share", [0, 0.6])
