@@ -36,8 +36,7 @@ class Endpoint:
         if not (role and os.environ.get(url_name)):  # Another server never gets the default key.
             url_name = "OPENAI_BASE_URL"
             key_name = key_name if role and os.environ.get(key_name) else "OPENAI_API_KEY"
-        url = os.environ.get(url_name, "").strip().rstrip("/") or "https://api.openai.com/v1"
-        if not _is_web_address(url):
+        if not _is_web_address(url := _base_url(url_name)):
             raise SetupError(f"{url_name} must read like http://127.0.0.1:8080/v1. Mend it.")
         return cls(url, key_name, os.environ.get(key_name, "").strip())
 
@@ -48,12 +47,16 @@ class Endpoint:
 
     @property
     def headers(self) -> dict[str, str]:
-        """An empty one is not sent. Older versions of openai do not read the custom ones."""
+        """The client would send the environment's headers to any server. They belong to
+        ``OPENAI_BASE_URL``, so for another server each is empty here, which means "leave out".
+        """
         given = {
             "OpenAI-Organization": os.environ.get("OPENAI_ORG_ID", "").strip(),
             "OpenAI-Project": os.environ.get("OPENAI_PROJECT_ID", "").strip(),
             **header_lines(os.environ.get("OPENAI_CUSTOM_HEADERS", "")),
         }
+        if self.url != _base_url("OPENAI_BASE_URL"):
+            given = dict.fromkeys(given, "")
         if not all(map(_fits_a_header, [*given, *given.values()])):
             raise SetupError("OPENAI_CUSTOM_HEADERS holds a character that no header can. Mend it.")
         # Azure's classic URLs take the key in a header of their own.
@@ -71,6 +74,10 @@ class Endpoint:
 
     def __str__(self) -> str:
         return redact(self.url)
+
+
+def _base_url(variable: str) -> str:
+    return os.environ.get(variable, "").strip().rstrip("/") or "https://api.openai.com/v1"
 
 
 def _fits_a_header(text: str) -> bool:

@@ -36,6 +36,9 @@ class OpenAIConnection:
                 default_headers=headers,
                 max_retries=0,
                 timeout=httpx.Timeout(None, connect=connect_timeout),
+                http_client=openai.DefaultAsyncHttpxClient(
+                    event_hooks={"request": [self._drop_credentials_elsewhere]}
+                ),
             )
         except (OSError, ValueError, httpx.InvalidURL) as error:
             raise SetupError(
@@ -68,6 +71,14 @@ class OpenAIConnection:
 
     async def close(self) -> None:
         await self._client.close()
+
+    async def _drop_credentials_elsewhere(self, request: httpx.Request) -> None:
+        """On a redirect to another origin, httpx itself drops only ``Authorization``."""
+        own, url = self._client.base_url, request.url
+        # The port is None where it is the scheme's default, so http may still move to https.
+        if (url.host, url.port) != (own.host, own.port) or url.scheme not in (own.scheme, "https"):
+            for name in self._endpoint.headers:
+                request.headers.pop(name, None)
 
 
 def _hide_secrets(record: logging.LogRecord) -> bool:

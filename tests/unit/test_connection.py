@@ -40,6 +40,7 @@ def send(url, timeout=20, text="Żółć"):
 
 
 def test_it_sends_what_openais_client_would(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1/")
     monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
     monkeypatch.setenv("OPENAI_PROJECT_ID", "")
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: a:b\n\nX-Tier: low")
@@ -50,6 +51,35 @@ def test_it_sends_what_openais_client_would(server, monkeypatch):
     assert call.body == {"text": "Żółć"}
     names = ("Authorization", "OpenAI-Organization", "OpenAI-Project", "X-Team", "X-Tier")
     assert [call.headers[name] for name in names] == ["Bearer k", "org-1", None, "a:b", "low"]
+
+
+@pytest.fixture
+def private_headers(monkeypatch):
+    monkeypatch.setenv("OPENAI_ORG_ID", "hush-org")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "hush-project")
+    lines = "X-Gate: hush-1\nauthorization: hush-2\nAPI-Key: hush-3"
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", lines)
+
+
+def test_another_server_gets_its_own_key_and_no_other_header(server, private_headers, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9/v1")
+    send(f"{server.url}/v1?api-version=1")
+    [call] = server.calls
+    assert "hush" not in str(call.headers)
+    assert (call.headers["Authorization"], call.headers["api-key"]) == ("Bearer k", "k")
+
+
+def test_credentials_follow_a_redirect_only_within_the_origin(server, private_headers, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", url := f"{server.url}/v1?api-version=1")
+    with Server() as other:
+        other.fault = lambda call: Reply(200, {})
+        places = iter(["/moved", other.url])
+        server.fault = lambda call: Reply(307, "", {"Location": next(places)})
+        assert send(url).status == 200
+    assert [call.headers["X-Gate"] for call in server.calls] == ["hush-1"] * 2
+    [call] = other.calls
+    assert "hush" not in str(call.headers)
+    assert (call.headers["Authorization"], call.headers["api-key"]) == (None, None)
 
 
 @pytest.mark.parametrize("variable", ["HTTP_PROXY", "all_proxy"])
@@ -104,6 +134,7 @@ def test_a_call_gets_through_a_socks_proxy(server, monkeypatch):
     ],
 )
 def test_a_setting_that_the_client_cannot_use_is_named(server, monkeypatch, variable, value):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.setenv(variable, value)
     with pytest.raises(SetupError, match=variable) as raised:
         send(server.url)
