@@ -116,7 +116,7 @@ class Columns:
                     "1, or name another field with --verdict-field."
                 )
         else:
-            names = self._without_doubtful(self._verdict_names(part_marks))
+            names = self._without_doubtful(self._verdict_names(part_marks), part_marks)
             self.notes += () if names else self._other_scales()
         # Beside a verdict that they agree with, part marks say more.
         ordered = sorted(map(self._read, names), key=lambda column: not _fractions(column))
@@ -170,19 +170,18 @@ class Columns:
             # A few cells that are no verdict are faults to report. More make it another field.
             if name in holders or sum(map(bool, column)) <= others or (sure and others):
                 continue
-            # A bare "score" of 0.37 is more often an F1 than a judge's mark.
-            if not part_marks and _fractions(column) - {0.5}:
-                if sure:
-                    continue
-                sentence = (
-                    f"{name!r} in {self.path.name} is read as a judge's part marks. "
-                    "If it is F1 or the like, the judge column is wrong."
-                )
-                self.notes.append(Note.warning("unsure verdicts", sentence))
+            if sure and self._may_be_f1(name, part_marks):
+                continue
             names.append(name)
         return names
 
-    def _without_doubtful(self, names: list[str]) -> list[str]:
+    def _may_be_f1(self, name: str, part_marks: bool) -> bool:
+        """A bare "score" of 0.37 is more often an F1 than a judge's mark."""
+        if part_marks or _VERDICT.fullmatch(_last(name)):
+            return False
+        return bool(_fractions(self._readable(name)[0]) - {0.5})
+
+    def _without_doubtful(self, names: list[str], part_marks: bool) -> list[str]:
         """Leaves out what may judge something else, or has another scale, and says so."""
         doubts = {}
         for name in names:
@@ -190,6 +189,8 @@ class Columns:
                 doubts[name] = f"it is on the scale of {scale!r}. Use marks from 0 to 1"
             elif not self._is_about_the_answer(name):
                 doubts[name] = "it may judge something else. If it is one, give --verdict-field"
+            elif self._may_be_f1(name, part_marks):
+                doubts[name] = "it may be F1 or the like. If it is one, give --verdict-field"
         if len(doubts) < len(names):
             # A second judge's "strict.correct" must still agree with "correct".
             return [

@@ -225,10 +225,11 @@ def test_accents_are_the_same_however_they_are_saved(read):
     assert read([rows()[0] | {"response": "cafe\u0301"}]).answers[FOUR[0].id].text == "café"
 
 
-def test_a_score_that_may_be_an_f1_gets_a_warning(read):
-    assert "If it is F1" in str(
-        read(rows(lambda q, a, ok: {"response": a, "score": 0.37})).notes[0]
-    )
+def test_a_score_that_may_be_an_f1_is_a_verdict_only_if_it_is_named(read):
+    scored = rows(lambda q, a, ok: {"response": a, "score": 0.37})
+    assert "it may be F1" in str(read(scored).notes[0])
+    assert {given.score for given in read(scored).answers.values()} == {None}
+    assert {given.score for given in read(scored, verdict="score").answers.values()} == {0.37}
 
 
 def test_an_empty_verdict_is_listed_and_left_out_of_every_count(read):
