@@ -23,7 +23,7 @@ def test_the_tutorial_gives_the_figures_that_it_shows(project, real):
                 assert results[-1].ret == 0, arguments
 
     said = " ".join(map(project.said, results))
-    for quoted in re.findall(r"^```text\n(?!sample-|Retrieved)(.*?)^```", PAGE, re.M | re.S):
+    for quoted in re.findall(r"^```text\n(.*?)^```", PAGE, re.M | re.S):
         assert " ".join(quoted.split()) in said
     rows = re.findall(r"^\| `(\w+)` \| \w+ \| (.*) \|$", PAGE, re.M)
     assert len(rows) == 6
