@@ -11,7 +11,7 @@ from common import DATA
 from pytest_locomo._analysis.statistics import Agreement
 from pytest_locomo._benchmarks.registry import read_dataset
 from pytest_locomo._grading.language import keywords
-from pytest_locomo._grading.lexical.english import judge
+from pytest_locomo._grading.lexical import judge_fact
 from pytest_locomo._results.answers import Fields, read_answers
 
 REAL = [
@@ -62,7 +62,7 @@ def main():
     for name, cases in sets.items():
         held_out = [case for case in cases if DATASET.conversations[case[0].conversation].index % 2]
         for label, part in (("all", cases), ("held out", held_out)):
-            found = Agreement.of([(truth, judge(q, text)[0]) for q, text, truth in part])
+            found = Agreement.of([(truth, judge_fact(q, text)[0]) for q, text, truth in part])
             print(
                 f"{name:24} {label:8} n={found.count:4}  agreement {found.agreement:.3f}  "
                 f"kappa {found.kappa or 0:.2f}  wrong accepted {found.wrong_accepted:.3f}"

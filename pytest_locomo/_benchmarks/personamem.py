@@ -14,12 +14,12 @@ from .._files import decode, read_bytes
 from .._grading import choices
 from .._grading.answerers import Answering
 from .._grading.judges import RuleJudge
+from .._grading.prompts import Prompt
 from .._inputs.dataset_file import DatasetFile
 from .._inputs.downloads import Download, folder_hash, hugging_face
 from .._inputs.nodes import Node
 from .._inputs.rows import Row, read_rows
 from .._model import Conversation, Marking, Question, Session, question_id
-from .._prompt import Prompt
 from .._text import brief, digest, slug
 from . import assistant
 from .base import Benchmark, Dataset

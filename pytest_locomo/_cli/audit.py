@@ -11,12 +11,12 @@ from .._analysis.statistics import Agreement
 from .._benchmarks.base import Benchmark
 from .._errors import SetupError, StepFailed
 from .._grading.judges import Attempt, Judge, JudgeChoice, Vote, majority
+from .._grading.prompts import JUDGE_PLACEHOLDERS, Prompt
 from .._llm.budget import Budget
 from .._llm.cache import ReplyCache
 from .._llm.pool import Limits, ModelPool
 from .._model import Question
 from .._notes import Note
-from .._prompt import JUDGE_PLACEHOLDERS, Prompt
 from .._render import failures
 from .._render.answer import answer_lines
 from .._render.figures import number

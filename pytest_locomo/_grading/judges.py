@@ -13,13 +13,11 @@ from .._errors import SetupError, unknown
 from .._llm.model import Form, Model, json_schema
 from .._llm.pool import ModelPool, Reply
 from .._model import PASS_MARK, Memory, Question, marking, unanswerable
-from .._prompt import Prompt
 from .._provenance import Provenance
 from .._text import digest
 from . import lexical, prompts
 from .answerers import dated
-from .extractive import DECLINE
-from .lexical import rules
+from .prompts import DECLINE, Prompt
 from .verdicts import read_reason, read_relevant, read_score, read_verdict
 
 _RUBRICS = {"lenient": prompts.LENIENT, "strict": prompts.STRICT}
@@ -108,7 +106,7 @@ class RuleJudge(Judge):
     name: str
     version: int
     """Users' baselines hold it. Raise it with any change to ``mark``."""
-    mark: Callable[[Attempt], rules.Mark]
+    mark: Callable[[Attempt], lexical.Mark]
 
     model = None
     repeats = 1
@@ -132,7 +130,7 @@ class RuleJudge(Judge):
         return Vote(score >= PASS_MARK, reason, time.perf_counter() - started, marks)
 
 
-LEXICAL = RuleJudge("lexical", lexical.VERSION, lambda it: rules.mark(it.question, it.answer))
+LEXICAL = RuleJudge("lexical", lexical.VERSION, lambda it: lexical.mark(it.question, it.answer))
 
 
 @dataclass
@@ -192,7 +190,7 @@ class ModelJudge(Judge):
         items = [(mark, read_reason(said)) for mark, said in (reply.value for reply in replies)]
         marks = [mark for mark, _ in items]
         weakest = marks.index(min(marks))
-        reason = f"Its rubric items get {rules.listed(marks)}."
+        reason = f"Its rubric items get {lexical.listed(marks)}."
         if why := items[weakest][1]:
             reason += f" Item {weakest + 1}: {why}"
         times = [reply.seconds for reply in replies if reply.seconds is not None]

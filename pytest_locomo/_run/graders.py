@@ -8,9 +8,9 @@ from .._benchmarks.base import Benchmark
 from .._errors import SetupError
 from .._grading.answerers import Answerer, AnswererChoice
 from .._grading.judges import Judge, JudgeChoice, RelevanceJudge
+from .._grading.prompts import ANSWER_PLACEHOLDERS, JUDGE_PLACEHOLDERS, Prompt
 from .._llm.model import Model
 from .._llm.protocol import Role
-from .._prompt import ANSWER_PLACEHOLDERS, JUDGE_PLACEHOLDERS, Prompt
 from .._provenance import Provenance
 from .models import ModelChoice, without_secrets
 from .settings import Settings

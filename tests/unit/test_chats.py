@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from pytest_locomo import Memory, SetupError
 from pytest_locomo._benchmarks.registry import read_dataset
-from pytest_locomo._inputs.cells import as_typed
+from pytest_locomo._inputs.tables import as_typed
 from pytest_locomo._model import marking
 from reports import make_report
 

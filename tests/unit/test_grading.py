@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
 
 from pytest_locomo import Memory, Question
-from pytest_locomo._grading import extractive, overlap
-from pytest_locomo._grading.lexical import english, rules
+from pytest_locomo._grading import lexical, overlap
+from pytest_locomo._grading.answerers import extractive_answer
 from pytest_locomo._grading.prompts import ANSWER
 from pytest_locomo._model import Marking
 
@@ -63,7 +63,7 @@ def test_bleu_is_nltks_own(answer, gold):
 
 def judged(question, gold, answer):
     category = "single_hop" if gold else "adversarial"
-    return english.judge(Question("id", "c", category, question, gold), answer)[0]
+    return lexical.judge_fact(Question("id", "c", category, question, gold), answer)[0]
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,7 @@ def test_the_lexical_judge_accepts_the_gold_and_no_text_without_its_words(gold, 
 
 def marked(gold, answer, **known):
     question = Question("id", "c", "any", "What was it?", gold, _marking=Marking(**known))
-    return rules.mark(question, answer)[0]
+    return lexical.mark(question, answer)[0]
 
 
 @pytest.mark.parametrize("answer", ["", " \n", "..."])
@@ -218,7 +218,9 @@ def test_a_description_is_met_by_what_the_user_wants():
 )
 def test_a_rubric_item_gets_half_a_mark_from_half_of_its_words(answer, mark):
     items = Marking(items=("figs, plums, pears, limes",))
-    assert rules.mark(Question("id", "c", "x", "What?", "fruit", _marking=items), answer)[0] == mark
+    assert (
+        lexical.mark(Question("id", "c", "x", "What?", "fruit", _marking=items), answer)[0] == mark
+    )
 
 
 def test_one_key_word_of_many_among_other_words_is_too_little():
@@ -230,5 +232,5 @@ def test_one_key_word_of_many_among_other_words_is_too_little():
 def test_the_extractive_answer_must_fit_better_the_lower_it_ranks():
     first, better = Memory("A red kayak."), Memory("Ana's red kayak.")
     asked, filler = "Where is Ana's red kayak?", [Memory("Rain.")] * 8
-    assert extractive.answer(asked, [first, better]) == better.text
-    assert extractive.answer(asked, [first, *filler, better]) == first.text
+    assert extractive_answer(asked, [first, better]) == better.text
+    assert extractive_answer(asked, [first, *filler, better]) == first.text

@@ -7,10 +7,10 @@ from fakes.provider_rules import PromptCache, join_parts
 from pytest_locomo import Memory
 from pytest_locomo._analysis import costs
 from pytest_locomo._grading.answerers import Asked, ModelAnswerer
+from pytest_locomo._grading.prompts import Prompt
 from pytest_locomo._llm.cache import ReplyCache
 from pytest_locomo._llm.model import Model
 from pytest_locomo._llm.protocol import Request
-from pytest_locomo._prompt import Prompt
 
 RULES = "Rule" * 2000
 MARK = {"prompt_cache_breakpoint": {"mode": "explicit"}}
