@@ -79,6 +79,8 @@ class Report(BaseModel):
     command: str | None = None
     commit: str | None = None
     """The git commit of the user's project."""
+    has_real_chats: bool = False
+    """Whether it quotes a team's own logs."""
     complete: bool
     selected: int
     graded: int

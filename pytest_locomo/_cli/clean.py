@@ -1,3 +1,9 @@
+"""``locomo clean`` removes a run's memories from its backend, and checks that they are gone.
+
+A forget succeeds on a store that never held the namespace. So each one is searched before and
+after, and stays on the run's record for a later clean.
+"""
+
 import shutil
 import sys
 from argparse import Namespace
@@ -8,6 +14,7 @@ from pathlib import Path
 from .. import _registry
 from .._backend import Backend
 from .._errors import SetupError, StepFailed
+from .._files import unwritable
 from .._provenance import changes
 from .._run.settings import Settings
 from .._run.standalone import Standalone, bounded
@@ -15,7 +22,11 @@ from .._run.store import BACKEND_FOLDER, FILE_NAME, Store
 from .._run.stored import Ingestion
 from .._sweep.record import SweepRecord
 from .._text import brief, counted, guard_secrets, printable
+from .._workers.messages import Query
 from .sources import run_folder
+
+_COMMON_WORDS = "what did I and you say about my day, work, home, family or friends"
+_QUERY_CHARACTERS = 200
 
 
 def run(arguments: Namespace) -> int:
@@ -36,28 +47,35 @@ def run(arguments: Namespace) -> int:
 def _clean(folder: Path, arguments: Namespace, sweep: Sequence[Path] = ()) -> int:
     """``sweep`` holds the runs that are cleaned along with this one."""
     with Store(folder) as store:
-        name, options = folder.name, _registry.parse_options(arguments.option)
+        options = _registry.parse_options(arguments.option)
         if sweep:
             taken = store.facts.provenance.backend_options or {}
             options = {key: value for key, value in options.items() if key in taken}
-        own = [ingestion for ingestion in store.ingestions() if ingestion.owner == store.facts.id]
+        own = [i for i in store.ingestions() if i.owner == store.facts.id]
         reusers = _reusers(folder, {ingestion.namespace for ingestion in own})
-        losers = [other for other in reusers if other not in sweep]
-        for other in losers:
-            print(
-                f"Warning: the run {printable(other.name)} reuses these memories. "
-                "If it searches again, it will have to ingest them again."
-            )
-        can_ask = losers and sys.stdin.isatty()
-        if can_ask and input("Remove them? [y/N] ").lower() not in ("y", "yes"):
+        if not _agrees_to_lose([other for other in reusers if other not in sweep]):
             return 1
-        if own and not _forget(store, own, reusers, arguments.backend, options):
-            namespaces = " ".join(ingestion.namespace for ingestion in own)
-            print(f"This backend cannot forget. These stay on its server: {printable(namespaces)}")
-            return 0
-        shutil.rmtree(store.folder / BACKEND_FOLDER, ignore_errors=True)
-    print(f"Removed {counted(len(own), 'namespace')} of {printable(name)}. Its reports stay.")
-    return 0
+        held: list[Ingestion] = []
+        unseen: list[Ingestion] = []
+        queries = _queries(store)
+        if own:
+            name = arguments.backend or _backend_of(store)
+            kind = _registry.find(name, [Path.cwd()])
+            if _registry.is_built_in(kind) and kind.forget is Backend.forget and kind.persistent:
+                print(f"This backend cannot forget. These stay on its server: {_listed(own)}")
+                return 0  # Without starting it, since its server may be down by now.
+            held, unseen = _forget(store, own, reusers, name, options, queries)
+    if (gone := len(own) - len(held) - len(unseen)) or not own:
+        removed = f"{counted(gone, 'namespace')} of {printable(folder.name)}"
+        print(f"Removed {removed}. Its folder stays, with the reports and what they quote.")
+    if held:
+        print(f"The backend still holds {_listed(held)}. Mend its forget, or try again later.")
+    if unseen:
+        print(
+            f"The backend was told to forget {_listed(unseen)}, but no search had found anything "
+            "there. If this is another store than the run's, set that one and clean again."
+        )
+    return 1 if held or any(ingestion.namespace in queries for ingestion in unseen) else 0
 
 
 def _reusers(folder: Path, namespaces: set[str]) -> list[Path]:
@@ -73,23 +91,37 @@ def _reusers(folder: Path, namespaces: set[str]) -> list[Path]:
     return found
 
 
+def _agrees_to_lose(reusers: Sequence[Path]) -> bool:
+    for other in reusers:
+        print(
+            f"Warning: the run {printable(other.name)} reuses these memories. "
+            "If it searches again, it will have to ingest them again."
+        )
+    if reusers and sys.stdin.isatty():
+        return input("Remove them? [y/N] ").lower() in ("y", "yes")
+    return True
+
+
+def _backend_of(store: Store) -> str:
+    stored = store.facts.arguments
+    if not (stored and stored.named and stored.backend):
+        raise SetupError("This run's backend came from a fixture. Give --backend module:Class.")
+    return stored.backend
+
+
 def _forget(
     store: Store,
     own: Sequence[Ingestion],
     reusers: Sequence[Path],
-    backend: str | None,
+    name: str,
     given_options: dict[str, str],
-) -> bool:
-    """False if the backend is a built-in whose system has no way to forget."""
+    queries: dict[str, str],
+) -> tuple[list[Ingestion], list[Ingestion]]:
+    """Return those that the backend still holds, and those that it was never seen to hold."""
     stored = store.facts.arguments
     assert stored  # They are stored before any ingestion is.
     options = stored.options | given_options
     guard_secrets(options)
-    if not (name := backend or (stored.named and stored.backend)):
-        raise SetupError("This run's backend came from a fixture. Give --backend module:Class.")
-    kind = _registry.find(name, [Path.cwd()])
-    if _registry.is_built_in(kind) and kind.forget is Backend.forget and kind.persistent:
-        return False  # Without starting it, since its server may be down by now.
     with Standalone(store.folder / BACKEND_FOLDER, Settings(model=stored.model)) as system:
         details = store.facts.provenance.backend_details or {}
         profile = system.start_named(name, options, [Path.cwd()])
@@ -97,14 +129,49 @@ def _forget(
         if moved := "; ".join(map(str, changes(details, profile.details, ("mode", "address")))):
             raise SetupError(f"The run and this environment differ in {moved}. Set it as it was.")
         if not profile.forgets and any(ingestion.state == "lasting" for ingestion in own):
-            namespaces = " ".join(ingestion.namespace for ingestion in own)
-            raise SetupError(f"{name} has no forget. Add one, or remove by hand: {namespaces}")
+            raise SetupError(f"{name} has no forget. Add one, or remove by hand: {_listed(own)}")
+        # The others end with the process or with the run's folder, so they need no check.
+        outside = [i for i in own if i.state in ("lasting", "started", "extending", "dropped")]
+        checked = outside if profile.persistent and profile.searches else []
+        seen = [i for i in checked if _finds(system, i, queries)]
         for ingestion in own:
-            # Unusable from here on, even if forgetting fails halfway.
-            store.set_ingestion(replace(ingestion, state="dropped"))
+            if ingestion in checked:  # Unusable from here on, even if forgetting fails halfway.
+                store.set_ingestion(replace(ingestion, state="dropped"))
             for folder in reusers:
                 with Store(folder) as other:
                     other.remove_ingestion(ingestion.namespace)
             bounded(system.host.forget(ingestion.namespace))
-            store.remove_ingestion(ingestion.namespace)
-    return True
+            if ingestion not in checked:
+                store.set_ingestion(replace(ingestion, state="forgotten"))
+        held = [i for i in seen if _finds(system, i, queries)]
+    for ingestion in set(seen).difference(held):
+        store.set_ingestion(replace(ingestion, state="forgotten"))
+    unseen = [ingestion for ingestion in checked if ingestion not in seen]
+    _remove(store.folder / BACKEND_FOLDER)
+    return held, unseen
+
+
+def _queries(store: Store) -> dict[str, str]:
+    """For each namespace, the text of a memory that the run found there."""
+    searches = filter(None, map(store.searched, sorted(store.questions_with("search"))))
+    return {s.namespace: s.memories[0].text[:_QUERY_CHARACTERS] for s in searches if s.memories}
+
+
+def _finds(system: Standalone, ingestion: Ingestion, queries: dict[str, str]) -> bool:
+    query = Query(ingestion.namespace, queries.get(ingestion.namespace, _COMMON_WORDS), limit=1)
+    try:
+        return bool(bounded(system.host.search(query)).memories)
+    except StepFailed:
+        return False  # Many stores raise for a namespace that they do not have.
+
+
+def _remove(folder: Path) -> None:
+    try:
+        if folder.exists():
+            shutil.rmtree(folder)
+    except OSError as error:
+        raise unwritable(folder, error) from None
+
+
+def _listed(ingestions: Sequence[Ingestion]) -> str:
+    return printable(" ".join(ingestion.namespace for ingestion in ingestions))

@@ -1,7 +1,9 @@
 """Leads the run from pytest's main process, and turns its end into reports and a verdict."""
 
 import os
-from collections.abc import Generator, Iterable
+import shlex
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -163,6 +165,8 @@ class Controller:
                 self._grade(outcome)
             except SetupError as error:
                 self._fail("report", str(error))
+        if self._plan.has_real_chats:
+            self._closing += _chats_left_behind(self._plan, outcome)
 
     def _end_ingestion(self, outcome: Outcome) -> None:
         wanted = outcome.selection.shares.keys()
@@ -231,6 +235,22 @@ def configure_workers(plan: Plan) -> WorkerConfig:
         limit=settings.limit,
         seed=settings.seed,
     )
+
+
+def _chats_left_behind(plan: Plan, outcome: Outcome) -> Iterator[Block]:
+    """Say where real chats stay, with the command that removes them."""
+    flags = ["--backend=module:Class"] if plan.invocation.overridden else []
+    flags += [f"--option={key}=VALUE" for key in plan.options if key not in plan.arguments.options]
+    reused = plan.settings.report_dir / (plan.settings.reuse or "")
+    folders = Counter(
+        plan.folder if ingestion.owner == outcome.facts.id else reused
+        for ingestion in outcome.remaining
+    )
+    for folder, count in folders.items():
+        line = f"Real chats stay in the backend, in {counted(count, 'namespace')}. To remove them:"
+        path = _shortest(folder)
+        name = path.name if path.parent == Path("reports") else str(path)
+        yield Block(lines=[line], command=shlex.join(["locomo", "clean", name, *flags]))
 
 
 def _shortest(path: Path) -> Path:

@@ -21,15 +21,37 @@ _MARKS = {"good": "\N{WHITE HEAVY CHECK MARK} ", "bad": "\N{CROSS MARK} "}
 
 def summary(report: Report) -> str:
     heading = f"## {escape(report.benchmark.title)}: {escape(report.run)}"
+    opening = [heading, f"**{escape(outline.title(report))}**"]
+    if report.has_real_chats:
+        return "\n\n".join([*opening, *parts(_ids_and_figures(report))]) + "\n"
     findings = [outline.incompleteness(report), *reversed(gates.blocks(report))]
     answer = [*findings, *outline.warnings(report), outline.score_table(report)]
     answer.append(growth.table(report))
     advice = [*outline.advice(report).lines, *outline.expenses(report).lines]
-    opening = [heading, f"**{escape(outline.title(report))}**"]
     shown = [*parts([*answer, Block(lines=advice)]), *_losses(report)]
     folded = parts([*details(report), Block("Notes", outline.remarks(report)), origin(report)])
     fold = ["<details><summary>Details</summary>", *folded, "</details>"]
     return "\n\n".join([*opening, *shown, *fold]) + "\n"
+
+
+def _ids_and_figures(report: Report) -> Iterator[Block]:
+    """Many more people can read a job's page than a team's logs.
+
+    So this leaves out errors and warnings too, in which a backend or a server may quote a chat.
+    """
+    if not report.complete:
+        graded = f"{report.graded:,} of {counted(report.selected, 'question')} graded"
+        yield Block(lines=[f"INCOMPLETE: {graded}, {counted(report.errors, 'error')}."], tone="bad")
+    yield from reversed(gates.blocks(report))
+    yield outline.score_table(report)
+    lines = list(outline.expenses(report).lines)
+    if labels := dict.fromkeys(note.label for note in report.warnings):
+        lines.append(f"Warnings: {', '.join(labels)}.")
+    yield Block(lines=[*lines, "These are real chats, so only the run's own page quotes them."])
+    if lost := gates.lost_questions(report):
+        change = gates.loss_words(gates.compared_metric(report))[0]
+        ids = [entry.id for entry in lost[:_LOSSES_SHOWN]]
+        yield Block(f"{counted(len(lost), 'question')} {change}", ids)
 
 
 def parts(blocks: Iterable[Block]) -> Iterator[str]:

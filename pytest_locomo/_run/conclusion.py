@@ -13,6 +13,7 @@ from .._errors import SetupError
 from .._llm.protocol import Call
 from .._model import Record
 from .._notes import Note
+from .._privacy import mask_known_keys
 from .._provenance import Provenance
 from .._text import counted
 from .plan import Plan
@@ -37,6 +38,8 @@ class Outcome:
     records: Mapping[str, Record]
     calls: Sequence[Call]
     ingestions: Sequence[Ingestion]
+    remaining: Sequence[Ingestion]
+    """The ingestions that a backend may still hold."""
     ingested: frozenset[str]
     """The conversations that this invocation ingested."""
     worked_on: frozenset[str]
@@ -89,6 +92,9 @@ def conclude(
     if not report.complete:
         report.finish_command = facts.command
     plan.gates.apply(report, _obstacle(outcome))
+    if plan.has_real_chats:
+        report.has_real_chats = True
+        return Report.model_validate_json(mask_known_keys(report.model_dump_json()))
     return report
 
 

@@ -230,6 +230,7 @@ class Engine:
             records=records,
             calls=store.calls(),
             ingestions=store.ingestions(),
+            remaining=self.ingestions.remaining(),
             ingested=frozenset(self.ingestions.ended),
             worked_on=frozenset(self._worked_on),
             notes=notes,

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections import defaultdict
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,6 +18,7 @@ from .store import BACKEND_FOLDER, Store
 from .stored import Ingestion, State
 
 _TRIES = 3
+_HELD = ("started", "extending", "in process", "in folder", "lasting", "dropped")
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,21 @@ class Ingestions:
             with suppress(WorkerLost):
                 await self._forget(worker, conversation, ("in process",))
 
+    async def forget_all(self, worker: Worker, conversations: Iterable[str]) -> None:
+        if worker.profile.forgets:
+            await asyncio.gather(*(self._forget(worker, key, _HELD) for key in conversations))
+
+    def remaining(self) -> list[Ingestion]:
+        """What a backend may still hold once this process has ended."""
+
+        def remains(ingestion: Ingestion) -> bool:
+            if worker := self._made_by.get(ingestion.namespace):
+                # One that has a forget may write to a server without declaring it.
+                return worker.profile.persistent or worker.profile.forgets
+            return ingestion.state != "in process"
+
+        return [each for each in self._store.ingestions() if each.state in _HELD and remains(each)]
+
     async def _find_or_ingest(self, worker: Worker, cut: Cut) -> Ingestion:
         for ingestion in self._usable(worker, cut.conversation):
             if ingestion.after == cut.after:
@@ -113,12 +130,12 @@ class Ingestions:
         else:
             first, ingestion = 0, await self._empty_namespace(worker, cut)
         self._keep(ingestion)  # From here on, a stop leaves it marked as unfit for any question.
+        self._made_by[ingestion.namespace] = worker
         part = replace(whole, sessions=whole.sessions[first:last])
         done = await self._scheduler.ingest(worker, ingestion.namespace, part)
         state: State = "in folder" if done.used_directory else "lasting"
         if not worker.profile.persistent or (done.used_directory and not worker.shares_folder):
             state = "in process"
-        self._made_by[ingestion.namespace] = worker
         seconds = (ingestion.seconds or 0) + done.seconds
         return self._keep(replace(ingestion, state=state, seconds=seconds))
 
@@ -145,14 +162,19 @@ class Ingestions:
         self._store.set_ingestion(ingestion)
         return ingestion
 
-    async def _forget(self, worker: Worker, conversation: str, states: tuple[State, ...]) -> None:
+    async def _forget(self, worker: Worker, conversation: str, states: Collection[str]) -> None:
         known = self._known[conversation]
         for stale in [ingestion for ingestion in known.values() if ingestion.state in states]:
+            if stale.owner != self._store.facts.id:
+                continue
+            state: State = "dropped"
             try:
                 if worker not in self._cannot_forget:
                     await self._scheduler.forget(worker, stale.namespace)
+                    if worker.profile.forgets or not worker.profile.persistent:
+                        state = "forgotten"
             except StepFailed:
                 # Each failure may take minutes of retries. It stays on record, for locomo clean.
                 self._cannot_forget.add(worker)
             del known[stale.namespace]
-            self._store.set_ingestion(replace(stale, state="dropped"))
+            self._store.set_ingestion(replace(stale, state=state))

@@ -11,6 +11,7 @@ from .._analysis.costs import Meter
 from .._errors import SetupError
 from .._llm.protocol import Call
 from .._model import Question
+from .._privacy import ignore_in_git
 from .plan import Plan
 from .provenance import ProvenanceKeeper, seed
 from .store import Store
@@ -22,6 +23,8 @@ class Ledger:
         self._is_new = not plan.folder.exists()
         self.store = Store(plan.folder, create=True)
         try:
+            if plan.has_real_chats:
+                ignore_in_git(plan.folder)
             settings, planned = plan.settings, plan.provenance
             if settings.reuse and settings.start and not self.store.phases():
                 with Store(settings.report_dir / settings.reuse) as source:

@@ -100,6 +100,11 @@ class Plan:
         return bool(self.gates) and not self.settings.ingest_only
 
     @property
+    def has_real_chats(self) -> bool:
+        """Only a team's own logs take their questions from a second place."""
+        return self._questions_file is not None
+
+    @property
     def backend_class(self) -> type[Backend] | None:
         """None where a fixture builds the backend, or the run needs none."""
         name, invocation = self.backend, self.invocation

@@ -71,7 +71,14 @@ class RunService:
 
     async def detach(self) -> None:
         """Returns once the run has no more use for this worker's backend."""
-        await self._run.groups.finish_with(self._worker)
+        run, worker = self._run, self._worker
+        await run.groups.finish_with(worker)
+        # Nobody comes back to a run with no name, so real chats must not be left behind it.
+        if run.plan.has_real_chats and run.plan.settings.run is None:
+            held = {key for key in run.selection.shares if run.scheduler.owner(key) is worker}
+            asked = (q.id for q in run.selection.questions if q.conversation in held)
+            if run.store.questions_with("judge").issuperset(asked):
+                await run.ingestions.forget_all(worker, held)
 
     async def model(self) -> str:
         # The backend may hand the name to a client of its own, whose calls never come here.

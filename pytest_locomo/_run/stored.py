@@ -11,9 +11,12 @@ from .._notes import Labels, Note
 from .._provenance import Provenance
 from .._text import counted
 
-State = Literal["started", "extending", "in process", "in folder", "lasting", "dropped"]
+State = Literal[
+    "started", "extending", "in process", "in folder", "lasting", "dropped", "forgotten"
+]
 """Where an ingestion's memories are: "in folder" and "lasting" outlive the process. The first two
-are unfinished: "started" in its first call to the backend, and "extending" in a later one."""
+are unfinished: "started" in its first call to the backend, and "extending" in a later one.
+A "dropped" one is unfit for any question, but the backend may still hold it."""
 
 
 class Arguments(BaseModel):
