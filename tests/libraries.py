@@ -167,7 +167,7 @@ class EveryLibrary:
 
     @pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="counts files in /proc")
     def test_few_stores_stay_open(self, start, build, monkeypatch):
-        monkeypatch.setattr("locomo_backends._stores._IDLE", 1)
+        monkeypatch.setattr("locomo_backends._common.stores._IDLE", 1)
         backend, files = start(build()), []
         folder = str(backend.workspace.directory)
         for number in range(4):

@@ -14,9 +14,10 @@ from pydantic import BaseModel, Field
 
 from pytest_locomo import Conversation, Memory, Session, SetupError, Turn
 
-from ._service import JsonClient, Service
-from ._sides import role
-from ._support import BuiltIn, batches, parse_time, setting, utc
+from ._common.base import BuiltIn, setting
+from ._common.service import JsonClient, Service
+from ._common.sides import role
+from ._common.turns import batches, parse_time, utc
 
 _PART_MESSAGES = 20
 _PART_WORDS = 2000

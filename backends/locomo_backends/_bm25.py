@@ -14,7 +14,8 @@ from bm25s.stopwords import STOPWORDS_EN
 from pytest_locomo import Conversation, Memory, SetupError, Turn
 from pytest_locomo._workload import LocalWorkload
 
-from ._support import BuiltIn, day, versions
+from ._common.base import BuiltIn, versions
+from ._common.turns import day
 
 _STOP_WORDS = frozenset(STOPWORDS_EN)
 _K1, _B = 1.5, 0.75

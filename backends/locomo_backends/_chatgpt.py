@@ -8,7 +8,7 @@ from pydantic import Field
 from pytest_locomo import Backend, Conversation, Memory, SetupError
 from pytest_locomo._workload import LocalWorkload
 
-from ._support import read_text
+from ._common.base import read_text
 
 
 @dataclass

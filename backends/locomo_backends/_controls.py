@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pytest_locomo import Conversation, Memory
 from pytest_locomo._workload import LocalWorkload
 
-from ._support import BuiltIn
+from ._common.base import BuiltIn
 
 
 class Nothing(BuiltIn):

@@ -1,7 +1,8 @@
 from pytest_locomo import Conversation, Memory
 from pytest_locomo._workload import LocalWorkload
 
-from ._support import BuiltIn, dated
+from ._common.base import BuiltIn
+from ._common.turns import dated
 
 
 class FullContext(BuiltIn):

@@ -8,8 +8,9 @@ from pydantic import AliasChoices, BaseModel, Field
 
 from pytest_locomo import Agent, Answer, Conversation, Memory
 
-from ._service import JsonClient, Service, ignoring
-from ._support import parse_time, required, setting
+from ._common.base import required, setting
+from ._common.service import JsonClient, Service, ignoring
+from ._common.turns import parse_time
 
 
 class _Info(BaseModel):

@@ -8,8 +8,9 @@ from pydantic import Field, SecretStr
 from pytest_locomo import Conversation, Memory, Session, Turn
 from pytest_locomo._workload import MEMORY_TOKENS, Calls, ExtractingWorkload, Shape
 
-from ._extraction import Garbled, Kept, KeptCheck, insist
-from ._models import (
+from ._common.base import sdk, versions
+from ._common.extraction import Garbled, Kept, KeptCheck, insist
+from ._common.models import (
     EmbeddingModel,
     ExtractingModel,
     append_memories,
@@ -18,9 +19,9 @@ from ._models import (
     embeddable,
     read_memories,
 )
-from ._sides import StorePerSpeaker, as_messages, role
-from ._stores import OpenStores
-from ._support import batches, is_chat, sdk, short_turns, versions
+from ._common.sides import StorePerSpeaker, as_messages, role
+from ._common.stores import OpenStores
+from ._common.turns import batches, is_chat, short_turns
 
 _SHELF = ("memories",)
 _EMBEDDED_AT_ONCE = 64

@@ -14,12 +14,13 @@ from pydantic import Field
 
 from pytest_locomo import Conversation, Memory, Turn
 
-from ._documents import model_was_limited
-from ._extraction import Kept, require_some
-from ._service import Service, Wait, ignoring, wait_until
-from ._service_errors import ReportedError, status
-from ._sides import StorePerSpeaker, role
-from ._support import TURN_BYTES, read_text, required, sdk, short_turns, versions
+from ._common.base import read_text, required, sdk, versions
+from ._common.documents import model_was_limited
+from ._common.errors import ReportedError, status
+from ._common.extraction import Kept, require_some
+from ._common.service import Service, Wait, ignoring, wait_until
+from ._common.sides import StorePerSpeaker, role
+from ._common.turns import TURN_BYTES, short_turns
 
 # The server silently drops what a flush holds beyond 16,384 tokens, and 1,024 may be waiting.
 _INSERT_BYTES = 2 * TURN_BYTES

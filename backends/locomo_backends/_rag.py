@@ -11,9 +11,16 @@ from pydantic import Field
 from pytest_locomo import Conversation, Memory
 from pytest_locomo._workload import Calls, EmbeddingWorkload, Shape
 
-from ._models import EmbeddingModel, append_memories, choose_embedding_model, embed, read_memories
-from ._stores import OpenStores
-from ._support import BuiltIn, batches, dated
+from ._common.base import BuiltIn
+from ._common.models import (
+    EmbeddingModel,
+    append_memories,
+    choose_embedding_model,
+    embed,
+    read_memories,
+)
+from ._common.stores import OpenStores
+from ._common.turns import batches, dated
 
 _CHARACTERS_A_TOKEN = 4  # No tokenizer fits every server, and tiktoken's needs a download.
 _REQUEST_TOKENS = 100_000  # OpenAI takes 300,000 in one request.

@@ -8,9 +8,10 @@ from pydantic import Field
 
 from pytest_locomo import Conversation, Memory, Session
 
-from ._documents import DocumentBackend, as_json, spoken_sessions
-from ._service import Service, Wait, ignoring, wait_until
-from ._support import parse_time, required, sdk, setting, short_turns, utc, versions, when
+from ._common.base import required, sdk, setting, versions
+from ._common.documents import DocumentBackend, as_json, spoken_sessions
+from ._common.service import Service, Wait, ignoring, wait_until
+from ._common.turns import parse_time, short_turns, utc, when
 
 
 @dataclass

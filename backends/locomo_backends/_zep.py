@@ -10,23 +10,11 @@ from pydantic import BaseModel, Field
 
 from pytest_locomo import Conversation, Memory
 
-from ._extraction import require_some
-from ._service import ByNamespace, Service, Wait, ignoring, wait_until
-from ._service_errors import status
-from ._support import (
-    BuiltIn,
-    batches,
-    interleave,
-    parse_time,
-    required,
-    sdk,
-    setting,
-    share,
-    short_turns,
-    until,
-    utc,
-    versions,
-)
+from ._common.base import BuiltIn, interleave, required, sdk, setting, share, versions
+from ._common.errors import status
+from ._common.extraction import require_some
+from ._common.service import ByNamespace, Service, Wait, ignoring, wait_until
+from ._common.turns import batches, parse_time, short_turns, until, utc
 
 _EPISODE_CHARACTERS = 10_000
 _TURN_BYTES = 9_000  # The rest of an episode is for the speaker and a caption.

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from locomo_backends import _support as support
-from locomo_backends._sides import StorePerSpeaker, role
-from locomo_backends._stores import OpenStores
+from locomo_backends._common.sides import StorePerSpeaker, role
+from locomo_backends._common.stores import OpenStores
+from locomo_backends._common.turns import short_turns, split_text
 from pytest_locomo import Conversation, Memory, Session, Turn
 
 NOON = datetime(2024, 5, 8, 12)
@@ -62,7 +62,7 @@ def test_a_chat_keeps_its_roles_even_if_the_assistant_opens_it():
 
 @given(st.text("ab \n猫🐈"), st.integers(4, 30))
 def test_split_text_loses_nothing_and_keeps_to_the_size(text, size):
-    pieces = list(support.split_text(text, size))
+    pieces = list(split_text(text, size))
     assert "".join(pieces) == text
     assert all(0 < len(piece.encode()) <= size for piece in pieces)
 
@@ -73,7 +73,7 @@ def test_blank_turns_are_left_out_and_long_ones_split_between_words():
         Turn("2", "Ines", "", "a cat"),
         Turn("3", "Ines", "first second third", "a dog"),
     ]
-    assert support.short_turns(Session("s", NOON, turns), 15) == [
+    assert short_turns(Session("s", NOON, turns), 15) == [
         turns[1],
         Turn("3", "Ines", "first second "),
         Turn("3", "Ines", "third", "a dog"),

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import httpx2
 import pytest
 
-from locomo_backends._service import JsonClient, Service
+from locomo_backends._common.service import JsonClient, Service
 from pytest_locomo import SetupError
 
 OK = (200, {"memories": []})

@@ -7,9 +7,10 @@ from pydantic import Field
 
 from pytest_locomo import Conversation, Memory
 
-from .._documents import DocumentBackend, spoken_sessions
-from .._service import Wait, ignoring
-from .._support import batches, interleave, share
+from .._common.base import interleave, share
+from .._common.documents import DocumentBackend, spoken_sessions
+from .._common.service import Wait, ignoring
+from .._common.turns import batches
 from .client import Client, Leak
 from .passages import Origin, Passage, passages
 

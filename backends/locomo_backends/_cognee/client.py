@@ -11,9 +11,9 @@ import httpx2
 
 from pytest_locomo import SetupError, Workspace
 
-from .._documents import exposing_model_limits
-from .._service import JsonClient, Service, ignoring, paged
-from .._support import required, setting
+from .._common.base import required, setting
+from .._common.documents import exposing_model_limits
+from .._common.service import JsonClient, Service, ignoring, paged
 from .passages import Origin, Passage
 
 _PAGE = 1000

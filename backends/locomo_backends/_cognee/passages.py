@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from pytest_locomo import Session, Turn
 
-from .._support import has_date, short_turns, when
+from .._common.turns import has_date, short_turns, when
 
 # Cognee cuts a file of over 4,096 tokens into chunks, and only the first has the heading.
 _MOST_BYTES = 8000

@@ -14,9 +14,10 @@ from pydantic import Field
 from pytest_locomo import Conversation, Memory, Question, SetupError, Turn
 from pytest_locomo._workload import MEMORY_TOKENS, Calls, ExtractingWorkload, Shape
 
-from .._extraction import Kept, KeptCheck
-from .._models import EmbeddingModel, ExtractingModel, choose_embedding_model
-from .._support import BuiltIn, interleave, sdk, setting, share, short_turns, until, utc, versions
+from .._common.base import BuiltIn, interleave, sdk, setting, share, versions
+from .._common.extraction import Kept, KeptCheck
+from .._common.models import EmbeddingModel, ExtractingModel, choose_embedding_model
+from .._common.turns import short_turns, until, utc
 from .databases import choose_database
 
 

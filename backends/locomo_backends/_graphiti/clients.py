@@ -18,9 +18,9 @@ from pydantic import BaseModel
 
 from pytest_locomo import Workspace
 
-from .._extraction import Failures, Garbled, insist, json_object
-from .._models import embed, embeddable
-from .._support import in_background
+from .._common.base import in_background
+from .._common.extraction import Failures, Garbled, insist, json_object
+from .._common.models import embed, embeddable
 
 T = TypeVar("T")
 _RERANKING_FIELDS = re.compile(r"log.?prob|logit.?bias", re.I)

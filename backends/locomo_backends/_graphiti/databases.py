@@ -15,8 +15,8 @@ from urllib.parse import urlsplit
 
 from pytest_locomo import SetupError, Workspace
 
-from .._stores import KUZU_LIMITS, OpenStores
-from .._support import sdk, versions
+from .._common.base import sdk, versions
+from .._common.stores import KUZU_LIMITS, OpenStores
 
 _CONNECT_SECONDS = 10
 

@@ -9,9 +9,10 @@ from pydantic import Field
 
 from pytest_locomo import Conversation, Memory, Session, Turn
 
-from .._documents import DocumentBackend, ExtractionFailed, as_json, spoken_sessions
-from .._service import ByNamespace, Wait, wait_until
-from .._support import batches, day, has_date, parse_time, short_turns, utc, versions
+from .._common.base import versions
+from .._common.documents import DocumentBackend, ExtractionFailed, as_json, spoken_sessions
+from .._common.service import ByNamespace, Wait, wait_until
+from .._common.turns import batches, day, has_date, parse_time, short_turns, utc
 from .client import Client
 
 _SESSIONS_A_CALL = 20

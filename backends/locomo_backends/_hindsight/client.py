@@ -11,10 +11,10 @@ from anyio.from_thread import start_blocking_portal
 
 from pytest_locomo import SetupError, Workspace
 
-from .._documents import ExtractionFailed, exposing_model_limits, model_was_limited
-from .._service import Service, paged, wait_until
-from .._service_errors import StatusError
-from .._support import required, sdk, setting
+from .._common.base import required, sdk, setting
+from .._common.documents import ExtractionFailed, exposing_model_limits, model_was_limited
+from .._common.errors import StatusError
+from .._common.service import Service, paged, wait_until
 
 _PAGE = 100
 _Method = Callable[..., Coroutine[Any, Any, Any]]

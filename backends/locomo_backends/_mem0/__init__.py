@@ -14,9 +14,10 @@ from typing import Any, ClassVar
 from pytest_locomo import Conversation, Memory, Question, SetupError
 from pytest_locomo._workload import MEMORY_TOKENS, Calls, ExtractingWorkload, Shape
 
-from .._extraction import Kept, KeptCheck
-from .._sides import SIDES, StorePerSpeaker
-from .._support import parse_time, sdk
+from .._common.base import sdk
+from .._common.extraction import Kept, KeptCheck
+from .._common.sides import SIDES, StorePerSpeaker
+from .._common.turns import parse_time
 from .library import Library
 from .options import Ingestion, Options, choose_mode
 from .platform import Platform

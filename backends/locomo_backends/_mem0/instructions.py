@@ -3,7 +3,7 @@
 import re
 from datetime import datetime
 
-from .._support import day, has_date
+from .._common.turns import day, has_date
 
 _SPECIFICS = """\
 Each memory must make sense when read alone, months later.

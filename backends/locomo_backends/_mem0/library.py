@@ -12,10 +12,10 @@ from typing import Any
 
 from pytest_locomo import SetupError, Workspace
 
-from .._extraction import Kept
-from .._models import choose_embedding_model
-from .._stores import KUZU_LIMITS, OpenStores
-from .._support import read_text
+from .._common.base import read_text
+from .._common.extraction import Kept
+from .._common.models import choose_embedding_model
+from .._common.stores import KUZU_LIMITS, OpenStores
 from .hybrid import HybridSearch
 from .instructions import choose_instructions, fact_prompt, with_date
 from .options import Ingestion, Options

@@ -10,10 +10,10 @@ from pydantic import Field
 
 from pytest_locomo import Conversation, Session
 
-from .._models import EmbeddingModel, ExtractingModel
-from .._service import Wait
-from .._sides import SIDES, as_messages, role
-from .._support import batches, is_chat, short_turns
+from .._common.models import EmbeddingModel, ExtractingModel
+from .._common.service import Wait
+from .._common.sides import SIDES, as_messages, role
+from .._common.turns import batches, is_chat, short_turns
 
 
 @dataclass

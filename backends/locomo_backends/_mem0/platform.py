@@ -6,9 +6,10 @@ from typing import Any
 
 from pytest_locomo import SetupError, Workspace
 
-from .._extraction import Kept
-from .._service import Service, wait_until
-from .._support import required, setting, utc
+from .._common.base import required, setting
+from .._common.extraction import Kept
+from .._common.service import Service, wait_until
+from .._common.turns import utc
 from .instructions import choose_instructions
 from .options import Ingestion, Options
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from pytest_locomo import Workspace
 
-from .._extraction import Failures, Garbled, insist, json_object
-from .._models import embeddable
+from .._common.extraction import Failures, Garbled, insist, json_object
+from .._common.models import embeddable
 from .instructions import backdate
 
 

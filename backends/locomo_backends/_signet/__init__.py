@@ -11,10 +11,11 @@ from pydantic import Field
 from pytest_locomo import Conversation, Memory, Question, SetupError
 from pytest_locomo._workload import MEMORY_TOKENS, Calls, EmbeddingWorkload, Shape
 
-from .._extraction import require_some
-from .._models import EmbeddingModel, append_memories, choose_embedding_model, read_memories
-from .._service import ByNamespace, Wait, wait_until
-from .._support import BuiltIn, setting, utc
+from .._common.base import BuiltIn, setting
+from .._common.extraction import require_some
+from .._common.models import EmbeddingModel, append_memories, choose_embedding_model, read_memories
+from .._common.service import ByNamespace, Wait, wait_until
+from .._common.turns import utc
 from .client import MOST_RECALLED, Client
 from .drafts import make_drafts
 from .shared import SharedDaemon

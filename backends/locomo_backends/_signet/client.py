@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from pytest_locomo import Workspace
 
-from .._service import JsonClient, Service, ignoring
+from .._common.service import JsonClient, Service, ignoring
 
 MOST_RECALLED = 50
 

@@ -19,7 +19,7 @@ import httpx2
 
 from pytest_locomo import SetupError, Workspace
 
-from .._service import JsonClient, Service
+from .._common.service import JsonClient, Service
 from .client import Client
 from .config import configure
 from .embeddings import EmbeddingRelay

@@ -8,8 +8,8 @@ from pydantic import BaseModel
 
 from pytest_locomo import Session, Workspace
 
-from .._extraction import insist, json_object
-from .._support import TURN_BYTES, dated, day, has_date, short_turns, split_text
+from .._common.extraction import insist, json_object
+from .._common.turns import TURN_BYTES, dated, day, has_date, short_turns, split_text
 
 _TRANSCRIPT_BYTES = 40_000  # From a longer one, the facts may not fit in a model's reply.
 _PROMPT = """\

@@ -13,8 +13,8 @@ from threading import Thread
 
 from pytest_locomo import Workspace
 
-from .._models import embed
-from .._support import batches
+from .._common.models import embed
+from .._common.turns import batches
 
 DIMENSIONS = 768
 """The size of Signet's own vectors. With any other, it silently searches by keyword alone."""

@@ -11,9 +11,9 @@ import httpx2
 
 from pytest_locomo import SetupError, Workspace
 
-from .._service import JsonClient, Service, paged
-from .._service_errors import ReportedError
-from .._support import setting
+from .._common.base import setting
+from .._common.errors import ReportedError
+from .._common.service import JsonClient, Service, paged
 from .client import Client
 
 _PAGE = 500

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pytest_locomo import SetupError, Workspace
 
-from .._stores import OpenStores
+from .._common.stores import OpenStores
 from .daemon import EXAMPLE, Daemon, parse_command
 from .embeddings import EmbeddingRelay
 

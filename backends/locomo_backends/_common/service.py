@@ -14,7 +14,7 @@ from pydantic import Field
 
 from pytest_locomo import SetupError, Workspace
 
-from . import _service_errors as errors
+from . import errors
 
 T = TypeVar("T")
 Wait = Annotated[float, Field(gt=0, description="Seconds to wait for the system's own processing")]

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from pytest_locomo import Memory, Workspace
 
-from ._support import parse_time, split_text
+from .turns import parse_time, split_text
 
 ExtractingModel = Annotated[
     str | None, Field(description="Extracts the memories. Default: the answering model")

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 
 from pytest_locomo import Conversation, Session, SetupError, Turn
 
-from . import _service_errors as errors
-from ._support import BuiltIn
+from . import errors
+from .base import BuiltIn
 
 _NAMED_IN_WARNINGS = 10
 # The names of errors, and no plain words, since a server may also quote the conversation.

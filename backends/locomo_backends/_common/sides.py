@@ -8,7 +8,8 @@ from typing import TypeVar
 
 from pytest_locomo import Conversation, Memory, Session, Turn
 
-from ._support import BuiltIn, dated, in_background, interleave, is_chat, share
+from .base import BuiltIn, in_background, interleave, share
+from .turns import dated, is_chat
 
 T = TypeVar("T")
 SIDES = ("a", "b")
