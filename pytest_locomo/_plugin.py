@@ -14,7 +14,7 @@ import pytest
 if TYPE_CHECKING:
     from . import Backend, Question, Result
     from ._hooks.runner import Runner
-    from ._hooks.users import User
+    from ._testing.users import User
 
 # Name, metavar (None for a switch), help. These start or name a run, so have no ini twin.
 STARTING = (

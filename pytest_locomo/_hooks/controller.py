@@ -34,7 +34,7 @@ from .private_apis import add_junit_property
 from .progress import Progress
 from .runner import serve_tests
 
-_BOTH_SUITES = (
+BOTH_SUITES = (
     "The benchmark was not run, since paths were given. "
     f"To run it beside these tests, add {NAME}::test_locomo to the paths."
 )
@@ -157,7 +157,7 @@ class Controller:
             elif outcome.selection.questions and not (outcome.stopped or self._session.testsfailed):
                 self._fail("complete", "INCOMPLETE: every question was skipped as it was set up.")
             elif self._plan.invocation.own_tests and not outcome.selection.questions:
-                self._closing.append(Block(lines=[_BOTH_SUITES], tone="warn"))
+                self._closing.append(Block(lines=[BOTH_SUITES], tone="warn"))
         elif self._plan.settings.ingest_only:
             self._end_ingestion(outcome)
         else:

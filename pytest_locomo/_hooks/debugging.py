@@ -5,16 +5,21 @@ The call ran earlier and on another thread, so pytest would show neither, and --
 
 import logging
 from collections.abc import Generator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from .._text import printable, redact
+from .._errors import StepFailed
+from .._text import hide_keys, printable, redact
 from .._workers.failures import OWN_ERRORS, is_harness
 from .._workers.workspace import BackendCall, current_call
 from .outcomes import is_shown_by_pytest
 
+if TYPE_CHECKING:
+    from .._testing.driver import Driver
+
 TRACES = pytest.StashKey[list[BackendCall]]()
+DRIVER: "pytest.StashKey[Driver]" = pytest.StashKey()
 _FAULT = "locomo_fault"
 _LOG_TITLE = "Captured log backend"
 _LONGEST_IN_FULL = 3
@@ -42,8 +47,15 @@ class Debugging:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if not (call.excinfo and (traces := item.stash.get(TRACES, None))):
+        if not call.excinfo:
             return report
+        # A test sees the backend's raw text, so its assertion may show a key.
+        if report.failed and (masked := hide_keys(text := str(report.longrepr))) != text:
+            report.longrepr = masked
+        traces = item.stash.get(TRACES, [])
+        if DRIVER in item.stash and call.excinfo.errisinstance(StepFailed):
+            failed = [t for t in item.stash[DRIVER].host.traces.copy().values() if t.error]
+            traces = sorted(failed, key=lambda trace: trace.began)[-1:]
         if lines := [self._formatter.format(record) for t in traces for record in t.logs.copy()]:
             report.sections.append((_LOG_TITLE, _harmless("\n".join(lines))))
         errors = (t.error for t in traces if t.error and not isinstance(t.error, OWN_ERRORS))

@@ -22,6 +22,7 @@ from .._workers.config import WorkerConfig
 from .._workers.failures import translate
 from .._workers.host import BackendHost
 from .._workers.link import Peer
+from .._workers.messages import Profile
 from .._workers.threads import wait_for
 from .._workers.workspace import RunWorkspace
 from .collection import Collection, search_folders
@@ -92,14 +93,14 @@ class Runner:
 
     def lend(
         self, request: pytest.FixtureRequest
-    ) -> tuple[Backend, BackendHost, Peer[BackendHost]]:
-        """For ``locomo_user``: the backend, its host, and the way to call it."""
+    ) -> tuple[BackendHost, Peer[BackendHost], Profile]:
+        """For ``locomo_user``: the backend's host, the way to call it, and what it can do."""
         if not self._own.needs_backend:
             pytest.skip("needs a backend, and this run starts none")
         with self._stopping(request):
             self._require_backend(request)
         calls = Peer[BackendHost](lambda call: self._run.call(RunService.lend, call))
-        return request.getfixturevalue("locomo_backend"), self.host, calls
+        return self.host, calls, self._profile
 
     def result(self, request: pytest.FixtureRequest, question: Question) -> Record:
         item = request.node
@@ -190,7 +191,7 @@ class Runner:
         self.host.adopt(backend, made_in, [plugin.__name__ for plugin in plugins])
         # Added last, so that it runs before the fixtures that the backend rests on are torn down.
         request.session.addfinalizer(partial(self._detach, request.session))
-        wait_for(self._run.call(RunService.attach))
+        self._profile: Profile = wait_for(self._run.call(RunService.attach))
 
     def _modules_behind(self, fixture: str) -> Iterator[str]:
         """The module that defines this fixture, and those of the fixtures that it takes."""

@@ -18,13 +18,17 @@ from .arguments import ini_overrides, load_env_file, read_values
 from .collection import given_paths, search_folders
 from .outcomes import Outcomes, usage_error
 from .private_apis import defines_fixture
-from .process import ForcedExit, interrupt_on_sigterm
+from .process import interrupt_on_sigterm
 from .runner import serve_tests
 
 if TYPE_CHECKING:
     from .._run.settings import Settings
 
 _LISTINGS = ("collectonly", "setupplan", "showfixtures", "show_fixtures_per_test")
+_FLAGS_OF_A_RUN = (
+    *("answers", "run", "reuse", "ingest_only", "estimate"),
+    *("fail_under", "fail_over", "baseline"),
+)
 
 
 def activate(config: pytest.Config, flags: Mapping[str, Any], twins: Sequence[str]) -> None:
@@ -49,25 +53,35 @@ def activate(config: pytest.Config, flags: Mapping[str, Any], twins: Sequence[st
 def _start(config: pytest.Config, flags: Mapping[str, Any], values: Mapping[str, Any]) -> None:
     # Imported late, so that eight workers do not each pay for what only the main process uses.
     from .._run.settings import Settings
-    from .own_tests import OwnTests, needs_run
+    from .own_tests import OwnTests
 
     settings = Settings.parse(values)
     register, overridden = config.pluginmanager.register, _overridden(config)
+    if overridden and settings.option:
+        raise SetupError("conftest.py builds the backend itself, so set its options there.")
     if settings.conformance:
         from .conformance import Conformance
 
-        register(checker := Conformance(config, settings, named=not overridden), "locomo-runner")
-        register(ForcedExit(checker.is_stuck), "locomo-forced-exit")
-    elif overridden and settings.option:
-        raise SetupError("conftest.py builds the backend itself, so set its options there.")
-    # A worker that was sent no run has none to join.
-    elif hasattr(config, "workerinput") or not needs_run(config, flags):
+        register(Conformance(config, settings, named=not overridden), "locomo-runner")
+    elif hasattr(config, "workerinput"):  # A worker that was sent no run has none to join.
         register(OwnTests(config, settings), "locomo-runner")
-    else:
+    elif _asks_for_run(config, flags):
         register(_lead_run(config, settings, overridden), "locomo-controller")
+    else:
+        from .on_demand import RunOnDemand
+
+        register(OwnTests(config, settings), "locomo-runner")
+        register(RunOnDemand(config, partial(_lead_run, config, settings, overridden)))
 
 
-def _lead_run(config: pytest.Config, settings: "Settings", overridden: bool) -> object:
+def _asks_for_run(config: pytest.Config, flags: Mapping[str, Any]) -> bool:
+    """Not if only the project's own tests are named, and no flag asks for a score."""
+    paths = given_paths(config)
+    only_own_tests = paths and all(path.exists() for path in paths)
+    return not only_own_tests or any(f"locomo_{flag}" in flags for flag in _FLAGS_OF_A_RUN)
+
+
+def _lead_run(config: pytest.Config, settings: "Settings", overridden: bool) -> Any:
     from .._run.plan import Invocation, Plan
     from .controller import Controller
 

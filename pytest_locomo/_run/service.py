@@ -11,7 +11,7 @@ from .._model import Record
 from .._notes import Note
 from .._text import counted
 from .._workers.host import BackendHost
-from .._workers.messages import Code, Completed, ModelCall
+from .._workers.messages import Code, Completed, ModelCall, Profile
 from .selection import Selection
 
 if TYPE_CHECKING:  # Workers import this module to name its methods, and need none of the engine.
@@ -38,7 +38,7 @@ class RunService:
         if plan.gated and selection.questions and not selection.last_failed:
             plan.gates.require_overlap(selection.questions)
 
-    async def attach(self) -> None:
+    async def attach(self) -> Profile:
         """Start this worker's backend."""
         run, facts = self._run, self._run.store.facts
         stored = facts.provenance
@@ -55,6 +55,7 @@ class RunService:
             hint = "The backend's answer method is not used. To have it answer, subclass Agent."
             run.notes.append(Note.remark(hint))
         run.provenance.add_backend(profile, run.plan.provenance, run.relay.fact)
+        return profile
 
     async def results(self, question: str, *, linger: bool = False) -> dict[str, Record]:
         """This question's, and any others that are ready for this worker."""

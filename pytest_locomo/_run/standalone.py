@@ -1,17 +1,18 @@
 """A backend outside a run: for the conformance suite, a project's own tests, and cleaning up."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .._backend import Backend
 from .._errors import StepFailed
 from .._llm.budget import Budget
-from .._llm.pool import ModelPool
+from .._llm.pool import ModelPool, Reply
 from .._workers.host import BackendHost
-from .._workers.messages import Completed, Profile
+from .._workers.messages import Completed, ModelCall, Profile
 from .._workers.threads import EventLoop, wait_for
 from .._workers.workspace import RunWorkspace
 from .models import ModelChoice
@@ -23,19 +24,27 @@ _CALL_SECONDS = 1800
 
 
 class Standalone(AbstractContextManager["Standalone", None]):
+    """A host for the backend, and what a run would lend it: a folder, models and a budget."""
+
     def __init__(self, directory: Path, settings: Settings) -> None:
         self._loop = EventLoop()
         self._pool = ModelPool(settings.limits, Budget(settings.token_budget, settings.cost_budget))
         self._start_seconds = settings.call_limits.start_seconds
-        models = ModelChoice(settings)
-        models.allow_looking_up()
-        relay = ModelRelay(self._pool, models)
-        self.workspace = RunWorkspace(
-            directory,
-            lambda: models.answering().name,
-            lambda call: self._loop.submit(relay.send(call)),
-        )
+        self._models = ModelChoice(settings)
+        self._models.allow_looking_up()
+        self._relay = ModelRelay(self._pool, self._models)
+        self.new_host(directory)
+
+    def new_host(self, directory: Path) -> None:
+        """Make room for another backend, on the same budget."""
+        self.workspace = RunWorkspace(directory, lambda: self._models.answering().name, self.relay)
         self.host = BackendHost(self.workspace)
+
+    def model(self) -> Future[str]:
+        return self._loop.submit(asyncio.to_thread(lambda: self.workspace.model))
+
+    def relay(self, call: ModelCall) -> Future[Reply[Any]]:
+        return self._loop.submit(self._relay.send(call))
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -3,7 +3,7 @@
 import pytest
 
 from fakes.models import SAMPLE
-from pytest_locomo._hooks.contract import FIRST, SECOND
+from pytest_locomo._testing.conformance import FIRST, SECOND
 from systems import EveryBackend, System
 
 

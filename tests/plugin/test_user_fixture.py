@@ -115,3 +115,14 @@ def test_tests_that_are_imported_from_elsewhere_still_get_a_run(project):
     project.write("common.py", "def test_graded(locomo_result): assert locomo_result.answer")
     project.write("test_own.py", "from common import *")
     project.offline("test_own.py", "--locomo-limit=2", run=None).assert_outcomes(passed=2)
+
+
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_only_a_test_that_takes_a_result_starts_a_run(project, monkeypatch, workers):
+    project.write("test_own.py", "# Later, look at locomo_result too." + INCIDENT)
+    project.run("test_own.py", "-n", workers, run=None).assert_outcomes(passed=1)
+    project.write("test_own.py", INCIDENT + "def test_graded(locomo_result): assert locomo_result")
+    project.refused(project.run("test_own.py", "-n", workers, run=None), "OPENAI_API_KEY")
+    result = project.offline("test_own.py", "--locomo-limit=2", "-n", workers, run=None)
+    result.assert_outcomes(passed=3)
+    assert result.stdout.str().count("locomo: run bm25-") == 1

@@ -5,10 +5,9 @@ from datetime import date, datetime
 import pytest
 
 from pytest_locomo import Agent, Backend, Memory
-from pytest_locomo._hooks.users import Memories, Users
 from pytest_locomo._run.settings import Settings
-from pytest_locomo._run.standalone import Standalone
-from pytest_locomo._workers.link import Peer
+from pytest_locomo._testing.driver import OwnDriver
+from pytest_locomo._testing.users import Memories, Users
 
 
 class Notes(Backend):
@@ -34,14 +33,14 @@ class Notes(Backend):
 
 @pytest.fixture
 def users_of(tmp_path):
-    settings = Settings(backend="mine")
-    with Standalone(tmp_path, settings) as system:
+    driver = OwnDriver(Settings(backend="mine"), tmp_path, [])
 
-        def users_of(backend):
-            system.start(backend)
-            return Users(backend, Peer(lambda call: call(system.host)), settings, print, print)
+    def users_of(backend):
+        driver.start(backend)
+        return Users(driver)
 
-        yield users_of
+    yield users_of
+    driver.close()
 
 
 @pytest.mark.parametrize(("incremental", "again"), [(True, []), (False, ["D1:1", "D1:2", "D2:1"])])
@@ -55,7 +54,7 @@ def test_a_user_can_go_on_after_a_search(users_of, incremental, again):
     times = [memory.time for memory in users("ana").search("?")]
     assert times == [datetime(2024, 1, 3)] * 2 + [datetime(2024, 5, 1)] * 2
     assert backend.given == [["D1:1", "D1:2", "D2:1"], [*again, "D3:1"]]
-    assert (list(users.forget()), backend.stores) == ([], {})
+    assert (users.tidy_up(), backend.stores) == ([], {})
 
 
 @pytest.mark.parametrize("takes_nothing", [True, False])
@@ -66,6 +65,7 @@ def test_a_leak_shows_to_a_user_who_has_said_nothing(users_of, takes_nothing):
             super().ingest(namespace, conversation)
 
         def search(self, namespace, query, limit):
+            assert namespace in self.stores
             return [memory for store in self.stores.values() for memory in store]
 
     users = users_of(Leaky())
