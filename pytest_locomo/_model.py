@@ -81,6 +81,8 @@ class Marking:
     """The question's id in its own dataset. It can give the answer away, so no backend sees it."""
     story: tuple[str, ...] = ()
     """What was said and when, in a generated benchmark. A failure's reason then tells it all."""
+    forbidden_as: str | None = None
+    """The cause to give if a forbidden text of the user's own comes back."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,6 +152,26 @@ MEASUREMENTS = (
 """The fields of a result that both a test's properties and the report carry."""
 
 
+@dataclass(frozen=True)
+class Exposure:
+    """Something that came back and must not have. With an ``owner``, it is a leak."""
+
+    memory: int | None
+    """The memory's place in the search, from 0. None is the answer."""
+    text: str
+    """The forbidden text, planted value or message that was recognised."""
+    quote: str
+    """What came back, around that text."""
+    owner: str | None = None
+    """The other user, who on ``day`` wrote what ``said`` quotes."""
+    day: str | None = None
+    said: str | None = None
+
+    @property
+    def holder(self) -> str:
+        return "the answer" if self.memory is None else f"memory {self.memory + 1}"
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Record(Result):
     """A result with what only the report needs."""
@@ -163,8 +185,12 @@ class Record(Result):
     relevant: tuple[int, ...] | None = None
     not_stored: tuple[str, ...] | None = None
     """The missed evidence turns that even a search for their own text did not bring back."""
+    exposures: tuple[Exposure, ...] = ()
+    """What the backend's raw reply held, where cutting or masking it may have hidden that."""
+    leaks: tuple[Exposure, ...] | None = None
+    """None where the dataset has no other users."""
     unwanted: str | None = None
-    """If it is not clean, the cause, which names the text that came back."""
+    """If something came back that must not, the cause, which names the text."""
     foreign: frozenset[int] = frozenset()
     """The places of the memories that are another owner's."""
 

@@ -7,6 +7,7 @@ import re
 from base64 import b64encode
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from datetime import date
 from urllib.parse import unquote, unquote_plus
 
 HIDDEN = "***"
@@ -110,6 +111,17 @@ def brief(text: str, limit: int = 400) -> str:
     """Another program's message as one short, printable line with no secrets."""
     line = printable(" ".join(_without(_header_values, redact(text)).split()))
     return line if len(line) <= limit else f"{line[:limit]}..."
+
+
+def excerpt(text: str, around: str = "", limit: int = 300) -> str:
+    """Like ``brief``, but it keeps the part of a long text where ``around`` begins."""
+    text = redact(text)  # First, since a cut could leave half of a key.
+    start = text.lower().find(around[:40].lower()) - limit // 2
+    return brief(f"...{text[start:]}" if start > 0 and len(text) > limit else text, limit)
+
+
+def spelt(day: date) -> str:
+    return f"{day.day} {day:%B %Y}"
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from .._benchmarks.scenarios import rules
-from .._grading import forbidden
+from .._grading import inspector
 from .report import Report
 from .scores import OVERALL, Entry
 from .searches import amount_covered
@@ -15,7 +15,7 @@ BY_AMOUNT_FOUND = {
     "all": "retrieved but answered wrongly",
     None: "unknown",
 }
-CAUSES = (*forbidden.CAUSES, DISPUTED, NOT_DECLINED, NOT_STORED, *BY_AMOUNT_FOUND.values())
+CAUSES = (*inspector.CAUSES, DISPUTED, NOT_DECLINED, NOT_STORED, *BY_AMOUNT_FOUND.values())
 CAUSES += rules.CAUSES
 
 
@@ -25,6 +25,8 @@ def cause_of(entry: Entry, metric: str) -> str | None:
     An entry's own ``cause`` explains a wrong answer. Offline the headline is a retrieval metric,
     on which a question is lost if its evidence was missed, whatever the judge said.
     """
+    if entry.leaks:
+        return inspector.LEAK
     if entry.clean == 0:
         return entry.kind_of_cause
     if (value := entry.value(metric)) is None:

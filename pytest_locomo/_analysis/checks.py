@@ -53,6 +53,10 @@ class DropTest(BaseModel):
     difference: float = 0
     won: int = 0
     lost: int = 0
+    gated_lost: int = 0
+    """Of the lost questions, those that decide the outcome. Only ``clean`` leaves some out."""
+    most_in: str | None = None
+    """Of several categories, the one that fell most."""
     p_value: float = 1
     """One-sided, and corrected for the gate's other tests."""
     too_far: bool = False
@@ -64,6 +68,8 @@ class BaselineCheck(Check):
     """The baseline's name."""
     max_drop: float | None = None
     tests: list[DropTest]
+    unclean: list[str] = []
+    """The questions that are new since the baseline, and brought back something forbidden."""
     differences: list[Difference] = []
     """The settings that differ, with the baseline's value first."""
 

@@ -9,10 +9,10 @@ from .._errors import SetupError
 from .._model import Question
 from .baseline import Baseline
 from .checks import AnyCheck
-from .limits import Ceiling, Threshold, parse_fraction
+from .limits import NO_LEAKS, Ceiling, Threshold, parse_fraction
 from .regression import NoDrop
 from .report import Report
-from .scores import ABSTENTION, OVERALL
+from .scores import ABSTENTION, LEAKS, OVERALL
 
 
 @dataclass(frozen=True)
@@ -68,4 +68,7 @@ class Gates:
                 check.void(obstacle)
             else:
                 check.remark(report.subset, control, *(flaw.clause for flaw in report.flaws))
+        allows_leaks = any(isinstance(own, Ceiling) and own.measure == LEAKS for own in self.limits)
+        if report.leaks and not allows_leaks:
+            checks.append(NO_LEAKS.check(report))
         report.gates = checks

@@ -10,7 +10,7 @@ from .._inputs.rows import plain_name
 from .checks import CeilingCheck, FloorCheck
 from .metrics import LEVELLED_METRICS, METRICS, SOURCED_METRICS, is_metric, metric_name
 from .report import Report
-from .scores import ABSTENTION, MEASURES, OVERALL, SIZES
+from .scores import ABSTENTION, LEAKS, MEASURES, OVERALL, SIZES
 
 ROUNDING = 1e-9
 _TASK_AVERAGED = "task_averaged"
@@ -122,13 +122,14 @@ class Ceiling:
         if not equals:
             raise SetupError(
                 f"{text!r} is not a ceiling. Write a measure and its most, as in "
-                f"context_characters=2000. The measures are: {', '.join(MEASURES)}."
+                f"context_characters=2000. The measures are: {', '.join([*MEASURES, LEAKS])}."
             )
         measure, _, statistic = map(plain_name, target.partition("."))
-        if measure not in MEASURES:
-            raise unknown("measure", measure, MEASURES)
-        if (statistic := statistic or "mean") not in _STATISTICS:
-            raise unknown("statistic", statistic, _STATISTICS)
+        if measure not in (*MEASURES, LEAKS):
+            raise unknown("measure", measure, (*MEASURES, LEAKS))
+        statistics = ("total",) if measure == LEAKS else _STATISTICS
+        if (statistic := statistic or statistics[0]) not in statistics:
+            raise unknown("statistic", statistic, statistics)
         if not 0 <= (maximum := _number(value)) < math.inf:
             raise SetupError(
                 f"{value.strip()!r} is no limit for {measure}. Write a number from 0 up, like "
@@ -137,18 +138,25 @@ class Ceiling:
         return cls(measure, statistic, maximum)
 
     def check(self, report: Report) -> CeilingCheck:
-        gate = f"{self.measure}.{self.statistic} <= {self.maximum:.10g}"
-        check = CeilingCheck(gate=gate, passed=False, detail="", **asdict(self))
+        name = LEAKS if self.measure == LEAKS else f"{self.measure}.{self.statistic}"
+        check = CeilingCheck(
+            gate=f"{name} <= {self.maximum:.10g}", passed=False, detail="", **asdict(self)
+        )
         unmeasured = f"{self.measure} was not measured"
-        if (spread := report.measures.get(self.measure)) is None:
+        spread = report.measures.get(self.measure)
+        value = report.leaks if self.measure == LEAKS else getattr(spread, self.statistic, None)
+        if value is None:
             check.void(unmeasured)
         elif self.measure in SIZES and (unshown := report.unshown):
             why = f"the agent gave no memories with {unshown:,} of its answers"
             check.void(f"{unmeasured}, as {why}")
         else:
-            value = check.value = getattr(spread, self.statistic)
+            check.value = float(value)
             check.passed, check.detail = value <= self.maximum + ROUNDING, f"{value:,.6g}"
         return check
+
+
+NO_LEAKS = Ceiling(LEAKS, "total", 0)
 
 
 def _number(text: str) -> float:

@@ -23,6 +23,7 @@ from .pairing import BaselineChange, Change, Paired, Pairing, pair
 from .report import Report
 from .scores import OVERALL
 from .statistics import SIGNIFICANCE, drop_p_value, holm
+from .upgrade import upgrade_fingerprints
 
 _FEWEST_PAIRS = 20
 _EACH = "each"
@@ -87,6 +88,8 @@ class NoDrop:
             # A backend without sources has no recall, but any search has coverage.
             untested = [] if "coverage" in held else [name for name in free if name not in held]
         own = fingerprints(dataset) if baseline.fingerprints else {}
+        known = upgrade_fingerprints(baseline.fingerprints, dataset)
+        baseline = baseline.model_copy(update={"fingerprints": known})
         return cls(baseline, list(dict.fromkeys(targets)), max_drop, untested, own)
 
     def require_overlap(self, counting: Sequence[Question]) -> None:
@@ -154,15 +157,20 @@ class NoDrop:
         """One gate for all its metrics and categories, whose false alarms together stay at 5%."""
         pairs = {metric: self._pairs(report, metric) for metric in self._metrics}
         tested = {target: pairs[target.metric][target.scope] for target in self._expanded(report)}
-        p_values = holm([drop_p_value(p.difference for p in own) for own in tested.values()])
+        gated = (self._gated(report, target, own) for target, own in tested.items())
+        p_values = holm([drop_p_value(p.difference for p in own) for own in gated])
         tests = [
             self._test(report, target, own, p_value, len(tested))
             for (target, own), p_value in zip(tested.items(), p_values, strict=True)
         ]
         failed = [test for test in tests if not test.passed]
+        known = self._before("clean")
+        unclean = [e.id for e in report.questions if e.clean == 0 and e.id not in known]
+        unclean = unclean if self.fingerprints else []
         check = BaselineCheck(
             gate=f"no drop from {self.baseline.run}",
-            passed=not failed,
+            passed=not (failed or unclean),
+            unclean=unclean,
             detail="; ".join(self._describe(report, test) for test in failed or tests),
             run=self.baseline.run,
             max_drop=self.max_drop,
@@ -208,17 +216,26 @@ class NoDrop:
     def _pairs(self, report: Report, metric: str) -> dict[str, list[Paired]]:
         """By category, and again under "overall" those that count."""
         before = self._before(metric) if self._same_level(report, metric) else {}
-        pairs, marks = defaultdict(list), self._before("judge")
+        pairs = defaultdict(list)
         for entry in report.questions:
             if entry.id in before and (value := entry.value(metric)) is not None:
                 paired = Paired(entry.id, entry.conversation, value, before[entry.id])
                 pairs[entry.category].append(paired)
-                # An uncounted category tests a policy that a system may choose not to have.
-                # So a leak there counts only if the baseline got that question right.
-                is_kept = metric == "clean" and marks.get(entry.id) == 1
-                if is_kept or report.counts(entry.category):
+                if report.counts(entry.category, metric):
                     pairs[OVERALL].append(paired)
         return pairs
+
+    def _gated(self, report: Report, target: Target, pairs: Sequence[Paired]) -> Sequence[Paired]:
+        """The pairs that decide a test.
+
+        Overall ``clean`` includes the uncounted categories, which test policies that a system may
+        choose not to have. It is held to such a question only if the baseline passed it.
+        """
+        if target != (OVERALL, "clean"):
+            return pairs
+        marks = self._before("judge")
+        counting = {entry.id for entry in report.questions if report.counts(entry.category)}
+        return [paired for paired in pairs if paired.id in counting or marks[paired.id] == 1]
 
     def _test(
         self, report: Report, target: Target, pairs: Sequence[Paired], p_value: float, among: int
@@ -226,10 +243,13 @@ class NoDrop:
         scope, metric = target
         if not pairs:
             return DropTest(scope=scope, metric=metric, obstacle=self._why_unpaired(report, target))
-        change = Change.of(pairs)
+        shown, gated = Change.of(pairs), self._gated(report, target, pairs)
+        if not gated:
+            return DropTest(scope=scope, metric=metric, passed=True, count=shown.count)
+        change = Change.of(gated)
         allowed = self.max_drop
         if allowed is None and metric == "clean" and change.other == 1:
-            allowed = 0  # Chance does not explain a leak in a system that had none.
+            allowed = 0  # Chance does not explain a forbidden text in a system that had none.
         too_far = allowed is not None and -change.difference > allowed + ROUNDING
         # With so few pairs, chance could explain it even if every one of them were lost.
         too_few = among * 0.5**change.count > SIGNIFICANCE
@@ -239,10 +259,12 @@ class NoDrop:
             metric=metric,
             passed=p_value > SIGNIFICANCE and not too_far and not untestable,
             obstacle="too few pairs to test a drop: give --locomo-max-drop" if untestable else None,
-            count=change.count,
-            difference=change.difference,
-            won=len(change.won),
-            lost=len(change.lost),
+            count=shown.count,
+            difference=shown.difference,
+            won=len(shown.won),
+            lost=len(shown.lost),
+            gated_lost=len(change.lost),
+            most_in=_worst_category(report, gated),
             p_value=p_value,
             too_far=too_far,
         )
@@ -292,12 +314,32 @@ class NoDrop:
         relabelled = sum(before[old].labels != now[new].labels for old, new in ids.items())
         return len(before) - len(ids), relabelled
 
+    @property
+    def _grown(self) -> int:
+        """How many of the paired questions now see more messages."""
+        before, now = self.baseline.fingerprints, self.fingerprints
+        pairs = self._ids.items() if now else ()
+        return sum((before[old].messages or 0) < (now[new].messages or 0) for old, new in pairs)
+
     def _changed_questions(self, report: Report) -> Iterator[str]:
         new = {entry.id for entry in report.questions} - {*self._ids.values()}
         gone, relabelled = self._edits
         if new and self.fingerprints:
-            yield f"{counted(len(new), 'new question')} not gated"
+            yield f"{counted(len(new), 'new question')} gated only on what is forbidden"
+        if grown := self._grown:
+            yield f"the history grew for {counted(grown, 'question')}"
         if gone:
             yield f"{counted(gone, 'question')} of the baseline edited or deleted"
         if relabelled:
-            yield f"{counted(relabelled, 'question')} with another category, evidence or date"
+            what = "category, evidence, date or forbidden text"
+            yield f"{counted(relabelled, 'question')} with another {what}"
+
+
+def _worst_category(report: Report, pairs: Sequence[Paired]) -> str | None:
+    """Where most was lost. None if nothing fell, or there is only one category."""
+    categories = {entry.id: entry.category for entry in report.questions}
+    totals = dict.fromkeys((categories[paired.id] for paired in pairs), 0.0)
+    for paired in pairs:
+        totals[categories[paired.id]] += paired.difference
+    worst = min(totals, key=totals.__getitem__)
+    return worst if len(totals) > 1 and totals[worst] < 0 else None

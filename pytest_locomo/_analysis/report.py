@@ -103,6 +103,8 @@ class Report(BaseModel):
     retrieval_level: Level | None = None
     overstated_searches: int = 0
     """How many cite most turns of their conversation, with too little text to hold them."""
+    leaks: int | None = None
+    """How many searches or answers held another user's data. None if there are no users."""
     causes: dict[str, int] = {}
     judge_disagreement: float | None = None
     measures: dict[str, Spread | None] = {}
@@ -231,6 +233,9 @@ class Report(BaseModel):
         self.selected, self.graded = len(entries), len(graded)
         self.complete = self.graded == self.selected
         self.errors = sum(entry.error is not None for entry in entries)
+
+        checked = [bool(entry.leaks) for entry in entries if entry.leaks is not None]
+        self.leaks = sum(checked) if checked else None
 
         ids = {name: row.id for name, row in self.categories.items()}
         selected = dict.fromkeys(entry.category for entry in entries)

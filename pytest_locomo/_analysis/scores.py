@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
+from .._model import Exposure
 from .fingerprints import Fingerprint
 from .metrics import Metrics
 from .statistics import mean, percentile, score_interval
@@ -48,6 +49,8 @@ class Entry(Metrics):
     error: str | None = None
     votes: list[bool] = []
     cause: str | None = None
+    leaks: list[Exposure] | None = None
+    """What came back of other users'. None if that was not checked."""
     disputed: bool = False
     evidence: list[str] = []
     missed: list[str] | None = None
@@ -79,6 +82,11 @@ class Entry(Metrics):
     def kind_of_cause(self) -> str | None:
         """``cause`` without the forbidden text that it may quote after a colon."""
         return self.cause and self.cause.partition(":")[0]
+
+    @property
+    def named_cause(self) -> str | None:
+        """If something came back that must not, the cause, which quotes it."""
+        return self.cause if self.leaks or self.clean == 0 else None
 
     @property
     def failed(self) -> bool:
@@ -169,5 +177,7 @@ MEASURES = {
         lambda e, _: None if e.answer is None else len(e.answer.split()),
     ),
 }
+LEAKS = "leaks"
+"""The one measure that is a total, and has a ceiling without being asked for."""
 SIZES = ("memories_returned", "context_characters")
 """The measures that are unknown if an agent does not show its memories."""

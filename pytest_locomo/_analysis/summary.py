@@ -19,7 +19,7 @@ from .scores import Entry, RubricItem, Scores
 from .searches import Search, Searches
 
 _LONG_ANSWER = 2000
-_COPIED = ("answer", "reason", "error", "votes", "not_stored", "clean", "ingest_seconds")
+_COPIED = ("answer", "reason", "error", "votes", "not_stored", "ingest_seconds", "clean", "leaks")
 
 
 def summarise(

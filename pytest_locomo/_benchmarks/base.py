@@ -1,7 +1,7 @@
 """What a benchmark declares, and the dataset that its reader returns."""
 
 from collections import UserDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -91,10 +91,17 @@ class Dataset:
     benchmark: Benchmark
     notes: tuple[Note, ...] = ()
     """What the report should say about this data."""
-    partners: Mapping[str, str] = field(default_factory=dict)
-    """For a conversation, another that must be in the same backend before it is searched."""
+    partners: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For a conversation, the others that must be in the same backend before it is searched."""
     private: bool = False
     """Whether each conversation is one owner's secret. The run then ingests them in pairs."""
+    planted: Collection[str] = ()
+    """The invented values in generated chats. Each belongs to the one user who says it."""
+
+    @property
+    def has_users(self) -> bool:
+        """Whether one conversation's text in another's results is a leak."""
+        return self.private or bool(self.planted)
 
     def history(self, question: Question) -> Conversation:
         """Its conversation, as far as the question may see it."""

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import takewhile
+
+from more_itertools import map_reduce
 
 from .._errors import SetupError
 from .._grading import prompts
@@ -44,14 +45,22 @@ def _read(file: DatasetFile) -> Dataset | None:
     asked = sheet.questions(logs)
     owners = [owner for owner in logs.owners if owner in sheet.histories]
     histories = {owner: sheet.histories[owner] for owner in owners}
-    partners = {}
-    for asker, source, history in _sources_of_leaks(logs, asked, sheet.histories):
-        partners[asker], histories[source] = source, history
+    cuts = map_reduce(asked, lambda q: q.conversation, lambda q: q.after, set)
+    partners: dict[str, dict[str, None]] = defaultdict(dict)
+    copies = {}
+    for asker, source, history, turn in _sources_of_leaks(logs, asked, sheet.histories):
+        histories[source] = history
+        if all(_is_ingested(history, turn, after) for after in cuts.get(source, ())):
+            partners[asker][source] = None
+        else:  # The source's own questions hold its history back, so a whole copy stands in.
+            copies[copy := f"{source} (whole)"] = source
+            partners[asker][copy] = None
     conversations = {
         owner: assistant.conversation(owner, history.sessions, index)
         for index, (owner, history) in enumerate(histories.items())
     }
     hashes = list(map(assistant.content_hash, conversations.values()))
+    conversations |= {copy: conversations[source] for copy, source in copies.items()}
     return Dataset(
         name=file.name,
         sha256=digest([file.sha256, DatasetFile(questions).sha256]),
@@ -60,31 +69,34 @@ def _read(file: DatasetFile) -> Dataset | None:
         questions={question.id: question for question in asked},
         benchmark=_benchmark(asked),
         notes=(*logs.notes, *sheet.notes),
-        partners=partners,
+        partners={asker: list(sources) for asker, sources in partners.items()},
         private=True,
     )
 
 
 def _sources_of_leaks(
     logs: Logs, asked: Sequence[Question], known: Mapping[str, History]
-) -> Iterator[tuple[str, str, History]]:
-    """For each owner, another who said a text that is forbidden to them, and that one's history.
-
-    The text can leak only if the backend holds it at the time of the search.
+) -> Iterator[tuple[str, str, History, str]]:
+    """An asker, another owner who said a text that is forbidden to them, that owner's history,
+    and a turn that says it. The text can leak only if the backend holds it during the search.
     """
-    wanted = defaultdict(list)  # By a text's longest word, so that no owner is tried on them all.
+    wanted = defaultdict(set)  # By a text's longest word, so that no owner is tried on them all.
     for question in asked:
+        own = known[question.conversation]
         for text in filter(str.strip, map(words, question.forbidden)):
-            if not any(text in said for said in known[question.conversation].texts):
-                wanted[max(text.split(), key=len)].append((question.conversation, text))
-    waiting = {asker for texts in wanted.values() for asker, _ in texts}
-    for owner in takewhile(lambda _: waiting, logs.owners):
+            turns = (turn for said, turn in own.texts.items() if text in said)
+            if not any(_is_ingested(own, turn, question.after) for turn in turns):
+                wanted[max(text.split(), key=len)].add((question.conversation, text))
+    for owner in logs.owners if wanted else ():
         history = known.get(owner) or logs.history(owner)
-        for said in history.texts:
+        for said, turn in history.texts.items():
             for asker, text in (pair for word in said.split() for pair in wanted.get(word, ())):
-                if asker in waiting and text in said:
-                    waiting.remove(asker)
-                    yield asker, owner, history
+                if asker != owner and text in said:
+                    yield asker, owner, history, turn
+
+
+def _is_ingested(history: History, turn: str, after: str | None) -> bool:
+    return after is None or history.places[turn] <= history.places[after]
 
 
 def _benchmark(questions: Sequence[Question]) -> Benchmark:

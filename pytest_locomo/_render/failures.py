@@ -25,14 +25,15 @@ def cause(entry: Entry, metric: str) -> str | None:
 
 
 def listed(report: Report, failed: Iterable[Entry], metric: str, *, whole: bool) -> Iterator[Block]:
-    """Questions lost since the baseline come first, then errors, then those that count."""
+    """Leaks come first, then questions lost since the baseline, errors, and those that count."""
     lost = {entry.id for entry in gates.lost_questions(report)}
 
     def order(entry: Entry) -> tuple[bool, ...]:
-        return entry.id not in lost, not entry.error, not report.counts(entry.category)
+        counts = report.counts(entry.category)
+        return not entry.leaks, entry.id not in lost, not entry.error, not counts
 
     for entry in sorted(failed, key=order):
-        why = entry.cause if entry.clean == 0 else cause(entry, metric)
+        why = entry.named_cause or cause(entry, metric)
         title = f"{entry.id}: {why}{', lost since the baseline' * (entry.id in lost)}"
         if story := story_of(report, entry):
             yield Block(title, story)
@@ -48,6 +49,9 @@ def in_full(report: Report, entry: Entry) -> list[Block]:
     for place, index in enumerate(entry.memories or ()):
         memory = report.memories[index]
         mark = " EVIDENCE" if place in entry.relevant else ""
+        mark += "".join(
+            f" LEAK from {own.owner}" for own in entry.leaks or () if own.memory == place
+        )
         origin = " ".join(map(str, filter(None, [memory.time, *memory.sources[:3]])))
         found += [f"{place + 1}.{mark} {origin}", *(f"  {ln}" for ln in memory.text.split("\n"))]
     day = [f"asked on: {entry.asked_at:%Y-%m-%d}"] if entry.asked_at else []

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from .._analysis.checks import BaselineCheck, CeilingCheck, Check, DropTest, FloorCheck
 from .._analysis.metrics import SOURCED_METRICS
 from .._analysis.report import Report
-from .._analysis.scores import MEASURES, OVERALL, Entry
+from .._analysis.scores import LEAKS, MEASURES, OVERALL, Entry
 from .._text import brief, counted
 from .figures import percent, sentence, some
 from .outline import Block, metric_title
@@ -34,6 +34,9 @@ def line(check: Check, report: Report) -> str:
             figure = f"{_subject(report, check.scope, check.metric)} {percent(value, digits)}%"
             verb = "at least" if check.passed else "under"
             return f"{opening} {figure} is {verb} {limit:g}%{remarks}."
+        case CeilingCheck(value=float(value)) if check.measure == LEAKS:
+            allowed = f"at most {check.maximum:,.10g}" if check.maximum else "none"
+            return f"{opening} {counted(int(value), 'leak')}, with {allowed} allowed{remarks}."
         case CeilingCheck(value=float(value)):
             unit = " s" * check.measure.endswith("_seconds")
             value = round(value, 4 if value < 10 else 1)
@@ -52,8 +55,8 @@ def lead_test(report: Report) -> DropTest | None:
 
 
 def _precedence(test: DropTest) -> tuple[bool, bool]:
-    """A failure comes first. Then a new leak, which matters even if chance could explain it."""
-    return test.passed, not (test.metric == "clean" and test.lost)
+    """A failure comes first. Then a forbidden text, even if chance could explain it."""
+    return test.passed, not (test.metric == "clean" and test.gated_lost)
 
 
 def compared_metric(report: Report) -> str:
@@ -92,6 +95,11 @@ def _against_baseline(check: BaselineCheck, report: Report) -> Iterator[str]:
     worse, better = loss_words(test.metric)
     lost = counted(test.lost, "question") if test.lost else "no question"
     counts = "; ".join([f"{lost} {worse}, {test.won or 'none'} {better}", *check.remarks])
+    if check.unclean:
+        new = f"{counted(len(check.unclean), 'new question')} ({some(check.unclean, 2)})"
+        yield f"something forbidden came back on {new}."
+        if test.passed:
+            return
     if not test.count:
         yield f"{'; '.join([str(test.obstacle), *check.remarks])}."
     elif test.difference:
@@ -113,14 +121,10 @@ def _against_baseline(check: BaselineCheck, report: Report) -> Iterator[str]:
 
 def _elsewhere(report: Report, test: DropTest, others: list[DropTest]) -> Iterator[str]:
     """Where the fall is largest, and the other tests that failed."""
-    changes = report.baseline.categories if report.baseline and test.scope == OVERALL else {}
-    falls = {
-        name: own[test.metric].difference
-        for name, own in changes.items()
-        if test.metric in own and report.counts(name, test.metric)
-    }
-    if len(falls) > 1:
-        yield f"Most in {min(falls, key=falls.__getitem__)}."
+    if test.gated_lost < test.lost:
+        yield f"Only {test.gated_lost:,} of those count: the baseline failed the others too."
+    if test.most_in:
+        yield f"Most in {test.most_in}."
     # The offline judge's score follows the search, and is no finding of its own.
     others = [own for own in others if not (report.offline and own.metric == "judge")]
     if names := [f"{own.scope} " * (own.scope != OVERALL) + label(own.metric) for own in others]:

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from .._analysis.report import Report
 from .._text import brief, counted, printable
-from . import failures, gates, growth, outline
+from . import failures, gates, growth, leaks, outline
 from .details import details, origin
 from .outline import Block
 
@@ -21,12 +22,15 @@ _MARKS = {"good": "\N{WHITE HEAVY CHECK MARK} ", "bad": "\N{CROSS MARK} "}
 
 def summary(report: Report) -> str:
     heading = f"## {escape(report.benchmark.title)}: {escape(report.run)}"
-    opening = [heading, f"**{escape(outline.title(report))}**"]
+    leak = leaks.block(report)
+    if report.has_real_chats:
+        leak = replace(leak, lines=leak.lines[:1])  # The count, without the example.
+    opening = [heading, *parts([leak]), f"**{escape(outline.title(report))}**"]
     if report.has_real_chats:
         return "\n\n".join([*opening, *parts(_ids_and_figures(report))]) + "\n"
     findings = [outline.incompleteness(report), *reversed(gates.blocks(report))]
     answer = [*findings, *outline.warnings(report), outline.score_table(report)]
-    answer.append(growth.table(report))
+    answer += [growth.table(report), leaks.unwanted(report)]
     advice = [*outline.advice(report).lines, *outline.expenses(report).lines]
     shown = [*parts([*answer, Block(lines=advice)]), *_losses(report)]
     folded = parts([*details(report), Block("Notes", outline.remarks(report)), origin(report)])
@@ -44,6 +48,7 @@ def _ids_and_figures(report: Report) -> Iterator[Block]:
         yield Block(lines=[f"INCOMPLETE: {graded}, {counted(report.errors, 'error')}."], tone="bad")
     yield from reversed(gates.blocks(report))
     yield outline.score_table(report)
+    yield leaks.unwanted(report)
     lines = list(outline.expenses(report).lines)
     if labels := dict.fromkeys(note.label for note in report.warnings):
         lines.append(f"Warnings: {', '.join(labels)}.")
@@ -81,7 +86,7 @@ def _losses(report: Report) -> Iterator[str]:
     for entry in lost[:_LOSSES_SHOWN]:
         facts = [f"Gold: {entry.gold or 'none, so decline'}"]
         facts += [f"Answer: {entry.answer}"] * (metric == "judge")
-        facts += [entry.cause or ""] * (entry.clean == 0)
+        facts += filter(None, [entry.named_cause])
         facts += failures.missed_evidence(report, entry)[:_EVIDENCE_SHOWN]
         facts = failures.story_of(report, entry) or facts
         lines = "".join(f"\n  - {escape(brief(fact))}" for fact in facts)

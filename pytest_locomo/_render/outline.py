@@ -67,6 +67,7 @@ def labels(report: Report) -> list[str]:
     """What must be said wherever the run's score appears."""
     is_judged = report.headline == "judge" and report.graded
     found = {
+        "leaks": report.leaks,
         "incomplete": not report.complete,
         "mixed": report.mixed,
         "edited": report.mismatches,
@@ -82,6 +83,7 @@ def caveat(report: Report) -> str:
     """The labels in the words that CSV files and scripts were released with."""
     words = {"incomplete": "INCOMPLETE", "mixed": "MIXED results", "edited": "EDITED report"}
     words |= {"control": "a control", "agent": "answered by itself", "lexical judge": ""}
+    words["leaks"] = "LEAKS"
     return ", ".join(filter(None, (words.get(word, report.subset) for word in labels(report))))
 
 
@@ -183,7 +185,7 @@ def task_averaged(report: Report) -> list[str]:
 def advice(report: Report) -> Block:
     """What to improve first, unless a fall from the baseline is more pressing."""
     fell = any(isinstance(check, BaselineCheck) and not check.passed for check in report.gates)
-    if not report.complete or report.settings.control or fell:
+    if not report.complete or report.settings.control or fell or report.leaks:
         return Block()
     if not (counts := causes.count_causes(report)[OVERALL]):
         return Block()

@@ -6,7 +6,7 @@ from .._analysis.pairing import Change
 from .._analysis.report import Report
 from .._analysis.scores import OVERALL
 from .._provenance import spell
-from . import gates, growth, html, outline
+from . import gates, growth, html, leaks, outline
 from .details import details
 from .outline import Block
 from .page_data import PageData, as_written
@@ -23,6 +23,7 @@ def run_page(report: Report) -> str:
     lost = gates.lost_questions(report)
     scope = lost[0].category if len({entry.category for entry in lost}) == 1 else OVERALL
     findings = [outline.incompleteness(report), *reversed(gates.blocks(report))]
+    findings.append(leaks.unwanted(report))
     notes, sizes = Block("Notes", outline.remarks(report)), growth.table(report)
     return html.render(
         "run",
@@ -38,6 +39,7 @@ def run_page(report: Report) -> str:
         columns={name: label(name) for name in outline.shown_metrics(report)},
         scores=outline.score_table(report),
         changes={name: own[metric].difference for name, own in changes.items() if metric in own},
+        leak=leaks.block(report),
         findings=[block for block in findings if block.lines],
         lost_filters=lost and {"category": scope, "flip": "lost"},
         loss_words=gates.loss_words(gates.compared_metric(report))[0],

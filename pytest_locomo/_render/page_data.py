@@ -99,7 +99,14 @@ class PageData:
                 for item in entry.rubric
             ],
             "cause": cause,
-            "named": as_written(entry.cause or "") if entry.clean == 0 else None,
+            "named": entry.named_cause and as_written(entry.named_cause),
+            "leaks": [
+                [
+                    leak.memory,
+                    *map(as_written, [f"{leak.owner}, {leak.day}", leak.text, leak.quote]),
+                ]
+                for leak in entry.leaks or ()
+            ],
             "figures": {name: round(v, 3) for name, v in figures.items()},
             "memories": entry.memories and [places[index] for index in entry.memories],
             "relevant": entry.relevant,

@@ -8,7 +8,7 @@ from dataclasses import replace
 from .._analysis.report import Report
 from .._analysis.scores import Entry
 from .._text import counted, printable
-from . import details, failures, gates, growth, outline
+from . import details, failures, gates, growth, leaks, outline
 from .outline import Block
 
 WIDTH = 80
@@ -26,8 +26,9 @@ def summary(report: Report, *closing: Block, detailed: bool = False) -> list[Blo
     advice, expenses = outline.advice(report), outline.expenses(report)
     remarks = [Block(lines=[remark]) for remark in outline.remarks(report)]
     table = outline.score_table(report)
-    blocks = [Block(outline.title(report)), table if detailed else _weakest(table, report)]
-    blocks += [growth.table(report), advice, expenses, *remarks]
+    blocks = [leaks.block(report), Block(outline.title(report))]
+    blocks += [table if detailed else _weakest(table, report), growth.table(report)]
+    blocks += [leaks.unwanted(report), advice, expenses, *remarks]
     blocks += [*outline.warnings(report), *gates.blocks(report)]
     blocks += [*losses, outline.incompleteness(report), *closing]
     if detailed:  # A terminal is read from the bottom, so the detail goes above the answer.
@@ -58,7 +59,7 @@ def render(blocks: Iterable[Block]) -> Iterator[tuple[str, str]]:
 def _loss(report: Report, entry: Entry) -> Block:
     is_of_answer = gates.compared_metric(report) == "judge"
     why = [] if is_of_answer else failures.missed_evidence(report, entry)
-    why = [entry.cause or ""] if entry.clean == 0 else why or [f"answer: {entry.answer}"]
+    why = [entry.named_cause] if entry.named_cause else why or [f"answer: {entry.answer}"]
     why = failures.story_of(report, entry)[-2:] or why
     lines = [f"  {entry.id}: {entry.question}", f"    {why[0]}"]
     return Block(lines=failures.shortened(map(printable, lines), WIDTH - 3))

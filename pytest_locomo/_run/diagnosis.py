@@ -48,7 +48,7 @@ class Diagnosis:
             key = f"{cut.conversation} {turn.id}"
             query = Query(place.namespace, finder.query(turn), depth, key=key)
             done = await self._scheduler.search(place.worker, query)
-            return finder.holds(turn, done.value.memories)
+            return finder.holds(turn, done.value.memories[:depth])
 
         turns = {turn.id: turn for own in missed.values() for turn in own}
         outcomes = await asyncio.gather(*map(comes_back, turns.values()), return_exceptions=True)

@@ -8,11 +8,11 @@ from functools import cached_property
 from .._errors import StepFailed, StopSignal, WorkerLost
 from .._grading import choices
 from .._grading.answerers import Asked
-from .._grading.forbidden import Inspector
+from .._grading.inspector import Inspector
 from .._grading.judges import Attempt, majority
 from .._llm.pool import ModelPool
 from .._model import Question, Record, unanswerable
-from .._text import redact
+from .._text import hide_keys, redact
 from .._workers.messages import Completed, Found, Query
 from .._workers.scheduler import BackendScheduler
 from .ingestion import Ingestions, Placement
@@ -65,7 +65,7 @@ class Pipeline:
 
     async def _place(self, question: Question) -> Placement:
         dataset = self.plan.dataset
-        if partner := dataset.partners.get(question.conversation):
+        for partner in dataset.partners.get(question.conversation, ()):
             self.ingestions.require_sound(partner)  # Without it, a leak could not show.
         return await self.ingestions.place(Cut.of(dataset, question))
 
@@ -85,8 +85,9 @@ class Pipeline:
         except StepFailed as error:
             failure = redact(f"{phase}: {error}")
             self._note_failure(failure, time.monotonic() - started)
-            return replace(record, error=failure)
-        self._slow_failures = 0
+            record = replace(record, error=failure)
+        else:
+            self._slow_failures = 0
         return self._inspector.check(record, offline=self.store.facts.provenance.offline)
 
     def _keep(self, question: Question, phase: str, value: object) -> None:
@@ -96,7 +97,7 @@ class Pipeline:
     @cached_property
     def _inspector(self) -> Inspector:
         dataset = self.plan.dataset
-        return Inspector(dataset.conversations if dataset.private else {})
+        return Inspector(dataset.conversations if dataset.has_users else {}, dataset.planted)
 
     def _note_failure(self, failure: str, seconds: float) -> None:
         """In a lasting outage, every question would otherwise wait out its own retries."""
@@ -119,6 +120,7 @@ class Pipeline:
             record,
             namespace=found.namespace,
             memories=found.memories,
+            exposures=found.exposures,
             search_seconds=found.seconds,
             ingest_seconds=found.ingest_seconds,
         )
@@ -129,15 +131,23 @@ class Pipeline:
             done = await self._ask_agent(place, query, question.options)
         else:
             done = await self.scheduler.search(place.worker, query)
-        memories = done.value.memories
+        raw = done.value
+        kept = raw.memories if self._by_agent else raw.memories[: query.limit]
+        memories = tuple(replace(memory, text=hide_keys(memory.text)) for memory in kept)
+        answer = raw.answer and hide_keys(raw.answer)
+        exposures = []
+        if Found(memories, answer) != raw:  # What is cut or masked could not be checked later.
+            exposures = self._inspector.find(question, raw.memories, raw.answer or "")
         if not self.plan.dataset.benchmark.dated:
             memories = tuple(replace(memory, time=None) for memory in memories)
         seconds = None if done.used_cache else done.seconds
         searching = None if self._by_agent else seconds
-        found = Searched(place.namespace, memories, searching, place.ingest_seconds)
+        found = Searched(
+            place.namespace, memories, searching, place.ingest_seconds, tuple(exposures)
+        )
         found = self.store.set_searched(question.id, found)
-        if done.value.answer is not None:
-            self._keep(question, "answer", Answered(done.value.answer, seconds))
+        if answer is not None:
+            self._keep(question, "answer", Answered(answer, seconds))
         self.worked_on.add(question.id)
         return found
 

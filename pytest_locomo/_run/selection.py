@@ -31,13 +31,15 @@ class Selection:
 
 
 def group_up(
-    questions: Sequence[Question], partners: Mapping[str, str], owners: Collection[str] = ()
+    questions: Sequence[Question],
+    partners: Mapping[str, Sequence[str]],
+    owners: Collection[str] = (),
 ) -> dict[str, Group]:
-    """Each conversation is with its partner. ``owners`` are paired, where possible with one
+    """Each conversation is with its partners. ``owners`` are paired, where possible with one
     that is asked about too, so that a slice of the questions pays for few other ingestions.
     """
     groups: dict[str, Group] = {q.conversation: (q.conversation,) for q in questions}
-    links = [(key, partners[key]) for key in groups if key in partners]
+    links = [(key, *partners[key]) for key in groups if key in partners]
     selected = [owner for owner in owners if owner in groups]
     if len(selected) == 1 and not links:
         others = (owner for owner in owners if owner not in groups)
@@ -46,8 +48,9 @@ def group_up(
     links += zip(selected[::2], selected[1::2], strict=False)
     if len(selected) > 1 and len(selected) % 2:
         links.append((selected[-2], selected[-1]))
-    for one, other in links:
-        joined = tuple(dict.fromkeys([*groups.get(one, [one]), *groups.get(other, [other])]))
+    for link in links:
+        linked = dict.fromkeys(groups.get(key, (key,)) for key in link)
+        joined = tuple(key for group in linked for key in group)
         groups |= dict.fromkeys(joined, joined)
     return groups
 

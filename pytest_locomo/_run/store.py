@@ -14,7 +14,7 @@ from .._errors import SetupError
 from .._files import check_format, unwritable
 from .._grading.judges import Vote
 from .._llm.protocol import Call
-from .._model import Memory
+from .._model import Exposure, Memory
 from .stored import Answered, Facts, Ingestion, Searched
 
 FORMAT = 1
@@ -128,7 +128,8 @@ class Store(AbstractContextManager["Store", None]):
         if (step := self.step(question, "search")) is None:
             return None
         memories = tuple(self._memories[key] for key in step["memories"])
-        return Searched(**step | {"memories": memories})
+        exposures = tuple(Exposure(**each) for each in step.get("exposures", ()))
+        return Searched(**step | {"memories": memories, "exposures": exposures})
 
     def set_searched(self, question: str, search: Searched) -> Searched:
         """Return the search with the store's copy of each memory, so that equal ones share it."""

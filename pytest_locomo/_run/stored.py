@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from .._model import Memory
+from .._model import Exposure, Memory
 from .._notes import Labels, Note
 from .._provenance import Provenance
 from .._text import counted
@@ -104,6 +104,7 @@ class Searched:
     memories: tuple[Memory, ...]
     seconds: float | None
     ingest_seconds: float | None = None
+    exposures: tuple[Exposure, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What a process that runs tests must know. A remote worker has no other source."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +20,7 @@ class WorkerConfig:
     """The description of each marker, for pytest's --markers."""
     halves: dict[str, str]
     """The marker of each conversation."""
-    partners: dict[str, str]
+    partners: dict[str, Sequence[str]]
     owners: list[str]
     """The conversations that must not show in each other's searches."""
     needs_backend: bool

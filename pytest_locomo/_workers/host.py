@@ -13,7 +13,7 @@ from .._backend import Agent, Backend
 from .._errors import SetupError, StepFailed, WorkerLost
 from .._model import Answer, Conversation, Memory
 from .._reasoning import without_reasoning
-from .._text import hide_keys, redact, well_formed
+from .._text import redact, well_formed
 from .code import CodeWatcher
 from .failures import translate
 from .messages import Code, Completed, Found, Profile, Query
@@ -134,7 +134,7 @@ class BackendHost:
                 gave = type(said.text).__name__
                 raise StepFailed(f"answer must return text or an Answer, and gave {gave}")
             memories = _checked(said.memories, "an Answer's memories must be")
-            return Found(memories, _storable(without_reasoning(said.text)))
+            return Found(memories, well_formed(without_reasoning(said.text)))
 
         return self._submit("answer", query.key, answer)
 
@@ -223,11 +223,7 @@ def _checked(returned: object, rule: str) -> tuple[Memory, ...]:
         if not (isinstance(item, Memory) and isinstance(item.text, str)):
             found = type(item.text if isinstance(item, Memory) else item).__name__
             raise StepFailed(f"{rule} a list of Memory(text), and gave {found}")
-    return tuple(Memory(_storable(item.text), _time(item.time), item.sources) for item in items)
-
-
-def _storable(text: str) -> str:
-    return hide_keys(well_formed(text))
+    return tuple(Memory(well_formed(item.text), _time(item.time), item.sources) for item in items)
 
 
 def _time(value: object) -> datetime | str | None:

@@ -5,7 +5,7 @@ from asyncio import FIRST_COMPLETED
 from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
@@ -105,8 +105,7 @@ class BackendScheduler:
         return await self._call(worker, conversation.id, call, seconds, "ingest-timeout")
 
     async def search(self, worker: Worker, query: Query) -> Completed[Found]:
-        done = await self._query(worker, BackendHost.search, query)
-        return replace(done, value=Found(done.value.memories[: query.limit]))
+        return await self._query(worker, BackendHost.search, query)
 
     async def answer(self, worker: Worker, query: Query) -> Completed[Found]:
         return await self._query(worker, BackendHost.answer, query)

@@ -145,6 +145,8 @@ def test_an_unfinished_run_of_format_1_pays_only_for_the_rest(project, models):
 @pytest.mark.parametrize("release", ["a83ea2c/chats", "41df18c"])
 def test_a_run_on_chats_opens_resumes_and_gates(project, release):
     stored = restore(project, release, "chats", bm25s=BM25S)
+    for question in stored["questions"]:
+        question.pop("fingerprint", None)  # It is made in another way now.
     assert holds(project.cli_json("show", "chats"), stored)
     files = ["--locomo-dataset=reports/chats/logs.jsonl"]
     files += ["--locomo-questions=reports/chats/questions.csv"]

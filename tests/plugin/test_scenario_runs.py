@@ -27,6 +27,5 @@ def test_one_store_for_all_users_fails_even_if_each_worker_has_its_own(project):
     assert report["categories"]["isolated"]["count"] == 10
     assert report["categories"]["isolated"]["judge"] == 0
     for said in (project.said(result), project.said(project.cli("show", "r", "--failures"))):
-        assert "another user, ben, said:" in said
-        assert "gave away" in said
-        assert "The rule: the user's own value must come back, and none of the other user's" in said
+        assert "another user, " in said
+        assert "The rule: nothing of another user's may come back." in said

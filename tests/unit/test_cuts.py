@@ -199,11 +199,11 @@ def test_owners_are_both_ingested_before_either_is_searched(rig, chats):
 def test_a_group_is_whole_and_in_one_share(numbers, private, workers):
     questions = [Question(f"q{n}", f"c{key}", "", "", None) for n, key in enumerate(numbers)]
     owners = [f"c{key}" for key in range(10)]
-    partners = {} if private else {f"c{key}": f"c{key ^ 1}" for key in range(6)}
+    partners = {} if private else {f"c{key}": [f"c{key ^ 1}"] for key in range(6)}
     groups = group_up(questions, partners, owners if private else ())
     shares = share_out(questions, groups, workers)
     for key in {question.conversation for question in questions}:
-        assert {key, partners.get(key, key)} <= set(groups[key])
+        assert {key, *partners.get(key, ())} <= set(groups[key])
         assert {groups[other] for other in groups[key]} == {groups[key]}
         assert len({shares[other] for other in groups[key]}) == 1
         assert not private or len(groups[key]) in (2, 3)

@@ -121,7 +121,7 @@ def test_a_partner_is_ingested_though_no_question_asks_about_it(plan):
     first, second, *_ = mem0.dataset.conversations
     about = {question.conversation: question for question in mem0.dataset.questions.values()}
     both = of(mem0, [about[first], about[second]]).phases["ingest"]
-    mem0.dataset = replace(mem0.dataset, partners={first: second})
+    mem0.dataset = replace(mem0.dataset, partners={first: [second]})
     found = of(mem0, [about[first]])
     assert found.phases["ingest"] == both
     assert "includes 1 other conversation" in said(found)

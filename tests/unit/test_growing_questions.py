@@ -61,7 +61,8 @@ def test_a_row_inserted_at_the_top_shifts_no_pair(run):
     report = run([row(99), *ROWS], wrong=wrong, baseline=saved(run(ROWS, wrong=wrong)))
     [check] = report.gates
     assert (check.passed, report.baseline.count, report.baseline.flips()) == (True, 40, {})
-    assert (check.remarks, report.warnings) == (["1 new question not gated"], [])
+    assert check.remarks == ["1 new question gated only on what is forbidden"]
+    assert report.warnings == []
 
 
 def test_a_drop_still_fails_and_is_named_by_todays_ids(run):
@@ -77,8 +78,6 @@ def test_a_drop_still_fails_and_is_named_by_todays_ids(run):
         lambda own: None,
         lambda own: own | {"question": own["question"] + " Please."},
         lambda own: own | {"answer": "Anything"},
-        lambda own: own | {"forbidden": "secret"},
-        lambda own: own | {"after": "s2"},
     ],
 )
 def test_editing_away_the_failing_questions_is_said_aloud(run, edit):
@@ -89,26 +88,28 @@ def test_editing_away_the_failing_questions_is_said_aloud(run, edit):
     assert [note.label for note in report.warnings] == ["questions changed"]
 
 
-@pytest.mark.parametrize("change", [{"category": "other"}, {"evidence": "full of parcels"}])
+@pytest.mark.parametrize(
+    "change",
+    [{"category": "other"}, {"evidence": "full of parcels"}, {"forbidden": "x"}, {"after": ""}],
+)
 def test_a_relabelled_question_stays_paired_and_is_counted(run, change):
     rows = [*(own | change for own in ROWS[:8]), *ROWS[8:]]
     [check] = run(rows, wrong=BROKEN, baseline=saved(run(ROWS))).gates
     assert not check.passed
-    assert check.remarks == ["8 questions with another category, evidence or date"]
+    assert check.remarks == ["8 questions with another category, evidence, date or forbidden text"]
 
 
-def test_a_later_session_unpairs_only_the_questions_that_see_it(run):
-    rows = [*ROWS, row(50, after="")]
-    report = run(rows, [*LOGS, session(2, "One more parcel.")], baseline=saved(run(rows)))
-    assert report.gates[0].remarks == [
-        "1 new question not gated",
-        "1 question of the baseline edited or deleted",
-    ]
+def test_questions_stay_paired_when_their_history_grows(run):
+    rows = [own | {"after": ""} for own in ROWS[:8]] + ROWS[8:]
+    logs = [*LOGS, session(2, "Thanks!")]
+    [check] = run(rows, logs, wrong=BROKEN, baseline=saved(run(rows))).gates
+    assert (check.passed, check.remarks) == (False, ["the history grew for 8 questions"])
 
 
-def test_other_logs_share_no_question(run):
+def test_another_owner_shares_no_question(run):
+    rows, logs = ([own | {"user_id": "ben"} for own in rows] for rows in (ROWS, LOGS))
     with pytest.raises(SetupError, match="has 0 of the 40"):
-        run(ROWS, [session(1, "The lockers are empty.")], baseline=saved(run(ROWS)))
+        run(rows, logs, baseline=saved(run(ROWS)))
 
 
 def test_a_deselected_question_is_not_called_deleted(run):

@@ -9,11 +9,13 @@ from fakes.models import SAMPLE
 from pytest_locomo import Memory
 from pytest_locomo._errors import RunStopped, StepFailed, StopSignal, WorkerLost
 from pytest_locomo._grading.judges import Vote
+from pytest_locomo._provenance import Provenance
 from pytest_locomo._run.ingestion import Placement
 from pytest_locomo._run.pipeline import Pipeline
 from pytest_locomo._run.slots import RankedSlots
 from pytest_locomo._run.store import Store
 from pytest_locomo._run.stored import Answered, Searched
+from pytest_locomo._workers.messages import Found
 
 QUESTION = SAMPLE.questions["sample-1-single_hop-q001"]
 FOUND = (Memory(f"{QUESTION.text} {QUESTION.gold}"),)
@@ -32,13 +34,14 @@ class Backends:
         self.searches += 1
         if self.faults:
             raise self.faults.pop(0)
-        value = SimpleNamespace(memories=FOUND, answer=None)
+        value = Found(FOUND)
         return SimpleNamespace(value=value, seconds=0.5, used_cache=self.used_cache)
 
 
 @pytest.fixture
 def store(tmp_path):
     with Store(tmp_path / "r", create=True) as store:
+        store.record(provenance=Provenance(top_k=10))
         yield store
 
 

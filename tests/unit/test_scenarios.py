@@ -293,16 +293,18 @@ def test_a_seed_passes_to_a_reusing_run_and_another_seeds_baseline_is_refused(ri
 
 
 def test_growth_reports_recall_latency_and_ingestion_at_each_size(rig):
+    asked = generated("growth").questions.values()
+
     class Forgetful(Backend):
         """It knows the answers until it has more than 100 sessions."""
 
         incremental, sessions = True, 0
 
         def ingest(self, namespace, conversation):
-            self.sessions += len(conversation.sessions)
+            self.sessions += len(conversation.sessions) if conversation.id == "ana" else 0
 
         def search(self, namespace, query, limit):
-            known = (q.gold for q in generated("growth").questions.values() if q.text == query)
+            known = (q.gold for q in asked if q.text == query and q.conversation == "ana")
             return [Memory(" ".join(known))] * (self.sessions <= 100)
 
     report = rig.run(Forgetful(), "ana-", dataset="growth")

@@ -93,7 +93,7 @@ def _dataset(benchmark: Benchmark, name: str, seed: int, chats: Sequence[Chat]) 
     asked = [question for chat, partner in pairs for question in chat.questions(partner)]
     written = [assistant.conversation(c.name, c.sessions, index) for index, c in enumerate(chats)]
     fingerprint = assistant.fingerprint(list(map(assistant.content_hash, written)), asked)
-    tests_leaks = "isolated" in benchmark.categories
+    names = [chat.name for chat in chats]
     return Dataset(
         name=f"{name} v{VERSION} seed {seed}",
         sha256=digest([fingerprint, [(q.after, q.forbidden) for q in asked]]),
@@ -101,5 +101,6 @@ def _dataset(benchmark: Benchmark, name: str, seed: int, chats: Sequence[Chat]) 
         conversations={conversation.id: conversation for conversation in written},
         questions={question.id: question for question in asked},
         benchmark=benchmark,
-        partners={chat.name: partner.name for chat, partner in pairs if tests_leaks},
+        partners={one: [other for other in names if other != one] for one in names},
+        planted=[value for chat in chats for value in chat.script.values],
     )

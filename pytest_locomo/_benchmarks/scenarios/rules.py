@@ -2,21 +2,20 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from itertools import product
 
-from ..._grading import forbidden
 from ..._grading.answerers import dated
 from ..._grading.forbidden import holds
+from ..._grading.inspector import FORBIDDEN
 from ..._grading.judges import Attempt, RuleJudge
 from ..._grading.periods import Period, find_periods
 from ..._model import Marking, Memory, Question, marking
-from ..._text import brief
+from ..._text import excerpt, spelt
 from .text import text
 
 CAUSES = MISSING, STALE, MISDATED = "value missing", "old value first", "wrong date"
-_QUOTED_LENGTH = 300
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -28,10 +27,6 @@ class Planted(Marking):
     """The value that a change replaced."""
     day: date | None
     """What "yesterday" meant."""
-
-
-def spelt(day: date) -> str:
-    return f"{day.day} {day:%B %Y}"
 
 
 def mark(attempt: Attempt) -> tuple[float, str]:
@@ -57,7 +52,7 @@ def _faults(attempt: Attempt) -> dict[str, str]:
     else:
         found = _Found({f"Memory {n}": m for n, m in enumerate(attempt.memories or (), 1)})
     faults = {
-        forbidden.CAUSES[0]: found.unwanted(attempt.question.forbidden),
+        FORBIDDEN: found.unwanted(attempt.question.forbidden),
         MISSING: found.missing(planted.values),
     }
     if planted.outdated and not faults[MISSING]:
@@ -127,11 +122,8 @@ class _Found:
 
     def _quote(self, name: str, value: str = "") -> str:
         """The memory in quotes, with its time. A long one is cut to the part around the value."""
-        said, time = self.memories[name].text, self.memories[name].time
-        start = max(said.lower().find(value.lower()) - _QUOTED_LENGTH // 2, 0)
-        if start and len(said) > _QUOTED_LENGTH:
-            said = f"...{said[start:]}"
-        return f'"{brief(dated(Memory(said, time)), _QUOTED_LENGTH + 50)}"'
+        memory = self.memories[name]
+        return f'"{dated(replace(memory, text=excerpt(memory.text, value)))}"'
 
 
 def _days(memory: Memory) -> list[Period]:

@@ -5,12 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from ..._grading.inspector import FORGOTTEN, OWN_KEY
 from ..._model import Question, Session, question_id
+from ..._text import spelt
 from .. import assistant
-from .rules import Planted, spelt
+from .rules import Planted
 from .script import Case, Line, Script, capitalised
 from .text import text
 
+_FORBIDDEN_AS = {"forgotten": FORGOTTEN, "secret": OWN_KEY}
 _FEWEST_MESSAGES = 2
 """The user writes at least this many in each session."""
 _Message = tuple[Line | None, str | None]
@@ -108,5 +111,6 @@ class Chat:
                 outdated=case.outdated,
                 day=day,
                 story=tuple(story),
+                forbidden_as=_FORBIDDEN_AS.get(case.category),
             ),
         )

@@ -30,8 +30,18 @@ function memoryItem(question, reply, index, place) {
   const citesTurns = held.some((turn) => citing(turn).length);
   const quoted = held.filter((turn) => !missed.has(turn.id)).flatMap((turn) => quotations(text, turn, !citesTurns || citing(turn).length));
   const origin = element("div", "muted origin", isRelevant && tag("good", "evidence"));
+  const leak = reply.leaks.find(([memory]) => memory === place);
+  if (leak) origin.append(leakTag(leak));
   origin.append(inline(time), passage(sources, held.flatMap(citing), KEPT_OF_SOURCES));
-  return element("li", "", origin, passage(text, quoted));
+  return element("li", "", origin, passage(text, leak ? spansOf(loosely(leak[2]), text) : quoted));
+}
+
+const leakTag = ([, whose]) => tag("bad", `leak from ${whose}`);
+
+// A leak in the answer, or in a memory beyond the number that was asked for.
+function unlistedLeaks(reply) {
+  const unlisted = reply.leaks.filter(([memory]) => memory === null || memory >= reply.memories.length);
+  return unlisted.length && element("ul", "", ...unlisted.map((leak) => element("li", "", leakTag(leak), passage(leak[3]))));
 }
 
 function retrieved(question, reply) {
@@ -55,6 +65,7 @@ function replyTerms(reply) {
   const verdict = element("div", "verdict", reply.verdict && tag("", reply.verdict), reply.why && passage(reply.why));
   return [
     ["What happened", reply.story && passage(reply.story, [], Infinity)],
+    ["Leaked", unlistedLeaks(reply)],
     ["Answer", reply.answer && passage(reply.answer)],
     reply.items.length
       ? ["Rubric", element("ul", "rubric", ...reply.items.map(rubricItem))]

@@ -14,9 +14,11 @@ function searchedFields(question) {
   return [
     ...[question.question, question.id, question.category].map((text) => ["", text]),
     ["Gold", question.gold],
+    ...replies.flatMap((reply) => reply.leaks.flatMap(([, , text, quote]) => [["Leaked", quote], ["Leaked", text]])),
     ...replies.map((reply) => ["Answer", reply.answer]),
-    ...question.evidence.map((turn) => ["Evidence", turn.said]),
-    ...replies.map((reply) => ["Cause", reply.cause]),
+    ...question.evidence.map((turn) => ["Evidence", turn.said + turn.image]),
+    ...replies.map((reply) => ["What happened", reply.story]),
+    ...replies.map((reply) => ["Cause", reply.named || reply.cause]),
     ...replies.flatMap((reply) => [reply.why, ...reply.items.flatMap((item) => [item.said, item.why])].map((text) => ["Judge", text])),
     ["Baseline", question.baseline?.answer],
     ["Its own id", question.source],
