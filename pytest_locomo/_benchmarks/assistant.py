@@ -32,7 +32,7 @@ def role_and_text(message: Node) -> tuple[str, str]:
         case {"role": "user" | "assistant" as role, "content": str(text)} if (
             len(text) <= TEXT_LIMIT
         ):
-            return role, clean(text)  # The usual spelling, which is read millions of times.
+            return role, clean(text)  # A shortcut, since LongMemEval has millions of messages.
     fields = message.fields()
     if (role := fields["role"].text()).lower() not in SPEAKERS:
         raise fields["role"].fail(f"unknown role {brief(role, 40)!r}. Use user or assistant")

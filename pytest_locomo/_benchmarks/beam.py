@@ -148,8 +148,8 @@ def _messages(batch: Node) -> Iterator[Node]:
 
 def _questions(conversation: str, asked: Node, turn_ids: dict[str, str]) -> Iterator[Question]:
     by_ability = asked.fields()
-    for ability in by_ability.keys() - _STYLES.keys():
-        raise by_ability[ability].fail(f"unknown ability. Use one of {', '.join(_STYLES)}")
+    if unknown := by_ability.keys() - _STYLES.keys():
+        raise by_ability[min(unknown)].fail(f"unknown ability. Use one of {', '.join(_STYLES)}")
     entries = [(a, node) for a in _STYLES if a in by_ability for node in by_ability[a].items()]
     for number, (ability, node) in enumerate(entries):
         fields = node.fields()

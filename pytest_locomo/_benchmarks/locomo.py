@@ -117,7 +117,7 @@ def _numbered_sessions(dialogue: Node) -> Iterator[Session]:
 
 
 def _flat_sessions(dialogue: Node) -> Iterator[Session]:
-    """The flat layout has no ids. Counting its timestamps gives those that evidence names."""
+    """The flat layout has no ids. Starting a session at each new time gives LoCoMo's own."""
     by_time = groupby(dialogue.items(), lambda turn: turn.fields()["timestamp"].time())
     for number, (time, turns) in enumerate(by_time, 1):
         yield _session(number, time, list(turns))
@@ -144,7 +144,7 @@ def _questions(conversation: Conversation, entries: Node) -> Iterator[Question]:
     for number, node in enumerate(entries.items()):
         fields = node.fields()
         category = _category(fields["category"])
-        # Never "adversarial_answer": that is the trap.
+        # "adversarial_answer" is not read: it holds the wrong answer that the question invites.
         gold = ", ".join(fields.texts("answer"))
         if not gold and category != _ADVERSARIAL:
             raise node.fail("add the missing 'answer'. Only category 5 may go without")

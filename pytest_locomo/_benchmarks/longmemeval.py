@@ -154,7 +154,7 @@ def _history(
             role, text = assistant.role_and_text(message)
             if text:
                 turns.append(assistant.turn(number, position, role, text))
-                # Most messages have only a role and content, and are not read a second time.
+                # The first test is for speed: most messages have only a role and content.
                 if len(message.value) > 2 and _has_answer(message):
                     evidence_turns.append(turns[-1].id)
         sessions.append(assistant.session(number, times[place], turns))

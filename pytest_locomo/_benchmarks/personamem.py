@@ -38,7 +38,7 @@ _FILE = re.compile(r"(?:questions_(\d+[km])\.csv|shared_contexts_(\d+[km])\.json
 _SPEAKER = re.compile(r"\A(?:User|Assistant):\s*")
 _CUT = "end_index_in_shared_context"
 _NO_DATE = datetime(2000, 1, 1)
-"""Backends need a time for each session. The manual tells them that this day stands for none."""
+"""PersonaMem has no dates, but every session needs a time. The manual names this day."""
 
 
 def _tier(file: Path) -> str | None:
@@ -124,11 +124,13 @@ def _sessions(
     sessions: list[Session] = []
     seen, profile = {}, None
     for start, end in pairwise(sorted({0, *openings, *cuts, len(messages)})):
-        said = [assistant.role_and_text(m) for m in messages[start + (start in openings) : end]]
-        if start in openings:
-            text = messages[start].fields()["content"].text(may_be_empty=True)
-            said[:0] = [] if text == profile else [("user", text)]
-            profile = text
+        said = []
+        for place in range(start, end):
+            if place not in openings:
+                said.append(assistant.role_and_text(messages[place]))
+            elif (text := messages[place].fields()["content"].text(may_be_empty=True)) != profile:
+                profile = text
+                said.append(("user", profile))
         if said := [(role, bare) for role, text in said if (bare := _SPEAKER.sub("", text))]:
             number = len(sessions) + 1
             turns = (assistant.turn(number, n, *message) for n, message in enumerate(said, 1))

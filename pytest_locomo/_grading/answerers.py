@@ -1,4 +1,7 @@
-"""From memories to an answer. An answerer never sees the category or the gold answer."""
+"""Answering a question from the memories that a search found, with a model or without one.
+
+An answerer never sees the question's category or its gold answer.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -19,7 +22,7 @@ from .prompts import DECLINE, Prompt
 
 _ASKS_WHEN = re.compile(r"^when\b|\b(?:what|which) (?:date|month|year)\b", re.I)
 _DAYS_AWAY = {"yesterday": -1, "last night": -1, "tomorrow": 1}
-_RANK_PENALTY = 0.15  # The backend's order counts, or a worse backend would score the same.
+_RANK_PENALTY = 0.15  # Favours early results, so that ranking well earns something.
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,14 +114,15 @@ class ModelAnswerer(Answerer):
         )
 
     def filled(self, asked: Asked, memories: Sequence[Memory]) -> str:
-        """The question's date stands above the template, so that a user's own prompt has it too."""
+        # The question's date goes above the template, so that a user's own prompt gets it too.
         today = f"The question is asked on {_spell(asked.time)}.\n\n" if asked.time else ""
         question = choices.wording(asked.text, asked.options)
         return today + self.prompt.fill(question=question, context=context(memories))
 
     async def answer(self, pool: ModelPool, asked: Asked, memories: Sequence[Memory]) -> Reply[str]:
         prompt = self.filled(asked, memories)
-        # Where a backend returns a whole transcript, all its questions share the prompt so far.
+        # If a backend returns a whole transcript, every question's prompt is the same up to the
+        # end of the memories, and the provider can cache that part.
         before, last, _ = prompt.rpartition(context(memories[-1:]))
         shared = len(before + last)
         if not asked.options:

@@ -1,4 +1,7 @@
-"""Whether the fact that a question needs is in the retrieved text. It uses no model or sources."""
+"""Coverage: how much of the fact that a question needs is in the text that a search returned.
+
+It goes by words alone, so it needs no model, and works for a backend that names no sources.
+"""
 
 import random
 import zlib
@@ -13,10 +16,12 @@ from .passages import Passage, Words, passages_of, share, without_question
 from .periods import Period, find_periods
 
 _YES_AND_NO = keywords("yes no")
-_WORDS_BESIDE_A_DATE = 2  # With more, the gold answer only mentions a date.
+_WORDS_BESIDE_A_DATE = 2  # A gold answer with more other words than this is not taken as a date.
 _WORDS_OF_A_HEADING = 6  # As in "Here are the top search results that match your query:".
-_MOST = 0.75  # A passage with this share of the question's words is taken to repeat it.
-_SESSION_DATE = 0.75  # The credit for the day it was said, from which "last week" is worked out.
+_REPEATS_QUESTION = 0.75  # A passage with this share of the question's words repeats it.
+_SESSION_DATE = 0.75
+"""The credit for giving the day on which the evidence was said, and not the date asked for. An
+answerer can work out "last week" from that day."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,7 @@ class Need:
     """For each evidence turn, its words that the question or the gold answer also has."""
 
     def fact(self, evidence: Evidence) -> Words:
-        """The gold answer's words in a turn. None for a date, which turns seldom spell out."""
+        """The gold answer's words in a turn. Empty for a date, which turns seldom spell out."""
         return Words() if self.dates else evidence.words & self.gold
 
     def is_echo(self, passage: Passage) -> bool:
@@ -51,7 +56,7 @@ class Need:
         added = passage.words - self.asked
         if len(added) > _WORDS_OF_A_HEADING:
             return False
-        is_headed = share(passage.words, self.asked) >= _MOST
+        is_headed = share(passage.words, self.asked) >= _REPEATS_QUESTION
         if (added and not is_headed) or not added.isdisjoint(self.gold):
             return False
         if any(added & e.words or e.turn.text in passage.text for e in self.evidence):
@@ -68,7 +73,7 @@ class Need:
 
 
 class Coverage:
-    """For the questions of one conversation. It never reads more of it than they need."""
+    """Scores the searches for the questions of one conversation."""
 
     def __init__(self, conversation: Conversation) -> None:
         self._turns = {t.id: (t, s.time) for s in conversation.sessions for t in s.turns}
@@ -88,9 +93,10 @@ class Coverage:
         return Need(question, asked, gold_words, dates if is_date else (), evidence, words, clues)
 
     def score(self, need: Need, memories: Sequence[Memory]) -> float | None:
-        """The mean of up to three shares of words, each in the passage that has most of them.
+        """The mean of up to three parts: the evidence's clues, the gold answer's words, and the
+        question's and gold answer's words together.
 
-        They are the evidence's clues, the gold answer, and the question and gold together.
+        Each part is the share of those words in the one passage that has most of them.
         """
         if unanswerable(need.question):
             return None
@@ -131,14 +137,14 @@ class Coverage:
         for memory in memories:
             whole = memory.text.replace(question, "")
             own = self._passages(whole, memory.time)
-            # Looking through every word is slow, and few passages have all those of the question.
+            # without_question is slow, so it is tried only where all the question's words are.
             for passage in own if asked else ():
                 text = passage.text
                 if asked <= passage.words and without_question(text, question) != text:
                     own = self._passages(without_question(whole, question), memory.time)
                     break
             found += own
-        longest_echo = len(asked) + _WORDS_OF_A_HEADING  # Most are longer, which is quickly seen.
+        longest_echo = len(asked) + _WORDS_OF_A_HEADING  # Spares most passages the slow test.
         return [p for p in found if len(p.words) > longest_echo or not need.is_echo(p)]
 
     @cached_property

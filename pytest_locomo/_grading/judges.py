@@ -1,4 +1,4 @@
-"""From an answer to a verdict."""
+"""The judges, which decide whether an answer is right: by rules, or by asking a model."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -22,7 +22,7 @@ from .verdicts import read_reason, read_relevant, read_score, read_verdict
 
 _RUBRICS = {"lenient": prompts.LENIENT, "strict": prompts.STRICT}
 _ANY_CATEGORY = "answers"
-"""Stands for a category's name where one rubric grades them all."""
+"""The key of a rubric that grades every category."""
 _REASON = {"reason": {"type": "string"}}
 _VERDICT = Form(
     "verdict",

@@ -68,7 +68,7 @@ def stems(text: str) -> list[str]:
     return list(map(_stem, _words(text)))
 
 
-@lru_cache(maxsize=16_384)  # LoCoMo's texts all fit, so the report reads none of them again.
+@lru_cache(maxsize=16_384)  # Room for all of LoCoMo's texts, which the report needs again.
 def keywords(text: str) -> frozenset[str]:
     """The stems of the words that carry meaning."""
     chunks = (unspaced.composed(text) if unspaced.found_in(text) else text).split()
@@ -77,7 +77,7 @@ def keywords(text: str) -> frozenset[str]:
 
 @lru_cache(maxsize=50_000)
 def _keywords_in(chunk: str) -> tuple[str, ...]:
-    """No rule reaches across a space, so what stands between two is worked out only once."""
+    """The key words in text without spaces. Such chunks recur often, so caching them pays."""
     return tuple([_stem(word) for word in _words(chunk) if word not in _STOP_WORDS])
 
 

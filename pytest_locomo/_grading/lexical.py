@@ -29,13 +29,15 @@ _UNSPACED_REFUSAL = re.compile(
 _UNSPACED_NEGATED = re.compile(r"(?:不|没|沒|并非|並非)\w*")
 _CURRENCY = re.compile("[$€£¥]")
 _IDLE_ZEROS = re.compile(r"(?<=\d)\.00\b|(?<=\d\.\d)0\b")
-"""Zeros that do not change a price. They are kept elsewhere, since version 3.10 is not 3.1."""
-_ENDS = 300  # In characters. The middle of a long text has "not sure" by chance.
+"""The last zeros of $20.00 or $20.50. Only prices lose them: version 3.10 is not 3.1."""
+_ENDS = 300
+"""The characters at each end of an answer that are searched for a refusal. The middle of a long
+answer may say "not sure" by chance."""
 _NEARLY_ALL = 0.75
 _HALF = 0.5
 _SOME = 0.25
 Finding = tuple[bool, str]
-_LONG_ANSWER = 12  # Key words. In one that long, "various" only introduces the detail.
+_LONG_ANSWER = 12  # With so many key words, an answer is not vague even if it says "various".
 
 _REFUSAL = re.compile(
     r"\b(?:not|never) (?:\w+ly |been |be )?"
@@ -72,7 +74,7 @@ def mark(question: Question, answer: str) -> Mark:
         if any(map(_UNSPACED_REFUSAL.search, ends)):
             return 1, "It declines."
         if known.style == "abstain":
-            # Unlike LoCoMo's, such a question has no false premise that a "never" might correct.
+            # This question has no false premise to correct, so only a refusal is right.
             declines = any(map(_refuses, ends))
             return float(declines), "It declines." if declines else "It does not decline."
     elif not any(map(str.isalnum, answer)):
@@ -102,11 +104,13 @@ def _item(asked: str, item: str, answer: str) -> float:
     if not wanted or any(word[0].isdigit() for word in wanted - offered):
         return 0
     share = len(wanted & offered) / len(wanted)
-    return 1 if share >= _NEARLY_ALL else 0.5 if share >= _HALF else 0
+    if share >= _NEARLY_ALL:
+        return 1
+    return 0.5 if share >= _HALF else 0
 
 
 def _description(asked: str, gold: str, answer: str) -> Mark:
-    """What the user wants comes first in a description, and what they do not want after it."""
+    """Only the gold's first sentence counts: the rest says what the user would not want."""
     liked = re.split(r"\. ", gold)[0]
     wanted = keywords(liked) - keywords(asked) - _DESCRIBING or keywords(gold)
     found = wanted & keywords(answer)
@@ -174,7 +178,10 @@ def _polarity(asked: str, gold: str, said: str) -> Finding | None:
 
 
 def _stance(text: str) -> bool | None:
-    return False if _NO.search(text) else True if _YES.search(text) else None
+    """True if it opens with a yes, False with a no, and otherwise None."""
+    if _NO.search(text):
+        return False
+    return True if _YES.search(text) else None
 
 
 def _first_sentence(text: str) -> str:
@@ -216,7 +223,7 @@ def _dates(gold: list[Period], offered: list[Period], hedged: bool) -> Finding:
 def _fits(period: Period, gold: Period, hedged: bool) -> bool:
     if min(period.days, gold.days) > 366:  # "2005 to 2010" overlaps "2000 to 2005", but is wrong.
         return (period.first.year, period.last.year) == (gold.first.year, gold.last.year)
-    # A month may stand for a week in it, but not for a day, and a season not for a month.
+    # An answer may be a little vaguer than the gold: a month for a week, but not for a day.
     longest = gold.days if hedged else max(31 if gold.days > 2 else 11, 2 * gold.days)
     return period.overlaps(gold) and period.days <= longest
 
@@ -246,7 +253,10 @@ def _words(gold: str, said: str, given: Set[str]) -> Finding:
 
 
 def _swaps(gold: str, said: str, lost: Set[str], added: Set[str]) -> bool:
-    """As "oil painting" does to "watercolour painting". A paraphrase changes the frame too."""
+    """Whether the answer has the gold's wording, but with a key word replaced.
+
+    "An oil painting" for "a watercolour painting" is wrong, though most of its words match.
+    """
     before, after = stems(gold), stems(said)
     if len(after) > 2 * len(before) + 2:
         return False
@@ -259,7 +269,7 @@ def _swaps(gold: str, said: str, lost: Set[str], added: Set[str]) -> bool:
 
 
 def _holds(words: Set[str], wanted: str) -> bool:
-    """Stemming leaves "photo" and "photograph" apart."""
+    """Long words also match by their start, since "photo" and "photograph" differ in stem."""
     return wanted in words or (
         len(wanted) >= 5
         and wanted.isalpha()

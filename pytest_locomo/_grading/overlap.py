@@ -1,4 +1,4 @@
-"""Word overlap with the gold answer. The only module that imports nltk."""
+"""F1 and BLEU, computed as published tables compute them. The only module that imports nltk."""
 
 import math
 import re
@@ -18,7 +18,8 @@ from .unspaced import spaced
 _TOKENIZER = NLTKWordTokenizer()
 # Newer NLTK splits a quote off the word that it opens. The published scores were made without.
 _TOKENIZER.STARTING_QUOTES = _TOKENIZER.STARTING_QUOTES[:4]
-# Stands in for Punkt, which needs a download. Three letters rule out initials and most titles.
+# NLTK's sentence splitter needs a download, so this stands in for it. Asking for three letters
+# before the full stop keeps initials and "Dr." from ending a sentence.
 _SENTENCE_END = re.compile(r"\s(?<=\w{3}[.!?]\s)\s*")
 _RUN_TOGETHER = {"cannot", "gimme", "gonna", "gotta", "lemme", "wanna"}
 _PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
@@ -65,7 +66,7 @@ def paper_f1(answer: str, gold: str, style: str) -> float:
 
 
 def words(text: str) -> list[str]:
-    """NLTK's tokens. It takes 0.5 ms a sentence, so it is asked word by word, and remembered."""
+    """NLTK's tokens. NLTK takes 0.5 ms a sentence, so it only gets unusual words, with a cache."""
     tokens: list[str] = []
     for sentence in _SENTENCE_END.split(text.lower()):
         chunks = sentence.split()
@@ -82,7 +83,7 @@ def words(text: str) -> list[str]:
 
 @lru_cache(maxsize=50_000)
 def _split(chunk: str, *, ends_sentence: bool) -> tuple[str, ...]:
-    # Only the full stop that ends a sentence is a token of its own.
+    # NLTK splits off a full stop only at a text's end. The added word keeps it from doing so.
     tokens = _TOKENIZER.tokenize(chunk) if ends_sentence else _TOKENIZER.tokenize(f"{chunk} x")[:-1]
     return tuple(tokens)
 

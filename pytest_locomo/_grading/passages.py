@@ -19,14 +19,14 @@ def share(found: Words, wanted: Words) -> float:
 
 
 def size_of(text: str, time: datetime | str | None) -> int:
-    """A memory's size in characters. The answerer is sent its time too, so a long one counts."""
+    """A memory's characters. A time that is longer than any date is text too, so it counts."""
     return len(text) + (len(time) if isinstance(time, str) and len(time) > _LONGEST_DATE else 0)
 
 
 def without_question(text: str, question: str) -> str:
-    """The text, less each stretch of all the question's words and no others, in any order."""
+    """The text without its repetitions of the question, even with the words in another order."""
     wanted = _all_stems(question)
-    if not wanted <= _all_stems(text):  # Most texts lack one, which is quickly seen.
+    if not wanted <= _all_stems(text):  # The usual case, and a quick one.
         return text
     kept: list[str] = []
     start, missing, is_quoted = 0, wanted, False
@@ -61,7 +61,7 @@ def passages_of(text: str, time: datetime | str | None) -> list[Passage]:
     """The passages of a memory with this text and time."""
     passages = [Passage(" ".join(part), text, time) for part in _cut(text.split())]
     if any(len(passage.words) > _LENGTH for passage in passages):
-        # Something other than spaces parts its words: commas, say, or nothing in Chinese.
+        # Its words are not separated by spaces, as in a list with commas or in Chinese.
         return [Passage("".join(part), text, time) for part in _cut(_pieces(text))]
     return passages
 
@@ -74,7 +74,7 @@ def _cut(words: list[str]) -> list[list[str]]:
 
 
 def _pieces(text: str) -> list[str]:
-    """Each word, with whatever parts it from the next."""
+    """Each word, with the spaces and punctuation that follow it."""
     return re.findall(_PIECE, unspaced.composed(text))
 
 

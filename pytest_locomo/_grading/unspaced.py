@@ -1,4 +1,7 @@
-"""Text in scripts that put no spaces between words. With no dictionary, characters stand in."""
+"""Scripts that put no spaces between words, such as Chinese and Thai.
+
+Finding their words would take a dictionary, so characters and pairs of them are used instead.
+"""
 
 import re
 import unicodedata
@@ -27,7 +30,7 @@ def composed(text: str) -> str:
 
 
 def pairs(run: str) -> list[str]:
-    """Each two neighbours, or the one character that there is."""
+    """Each pair of neighbouring characters. A single character is returned alone."""
     return [run[start : start + 2] for start in range(max(len(run) - 1, 1))]
 
 
@@ -36,7 +39,7 @@ def tokens(run: str) -> list[str]:
 
 
 def terms(run: str) -> list[str]:
-    """For matching: the tokens, and the pairs that most words are."""
+    """For matching: the tokens, and also the pairs, since most Chinese words are pairs."""
     return list(dict.fromkeys([*tokens(run), *pairs(run)]))
 
 

@@ -18,7 +18,7 @@ _TABLES = (".csv", ".tsv", ".xlsx")
 
 @dataclass(frozen=True)
 class DatasetFile:
-    """Each view of it is read when first asked for, since some files are too large to parse."""
+    """Each property reads the file when first used, since some files are too large to parse."""
 
     path: Path
     name: str = ""

@@ -44,7 +44,7 @@ def parse_moment(value: object) -> datetime:
 
 @lru_cache(maxsize=4096)
 def _parse(text: str) -> datetime:
-    # These two are most of all dates, and dateutil takes a hundred times as long.
+    # Most dates have one of these two forms, and dateutil takes a hundred times as long.
     with suppress(ValueError):
         if match := _YEAR_FIRST.fullmatch(text):
             return datetime.fromisoformat("{}-{}-{} {}".format(*match.groups()))

@@ -1,4 +1,4 @@
-"""JSON values that know their place in a file."""
+"""Reading JSON so that every error can name its place, as in "logs.json: [3].messages"."""
 
 import ast
 import unicodedata
@@ -34,7 +34,7 @@ def clean(text: str) -> str:
 
 @dataclass(slots=True)  # One is made for every field, and a frozen one is slow to make.
 class Node:
-    """A JSON value that knows its place, so that every complaint can name it."""
+    """A JSON value, and its place in the file."""
 
     value: Any
     place: str
@@ -104,7 +104,7 @@ class Node:
 
 
 class Fields(dict[str, Node]):
-    """An object's fields that are not null. Asking for one that it lacks is the file's fault."""
+    """An object's fields that are not null. Asking for a missing one raises ``SetupError``."""
 
     def __init__(self, node: Node) -> None:
         self.node = node

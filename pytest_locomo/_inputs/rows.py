@@ -1,4 +1,7 @@
-"""Rows out of JSON, JSON Lines, CSV or a spreadsheet."""
+"""Finding the rows in JSON, JSON Lines, CSV or a spreadsheet, however deeply they are nested.
+
+The caller gives "marks": names of fields, such as "question", by which a row is recognised.
+"""
 
 import re
 import unicodedata
@@ -36,7 +39,7 @@ class Row:
     position: int = 0
     """Its index in that list."""
     lifted: frozenset[str] = frozenset()
-    """The fields that really stand in the inner object that holds its question."""
+    """The fields that were copied up from an inner object, which holds the row's question."""
 
     @property
     def where(self) -> str:
@@ -83,7 +86,7 @@ def parse_rows(
 
     def is_header(cells: Sequence[str]) -> bool:
         names = list(map(field_name, cells))
-        # One name among empty cells is a title, and one name alone heads a file of one column.
+        # One filled cell in a wide row is a title, not a header, even if it says "Question".
         wide = sum(map(bool, names)) > 1 or len(names) == 1
         return wide and not wanted.isdisjoint(names)
 
@@ -175,7 +178,9 @@ def _listed(items: dict[str, Any], marks: set[str], at: Row, depth: int) -> Iter
         found = list(_walk(item, marks, inner, depth + 1))
         # A row that lacks its question must be counted, not passed over.
         stray = holds_rows and not found and isinstance(item, dict)
-        yield from [replace(inner, fields=respell(item))] if stray else found
+        if stray:
+            found = [replace(inner, fields=respell(item))]
+        yield from found
 
 
 def _is_row(value: Any, marks: set[str]) -> bool:

@@ -41,8 +41,8 @@ class LargeList:
         )
         start = end = count = 0
         try:
-            # ijson tells no positions. But an object can end only at a brace, so one that comes
-            # out after a piece that ends in a brace ends just there.
+            # ijson reports no positions. So it is fed pieces that each end at a closing brace:
+            # when an object comes out, it ended where the last piece did.
             for piece in self._pieces():
                 parser.send(piece)
                 end += len(piece)
@@ -68,7 +68,7 @@ class LargeList:
         position, rest = 0, b""
         while chunk := self._bytes(position, MEGABYTE):
             position += len(chunk)
-            # ijson refuses half of a surrogate pair. This keeps every position as it is.
+            # ijson refuses half of a surrogate pair. An escaped "?" has the same length.
             data = _SURROGATES.sub(lambda match: match[0] if match[1] else rb"\u003f", rest + chunk)
             *whole, rest = data.split(b"}")
             for piece in whole:

@@ -1,4 +1,4 @@
-"""The rows below a header, in CSV or a spreadsheet."""
+"""Reading CSV and spreadsheets: finding the header, and giving each cell as it was typed."""
 
 import csv
 import io
@@ -94,7 +94,7 @@ def _texts(sheet: Any, path: Path) -> list[list[str]]:
             f"{_MOST_CELLS:,} cells. Delete its unused rows and columns, or save it as CSV."
         )
     table = [[as_typed(c.value, c.number_format) for c in row] for row in sheet.iter_rows()]
-    # A cell that is merged down several rows is meant for each, and stored in the first alone.
+    # A merged cell is stored in its first row alone, but is meant for all its rows.
     for merged in sheet.merged_cells.ranges:
         for row in table[merged.min_row : merged.max_row]:
             row[merged.min_col - 1] = table[merged.min_row - 1][merged.min_col - 1]
@@ -127,7 +127,7 @@ def _split(number_format: str) -> tuple[str, str, str]:
 
 
 def _date(moment: datetime, codes: str) -> str:
-    """A spreadsheet makes up the day of "May 2024", and the year of "7 May"."""
+    """Leaves out what the spreadsheet made up: the day of "May 2024", the year of "7 May"."""
     if moment.time() != time():
         return str(moment)
     if codes in ("ddd", "dddd"):
@@ -151,7 +151,7 @@ def _number(value: float, before: str, codes: str, after: str) -> str:
     """It is never rounded, since a cell may show less than was typed."""
     if codes.endswith("%"):
         return f"{value * 100:.15g}%"
-    sign, size = "-" * (value < 0), abs(value)
+    sign, size = "-" if value < 0 else "", abs(value)
     text = f"{int(size)}" if size % 1 == 0 else f"{size:.15g}"
     if "?/" in codes and size % 1 and (part := Fraction(size).limit_denominator(999) % 1):
         return sign + f"{int(size)} {part}".removeprefix("0 ")

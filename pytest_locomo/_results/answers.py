@@ -1,4 +1,4 @@
-"""Other people's answers and verdicts, joined to the dataset."""
+"""Reading another harness's result files: its answer and verdict for each of our questions."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -24,7 +24,7 @@ _WITHOUT_A_QUESTION = (
     *("hypothesis", "response", "llm_response", "prediction", "predicted_answer"),
     *("generated_answer", "is_correct", "llm_score", "llm_judge_score", "qa_index"),
 )
-"""What tells a row from the rest, in a file whose rows have neither a question nor its id."""
+"""The fields by which a row is recognised, in a file that has no questions or ids."""
 _RESULT_SUFFIXES = {".json", ".jsonl", ".csv", ".tsv", ".xlsx"}
 
 
@@ -73,7 +73,7 @@ class AnswerFile:
 
 
 class _NoResults(SetupError):
-    """A file holds no results. Among several it is passed over, as a summary or a log."""
+    """A file holds no results. If it is one of several, it is skipped: it may be a log."""
 
 
 def read_answers(
@@ -185,9 +185,12 @@ def _assign(
 ) -> Iterator[tuple[Question | None, bool]]:
     """Each row's question, and whether it is the file's first row for it."""
     counts = dataset.benchmark.counts
-    # A second row is for the question's adversarial twin only if the file has other such rows.
-    everything = len(rows) == len(dataset.questions) and len({row.collection for row in rows}) == 1
-    everything |= any(match.candidates and not counts(match.candidates[0]) for match in matches)
+    # LoCoMo asks a question twice, once as an adversarial one. A second row with that text
+    # answers the adversarial one only if the file answers adversarial questions at all.
+    one_list = len({row.collection for row in rows}) == 1
+    everything = (one_list and len(rows) == len(dataset.questions)) or any(
+        match.candidates and not counts(match.candidates[0]) for match in matches
+    )
     taken: set[str] = set()
     lists: dict[tuple[str, GivenAnswer | None], str] = {}
     for row, match, given in zip(rows, matches, answers, strict=True):

@@ -1,4 +1,8 @@
-"""Which fields of a result file hold the question, the answer and the verdict."""
+"""Which fields of a result file hold the question, the answer and the verdict.
+
+Harnesses name them as they like. Clear names are tried before vague ones, and if two fields could
+be meant and they differ, the user is asked to name one.
+"""
 
 import re
 from collections import defaultdict
@@ -74,7 +78,8 @@ class Columns:
             for name, value in _nested(row.fields, "", 1):
                 self._all[name][number] = value
         self.notes: list[Note] = []
-        # If the answer is outside the question's object, a "label" in that may be about anything.
+        # In {"doc": {"question": ..., "label": ...}, "prediction": ...}, the inner object is the
+        # dataset's own row. Its fields are then no verdicts and no answers.
         outer = {name for row in rows for name in row.fields.keys() - row.lifted}
         is_outside = any(
             n == "answer" or _ANSWER.fullmatch(n) or _VAGUE_ANSWER.fullmatch(n) for n in outer
@@ -117,8 +122,9 @@ class Columns:
                 )
         else:
             names = self._without_doubtful(self._verdict_names(part_marks), part_marks)
-            self.notes += () if names else self._other_scales()
-        # Beside a verdict that they agree with, part marks say more.
+            if not names:
+                self.notes += self._other_scales()
+        # If a file has both a verdict and part marks, the part marks are used.
         ordered = sorted(map(self._read, names), key=lambda column: not _fractions(column))
         self._require_agreement("verdict", names, _same_verdict)
         return [
@@ -167,7 +173,7 @@ class Columns:
         sure = bool(names)
         for name in vague:
             column, others = self._readable(name)
-            # A few cells that are no verdict are faults to report. More make it another field.
+            # A field whose values are mostly no verdicts is about something else.
             if name in holders or sum(map(bool, column)) <= others or (sure and others):
                 continue
             if sure and self._may_be_f1(name, part_marks):

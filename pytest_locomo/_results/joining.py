@@ -1,4 +1,8 @@
-"""Finding the dataset's question that each row is about."""
+"""Finding the dataset's question that each row of a result file is about.
+
+A row is matched by an id or by its wording. Failing those, its index is used, if the rows that
+did match show how the file numbers its questions.
+"""
 
 import re
 import unicodedata
@@ -25,7 +29,7 @@ _NUMBERED = re.compile(r"(.*\d)[\s_:#/-]*(?:qa?|question|[_:#/-])[_-]?(\d{1,9})"
 """An id such as locomo_0_qa3 or conv-26:3."""
 _POSITION = "the row's position"
 _NEARLY_ALL = 0.9  # The share of known rows that a way of numbering must fit to be trusted.
-_ALIKE = 0.7  # How like its question a row's wording must be, where its index is weak evidence.
+_ALIKE = 0.7  # The least similarity of wording, where an index alone could mean several.
 
 _Count = tuple[str, str, int]
 """A way of numbering questions: the field, what it counts, and the number it starts at."""
@@ -68,7 +72,6 @@ class QuestionIndex:
                 self._by_number[name, number].append(question)
 
     def join(self, rows: Sequence[Row], texts: Sequence[str]) -> list[Match]:
-        """Match each row by id, else by wording, else by an index that the other rows bear out."""
         found = [self._by_id_or_text(row, text) for row, text in zip(rows, texts, strict=True)]
         counts = self._counts(rows, found) if any(texts) else self._assumed_counts(rows)
         homes = _homes(rows, found)
@@ -189,12 +192,12 @@ class QuestionIndex:
 
 
 def _under_its_category(row: Row, options: Sequence[Question]) -> bool:
-    """Whether the row is listed under the category, which is all that BEAM's scores tell."""
+    """BEAM's files of scores name no question. They only list the rows under each category."""
     return any(field_name(key) == q.category for key in row.keys[-1:] for q in options)
 
 
 def _homes(rows: Sequence[Row], found: Sequence[list[Question]]) -> dict[str, str]:
-    """The conversation of each list whose known rows are all about one."""
+    """For each list in the file, its conversation, if all its matched rows have the same one."""
     seen: dict[str, set[str]] = defaultdict(set)
     for row, candidates in zip(rows, found, strict=True):
         seen[row.collection].update(question.conversation for question in candidates)
