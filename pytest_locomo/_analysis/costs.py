@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from statistics import mean
 
 from more_itertools import map_reduce
 
@@ -66,16 +65,14 @@ def usage_by_phase(calls: Iterable[Call]) -> dict[str, Usage]:
 
 
 def notes(calls: Sequence[Call]) -> Iterator[Note]:
-    for model in sorted({call.model for call in calls if call.cut}):
-        cuts = [call.cut for call in calls if call.cut and call.model == model]
-        sent, read = map(mean, zip(*cuts, strict=True))
-        yield Note.warning(
+    if cut := sum(bool(call.cut) for call in calls):
+        yield Note.flaw(
             "prompts cut",
-            f"the server read only a fraction of {counted(len(cuts), 'prompt')} to "
-            f"{model}: {read:,.0f} tokens of about {sent:,.0f} on average. The score is not that "
-            "of the whole prompts. Raise the server's context length (OLLAMA_CONTEXT_LENGTH for "
-            "Ollama), then make a new run with --cache-clear.",
+            f"the server read only a fraction of {counted(cut, 'prompt')}. Make a new run.",
         )
+    replies = [call for call in calls if call.phase != "check"]
+    if cached := sum(call.cached for call in replies):
+        yield Note.remark(f"{cached:,} of {len(replies):,} model replies came from the cache.")
     for model, name in sorted({(call.model, name) for call in calls for name in call.without}):
         yield Note.remark(
             f'{model} takes tools only with reasoning_effort="none", and was given them so.'

@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from .._analysis.sampling import stratified_sample
 from .._analysis.statistics import Agreement
@@ -16,7 +17,6 @@ from .._llm.budget import Budget
 from .._llm.cache import ReplyCache
 from .._llm.pool import Limits, ModelPool
 from .._model import Question
-from .._notes import Note
 from .._render import failures
 from .._render.answer import answer_lines
 from .._render.figures import number
@@ -66,7 +66,7 @@ def run(arguments: Namespace) -> None:
         "unmatched": len(file.unmatched),
     }
 
-    judge, notes = _judge(arguments, dataset.benchmark)
+    judge = _judge(arguments, dataset.benchmark)
     cases = _sample(labelled, arguments.limit) if arguments.limit else labelled
     votes = asyncio.run(_judge_all(judge, cases, Limits(concurrency=arguments.concurrency)))
     judged = list(zip(cases, votes, strict=True))
@@ -77,7 +77,7 @@ def run(arguments: Namespace) -> None:
     document |= left_out | asdict(found)
     document["disagreements"] = [_record(*pair) for pair in disagreements]
     shown = disagreements if arguments.all else disagreements[:_LISTED]
-    remarks = list(map(str, [*notes, *file.notes]))
+    remarks = list(map(str, file.notes))
     for kind, count in left_out.items():
         if count:
             remarks.append(f"Left out as {kind}: {counted(count, 'row')} {_LEFT_OUT[kind]}.")
@@ -89,15 +89,13 @@ def run(arguments: Namespace) -> None:
     print_result(arguments, document, *blocks, summary)
 
 
-def _judge(arguments: Namespace, benchmark: Benchmark) -> tuple[Judge, list[Note]]:
-    """The judge that a run would use, and what to say of its model."""
+def _judge(arguments: Namespace, benchmark: Benchmark) -> Judge:
+    """The judge that a run would use."""
     prompt = arguments.judge_prompt and Prompt.read(arguments.judge_prompt, JUDGE_PLACEHOLDERS)
     chosen = Settings(judge_model=arguments.judge_model, judge_param=arguments.judge_param)
     models = ModelChoice(chosen)
-    models.allow_looking_up()
     repeats = arguments.judge_repeats
-    judge = benchmark.judge(JudgeChoice(models.judging, arguments.judge, False, prompt, repeats))
-    return judge, list(models.notes)
+    return benchmark.judge(JudgeChoice(models.judging, arguments.judge, False, prompt, repeats))
 
 
 def _sample(cases: Sequence[_Case], size: int) -> list[_Case]:
@@ -119,7 +117,8 @@ async def _judge_all(judge: Judge, cases: Sequence[_Case], limits: Limits) -> li
         except StepFailed as error:
             return error
 
-    pool = ModelPool(limits, Budget(), ReplyCache(_PYTEST_CACHE))
+    own = TemporaryDirectory()
+    pool = ModelPool(limits, Budget(), ReplyCache(_PYTEST_CACHE, Path(own.name)))
     try:
         if judge.model:
             await judge.model.check(pool, "judge")
@@ -127,10 +126,11 @@ async def _judge_all(judge: Judge, cases: Sequence[_Case], limits: Limits) -> li
     finally:
         await cancel_others()
         await pool.close()
+        own.cleanup()
     if failures := [found for found in verdicts if isinstance(found, StepFailed)]:
         raise StepFailed(
             f"INCOMPLETE: {len(failures)} of {len(cases)} verdicts failed, first with: "
-            f"{failures[0]}. The others are cached, so run it again."
+            f"{failures[0]}. Run it again."
         )
     return [found for found in verdicts if isinstance(found, Vote)]
 

@@ -9,7 +9,6 @@ from pydantic import BaseModel
 
 from .._analysis.costs import PHASES
 from .._llm import prefixes
-from .._llm.model import DEFAULT_MODEL
 from .._llm.prices import Tally
 from .._notes import StoredNote
 from .._run.plan import Plan
@@ -72,12 +71,11 @@ class Bill:
             total.written += calls.written
             total.cache_read += calls.shared
 
-    def phases(self, *, default: str = DEFAULT_MODEL, cached: bool = True) -> dict[str, Phase]:
-        """``default`` replaces the default model. ``cached`` counts on the provider's cache."""
+    def phases(self, *, cached: bool = True) -> dict[str, Phase]:
+        """``cached`` counts on the provider's cache."""
 
         def priced(phase: str, model: str, total: Tally) -> Phase:
             tier = self._tier if model == self._model else None
-            model = default if model == DEFAULT_MODEL else model
             if not (cached and prefixes.is_cached(model)):
                 total = replace(total, cache_read=0)
             return Phase(
@@ -93,5 +91,5 @@ class Bill:
             found[name] = known.model_copy(update=dict.fromkeys(self.unknown.get(name, ())))
         return found
 
-    def cost(self, *, default: str = DEFAULT_MODEL, cached: bool = True) -> float | None:
-        return Phase.sum(self.phases(default=default, cached=cached).values()).cost
+    def cost(self, *, cached: bool = True) -> float | None:
+        return Phase.sum(self.phases(cached=cached).values()).cost

@@ -1,11 +1,9 @@
 """What an estimate says beside its table."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator
 
 from .. import _registry
-from .._llm.model import DEFAULT_MODEL, NEXT_DEFAULT_MODEL
 from .._llm.prices import Tally
 from .._notes import Note
 from .._run.plan import Plan
@@ -125,10 +123,3 @@ def _assumptions(plan: Plan, bill: Bill) -> Iterator[str]:
     assumption = plan.workload.assumption
     if assumption and any(total.written for total in bill.sums.get("ingest", {}).values()):
         yield assumption
-    named = plan.settings.model or plan.settings.judge_model or os.environ.get("MODEL")
-    if not named and any(DEFAULT_MODEL in sums for sums in bill.sums.values()):
-        cost = bill.cost(default=NEXT_DEFAULT_MODEL)
-        yield (
-            f"No model was named, so this is for {DEFAULT_MODEL}. If the server no longer serves "
-            f"that, the run uses {NEXT_DEFAULT_MODEL}{f', for ${cost:.4f}' if cost else ''}."
-        )

@@ -89,7 +89,7 @@ class Controller:
         lines = [f"run {plan.run_id}, {system} on {plan.dataset.name}"]
         if models := plan.graders.models:
             lines.append(", ".join(f"{role}: {model.name}" for role, model in models.items()))
-        lines += map(str, [*plan.models.notes, *ignored_backends(self._config)])
+        lines += map(str, ignored_backends(self._config))
         return [printable(f"locomo: {line}") for line in lines]
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
 from .._errors import SetupError, StopSignal
-from .prices import Tally
+from .prices import Tally, has_price
 from .protocol import Call
 
 POLL_SECONDS = 0.02
@@ -26,13 +26,17 @@ def _tokens(call: Call) -> float:
     return (call.input_tokens or 0) + (call.output_tokens or 0)
 
 
-def dollars(call: Call) -> float:
-    if (cost := Tally().add(call).price(call.model, call.tier)) is None:
+def _dollars(call: Call) -> float:
+    require_price(call.model)
+    return Tally().add(call).price(call.model, call.tier) or 0
+
+
+def require_price(model: str) -> None:
+    if not has_price(model):
         raise SetupError(
-            f"No price is known for {call.model}, so --locomo-cost-budget cannot hold. "
+            f"No price is known for {model}, so --locomo-cost-budget cannot hold. "
             "Use --locomo-token-budget in its place."
         )
-    return cost
 
 
 class Budget:
@@ -42,7 +46,7 @@ class Budget:
         self.stop = stop or StopSignal()
         limits = (
             _Limit(tokens or 0, _tokens, "The token budget of {:,} is used up ({:,} spent)."),
-            _Limit(cost, dollars, "The cost budget of ${:,g} is used up (${:,.4f} spent)."),
+            _Limit(cost, _dollars, "The cost budget of ${:,g} is used up (${:,.4f} spent)."),
         )
         self._limits = [limit for limit in limits if limit.amount]
         self._longest_replies: dict[str, int] = {}

@@ -1,16 +1,60 @@
-"""Replies to model requests, kept from one run to the next."""
+"""Replies to model requests, kept so that no request is paid for twice.
+
+A name with a list price always means the same weights, so its replies are kept from one run to
+the next. Under any other name a server may load other weights at any time, so those replies are
+kept only in the folder of one run or sweep.
+"""
 
 import sqlite3
 from pathlib import Path
 from typing import Any
 
 from .._text import digest
-from .protocol import Request
+from .prices import has_price
+from .protocol import Request, Response
 
 FILE_NAME = "replies-v1.sqlite"  # Another format gets another file: a cache may be dropped.
 
 
 class ReplyCache:
+    def __init__(self, lasting: Path, own: Path | None = None) -> None:
+        """``own`` is the folder for models with no list price. Without one, all replies last."""
+        self._lasting = _Replies(lasting)
+        self._own = _Replies(own) if own else self._lasting
+
+    @property
+    def problem(self) -> str | None:
+        return self._lasting.problem or self._own.problem
+
+    @staticmethod
+    def key(request: Request) -> str:
+        return digest([request.endpoint.url, request.path, request.body, request.sample])
+
+    def get(self, key: str, model: str) -> Response | None:
+        for replies in dict.fromkeys([self._own, self._lasting]):
+            # Another run may have made a reply last that this one must not trust.
+            if (response := replies.get(key)) and self._place(response, model) is replies:
+                return response
+        return None
+
+    def put(self, key: str, model: str, response: Response) -> None:
+        self._place(response, model).put(key, response.text, response.without)
+
+    def discard(self, key: str) -> None:
+        self._lasting.discard(key)
+        self._own.discard(key)
+
+    def close(self) -> None:
+        self._lasting.close()
+        self._own.close()
+
+    def _place(self, response: Response, model: str) -> "_Replies":
+        """It goes by the name that the server reports, since local servers answer to any name."""
+        reported = str(response.document.get("model") or model)
+        return self._lasting if has_price(reported) else self._own
+
+
+class _Replies:
     """A broken cache costs money but changes no score, so it sets ``problem`` and never raises."""
 
     def __init__(self, folder: Path) -> None:
@@ -18,13 +62,9 @@ class ReplyCache:
         self._path = folder / FILE_NAME
         self._connection: sqlite3.Connection | None = None
 
-    @staticmethod
-    def key(request: Request) -> str:
-        return digest([request.endpoint.url, request.path, request.body, request.sample])
-
-    def get(self, key: str) -> tuple[str, tuple[str, ...]] | None:
+    def get(self, key: str) -> Response | None:
         row = self._execute("SELECT reply, refused FROM replies WHERE key = ?", key)
-        return (row[0], tuple(row[1].split())) if row else None
+        return Response(200, row[0], without=tuple(row[1].split())) if row else None
 
     def put(self, key: str, reply: str, refused: tuple[str, ...]) -> None:
         self._execute("REPLACE INTO replies VALUES (?, ?, ?)", key, reply, " ".join(refused))

@@ -16,8 +16,8 @@ OVERLONG = re.compile(
 )
 _FILTERED = re.compile(r"content.?(?:filter|policy|management)|moderation|flagged", re.I)
 _NO_QUOTA = re.compile(
-    r"insufficient.(?:quota|balance)|billing.hard.limit|credit balance|spend.limit|key limit"
-    r"|API usage limits|RequestsPerDay|models-per-day",
+    r"insufficient.(?:quota|balance)|billing.hard.limit|credit.balance|spend.limit|key limit"
+    r"|API usage limits|usage_limit_exceeded|RequestsPerDay|models-per-day",
     re.I,
 )
 _NO_MODEL = re.compile(
@@ -41,6 +41,10 @@ _LONGEST_BACKOFF = 4.0
 
 class Rejected(StepFailed):
     """The server will never take this request, though it might take a smaller one."""
+
+
+class ModelNotServed(SetupError):
+    model = ""
 
 
 def unwrapped(response: Response) -> Response:
@@ -89,11 +93,6 @@ def is_bad_generation(response: Response) -> bool:
     return response.status == 400 and bool(_BAD_GENERATION.search(response.text))
 
 
-def lacks_model(response: Response) -> bool:
-    named = response.status in (400, 403, 422) and _NO_MODEL.search(complaint(response))
-    return response.status in (404, 410) or bool(named)
-
-
 def raise_unless_passing(response: Response, request: Request) -> None:
     """Return only for a fault that may pass. A ``SetupError`` is one that every call would get."""
     status, endpoint = response.status, request.endpoint
@@ -104,11 +103,13 @@ def raise_unless_passing(response: Response, request: Request) -> None:
         raise StepFailed(f"a content filter refused the prompt ({said})")
     if status == 402 or _NO_QUOTA.search(text):
         raise SetupError(f"The quota of {endpoint.key_name} is used up ({said}). Add credit.")
-    if lacks_model(response):
-        raise SetupError(
+    if status in (404, 410) or (status in (400, 403, 422) and _NO_MODEL.search(text)):
+        error = ModelNotServed(
             f"{endpoint} does not serve the model {request.model!r} ({said}). "
             "Check the model's name and the base URL."
         )
+        error.model = request.model
+        raise error
     if status in (401, 403) or (status == 400 and re.search("valid API key|key not valid", text)):
         raise SetupError(f"{endpoint} refused {endpoint.key_name} ({said}). Check the key.")
     # The statuses that openai's own client retries.

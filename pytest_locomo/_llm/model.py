@@ -1,6 +1,6 @@
 """A model as answerers and judges see it: a prompt goes in, and text comes out."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,9 +13,18 @@ from .protocol import Document, Endpoint, Request, Role, UnusableReply, chat
 from .replies import final_text
 
 T = TypeVar("T")
-DEFAULT_MODEL = "gpt-4o-mini"
-NEXT_DEFAULT_MODEL = "gpt-6-luna"
-"""For servers that no longer serve the default."""
+DEFAULT_MODEL = "gpt-6-luna"
+
+
+def default_params(model: str, given: Collection[str]) -> Document:
+    """The fields that a request to this model gets, beside those that are ``given``.
+
+    The default model reasons unless it is told not to. It then refuses a temperature, so every
+    verdict would be sampled, and billed for the reasoning.
+    """
+    is_default = model.rpartition("/")[2].startswith(DEFAULT_MODEL)
+    is_told = any(name.startswith("reasoning") for name in given)
+    return {"reasoning_effort": "none"} if is_default and not is_told else {}
 
 
 def json_schema(name: str, properties: Document) -> Document:
@@ -94,13 +103,9 @@ class Model:
         return Reply((second.value, first.value), seconds)
 
     async def check(self, pool: ModelPool, role: Role) -> None:
-        """Raise ``SetupError`` unless its ``check_request`` succeeds."""
-        await pool.check(self.check_request(role))
-
-    def check_request(self, role: Role = "answer") -> Request:
-        """The smallest call that proves the key, the model and its parameters."""
+        """Raise ``SetupError`` unless a tiny call proves the key, the model and its parameters."""
         body = chat(self.name, "Reply with the one word OK.") | dict(self.params)
-        return Request(self.endpoint, "check", body, chosen=self.params, role=role)
+        await pool.check(Request(self.endpoint, "check", body, chosen=self.params, role=role))
 
     def _request(self, phase: str, body: Document, sample: int, shared: int) -> Request:
         role: Role = "answer" if phase == "answer" else "judge"

@@ -1,7 +1,7 @@
 """Every model call of a run goes through one pool, in one process."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -22,7 +22,6 @@ from .protocol import (
     Document,
     Endpoint,
     Request,
-    Response,
     UnusableReply,
 )
 from .retries import Server
@@ -97,21 +96,19 @@ class ModelPool:
         key = self._cache.key(request)
         # A request waits for an identical one in flight, so that both get the same reply.
         async with self._same_requests.setdefault(key, asyncio.Lock()):
-            if hit := self._cache.get(key):
-                stored, without = hit
-                # Older caches may hold a key that a reply quoted.
-                response = without_keys(Response(200, stored, without=without))
+            if stored := self._cache.get(key, request.model):
+                response = without_keys(stored)  # The reply may quote a key that is new since.
                 with suppress(UnusableReply, StepFailed):
                     value = read(response.document)
                     if not fresh and keep(response.document):
-                        if response.text != stored:
-                            self._cache.put(key, response.text, without)
+                        if response.text != stored.text:
+                            self._cache.put(key, request.model, response)
                         self._bill(tokens.line(request, response, cached=True))
                         return Reply(value, None, key)
                 self._cache.discard(key)
             response = await self._sender(request).fetch(request, read)
             if keep(response.document):
-                self._cache.put(key, response.text, response.without)
+                self._cache.put(key, request.model, response)
             return Reply(read(response.document), response.seconds, key)
 
     async def relay(self, phase: str, path: str, body: Document, cached: bool) -> Reply[Document]:
@@ -127,14 +124,6 @@ class ModelPool:
         if self._cache and key:
             self._cache.discard(key)
 
-    def adopt(self, probes: Iterable[tuple[Request, Response]]) -> None:
-        """Bill the calls that were made before the pool was there, and do not repeat them."""
-        for request, response in probes:
-            if response.ok and response.document:
-                self._checked.append(request)
-                if request.path != MODELS:
-                    self._sender(request).charge(request, tokens.line(request, response))
-
     async def check(self, request: Request) -> None:
         """Raise ``SetupError`` if the request fails. Two roles that share a model make it once."""
         if request in self._checked:
@@ -142,7 +131,7 @@ class ModelPool:
         self._checked.append(request)
         try:
             reply = await self.ask(request, dict)
-            if reply.seconds is None and not await self._takes_key(request.endpoint):
+            if reply.seconds is None and not await self._is_listed(request):
                 await self.ask(request, dict, fresh=True)
         except StepFailed as error:
             advice = "" if "--locomo-" in str(error) else " Check its address."
@@ -154,11 +143,10 @@ class ModelPool:
         if self._cache:
             self._cache.close()
 
-    async def _takes_key(self, endpoint: Endpoint) -> bool:
-        """Listing the models is free, and shows a key that was revoked."""
-        if Request(endpoint, "check", {}, MODELS) in self._checked:
-            return True
-        return (await self._server(endpoint).connection.send(MODELS)).status != 401
+    async def _is_listed(self, request: Request) -> bool:
+        """Listing the models is free, and shows a revoked key or a retired model."""
+        listing = await self._server(request.endpoint).connection.send(MODELS)
+        return listing.ok and f'"{request.model}"' in listing.text
 
     def _server(self, endpoint: Endpoint) -> Server:
         if endpoint not in self._servers:

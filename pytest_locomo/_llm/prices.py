@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 from .protocol import Call
 
@@ -47,6 +48,11 @@ class Tally:
                 one = genai_prices.calc_price(usage, name, provider_id=maker, price_context=context)
                 return round(float(one.total_price) * calls, 12)
         return None
+
+
+@cache
+def has_price(model: str) -> bool:
+    return Tally().price(model) is not None
 
 
 def _spellings(model: str) -> Iterator[tuple[str, str | None]]:

@@ -165,7 +165,7 @@ class Call:
     estimated: bool = False
     """Whether no reply came, so that ``input_tokens`` is judged from the prompt's size."""
     cut: Sequence[int] = ()
-    """The tokens sent and the tokens read, where the server read far fewer."""
+    """Only in stored runs: the tokens sent and read, where the server cut the prompt."""
     cache_read: int = 0
     """The part of ``input_tokens`` that came from the provider's cache."""
     cache_written: int = 0

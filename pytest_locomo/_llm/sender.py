@@ -14,10 +14,12 @@ from .budget import Budget
 from .pacing import Pacer
 from .parameters import Parameters
 from .prefixes import cache_marks
-from .protocol import Call, Document, Request, Response, UnusableReply
+from .protocol import Call, Document, Request, Response, UnusableReply, message_text
 from .retries import Attempts, Server
 
 _ASKS = 3
+_PADDING_WORDS = 200
+_SHORT_MESSAGE = {"role": "user", "content": "Reply with the one word OK, in JSON."}
 _EMPTY_CALLS_THAT_STOP_A_RUN = 5
 _PAUSE_AFTER_A_REFUSAL = 0.02
 
@@ -36,6 +38,9 @@ class Sender:
         self._seen_prefixes: set[str] = set()
         self._empty_in_a_row: Counter[str] = Counter()
         self._batch_size: int | None = None
+        self._trusted_share = 0.8
+        """Of the tokens that we expect, the share that it may count with no suspicion of a cut."""
+        self._testing_cut = asyncio.Lock()
 
     async def fetch(self, request: Request, read: Callable[[Document], object]) -> Response:
         """A reply that ``read`` can use. A rejected batch of embeddings is sent in halves."""
@@ -72,6 +77,7 @@ class Sender:
                 response = await self._send(request)
                 if not response.document:
                     raise UnusableReply(f"the server sent no JSON: {brief(response.text, 200)}")
+                await self._refuse_if_cut(request, response)
                 read(response.document)
             except UnusableReply as error:
                 problem = error
@@ -86,6 +92,38 @@ class Sender:
                 f"whether it needs a field such as reasoning_effort from {request.params_flag}."
             )
         raise StepFailed(f"{request.model} was asked {_ASKS} times, and {problem}")
+
+    async def _refuse_if_cut(self, request: Request, response: Response) -> None:
+        """Some servers, such as Ollama, cut a prompt to their context without a word.
+
+        A low count may also come from a thrifty tokenizer. So the prompt is sent once more with
+        padding, and it was cut if the count does not grow.
+        """
+        if not tokens.seems_cut(request, response, self._trusted_share):
+            return
+        async with self._testing_cut:
+            if not tokens.seems_cut(request, response, self._trusted_share):
+                return
+            read = tokens.line(request, response).input_tokens or 0
+            sent = tokens.in_messages(request.body)
+            has_grown = not 0 < await self._count(_padded(request)) < read + _PADDING_WORDS / 2
+            short = replace(request, body=request.body | {"messages": [_SHORT_MESSAGE]})
+            # A proxy that makes its counts up gives the same for a prompt of a few words.
+            if not has_grown and await self._count(short) < read:
+                raise SetupError(
+                    f"{request.endpoint} read only {read:,} of the about {sent:,} tokens of a "
+                    f"prompt to {request.model}, so no score would be true. Raise the server's "
+                    "context length (OLLAMA_CONTEXT_LENGTH for Ollama), or send less with "
+                    "--locomo-top-k."
+                )
+            self._trusted_share = 0.9 * read / sent if has_grown else 0
+
+    async def _count(self, request: Request) -> int:
+        """The tokens that the server reads. 0 if it refuses the prompt, and so cuts none."""
+        try:
+            return tokens.line(request, await self._send(request)).input_tokens or 0
+        except faults.Rejected:
+            return 0
 
     async def _send(self, request: Request) -> Response:
         """Whatever the server may charge for is billed, whether or not it is returned."""
@@ -139,6 +177,15 @@ class Sender:
         else:
             self.pacer.passed(ticket, response)
         return without_keys(response) if response.ok else response, body
+
+
+def _padded(request: Request) -> Request:
+    """The padding goes into the longest message, since a server may drop whole messages."""
+    messages = list(request.body["messages"])
+    longest = max(range(len(messages)), key=lambda place: len(message_text(messages[place])))
+    text = message_text(messages[longest]) + " word" * _PADDING_WORDS
+    messages[longest] = messages[longest] | {"content": text}
+    return replace(request, body=request.body | {"messages": messages})
 
 
 def without_keys(response: Response) -> Response:

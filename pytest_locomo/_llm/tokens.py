@@ -5,10 +5,7 @@ from dataclasses import replace
 from .protocol import Call, Document, Request, Response, message_text
 
 CHARACTERS_A_TOKEN = 4
-# A server counts 0.8 to 1.2 of our estimate for English prose, so far less means a cut prompt.
-# Short prompts fit any context, and their counts vary more, so a small loss is ignored.
-_SHARE_OF_A_CUT_PROMPT = 0.6
-_FEWEST_TOKENS_LOST = 500
+_FEWEST_TOKENS_LOST = 100  # Short prompts fit any context, and their counts vary more.
 
 
 def line(request: Request, response: Response, *, cached: bool = False) -> Call:
@@ -29,7 +26,7 @@ def line(request: Request, response: Response, *, cached: bool = False) -> Call:
     written = usage.get("completion_tokens", usage.get("output_tokens", 0))
     # Gemini and Grok count their reasoning only in the total.
     written = max(written, usage.get("total_tokens", 0) - read)
-    call = replace(call, input_tokens=read, output_tokens=written, cut=_cut(request.body, read))
+    call = replace(call, input_tokens=read, output_tokens=written)
     return replace(call, cache_read=cache[0], cache_written=cache[1])
 
 
@@ -60,19 +57,23 @@ def counted_ahead(body: Document) -> int:
     return in_prompt(body) + (allowance if isinstance(allowance, int) else 0)
 
 
-def _cut(body: Document, read: int) -> tuple[int, ...]:
-    """The tokens sent and read, if the server read far fewer. Ollama does so without a word."""
+def in_messages(body: Document) -> int:
+    """At least about this many. A run of spaces is a single token, so each counts as one space."""
+    return sum(len(" ".join(text.split())) for text in _messages(body)) // CHARACTERS_A_TOKEN
+
+
+def seems_cut(request: Request, response: Response, share: float) -> bool:
+    """Whether the server counted less than this share of the tokens that we expected.
+
+    For English prose, servers count 0.8 to 1.2 of them. Some count nothing, and say 0.
+    """
+    read = line(request, response).input_tokens
 
     def is_far_more(sent: int) -> bool:
-        return read < sent * _SHARE_OF_A_CUT_PROMPT and sent - read > _FEWEST_TOKENS_LOST
+        return bool(read and read < min(sent * share, sent - _FEWEST_TOKENS_LOST))
 
-    texts = _messages(body)
-    # Some servers count nothing, and say 0.
-    if not (read and is_far_more(sum(map(len, texts)) // CHARACTERS_A_TOKEN)):
-        return ()
-    # A run of spaces is a single token.
-    sent = sum(len(" ".join(text.split())) for text in texts) // CHARACTERS_A_TOKEN
-    return (sent, read) if is_far_more(sent) else ()
+    # The first measure is only quicker, and never the smaller.
+    return is_far_more(in_prompt(request.body)) and is_far_more(in_messages(request.body))
 
 
 def _messages(body: Document) -> list[str]:

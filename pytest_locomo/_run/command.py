@@ -12,11 +12,13 @@ IN_SWEEP = "_LOCOMO_IN_SWEEP"
 file descriptor that progress goes to."""
 ONE_OF_SEVERAL = "_LOCOMO_ONE_OF_SEVERAL"
 """Set there too if the run must be of the backend that it names, since the sweep has others."""
+SWEEP_CACHE = "_LOCOMO_SWEEP_CACHE"
+"""Set there too: the folder where its runs share the replies of models with no list price."""
 OWN_CACHE = "--override-ini=cache_dir="
 BUDGETS = ("--locomo-token-budget", "--locomo-cost-budget")
 _STOPPING = (*BUDGETS, "--locomo-ingest-only", "-x", "--exitfirst", "--maxfail")
 _NARROWING = ("--locomo-limit", "-k", "-m", "--deselect", "--lf", "--last-failed")
-_BASELINE = ("--locomo-baseline", "--locomo-max-drop", "--locomo-metric", "--locomo-judge-model")
+_BASELINE = ("--locomo-baseline", "--locomo-max-drop", "--locomo-metric")
 _SWITCHES = ("--locomo-ingest-only", "-x", "--exitfirst", "--lf", "--last-failed")
 
 
@@ -31,11 +33,17 @@ class Commands:
         """The command that resumes the run: as typed, without a budget or other early stop."""
         self.whole = spell(["pytest", *map(_portable, whole), *ending])
         """As ``finish``, and without the flags that select only some of the questions."""
-        self.new_baseline = (
-            f"{spell(['pytest', *_without(going_on, _BASELINE)])} --locomo-run=new-baseline "
-            "--locomo-fail-under=0 && locomo export new-baseline --format baseline "
-            "-o locomo-baseline.json"
-        )
+        self._going_on = [*going_on, *overrides]
+
+    def changed(self, flags: Sequence[str], dropped: Collection[str] = ()) -> str:
+        """As ``finish``, with these ``--name=value`` flags in place of any of the same names."""
+        names = [flag.partition("=")[0] for flag in flags]
+        return spell(["pytest", *_without(self._going_on, [*names, *dropped]), *flags])
+
+    def new_baseline(self, flags: Sequence[str]) -> str:
+        run = self.changed([*flags, "--locomo-run=new-baseline"], _BASELINE)
+        export = "locomo export new-baseline --format baseline -o locomo-baseline.json"
+        return f"{run} --locomo-fail-under=0 && {export}"
 
 
 def spell(words: Iterable[str]) -> str:

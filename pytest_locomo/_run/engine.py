@@ -16,6 +16,7 @@ from pathlib import Path
 from .._errors import SetupError, StopSignal
 from .._llm.budget import POLL_SECONDS, Budget
 from .._llm.cache import ReplyCache
+from .._llm.faults import ModelNotServed
 from .._llm.pool import ModelPool
 from .._model import Question, Record
 from .._notes import Note
@@ -56,7 +57,7 @@ class Engine:
         self._on_begin = on_begin
         self._ledger = Ledger(plan)
         self.store, self.provenance = self._ledger.store, self._ledger.provenance
-        self._cache = ReplyCache(cache_folder) if cache_folder else None
+        self._cache = ReplyCache(cache_folder, plan.own_cache) if cache_folder else None
         self.stop = StopSignal()
         self._budget = Budget(settings.token_budget, settings.cost_budget, self.stop)
         self._pool = ModelPool(settings.limits, self._budget, self._cache, self._ledger.bill)
@@ -122,8 +123,21 @@ class Engine:
             yield
         except SetupError as error:
             if not self.stop.reason:
-                self._problem = error
-            raise self.stop.set(str(error)) from None
+                self._problem = self._with_way_on(error)
+            raise self.stop.set(str(self._problem or error)) from None
+
+    def _with_way_on(self, error: SetupError) -> SetupError:
+        """A run whose model was retired can never be resumed, so it needs another command."""
+        if not isinstance(error, ModelNotServed):
+            return error
+        plan, has_begun = self.plan, self._gauge is not None
+        checked = [model.name for model in plan.graders.models.values()] if has_begun else []
+        if not (error.model in checked or plan.models.was_used(error.model)):
+            return error
+        advice, command = plan.without_model(error.model, has_work=bool(self.store.phases()))
+        if has_begun:
+            self.store.record(command=command)
+        return SetupError(f"{error} If it was retired, {advice}: {command}")
 
     async def wait_for(self, worker: Worker, conversation: str, key: str) -> None:
         """Wait for the task of this question or conversation."""
@@ -167,7 +181,6 @@ class Engine:
         plan, questions, graders = self.plan, self.selection.questions, self.plan.graders
         self.provenance.refuse_drift_if_finished(questions, plan.dataset.questions)
         has_work = any(len(self.store.votes(q.id)) < graders.judge.repeats for q in questions)
-        self._pool.adopt(plan.models.catalogue.probes)
         if has_work or graders.relevance:
             checks = (model.check(self._pool, role) for role, model in graders.models.items())
             await asyncio.gather(*checks)
@@ -217,7 +230,7 @@ class Engine:
         store, records = self.store, self._finished.copy()
         for key in store.questions_with("diagnose") & records.keys():
             records[key] = replace(records[key], not_stored=tuple(store.step(key, "diagnose")))
-        notes = [*self.plan.models.notes, *dict.fromkeys(self.notes)]
+        notes = list(dict.fromkeys(self.notes))
         if self._cache and self._cache.problem:
             notes.append(Note.remark(self._cache.problem))
         return Outcome(

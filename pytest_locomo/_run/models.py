@@ -1,4 +1,4 @@
-"""Which models a run uses: those that the user names, else the default that the server serves."""
+"""Which models a run uses, and with which fields: those that the user names, else the default."""
 
 import json
 import os
@@ -6,66 +6,68 @@ from collections.abc import Iterable
 from typing import Any
 
 from .._errors import SetupError
-from .._llm.budget import dollars
-from .._llm.catalogue import Catalogue
-from .._llm.model import DEFAULT_MODEL, NEXT_DEFAULT_MODEL, Model
-from .._llm.protocol import Call, Endpoint
-from .._notes import Note
+from .._llm.model import DEFAULT_MODEL, Model, default_params
+from .._llm.protocol import Endpoint
 from .._provenance import Provenance
 from .._text import brief, guard_secrets, redact
 from .settings import Settings
 
-_DEFAULT_MODELS = (DEFAULT_MODEL, NEXT_DEFAULT_MODEL)
+_EARLIER_DEFAULT = "gpt-4o-mini"
 _RESERVED_PARAMS = ("model", "messages", "stream")
 
 
 class ModelChoice:
-    """Each model is looked up when it is first wanted, so an offline run asks no server."""
-
     def __init__(self, settings: Settings) -> None:
-        self.catalogue = Catalogue()
-        self.notes: dict[Note, None] = {}
+        self.named = {
+            "model": settings.model or os.environ.get("MODEL"),
+            "judge-model": settings.judge_model,
+        }
+        """What the user gave for each flag."""
         self.params = _parse_params(settings.param, "param")
         self._judge_params = _parse_params(settings.judge_param, "judge-param")
-        self._named = {
-            "answer": settings.model or os.environ.get("MODEL"),
-            "judge": settings.judge_model,
-        }
-        self._kept: dict[str, str | None] = {}
-        self._chosen: dict[str, str] = {}
-        self._may_look_up = False
-        self._has_cost_budget = bool(settings.cost_budget)
-
-    def allow_looking_up(self, stored: Provenance | None = None) -> None:
-        """From now on, ask the server which default it serves. A resumed run keeps its own."""
-        self._may_look_up = True
-        if stored:
-            used = stored.model or (stored.backend_calls or {}).get("model")
-            self._kept = {"answer": used, "judge": stored.judge_model or stored.relevance_model}
-
-    def answering(self) -> Model:
-        return self._choose("answer", Endpoint.of(), self.params)
-
-    def judging(self) -> Model:
-        return self._choose("judge", Endpoint.of("JUDGE"), self._judge_params)
-
-    def judge_is_gone(self, name: str) -> bool:
-        return self.catalogue.is_gone(Endpoint.of("JUDGE"), name)
+        self.earlier = Provenance()
+        """The stored run that this one resumes, or else its baseline. What was the default then
+        stays this run's, since the scores of two models are not on one scale."""
 
     @property
     def answering_name(self) -> str:
-        """The answering model's name as far as it is known, without asking the server."""
-        return self._chosen.get("answer") or self._named["answer"] or DEFAULT_MODEL
+        return self.named["model"] or _default_after(self._earlier_answerer)
 
-    def _choose(self, role: str, endpoint: Endpoint, params: dict[str, Any]) -> Model:
-        named = self._named[role]
-        if self._may_look_up and role not in self._chosen:
-            if named and self._has_cost_budget:
-                dollars(Call(role, named, cached=False))  # Refuses a model with no price.
-            kept = self._kept.get(role) if self._kept.get(role) in _DEFAULT_MODELS else None
-            name = self._chosen[role] = named or kept or self.catalogue.default_model(endpoint)
-            self.notes |= dict.fromkeys(self.catalogue.notes(endpoint, name, named=bool(named)))
-        return Model(endpoint, self._chosen.get(role) or named or DEFAULT_MODEL, params)
+    @property
+    def judging_name(self) -> str:
+        return self.named["judge-model"] or _default_after(self._earlier_judge)
+
+    def answering(self) -> Model:
+        name, earlier = self.answering_name, self.earlier
+        used = (earlier.model_params or {}) if name == earlier.model else None
+        return Model(Endpoint.of(), name, _with_defaults(name, self.params, used))
+
+    def judging(self) -> Model:
+        name, earlier = self.judging_name, self.earlier
+        used = (earlier.judge_params or {}) if name == earlier.judge_model else None
+        return Model(Endpoint.of("JUDGE"), name, _with_defaults(name, self._judge_params, used))
+
+    def was_used(self, model: str) -> bool:
+        return model in (self._earlier_answerer, self._earlier_judge)
+
+    @property
+    def _earlier_answerer(self) -> str | None:
+        return self.earlier.model or (self.earlier.backend_calls or {}).get("model")
+
+    @property
+    def _earlier_judge(self) -> str | None:
+        return self.earlier.judge_model or self.earlier.relevance_model
+
+
+def _default_after(earlier: str | None) -> str:
+    return _EARLIER_DEFAULT if earlier == _EARLIER_DEFAULT else DEFAULT_MODEL
+
+
+def _with_defaults(
+    model: str, given: dict[str, Any], used: dict[str, Any] | None
+) -> dict[str, Any]:
+    """``used`` is what the earlier run sent this model. If it had no defaults, nor has this run."""
+    return given if given == used else default_params(model, given) | given
 
 
 def _parse_params(pairs: Iterable[str], flag: str) -> dict[str, Any]:

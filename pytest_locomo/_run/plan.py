@@ -1,5 +1,6 @@
 """Everything that can be read and checked before anything is paid for."""
 
+import os
 import re
 import secrets
 from collections.abc import Sequence
@@ -17,12 +18,14 @@ from .._backend import Backend
 from .._benchmarks.locate import is_named_dataset, load_dataset
 from .._errors import SetupError
 from .._grading.answerers import AgentAnswerer
+from .._llm.budget import require_price
+from .._llm.model import DEFAULT_MODEL
 from .._provenance import Provenance
 from .._results.answers import AnswerFile, Fields, read_answers
 from .._results.errata import read_errata
 from .._text import digest, is_secret, redact, slug
 from .._workload import Workload
-from .command import Commands
+from .command import SWEEP_CACHE, Commands
 from .graders import Graders
 from .models import ModelChoice
 from .settings import Settings
@@ -86,14 +89,14 @@ class Plan:
             settings.metric,
             offline=settings.judge_name == "lexical",
         )
-        # The graders are built with the default models first, so that a mistake in the flags is
-        # reported before any server is asked which models it has.
+        stored = self._stored_provenance()
+        self._baseline_settings = baseline.settings if baseline else Provenance()
+        self.models.earlier = stored or self._baseline_settings
         self.graders = Graders.of(settings, self.dataset.benchmark, self.models)
         if baseline:
-            judge = Provenance(judge_model=settings.judge_model or baseline.settings.judge_model)
-            baseline.require_same_scale(self.provenance | judge)
+            baseline.require_same_scale(self.provenance)
         if not invocation.only_lists:
-            self._choose_models(baseline)
+            self._check_models()
 
     @property
     def gated(self) -> bool:
@@ -103,6 +106,11 @@ class Plan:
     def has_real_chats(self) -> bool:
         """Only a team's own logs take their questions from a second place."""
         return self._questions_file is not None
+
+    @property
+    def own_cache(self) -> Path | None:
+        """Where replies are kept that no other run or sweep may use."""
+        return None if self.settings.cache else Path(os.environ.get(SWEEP_CACHE) or self.folder)
 
     @property
     def backend_class(self) -> type[Backend] | None:
@@ -157,6 +165,18 @@ class Plan:
         if self.settings.answer_prompt:
             raise SetupError("An agent answers by itself. Drop --locomo-answer-prompt.")
         self.graders = replace(self.graders, answerer=AgentAnswerer())
+
+    def without_model(self, model: str, *, has_work: bool) -> tuple[str, str]:
+        """How to go on once a model of the stored run or the baseline is gone, and the command."""
+        named = [flag for flag, name in self.models.named.items() if name == model]
+        flags = [f"--locomo-{flag}={DEFAULT_MODEL}" for flag in named]
+        if has_work and self.settings.needs_backend:
+            flags += [f"--locomo-reuse={self.run_id}", "--locomo-from=search"]
+        if model in (self._baseline_settings.model, self._baseline_settings.judge_model):
+            advice = "make a new baseline, on the code that it should stand for"
+            return advice, self.commands.new_baseline(flags)
+        advice = f"the run {self.run_id!r} cannot be finished. Go on in a new one"
+        return advice, self.commands.changed([*flags, f"--locomo-run={self.run_id[:90]}-2"])
 
     def _inherit(self, name: str) -> None:
         settings = self.settings
@@ -233,23 +253,16 @@ class Plan:
             raise SetupError("A run cannot be its own baseline. Give --locomo-run a new name.")
         return Baseline.read(path)
 
-    def _choose_models(self, baseline: Baseline | None) -> None:
+    def _stored_provenance(self) -> Provenance | None:
+        if not (self.folder / STORE).exists():
+            return None
+        with Store(self.folder, create=not self.invocation.only_lists) as store:
+            return store.facts.provenance if store.phases() else None
+
+    def _check_models(self) -> None:
         # The answerer's key waits for the backend to start, since an agent needs none.
         if judging := self.graders.models.get("judge"):
             judging.endpoint.require_key(", or use --locomo-offline")
-        stored = None
-        if (self.folder / STORE).exists():
-            with Store(self.folder, create=True) as store:
-                stored = store.facts.provenance if store.phases() else None
-        if baseline and (judge := baseline.settings.judge_model):
-            is_resumed = stored and stored.judge_model == judge
-            if not is_resumed and self.models.judge_is_gone(judge):
-                raise SetupError(
-                    f"The baseline {baseline.run} was judged by {judge}, which the server no "
-                    "longer serves, and another judge's scores cannot be compared with it. On the "
-                    f"code that it should stand for, make a new one: {self.commands.new_baseline}"
-                )
-        self.models.allow_looking_up(stored)
-        self.graders = Graders.of(self.settings, self.dataset.benchmark, self.models)
-        if baseline:
-            baseline.require_same_scale(self.provenance)
+        if self.settings.cost_budget:
+            for model in self.graders.models.values():
+                require_price(model.name)

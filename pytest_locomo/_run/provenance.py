@@ -67,6 +67,7 @@ class ProvenanceKeeper:
             stored = _as_after_an_upgrade(stored, profile)
         if self._is_fresh_reuse:
             stored = self._with_search_options(stored, profile)
+            stored = _with_model(stored, fact("model"), profile)
         self._check(stored, proposed)
         self._store.record(ingest_options=profile.ingest_options)
         # Another worker may have found further code by now.
@@ -198,6 +199,16 @@ def seed(store: Store, source: Store, start: Start, label: str) -> None:
         refusals={phase: own for phase, own in facts.refusals.items() if phase in kept_phases},
         **facts.model_dump(include={"warnings", "warning_labels", "mixed"}),
     )
+
+
+def _with_model(stored: Provenance, model: str, profile: Profile) -> Provenance:
+    """Let memories outlive the model that made them. ``backend_calls`` still shows the change."""
+    earlier = (stored.backend_calls or {}).get("model")
+    details = {
+        name: model if (value, profile.details.get(name)) == (earlier, model) else value
+        for name, value in (stored.backend_details or {}).items()
+    }
+    return stored | Provenance(backend_details=details)
 
 
 def _as_after_an_upgrade(stored: Provenance, profile: Profile) -> Provenance:

@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from typing import Any
 
+from .._llm.model import default_params
 from .._llm.pool import ModelPool, Reply
 from .._llm.protocol import CHAT, EMBEDDINGS, Document, Endpoint
 from .._workers.messages import ModelCall
@@ -18,6 +19,8 @@ class ModelRelay:
 
     async def send(self, call: ModelCall) -> Reply[Document]:
         body = call.body | (self._models.params if self._is_on_runs_model(call) else {})
+        if call.path == CHAT:
+            body |= default_params(str(body.get("model")), body)
         reply = await self._pool.relay(call.phase, call.path, body, call.cached)
         if reply.key and call.path == CHAT:
             self._last_replies[call.key].append(reply.key)
@@ -42,7 +45,7 @@ class ModelRelay:
             case "model server":
                 return str(Endpoint.of())
             case "model":
-                return self._models.answering().name
+                return self._models.answering_name
         return without_secrets(self._models.params)
 
     def _is_on_runs_model(self, call: ModelCall) -> bool:

@@ -47,6 +47,7 @@ class Settings(BaseModel):
     ingest_timeout: Seconds = 6 * 3600
     token_budget: Annotated[int, Field(ge=0)] = 0
     cost_budget: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
+    cache: bool = False
     no_cache: bool = False
     run: str | None = None
     reuse: str | None = None

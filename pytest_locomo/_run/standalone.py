@@ -31,13 +31,12 @@ class Standalone(AbstractContextManager["Standalone", None]):
         self._pool = ModelPool(settings.limits, Budget(settings.token_budget, settings.cost_budget))
         self._start_seconds = settings.call_limits.start_seconds
         self._models = ModelChoice(settings)
-        self._models.allow_looking_up()
         self._relay = ModelRelay(self._pool, self._models)
         self.new_host(directory)
 
     def new_host(self, directory: Path) -> None:
         """Make room for another backend, on the same budget."""
-        self.workspace = RunWorkspace(directory, lambda: self._models.answering().name, self.relay)
+        self.workspace = RunWorkspace(directory, lambda: self._models.answering_name, self.relay)
         self.host = BackendHost(self.workspace)
 
     def model(self) -> Future[str]:

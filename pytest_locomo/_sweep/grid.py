@@ -12,7 +12,7 @@ from typing import Self
 from .. import _registry
 from .._backend import Backend
 from .._errors import SetupError, unknown
-from .._run.command import ONE_OF_SEVERAL, OWN_CACHE, spell
+from .._run.command import ONE_OF_SEVERAL, OWN_CACHE, SWEEP_CACHE, spell
 from .._run.settings import Settings
 from .._text import digest, guard_secrets, is_secret, redact, slug
 
@@ -121,7 +121,8 @@ class Grid:
     def variables(self, cell: Cell) -> dict[str, str]:
         """Tells the run that its backend is one of several, unless conftest.py must supply it."""
         is_chosen = len(self.backends) > 1 and self.backends[cell.backend]
-        return {ONE_OF_SEVERAL: "1"} if is_chosen else {}
+        cache = {SWEEP_CACHE: str(self.folder.absolute() / f"cache-{cell.repeat}")}
+        return cache | ({ONE_OF_SEVERAL: "1"} if is_chosen else {})
 
     def arguments(self, cell: Cell, caches: Path | None = None) -> list[str]:
         """pytest's arguments, without any reuse. Each repeat's cache goes under ``caches``."""

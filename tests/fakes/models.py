@@ -51,7 +51,6 @@ def completion(content, finish="stop", tools=()):
     return {
         "id": "chat",
         "object": "chat.completion",
-        "model": "fake",
         "choices": [{"index": 0, "finish_reason": finish, "message": message}],
         "usage": {"prompt_tokens": None, "completion_tokens": 10},  # Models.respond counts it.
     }
@@ -67,7 +66,9 @@ class Models(Server):
         self.answer = GOLD.get
         self.verdict = lambda question, gold, answer: gold == answer
         self.served = None
-        """The shutdown date of each chat model, or None. Unless set, any name is taken."""
+        """The names of its chat models. Unless set, any name is taken."""
+        self.reports = None
+        """The name that its replies give their model, if not the one that was asked for."""
         self.own_fields = ()
         """What it takes in a request, beyond OpenAI's fields."""
         self.context = None
@@ -113,7 +114,8 @@ class Models(Server):
                     with self.lock:
                         details = self.prompt_cache.details(call.body, parts)
                     counted["prompt_tokens_details"] = details
-                return replace(reply, body=reply.body | {"usage": counted})
+                name = self.reports or call.body.get("model")
+                return replace(reply, body=reply.body | {"usage": counted, "model": name})
         return reply
 
     def _dispatch(self, call):
@@ -136,8 +138,8 @@ class Models(Server):
 
     @route("GET", "/v1/models")
     def listing(self, call):
-        served = (self.served or dict.fromkeys(["gpt-4o-mini", "gpt-6-luna"])).items()
-        return {"object": "list", "data": [{"id": n, "shutdown_date": day} for n, day in served]}
+        served = self.served or ["gpt-4o-mini", "gpt-6-luna"]
+        return {"object": "list", "data": [{"id": name} for name in served]}
 
     @route("POST", "/v1/embeddings")
     def embeddings(self, call):

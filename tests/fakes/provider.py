@@ -3,6 +3,7 @@
 import asyncio
 import json
 import selectors
+from dataclasses import replace
 
 from pytest_locomo._llm.budget import Budget
 from pytest_locomo._llm.model import Model
@@ -60,6 +61,9 @@ class Provider:
     async def send(self, path, body=None):
         self.bodies.append(body)
         response = self.respond(body)
+        size = len(str((body or {}).get("messages"))) // 4  # 100 is too few for a long prompt.
+        counted = response.text.replace('"prompt_tokens": 100,', f'"prompt_tokens": {size},')
+        response = replace(response, text=counted) if size > 200 else response
         if self.latency > self.limits.timeout:
             await asyncio.sleep(self.limits.timeout)
             return Response(408, "no reply in time; see --locomo-timeout", timed_out=True)

@@ -33,7 +33,6 @@ def test_it_needs_no_key_and_leaves_nothing(project, models, estimate, monkeypat
     phases = estimate("-n2", "--locomo-fail-under=1")
     assert calls(phases) == {"check": 1, "answer": 64, "judge": 64}
     assert f"total 129 {sum(p['input_tokens'] for p in phases.values()):,}" in estimate.said
-    assert "gpt-6-luna, for $0.00" in estimate.said
     assert "Warning: no gate was tested" in estimate.said
     assert "workers" not in estimate.said
     assert (models.calls, (project.path / "reports").exists()) == ([], False)

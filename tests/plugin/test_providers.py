@@ -32,7 +32,7 @@ ASKING = """
     ("reply", "phrase"),
     [
         (error(401, f"Incorrect API key provided: {KEY}"), "refused OPENAI_API_KEY"),
-        (error(404, "The model does not exist"), "does not serve the model 'gpt-4o-mini'"),
+        (error(404, "The model does not exist"), "does not serve the model 'gpt-6-luna'"),
         (DROP, "no connection"),
     ],
 )
@@ -91,7 +91,7 @@ def test_rejected_parameters_are_dropped_and_reported(project, models):
     for run in ("paid", "cached"):
         project.run(*FEW, run=run).assert_outcomes(passed=4)
         assert [note for note in project.report(run)["notes"] if "rejects" in note] == [
-            f"gpt-4o-mini rejects {name}, and was used without it."
+            f"gpt-6-luna rejects {name}, and was used without it."
             for name in ("response_format", "temperature")
         ]
 
@@ -133,14 +133,14 @@ def test_replies_that_are_always_empty_stop_the_run_early(project, models):
     assert len(models.made("answer")) < 30
 
 
-def test_a_cut_prompt_is_warned_of_in_every_report(project, models):
-    models.context, warning = 200, "the server read only a fraction of 4 prompts"
-    for run in ("paid", "paid", "cached"):  # The second resumes the first.
-        assert warning in project.said(project.run(*FEW, backend="full-context", run=run))
-        for name in ("report.json", "report.html", "summary.md"):
-            assert warning in (project.path / "reports" / run / name).read_text("utf-8")
-    assert warning in project.said(project.cli("show", "cached"))
-    assert warning in project.said(project.cli("compare", "paid", "cached"))
+def test_a_cut_prompt_stops_the_run_and_is_neither_stored_nor_cached(project, models):
+    models.context = 200
+    result = project.run(*FEW, backend="full-context")
+    assert (result.ret != 0, project.said(result).count("OLLAMA_CONTEXT_LENGTH")) == (True, 1)
+    models.context = None
+    models.calls.clear()
+    project.run(*FEW, backend="full-context").assert_outcomes(passed=4)
+    assert len(models.made("answer")) == 4
 
 
 def test_azures_query_is_kept_and_a_gateways_name_has_a_price(project, models, monkeypatch):
@@ -169,7 +169,11 @@ def test_a_server_that_needs_a_field_says_how_to_send_it(project, models):
     project.refused(project.run(*ONE, f"--locomo-param={field}"), "--locomo-judge-param KEY=VALUE")
     project.run(*ONE, f"--locomo-param={field}", f"--locomo-judge-param={field}")
     settings = project.report()["settings"]
-    assert settings["model_params"] == settings["judge_params"] == {"enable_thinking": False}
+    assert (
+        settings["model_params"]
+        == settings["judge_params"]
+        == {"enable_thinking": False, "reasoning_effort": "none"}
+    )
 
 
 def test_an_unusable_reply_to_a_backend_does_not_fail_the_next_run(project, models):

@@ -102,7 +102,7 @@ def test_the_cache_makes_a_repeat_free(project, models):
     usage = project.report("a")["usage"]["answer"]
     read = sum(map(models.read, models.made("answer")))
     assert (usage["calls"], usage["input_tokens"], usage["output_tokens"]) == (20, read, 200)
-    assert usage["cost"] == pytest.approx((read * 0.15 + 200 * 0.6) / 1e6)
+    assert usage["cost"] == pytest.approx((read * 0.1 + 200 * 0.5) / 1e6)
     models.calls.clear()
     project.run(*TWENTY)
     assert [call.method for call in models.calls] == ["GET"]

@@ -171,7 +171,7 @@ def test_a_finished_run_repeats_nothing(rig, models):
     ("flags", "phrase"),
     [
         ({"top_k": 3}, r"top_k \(500 against 3\)"),
-        ({"model": "other"}, r"model \(gpt-4o-mini against other\)"),
+        ({"model": "other"}, r"model \(gpt-6-luna against other\)"),
         ({"judge": "strict"}, r"judge \(lenient against strict\)"),
         ({"judge_repeats": 3}, r"judge_repeats \(1 against 3\)"),
         ({"backend": "other"}, r"backend \(mine against other\)"),

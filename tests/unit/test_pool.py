@@ -9,7 +9,7 @@ from pytest_locomo._analysis import costs
 from pytest_locomo._errors import Outage, RunStopped, SetupError, StepFailed
 from pytest_locomo._llm.cache import ReplyCache
 from pytest_locomo._llm.model import Model
-from pytest_locomo._llm.protocol import Call, Endpoint, Request, Response, chat
+from pytest_locomo._llm.protocol import Endpoint, Request, Response, chat
 from pytest_locomo._text import guard_secrets, hide_keys, redact
 
 JSON = {"response_format": {"type": "json_object"}}
@@ -71,6 +71,8 @@ def test_a_pause_holds_up_other_calls_only_if_it_is_about_the_server(status, oth
         (inside_a_200(fault(402, "No credit", code=402)), SetupError, "used up", 1),
         (inside_a_200(fault(403, "Flagged", code=403)), StepFailed, "content filter", 1),
         (fault(429, "Quota", id="GenerateRequestsPerDayPerProject"), SetupError, "used up", 1),
+        (fault(429, "No", code="credit_balance_exhausted"), SetupError, "used up", 1),
+        (fault(429, "No", code="organization_usage_limit_exceeded"), SetupError, "used up", 1),
         (fault(429, "Later", {"retry-after": "3600"}), SetupError, "pause of 3,600 s", 1),
         (fault(400, "The model m has been decommissioned"), SetupError, "does not serve", 1),
         (ok(None, refusal="I cannot help."), StepFailed, "refused to reply: I cannot help.", 1),
@@ -82,7 +84,7 @@ def test_a_pause_holds_up_other_calls_only_if_it_is_about_the_server(status, oth
 def test_a_lasting_fault_is_named(response, kind, phrase, calls):
     provider = Provider(lambda body: response)
     error = provider.run(provider.ask())
-    assert (type(error), len(provider.bodies)) == (kind, calls)
+    assert (isinstance(error, kind), len(provider.bodies)) == (True, calls)
     assert phrase in str(error)
 
 
@@ -174,7 +176,7 @@ def test_reasoning_is_turned_off_only_for_tools_and_the_report_says_so(cache):
     for _ in ("paid", "cached"):
         provider = Provider(respond, cache=cache)
         provider.run(provider.relay(**TOOLS))
-        assert 'reasoning_effort="none"' in str(next(costs.notes(provider.bill)))
+        assert 'reasoning_effort="none"' in str(list(costs.notes(provider.bill)))
     provider.run(provider.ask())
     assert "reasoning_effort" not in provider.bodies[-1]
 
@@ -230,8 +232,8 @@ def test_an_unusable_reply_to_a_backend_is_neither_cached_nor_taken_from_the_cac
     provider = Provider(lambda body: bad, cache=cache)
     provider.run(provider.relay(**fields))
     key = cache.key(Request(ENDPOINT, "ingest", provider.bodies[0]))
-    assert cache.get(key) is None
-    cache.put(key, bad.text, ())  # As the first release did.
+    assert cache.get(key, "m") is None
+    cache.put(key, "m", bad)  # As the first release did.
     provider.respond = lambda body: ok("{}")
     assert provider.run(provider.relay(**fields)).value == ok("{}").document
 
@@ -248,7 +250,7 @@ def test_a_reply_that_a_backend_turned_down_leaves_the_cache(cache):
     assert provider.run(provider.relay()).seconds is not None
     provider.respond = lambda body: fault(400, "No")
     assert isinstance(provider.run(provider.relay(cached=False)), StepFailed)
-    assert cache.get(key) is None
+    assert cache.get(key, "m") is None
 
 
 def test_the_first_releases_cache_keys_still_hit():
@@ -263,10 +265,10 @@ def test_an_echoed_key_reaches_neither_the_answer_nor_the_cache(cache, spelling)
     provider = Provider(lambda body: echo, cache=cache)
     assert provider.run(provider.ask()) == "Yours is ***."
     key = cache.key(Request(ENDPOINT, "answer", provider.bodies[0]))
-    assert "0123456789" not in cache.get(key)[0]
-    cache.put(key, echo.text, ())
+    assert "0123456789" not in cache.get(key, "m").text
+    cache.put(key, "m", echo)
     assert provider.run(provider.ask()) == "Yours is ***."
-    assert "0123456789" not in cache.get(key)[0]
+    assert "0123456789" not in cache.get(key, "m").text
 
 
 def test_a_key_inside_a_json_value_is_guarded():
@@ -282,23 +284,26 @@ def test_an_ordinary_answer_is_left_alone():
 
 
 @pytest.mark.parametrize(
-    ("prompt", "read", "warned"),
+    ("count", "is_cut", "calls"),
     [
-        ("word" * 9_500, 4096, True),
-        ("word" * 9_500, 7000, False),
-        ("word" * 9_500, 0, False),
-        (" " * 9_000, 80, False),
+        (lambda size: min(size // 4, 4096), True, 3),
+        (lambda size: min(size // 4, 7000), True, 3),
+        (lambda size: size // 8, False, 3),
+        (lambda size: size // 4, False, 2),
+        (lambda size: 0, False, 2),
+        (lambda size: 10, False, 4),
     ],
-    ids=["cut", "another tokenizer", "uncounted", "spaces"],
+    ids=["cut", "a little cut", "a thrifty tokenizer", "whole", "uncounted", "made up"],
 )
-def test_a_prompt_that_the_server_cut_is_warned_of_even_from_the_cache(cache, prompt, read, warned):
-    for _ in ("paid", "cached"):
-        provider = Provider(lambda body: ok(read=read), cache=cache)
-        provider.run(provider.ask(prompt))
-        stored = [Call(**json.loads(json.dumps(vars(call)))) for call in provider.bill]
-        assert [str(note)[:24] for note in costs.notes(stored)] == [
-            "Warning: the server read"
-        ] * warned
+def test_a_low_count_stops_the_run_only_if_padding_does_not_raise_it(cache, count, is_cut, calls):
+    provider = Provider(lambda body: ok(read=count(len(str(body["messages"])))), cache=cache)
+    reply = provider.run(provider.ask("word" * 9_500))
+    if is_cut:
+        assert isinstance(reply, SetupError)
+        assert cache.get(cache.key(Request(ENDPOINT, "answer", provider.bodies[0])), "m") is None
+    else:
+        assert reply == provider.run(provider.ask("text" * 9_500)) == "Oslo"
+    assert len(provider.bodies) == calls
 
 
 def test_a_query_in_the_base_url_goes_after_the_path():
