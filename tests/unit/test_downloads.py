@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -24,7 +25,13 @@ def serve(call):
 
 
 @pytest.fixture
-def host(monkeypatch, tmp_path):
+def pauses(monkeypatch):
+    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=(seconds := []).append))
+    return seconds
+
+
+@pytest.fixture
+def host(monkeypatch, tmp_path, pauses):
     with Server() as server:
         server.fault = serve
         monkeypatch.setenv("HF_ENDPOINT", server.url)
@@ -79,6 +86,22 @@ def test_a_failed_download_leaves_nothing_and_names_another_way(host, tmp_path, 
     with pytest.raises(SetupError, match=r"Cannot download .* save it as dataset/"):
         locate.load_dataset(name, [])
     assert cached(tmp_path) == []
+
+
+@BOTH
+def test_a_passing_fault_is_tried_again(host, pauses, name, sample):
+    faults = iter([Reply(429, "", {"Retry-After": "7"}), DROP])
+    host.fault = lambda call: next(faults, None) or serve(call)
+    assert locate.load_dataset(name, []).sha256 == read_dataset(SAMPLES / sample).sha256
+    assert pauses == [7, 2]
+
+
+@pytest.mark.parametrize(("status", "tries"), [(404, 1), (503, 4)])
+def test_an_error_gives_the_status_and_the_file(host, status, tries):
+    host.fault = lambda call: Reply(status, "")
+    with pytest.raises(SetupError, match=rf"\(1/chat.json: HTTP {status}\)"):
+        locate.load_dataset("beam-100k", [])
+    assert len(host.calls) == tries
 
 
 def test_a_broken_off_folder_is_continued(host):
