@@ -12,7 +12,8 @@ from pytest_locomo._analysis.statistics import Agreement
 from pytest_locomo._benchmarks.registry import read_dataset
 from pytest_locomo._grading.language import keywords
 from pytest_locomo._grading.lexical import judge_fact
-from pytest_locomo._results.answers import Fields, read_answers
+from pytest_locomo._results.answers import read_answers
+from pytest_locomo._results.fields import FieldNames
 
 REAL = [
     "memobase_eval_0710_3000",
@@ -25,7 +26,7 @@ QUESTIONS = [q for q in DATASET.questions.values() if q.category != "adversarial
 
 
 def from_file(name, wrong=False):
-    answers = read_answers(DATA / f"{name}.json", DATASET, Fields()).answers
+    answers = read_answers(DATA / f"{name}.json", DATASET, FieldNames()).answers
     return [(DATASET.questions[id_], a.text, a.correct and not wrong) for id_, a in answers.items()]
 
 

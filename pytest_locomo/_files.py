@@ -7,12 +7,13 @@ import os
 import re
 import stat
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from ._errors import SetupError
+from ._text import guard_secrets
 
 MEGABYTE = 1_000_000
 SIZE_LIMIT = 200 * MEGABYTE  # For a file that is read whole. About 70 times LoCoMo.
@@ -60,6 +61,22 @@ def decode(data: bytes, path: Path) -> str:
 
 def read_text(path: Path, limit: int = SIZE_LIMIT) -> str:
     return decode(read_bytes(path, limit), path)
+
+
+def load_environment(folders: Sequence[Path]) -> list[str]:
+    """Add what ``.env`` sets and the environment does not. Return the names added."""
+    from dotenv import dotenv_values
+
+    added = []
+    for path in (folder / ".env" for folder in folders):
+        if path.is_file():  # Some people call their virtual environment .env.
+            stream = io.StringIO(read_text(path, MEGABYTE), newline=None)
+            for name, value in dotenv_values(stream=stream).items():
+                if value and not os.environ.get(name):
+                    os.environ[name] = value
+                    added.append(name)
+    guard_secrets({})
+    return added
 
 
 def parse_json(text: str, path: Path, first_line: int = 1) -> Any:

@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from .._errors import RunStopped, SetupError, StepFailed
-from .._inputs.environment import load_environment
+from .._files import load_environment
 from .._text import printable, redact
 
 _USAGE_ERROR = 4  # As pytest's.

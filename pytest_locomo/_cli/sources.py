@@ -14,8 +14,9 @@ from .._benchmarks.base import Dataset
 from .._benchmarks.locate import load_dataset
 from .._errors import SetupError
 from .._files import read_bytes, read_json
-from .._results.answers import AnswerFile, Fields, read_answers
-from .._results.errata import read_errata
+from .._results.answers import AnswerFile, read_answers
+from .._results.fields import FieldNames
+from .._results.joining import read_errata
 from .._run.store import FILE_NAME as STORE_FILE
 from .._run.store import Store
 from .._text import counted
@@ -64,7 +65,7 @@ def load_answers(
     paths: Path | Sequence[Path], arguments: Namespace, *, verdicts_alone: bool = False
 ) -> tuple[AnswerFile, Dataset]:
     dataset = load_dataset(arguments.dataset, [Path.cwd()], arguments.questions)
-    fields = Fields(arguments.question_field, arguments.answer_field, arguments.verdict_field)
+    fields = FieldNames(arguments.question_field, arguments.answer_field, arguments.verdict_field)
     return read_answers(paths, dataset, fields, verdicts_alone=verdicts_alone), dataset
 
 

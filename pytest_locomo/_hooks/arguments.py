@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from .._errors import SetupError
-from .._inputs.environment import load_environment
+from .._files import load_environment
 from .._notes import Note
 from .._run.command import BUDGETS
 from .collection import search_folders

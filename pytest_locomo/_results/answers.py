@@ -15,8 +15,7 @@ from .._model import PASS_MARK, Question
 from .._notes import Note
 from .._reasoning import without_reasoning
 from .._text import brief, counted
-from .fields import QUESTION_FIELDS, Columns
-from .fields import Fields as Fields
+from .fields import QUESTION_FIELDS, Columns, FieldNames
 from .grades import combined
 from .joining import ID_FIELDS, Match, QuestionIndex, first_free
 
@@ -77,7 +76,11 @@ class _NoResults(SetupError):
 
 
 def read_answers(
-    paths: Path | Sequence[Path], dataset: Dataset, fields: Fields, *, verdicts_alone: bool = False
+    paths: Path | Sequence[Path],
+    dataset: Dataset,
+    fields: FieldNames,
+    *,
+    verdicts_alone: bool = False,
 ) -> AnswerFile:
     """Several files, or a folder of them, are one result. They may split it in any way."""
     named = [paths] if isinstance(paths, Path) else list(dict.fromkeys(paths))
@@ -116,7 +119,7 @@ def _files(paths: Sequence[Path]) -> Iterator[tuple[Path, Callable[[], bytes]]]:
             yield path, partial(read_bytes, path)
 
 
-def _rows(path: Path, data: bytes, fields: Fields) -> list[Row]:
+def _rows(path: Path, data: bytes, fields: FieldNames) -> list[Row]:
     marks = (field_name(fields.question),) if fields.question else QUESTION_FIELDS + ID_FIELDS
     rows = parse_rows(data, path, marks)
     if not (rows or fields.question):

@@ -62,7 +62,7 @@ Column = list[Any]
 
 
 @dataclass(frozen=True)
-class Fields:
+class FieldNames:
     """The names that the user gave for a file's fields. A field left as None is searched for."""
 
     question: str | None = None
@@ -71,7 +71,7 @@ class Fields:
 
 
 class Columns:
-    def __init__(self, rows: Sequence[Row], given: Fields) -> None:
+    def __init__(self, rows: Sequence[Row], given: FieldNames) -> None:
         self.rows, self.path, self._given = rows, rows[0].path, given
         self._all: dict[str, Column] = defaultdict(lambda: [None] * len(rows))
         for number, row in enumerate(rows):

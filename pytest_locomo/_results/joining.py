@@ -1,4 +1,4 @@
-"""Finding the dataset's question that each row of a result file is about.
+"""Finding the dataset's question that each row of results, or of errata, is about.
 
 A row is matched by an id or by its wording. Failing those, its index is used, if the rows that
 did match show how the file numbers its questions.
@@ -13,8 +13,11 @@ from difflib import SequenceMatcher
 from pathlib import Path
 
 from .._benchmarks.base import Dataset
-from .._inputs.rows import Row, field_name
+from .._errors import SetupError
+from .._inputs.nodes import require_short
+from .._inputs.rows import Row, field_name, read_rows
 from .._model import Question, marking, question_number
+from .._text import counted
 from .grades import as_text
 
 ID_FIELDS = ("question_id", "qid", "qa_id", "query_id")
@@ -189,6 +192,28 @@ class QuestionIndex:
             if len(options) == 1:
                 return Match(options, reworded=bool(text))
         return Match([])
+
+
+def read_errata(path: Path, dataset: Dataset) -> frozenset[str]:
+    """The ids of the questions whose gold answer a file of errata disputes."""
+    rows = read_rows(path, ["question", *ID_FIELDS], "Name a field 'question' or 'question_id'.")
+    asked = [require_short(as_text(row.fields.get("question")), row.where) for row in rows]
+    matches = QuestionIndex(dataset).join(rows, asked)
+    disputed: set[str] = set()
+    unmatched = []
+    for row, match in zip(rows, matches, strict=True):
+        candidates = match.candidates
+        if not candidates:
+            unmatched.append(row.place)
+        # A wrong citation leaves the gold answer standing.
+        elif field_name(str(row.fields.get("error_type"))) != "wrong_citation":
+            disputed.add((first_free(candidates, disputed) or candidates[0]).id)
+    if unmatched:
+        raise SetupError(
+            f"{path} has {counted(len(unmatched), 'question')} that the dataset {dataset.name!r} "
+            f"lacks, first at {unmatched[0]}. Use the errata made for this dataset."
+        )
+    return frozenset(disputed)
 
 
 def _under_its_category(row: Row, options: Sequence[Question]) -> bool:

@@ -21,8 +21,9 @@ from .._grading.answerers import AgentAnswerer
 from .._llm.budget import require_price
 from .._llm.model import DEFAULT_MODEL
 from .._provenance import Provenance
-from .._results.answers import AnswerFile, Fields, read_answers
-from .._results.errata import read_errata
+from .._results.answers import AnswerFile, read_answers
+from .._results.fields import FieldNames
+from .._results.joining import read_errata
 from .._text import digest, is_secret, redact, slug
 from .._workload import Workload
 from .command import SWEEP_CACHE, Commands
@@ -234,7 +235,7 @@ class Plan:
         settings = self.settings
         if not settings.answers:
             return None
-        fields = Fields(settings.question_field, settings.answer_field, settings.verdict_field)
+        fields = FieldNames(settings.question_field, settings.answer_field, settings.verdict_field)
         file = read_answers(settings.answers, self.dataset, fields)
         self.expected = {question.id for question in file.expected}
         self.available = set(file.answers)

@@ -16,8 +16,9 @@ from pytest_locomo import SetupError
 from pytest_locomo._analysis.published import score_file
 from pytest_locomo._benchmarks.registry import read_dataset
 from pytest_locomo._model import marking
-from pytest_locomo._results.answers import Fields, read_answers
-from pytest_locomo._results.errata import read_errata
+from pytest_locomo._results.answers import read_answers
+from pytest_locomo._results.fields import FieldNames
+from pytest_locomo._results.joining import read_errata
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 LONGMEMEVAL = read_dataset(SAMPLES / "longmemeval.json")
@@ -51,7 +52,7 @@ def write(tmp_path_factory):
 def read(write):
     def read(*contents, dataset=SAMPLE, **fields):
         paths = write(**{f"part{name}": c for name, c in zip("ABC", contents, strict=False)})
-        return read_answers(paths, dataset, Fields(**fields), verdicts_alone=True)
+        return read_answers(paths, dataset, FieldNames(**fields), verdicts_alone=True)
 
     return read
 
@@ -304,7 +305,7 @@ def test_beams_scores_join_by_chat_ability_and_place(write):
         answers, scores = (file.setdefault(q.category, []) for file in files.values())
         answers.append({"question": q.text, "llm_response": q.id})
         scores.append({"llm_judge_score": n / 20})
-    file = read_answers(write(**files)[0].parent, BEAM, Fields())
+    file = read_answers(write(**files)[0].parent, BEAM, FieldNames())
     assert found(file) == {q.id: (q.id, n / 20) for n, q in enumerate(asked)}
 
 
@@ -339,7 +340,9 @@ def test_any_value_in_a_row_is_read_or_refused_and_leaves_the_others_alone(read,
 def test_reasoning_is_no_part_of_an_answer(tmp_path):
     path = tmp_path / "answers.json"
     path.write_text(json.dumps(rows(lambda q, *_: {"response": f"<think>{q.gold}?</think>No"})))
-    assert {given.text for given in read_answers(path, SAMPLE, Fields()).answers.values()} == {"No"}
+    assert {given.text for given in read_answers(path, SAMPLE, FieldNames()).answers.values()} == {
+        "No"
+    }
 
 
 @pytest.mark.parametrize("field", ["question", "response"])
@@ -347,7 +350,7 @@ def test_a_vast_question_or_answer_is_refused(tmp_path, field):
     path = tmp_path / "answers.json"
     path.write_text(json.dumps([*rows(), rows()[0] | {field: "x" * 2_000_001}]))
     with pytest.raises(SetupError, match=r"\[4\]: 2,000,001 characters"):
-        read_answers(path, SAMPLE, Fields())
+        read_answers(path, SAMPLE, FieldNames())
 
 
 @pytest.mark.parametrize(
