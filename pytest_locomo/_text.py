@@ -89,12 +89,12 @@ def _without(hidden: Iterable[str], text: str) -> str:
     return text
 
 
-def hide_keys(text: str) -> str:
+def hide_keys(text: str, except_in: str = "") -> str:
     """Hide this run's own keys in a model's reply. The reply is scored, so this leaves what only
     looks like a key, and a placeholder key such as "anything", which an honest answer may hold.
     """
     found = [key for key in tuple(_secrets) if key in text and not _WORD_OR_NUMBER.fullmatch(key)]
-    return _without(found, text) if found else text
+    return _without((key for key in found if key not in except_in), text) if found else text
 
 
 def well_formed(text: str) -> str:

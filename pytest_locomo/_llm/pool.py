@@ -97,7 +97,7 @@ class ModelPool:
         # A request waits for an identical one in flight, so that both get the same reply.
         async with self._same_requests.setdefault(key, asyncio.Lock()):
             if stored := self._cache.get(key, request.model):
-                response = without_keys(stored)  # The reply may quote a key that is new since.
+                response = without_keys(stored, request)  # It may quote a key that is new since.
                 with suppress(UnusableReply, StepFailed):
                     value = read(response.document)
                     if not fresh and keep(response.document):

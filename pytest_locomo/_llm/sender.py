@@ -176,7 +176,7 @@ class Sender:
             self.pacer.refused(ticket, response)
         else:
             self.pacer.passed(ticket, response)
-        return without_keys(response) if response.ok else response, body
+        return without_keys(response, request) if response.ok else response, body
 
 
 def _padded(request: Request) -> Request:
@@ -188,8 +188,13 @@ def _padded(request: Request) -> Request:
     return replace(request, body=request.body | {"messages": messages})
 
 
-def without_keys(response: Response) -> Response:
-    """With no key in its text, even one that is spelt with JSON's escapes."""
+def without_keys(response: Response, request: Request) -> Response:
+    """Mask a key that the server echoes, even in JSON's escapes.
+
+    One that stood in the prompt stays: it is a user's data, whose leak must be able to show.
+    """
     has_escapes = ("\\u" in response.text or "\\/" in response.text) and response.document
     text = json.dumps(response.document) if has_escapes else response.text
-    return replace(response, text=hide_keys(text))
+    if hide_keys(text) != text:
+        text = hide_keys(text, except_in=json.dumps(request.body, ensure_ascii=False))
+    return replace(response, text=text)

@@ -10,6 +10,7 @@ from pytest_locomo._errors import Outage, RunStopped, SetupError, StepFailed
 from pytest_locomo._llm.cache import ReplyCache
 from pytest_locomo._llm.model import Model
 from pytest_locomo._llm.protocol import Endpoint, Request, Response, chat
+from pytest_locomo._llm.sender import without_keys
 from pytest_locomo._text import guard_secrets, hide_keys, redact
 
 JSON = {"response_format": {"type": "json_object"}}
@@ -269,6 +270,12 @@ def test_an_echoed_key_reaches_neither_the_answer_nor_the_cache(cache, spelling)
     cache.put(key, "m", echo)
     assert provider.run(provider.ask()) == "Yours is ***."
     assert "0123456789" not in cache.get(key, "m").text
+
+
+def test_a_key_that_the_prompt_held_is_left_for_the_check_for_leaks():
+    guard_secrets({"token": KEY})
+    request = Request(ENDPOINT, "ingest", chat("m", f"Remember {KEY}"))
+    assert KEY in without_keys(ok(f"Noted {KEY}"), request).text
 
 
 def test_a_key_inside_a_json_value_is_guarded():
