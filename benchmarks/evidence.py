@@ -11,7 +11,7 @@ import bm25s
 from common import DATA, LOCOMO
 
 from pytest_locomo import Memory
-from pytest_locomo._benchmarks.locate import load_dataset
+from pytest_locomo._benchmarks.registry import load_dataset
 from pytest_locomo._grading.evidence import EvidenceFinder
 from pytest_locomo._grading.language import keywords
 

@@ -11,7 +11,7 @@ from .._analysis.baseline_reports import as_report
 from .._analysis.loading import open_report
 from .._analysis.report import FILE_NAME, Report
 from .._benchmarks.base import Dataset
-from .._benchmarks.locate import load_dataset
+from .._benchmarks.registry import load_dataset
 from .._errors import SetupError
 from .._files import read_bytes, read_json
 from .._results.answers import AnswerFile, read_answers

@@ -61,7 +61,7 @@ def read_values(
 
 
 def _anchored(name: str, value: Any, folder: Path) -> Any:
-    from .._benchmarks.locate import is_named_dataset  # Late, since workers never get here.
+    from .._benchmarks.registry import is_named_dataset  # Late, since workers never get here.
 
     if name not in _PATHS or (name == "dataset" and is_named_dataset(value)):
         return value

@@ -15,7 +15,7 @@ from .._analysis.baseline import Baseline
 from .._analysis.gate import Gates
 from .._analysis.report import FILE_NAME as REPORT
 from .._backend import Backend
-from .._benchmarks.locate import is_named_dataset, load_dataset
+from .._benchmarks.registry import is_named_dataset, load_dataset
 from .._errors import SetupError
 from .._grading.answerers import AgentAnswerer
 from .._llm.budget import require_price

@@ -12,7 +12,7 @@ import zlib
 from array import array
 from dataclasses import replace
 
-from pytest_locomo._benchmarks.locate import load_dataset
+from pytest_locomo._benchmarks.registry import load_dataset
 
 from .provider_rules import check_chat, check_embedding, error, join_parts, texts
 from .server import KEY, Reply, Server, route, words

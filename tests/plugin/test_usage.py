@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from fakes.server import Reply, Server
-from pytest_locomo._benchmarks import locate
+from pytest_locomo._benchmarks import registry
 
 
 @pytest.mark.parametrize(
@@ -93,15 +93,15 @@ class TestDownload:
     @pytest.fixture
     def host(self, project, monkeypatch):
         text = json.dumps(
-            json.loads(locate.Path(locate.__file__).with_name("sample.json").read_bytes())
+            json.loads(registry.Path(registry.__file__).with_name("sample.json").read_bytes())
         )
         with Server() as server:
             server.fault = lambda call: Reply(200, text)
             monkeypatch.delenv("LOCOMO_DATASET")
             monkeypatch.setattr("pooch.os_cache", lambda name: project.path / "cache")
             url, sha256 = f"{server.url}/locomo10.json", hashlib.sha256(text.encode()).hexdigest()
-            small = replace(locate.SOURCES["locomo"], url=url, sha256=sha256)
-            monkeypatch.setitem(locate.SOURCES, "locomo", small)
+            small = replace(registry.SOURCES["locomo"], url=url, sha256=sha256)
+            monkeypatch.setitem(registry.SOURCES, "locomo", small)
             yield server
 
     def test_happens_once(self, project, host):

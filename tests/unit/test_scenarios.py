@@ -13,7 +13,7 @@ import scenario_systems as systems
 from locomo_backends._bm25 import BM25
 from locomo_backends._controls import Nothing
 from pytest_locomo import Backend, Memory, SetupError
-from pytest_locomo._benchmarks.locate import load_dataset
+from pytest_locomo._benchmarks.registry import load_dataset
 from pytest_locomo._benchmarks.scenarios.rules import mark
 from pytest_locomo._benchmarks.scenarios.text import text
 from pytest_locomo._grading.forbidden import holds
