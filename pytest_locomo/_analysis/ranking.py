@@ -24,8 +24,10 @@ OTHER_DATASET, OTHER_JUDGE, FEWER_QUESTIONS = "other dataset", "other judge", "f
 @dataclass(frozen=True)
 class Figure:
     mean: float
-    spread: float | None
+    spread: float | None = None
     """The standard deviation over repeats, if there were any."""
+    is_partial: bool = False
+    """Whether it is a cost that leaves out calls with no known price."""
 
     @classmethod
     def of(cls, values: Iterable[float | None]) -> Self | None:
@@ -84,11 +86,6 @@ class System:
         """A system that crashes on the hard questions scores well on the rest."""
         return self.complete and not any(run.mixed for run in self.runs)
 
-    @property
-    def has_comparable_cost(self) -> bool:
-        """A run of other questions than the ranked ones would look cheaper or dearer than it is."""
-        return not self.shared and self.apart not in (OTHER_DATASET, FEWER_QUESTIONS)
-
     def is_hollow(self, metric: str) -> bool:
         """Whether the metric trusts sources that its text does not bear out."""
         return metric in SOURCED_METRICS and any(run.sources_are_hollow for run in self.runs)
@@ -107,24 +104,31 @@ class System:
         return Figure.of(scale * getattr(spread, statistic) for spread in spreads if spread)
 
     @property
-    def cost(self) -> Figure | None:
+    def unpriced(self) -> tuple[str, ...]:
+        """The phases whose calls have no known price."""
+        usages = (item for run in self.runs for item in run.usage.items())
+        return tuple(dict.fromkeys(phase for phase, used in usages if uncached(used) is None))
+
+    @property
+    def known_cost(self) -> Figure | None:
         """One run's cost with nothing cached or shared, so the order of runs does not matter."""
         return self._bill(uncached)
 
     @property
-    def paid(self) -> Figure | None:
+    def known_paid(self) -> Figure | None:
         return self._bill(lambda usage: usage.cost)
 
     def _bill(self, read: Callable[[Usage], float | None]) -> Figure | None:
-        if not self.has_comparable_cost:
+        # A run of other questions than the ranked ones would look cheaper or dearer than it is.
+        if self.shared or self.apart in (OTHER_DATASET, FEWER_QUESTIONS):
             return None
-        totals = []
-        for run in self.runs:
-            prices = [read(usage) for usage in run.usage.values()]
-            if None in prices or run.settings.answerer == "file" or run.from_baseline:
-                return None
-            totals.append(sum(filter(None, prices)))
-        return Figure.of(totals)
+        if any(run.settings.answerer == "file" or run.from_baseline for run in self.runs):
+            return None
+        bills = [list(map(read, run.usage.values())) for run in self.runs]
+        figure = Figure.of(sum(filter(None, prices)) for prices in bills)
+        if figure and any(None in prices for prices in bills):
+            return replace(figure, is_partial=True) if figure.mean else None
+        return figure
 
 
 @dataclass(frozen=True)
@@ -149,6 +153,23 @@ class Ranking:
     @property
     def systems(self) -> list[System]:
         return [standing.system for standing in self.standings]
+
+    @property
+    def runs(self) -> list[Report]:
+        return [run for system in self.systems for run in system.runs]
+
+    @property
+    def categories(self) -> list[str]:
+        """Those that the overall score leaves out come last."""
+        counted = {name: run.counts(name) for run in self.runs for name in run.categories}
+        return sorted(counted, key=lambda name: not counted[name])
+
+    @property
+    def front(self) -> list[System]:
+        """The leader and the runner-up, if any. Ranked systems come first, and controls last."""
+        compared = [standing for standing in self.standings if not standing.system.apart]
+        compared.sort(key=lambda standing: (not standing.rank, standing.system.is_control))
+        return [standing.system for standing in compared[:2]]
 
     def between(self, one: System, other: System) -> Comparison:
         return next(c for c in self.comparisons if {c.a, c.b} == {one.name, other.name})

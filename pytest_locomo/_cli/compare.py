@@ -1,15 +1,17 @@
+"""``locomo compare``: rank runs, sweeps, baselines and result files."""
+
 import sys
 from argparse import Namespace
 from collections import Counter
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from .._analysis.baseline_reports import match_questions
-from .._analysis.ranking import Ranking, System, rank
+from .._analysis.ranking import Figure, Ranking, Standing, System, rank
 from .._errors import SetupError
 from .._files import write_text
-from .._render import caveats, claim, comparison, table
+from .._render import ranking_text, ranking_writers
 from .._render.comparison_page import comparison_page
 from .._render.outline import Block
 from .._sweep.record import FILE_NAME, SweepRecord, load_systems
@@ -32,9 +34,9 @@ def run(arguments: Namespace) -> None:
     ranking = rank(systems, arguments.metric, absent)
     write_text(path, comparison_page(ranking))
     if arguments.format:
-        sys.stdout.buffer.write(table.FORMATS[arguments.format](ranking).encode())
+        sys.stdout.buffer.write(ranking_writers.FORMATS[arguments.format](ranking).encode())
     else:
-        blocks = [*table.to_terminal(ranking, detailed=True), Block(command=str(path))]
+        blocks = [*ranking_writers.to_terminal(ranking, detailed=True), Block(command=str(path))]
         print_result(arguments, _document(ranking, systems, path), *blocks)
 
 
@@ -86,25 +88,32 @@ def _named_apart(systems: list[System]) -> list[System]:
 def _document(ranking: Ranking, systems: list[System], page: Path) -> dict[str, Any]:
     pairs = ranking.comparisons
     without_ids = _IDS | {"metrics": {"__all__": _IDS}}
-    standings = [
-        {
-            "system": standing.system.name,
-            "rank": standing.rank,
-            "ties": standing.groups,
-            "runs": [run.run for run in standing.system.runs],
-            "scores": {m: (f := standing.system.score(m)) and asdict(f) for m in ranking.metrics},
-            "cost": standing.system.cost and standing.system.cost.mean,
-            "paid": standing.system.paid and standing.system.paid.mean,
-            "caveats": [caveat.clause for caveat in caveats.own_caveats(standing.system)],
-        }
-        for standing in ranking.standings
-    ]
     return {
         "format": 1,
         **(pairs[0].model_dump(mode="json") if pairs else {}),
         "pairs": [p.model_dump(mode="json", exclude=without_ids) for p in pairs],
         "runs": [system.averaged.model_dump(mode="json", include=_SUMMARY) for system in systems],
-        "ranking": standings,
-        "verdict": " ".join([claim.claim(ranking), *comparison.reservations(ranking)]),
+        "ranking": [_standing(standing, ranking) for standing in ranking.standings],
+        "verdict": " ".join([ranking_text.claim(ranking), *ranking_text.reservations(ranking)]),
         "page": str(page),
+    }
+
+
+def _standing(standing: Standing, ranking: Ranking) -> dict[str, Any]:
+    def whole(cost: Figure | None) -> float | None:
+        return cost.mean if cost and not cost.is_partial else None
+
+    system = standing.system
+    scores = {metric: system.score(metric) for metric in ranking.metrics}
+    return {
+        "system": system.name,
+        "rank": standing.rank,
+        "ties": standing.groups,
+        "runs": [run.run for run in system.runs],
+        "scores": {
+            m: own and {"mean": own.mean, "spread": own.spread} for m, own in scores.items()
+        },
+        "cost": whole(system.known_cost),
+        "paid": whole(system.known_paid),
+        "caveats": [caveat.clause for caveat in ranking_text.own_caveats(system)],
     }

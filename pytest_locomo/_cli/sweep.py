@@ -6,7 +6,7 @@ from .._analysis.ranking import rank
 from .._errors import RunStopped, SetupError
 from .._estimate.bill import Phase
 from .._files import write_text
-from .._render import gates, markdown, outline, table
+from .._render import gates, markdown, outline, ranking_writers
 from .._render.comparison_page import comparison_page
 from .._render.estimate import table as cost_table
 from .._render.folder import add_to_job_summary
@@ -20,7 +20,11 @@ from .._text import counted
 from .output import print_blocks
 
 _PAGE = "comparison.html"
-_TABLES = {"table.md": table.to_markdown, "table.tex": table.to_latex, "table.csv": table.to_csv}
+_TABLES = {
+    "table.md": ranking_writers.to_markdown,
+    "table.tex": ranking_writers.to_latex,
+    "table.csv": ranking_writers.to_csv,
+}
 
 
 def run(arguments: Namespace) -> int:
@@ -90,8 +94,8 @@ def _publish(grid: Grid, record: SweepRecord) -> list[Block]:
     write_text(grid.folder / _PAGE, comparison_page(ranking))
     for name, render in _TABLES.items():
         write_text(grid.folder / name, render(ranking))
-    add_to_job_summary(table.to_markdown(ranking))
-    return [*table.to_terminal(ranking), Block(command=str(grid.folder / _PAGE))]
+    add_to_job_summary(ranking_writers.to_markdown(ranking))
+    return [*ranking_writers.to_terminal(ranking), Block(command=str(grid.folder / _PAGE))]
 
 
 def _estimate(grid: Grid) -> int:

@@ -1,8 +1,13 @@
-"""Numbers and lists, as people read them."""
+"""Numbers, lists and names, as people read them."""
 
+import re
 from collections.abc import Sequence
 
+from more_itertools import longest_common_prefix
+
 _LISTED = 5
+# A word or a number, with the separators after it.
+_NAME_PART = re.compile(r"(?:[^\s/:_.-]|(?<=\d)\.(?=\d))+[\s/:_.-]*|.")
 
 
 def number(value: float | None, form: str = ".4f", missing: str = "-") -> str:
@@ -30,7 +35,9 @@ def duration(seconds: float) -> str:
 
 def short_commit(commit: str | None) -> str:
     """A plus stands for changes that were not committed."""
-    return commit[:7] + "+" * commit.endswith("-dirty") if commit else "-"
+    if not commit:
+        return "-"
+    return f"{commit[:7]}+" if commit.endswith("-dirty") else commit[:7]
 
 
 def some(items: Sequence[str], most: int = _LISTED) -> str:
@@ -42,3 +49,29 @@ def some(items: Sequence[str], most: int = _LISTED) -> str:
 
 def sentence(clause: str) -> str:
     return f"{clause[:1].upper()}{clause[1:].removesuffix('.')}."
+
+
+def short_names(names: Sequence[str], width: int) -> list[str]:
+    """Long names, cut down to what tells them apart, and numbered if nothing does."""
+    long = [name for name in names if len(name) > width]
+    cut = [_elide(_own_parts(name, long), width) if name in long else name for name in names]
+    if len(set(cut)) == len(cut):
+        return cut
+    return [_elide(f"{place}. {name}", width) for place, name in enumerate(cut, 1)]
+
+
+def _own_parts(name: str, names: Sequence[str]) -> str:
+    """Without the words that all similar names share or, if there are none, their common start."""
+    alike = [other for other in names if other[:3] == name[:3]]
+    if len(alike) < 2:
+        return name
+    common = set.intersection(*(set(_NAME_PART.findall(other)) for other in alike))
+    kept = "".join("…" if part in common else part for part in _NAME_PART.findall(name))
+    if kept == name:
+        kept = f"…{name.removeprefix(''.join(longest_common_prefix(alike)))}"
+    return re.sub(r"[\s/:_.-]*…+", "…", kept) if kept.strip("…") else name
+
+
+def _elide(name: str, width: int) -> str:
+    head = (width - 1) // 2
+    return name if len(name) <= width else f"{name[:head]}…{name[head + 1 - width :]}"

@@ -11,7 +11,7 @@ _LINE, _LETTER, _GAP = 15, 8, 7  # A label's height, the width of a letter, and 
 _WIDE_RATIO = 20  # Past this, small values would crowd together on an even axis.
 
 
-class Point(NamedTuple):
+class Dot(NamedTuple):
     name: str
     title: str
     """The tooltip, with the whole name and the figures."""
@@ -32,7 +32,7 @@ class Box(NamedTuple):
 
 
 class Placed(NamedTuple):
-    point: Point
+    point: Dot
     x: float
     y: float
     label: Box | None
@@ -49,16 +49,18 @@ class Plot:
 
     left, right, top = _LEFT, _RIGHT, _TOP
 
-    def __init__(self, points: Sequence[Point]) -> None:
+    def __init__(self, points: Sequence[Dot]) -> None:
         self.bottom = _TOP + max(_LEAST_HEIGHT, 2 * _LINE * min(len(points), _MOST_LABELS))
         low, high = min(p.ends[0] for p in points), max(p.ends[1] for p in points)
         self.scores = even_axis(low, high, self.bottom, _TOP)
         self.amounts = _amount_axis([point.amount for point in points])
         spots = [(self.amounts.place(p.amount), self.scores.place(p.score)) for p in points]
-        dots = [Box(x - _GAP / 2, y, _GAP) for x, y in spots]
+        boxes = [Box(x - _GAP / 2, y, _GAP) for x, y in spots]
         self.placed: list[Placed] = []
         for point, (x, y) in zip(points, spots, strict=True):
-            label = self._label(point.name, x, y, dots) if len(self.placed) < _MOST_LABELS else None
+            label = (
+                self._label(point.name, x, y, boxes) if len(self.placed) < _MOST_LABELS else None
+            )
             self.placed.append(Placed(point, x, y, label))
 
     def _label(self, name: str, x: float, y: float, dots: Sequence[Box]) -> Box:
@@ -105,11 +107,13 @@ def _amount_axis(amounts: Sequence[float]) -> Axis:
         return even_axis(0, max(amounts), start, end)
     lowest, last = math.floor(math.log10(min(positive))), math.ceil(math.log10(max(positive)))
     # Zero has no logarithm, so it gets a place of its own, one step before the rest.
-    first = lowest - (0 in amounts)
+    first = lowest - 1 if 0 in amounts else lowest
 
     def place(value: float) -> float:
         power = math.log10(value) if value else first
         return round(start + (end - start) * (power - first) / (last - first), 1)
 
     powers = range(lowest, last + 1, math.ceil((last - first) / 5))
-    return Axis(place, [*[0.0] * (first < lowest), *(10.0**p for p in powers)], logarithmic=True)
+    return Axis(
+        place, [*([0.0] if 0 in amounts else []), *(10.0**p for p in powers)], logarithmic=True
+    )

@@ -14,7 +14,7 @@ from .._analysis.report import FILE_NAME as REPORT
 from .._analysis.report import Report
 from .._errors import SetupError
 from .._files import check_format, read_json, write_text
-from .._render.caveats import incompleteness
+from .._render.ranking_text import incompleteness
 
 FORMAT = 1
 FILE_NAME = "sweep.json"

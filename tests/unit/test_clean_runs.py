@@ -9,8 +9,8 @@ from pytest_locomo._analysis.causes import count_causes
 from pytest_locomo._analysis.gate import Gates
 from pytest_locomo._analysis.ranking import System
 from pytest_locomo._render import gates
-from pytest_locomo._render.caveats import own_caveats
 from pytest_locomo._render.outline import advice
+from pytest_locomo._render.ranking_text import own_caveats
 from reports import make_report
 from rig import Verbatim
 

@@ -23,7 +23,7 @@ from pytest_locomo._grading import choices
 from pytest_locomo._grading.answerers import AnswererChoice, Asked
 from pytest_locomo._llm.model import Model
 from pytest_locomo._llm.protocol import UnusableReply
-from pytest_locomo._render import history, outline, table
+from pytest_locomo._render import history, outline, ranking_writers
 from rig import Verbatim
 
 OPTIONS = ("(a) Try tea.", "(b) You'll want a strong coffee.", "(c) Try cocoa.", "(d) Try milk.")
@@ -228,8 +228,8 @@ def test_a_history_shows_the_floor_of_a_run_and_of_its_baseline_file(guessed):
 
 def test_a_comparison_shows_each_categorys_floor_and_that_no_model_chose(guessed):
     ranking = rank([System("a", [guessed]), System("b", [guessed])])
-    assert "| longest option | 50.00 | 100.00 | 0.00 |" in table.to_markdown(ranking)
-    title, *blocks = table.to_terminal(ranking, detailed=True)
+    assert "| longest option | 50.00 | 100.00 | 0.00 |" in ranking_writers.to_markdown(ranking)
+    title, *blocks = ranking_writers.to_terminal(ranking, detailed=True)
     assert any(row[0] == "longest option" for block in blocks for row in block.table or ())
     assert "offline" in title.title
     assert outline.system(guessed).endswith("offline")

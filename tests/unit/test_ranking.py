@@ -17,24 +17,27 @@ from pytest_locomo import Memory
 from pytest_locomo._analysis.ranking import System, rank, shared_ranks, tie_letters
 from pytest_locomo._analysis.report import BenchmarkFacts, Usage
 from pytest_locomo._errors import SetupError
-from pytest_locomo._render import claim, columns, comparison, latex, table, terminal
-from pytest_locomo._render.names import short_names
-from pytest_locomo._render.plot import Plot, Point
+from pytest_locomo._render import ranking_writers as writers
+from pytest_locomo._render import terminal
+from pytest_locomo._render.figures import short_names
+from pytest_locomo._render.plot import Dot, Plot
+from pytest_locomo._render.ranking_table import RankingTable
+from pytest_locomo._render.ranking_text import claim, notes, reservations
 from reports import QUESTIONS, TURNS, evidence, make_report
 
 AWKWARD = ["=1+1|x", r"[a](b) <i>$5 & 10%_#^~{}\input", "*@all` -- \x1b[2J"]
 
 
 def verdict(ranked):
-    return " ".join([claim.claim(ranked), *comparison.reservations(ranked)])
+    return " ".join([claim(ranked), *reservations(ranked)])
 
 
 def lines(ranked):
-    return [text for text, _ in terminal.render(table.to_terminal(ranked, detailed=True))]
+    return [text for text, _ in terminal.render(writers.to_terminal(ranked, detailed=True))]
 
 
 def rows(ranked):
-    return list(csv.DictReader(io.StringIO(table.to_csv(ranked).removeprefix("\ufeff"))))
+    return list(csv.DictReader(io.StringIO(writers.to_csv(ranked).removeprefix("\ufeff"))))
 
 
 def test_systems_are_ordered_by_name_with_ties_grouped():
@@ -76,7 +79,7 @@ def test_a_control_takes_no_rank():
     ceiling = report("oracle", range(100), settings={"control": True})
     ranked = ranking(ceiling, report("a", range(60)), report("b", range(10)))
     assert [standing.rank for standing in ranked.standings] == [None, 1, 2]
-    assert claim.claim(ranked) == "a leads b by 50.0 points."
+    assert claim(ranked) == "a leads b by 50.0 points."
     assert lines(ranked)[4].endswith("(control)")
 
 
@@ -107,7 +110,7 @@ def test_a_question_that_was_only_searched_is_not_among_those_that_the_score_res
 
     stopped = report("stopped", range(50), change=interrupt)
     ranked = rank([System("stopped", [stopped])], ["recall"])
-    assert columns.questions(ranked).texts() == ["70"]
+    assert RankingTable(ranked).questions.texts() == ["70"]
 
 
 def find_nothing(number, entry):
@@ -129,16 +132,16 @@ def find_nothing(number, entry):
 def test_a_caveat_stands_below_the_claim_in_every_format(oddity, caveat):
     ranked = ranking(report("a", range(80)), report("b", range(20), **oddity))
     assert caveat in verdict(ranked)
-    assert claim.claim(ranked).startswith("a leads b by")
+    assert claim(ranked).startswith("a leads b by")
     assert "*" not in "".join(lines(ranked))
-    for render in table.FORMATS.values():
+    for render in writers.FORMATS.values():
         assert caveat.removeprefix("b: ").rstrip(".") in render(ranked)
 
 
 def test_a_system_without_a_score_is_named_in_every_format():
     ranked = rank([System("a", [report("a", range(80))])], absent={"b": "No key. Set one."})
     assert verdict(ranked).endswith("b is missing: No key.")
-    assert all("b is missing" in render(ranked) for render in table.FORMATS.values())
+    assert all("b is missing" in render(ranked) for render in writers.FORMATS.values())
 
 
 def test_rank_figures_and_verdict_all_go_by_the_shared_questions():
@@ -177,7 +180,7 @@ def test_a_run_on_other_terms_has_no_rank_and_changes_nothing_for_the_rest(odd, 
 def test_whole_controls_do_not_keep_samples_from_their_ranks():
     controls = [report(name, (), settings={"control": True}) for name in ("none", "oracle")]
     ranked = ranking(*controls, report("a", range(40), count=40), report("b", (), count=40))
-    assert claim.claim(ranked) == "a leads b by 100.0 points."
+    assert claim(ranked) == "a leads b by 100.0 points."
 
 
 @pytest.mark.parametrize(
@@ -191,10 +194,10 @@ def test_there_are_no_ranks_across_judges_and_the_shared_metric_is_named(other):
     assert not ranked.comparisons
     assert verdict(ranked).startswith("There are no ranks")
     assert all(
-        "--metric f1" in render(ranked).replace("{}", "") for render in table.FORMATS.values()
+        "--metric f1" in render(ranked).replace("{}", "") for render in writers.FORMATS.values()
     )
     on_f1 = ranking(*runs, metrics=["f1", "judge"])
-    assert (claim.claim(on_f1), on_f1.metrics) == ("a and b tie.", ["f1"])
+    assert (claim(on_f1), on_f1.metrics) == ("a and b tie.", ["f1"])
 
 
 def test_mixed_results_earn_no_rank():
@@ -269,9 +272,9 @@ def test_a_latency_that_the_cache_hid_is_explained():
     def timed(number, entry):
         entry.answer_seconds = 1.0
 
-    assert "--locomo-no-cache" in " ".join(comparison.notes(ranking(report("a", (), cost=1))))
+    assert "--locomo-no-cache" in " ".join(notes(ranking(report("a", (), cost=1))))
     partly_cached = report("a", (), cost=1, change=timed)
-    assert "--locomo-no-cache" not in " ".join(comparison.notes(ranking(partly_cached)))
+    assert "--locomo-no-cache" not in " ".join(notes(ranking(partly_cached)))
 
 
 def test_cost_is_uncached_and_unknown_is_never_zero():
@@ -288,18 +291,19 @@ def test_cost_is_uncached_and_unknown_is_never_zero():
 def test_the_cheapest_of_the_tied_leaders_is_named_if_every_cost_is_known():
     dear, cheap = report("dear", range(80), cost=9.0), report("cheap", range(79), cost=2.0)
     ranked = ranking(dear, cheap, report("poor", (), cost=0.1))
-    assert claim.claim(ranked) == "dear and cheap tie for first. cheap costs 22% as much."
+    assert claim(ranked) == "dear and cheap tie for first. cheap costs 22% as much as dear."
     unknown = report("file", range(80), settings={"answerer": "file"})
-    assert "costs" not in claim.claim(ranking(dear, cheap, unknown))
+    assert "costs" not in claim(ranking(dear, cheap, unknown))
 
 
-@pytest.mark.parametrize(
-    ("times", "words"),
-    [(2, "half"), (3.1, "a third"), (1.25, "80%"), (8, "an 8th"), (22, "a 22nd"), (27, "a 27th")],
-)
-def test_a_cost_is_told_as_a_fraction(times, words):
-    ranked = ranking(report("mem0", range(80), cost=times), report("rag", range(79), cost=1))
-    assert claim.claim(ranked) == f"mem0 and rag tie. rag costs {words} as much."
+def test_the_known_cost_stands_in_every_table_that_has_costs():
+    made = report("a", range(80), cost=2.0)
+    made.usage["judge"] = Usage(calls=1, cached_calls=0, input_tokens=9, output_tokens=1, cost=None)
+    ranked = ranking(made)
+    for render in (writers.to_markdown, writers.to_latex):
+        assert (render(ranked).count("$2.00+"), render(ranked).count("$0.50+")) == (2, 1)
+    assert (rows(ranked)[0]["cost_usd"], rows(ranked)[0]["known_cost_usd"]) == ("", "2.0")
+    assert "leaves out the judge calls" in verdict(ranked)
 
 
 def test_csv_has_each_score_by_category_as_a_number():
@@ -313,13 +317,13 @@ def test_the_mean_of_the_categories_is_shown_where_it_is_official():
     facts = BenchmarkFacts(name="longmemeval", title="LongMemEval", task_averaged=True)
     ranked = ranking(report("a", [0, 2], count=3, benchmark=facts))
     assert float(rows(ranked)[0]["task_averaged"]) == 0.5
-    assert re.search(r"task-averaged.*\n.*\n.*66.67.*50.00", table.to_markdown(ranked))
+    assert re.search(r"task-averaged.*\n.*\n.*66.67.*50.00", writers.to_markdown(ranked))
 
 
 def test_a_published_table_gives_each_categorys_id_and_size():
     made = report("a", ())
     made.categories["shipping"].id = 2
-    for render in (table.to_markdown, table.to_latex):
+    for render in (writers.to_markdown, writers.to_latex):
         assert "shipping is 2 (50)" in render(ranking(made))
 
 
@@ -332,7 +336,7 @@ def test_names_are_not_cut_so_short_that_they_look_alike():
 def test_a_table_says_which_variant_of_its_benchmark_it_is():
     facts = BenchmarkFacts(notes=["This variant gives part marks."])
     ranked = ranking(*(report(name, (), benchmark=facts) for name in "ab"))
-    assert table.to_latex(ranked).count("This variant gives part marks.") == 1
+    assert writers.to_latex(ranked).count("This variant gives part marks.") == 1
 
 
 def test_many_categories_go_down_the_side_of_a_terminal():
@@ -372,7 +376,7 @@ def awkward():
 def test_names_stay_text_in_the_terminal_markdown_and_csv(awkward):
     assert "\x1b" not in "".join(lines(awkward))
     assert rows(awkward)[0]["system"] == "'=1+1|x"
-    html = MarkdownIt().enable("table").render(table.to_markdown(awkward))
+    html = MarkdownIt().enable("table").render(writers.to_markdown(awkward))
     assert re.search(r"<code>=1\+1\|x</code></td>\s*<td[^>]*>1</td>", html)
     assert not re.search("<a |<i>|<em>|\x1b", html)
 
@@ -380,12 +384,12 @@ def test_names_stay_text_in_the_terminal_markdown_and_csv(awkward):
 @given(st.text("\\{}$&#^_~%[*a\n"))
 def test_latex_gets_no_command_from_text(text):
     known = r"\\text\w+\{\}|\\[#$%&_{}]|\{[\[*]\}"
-    assert not re.search(r"[\\{}$&#^_~%\[*\n]", re.sub(known, "", latex.escape(text)))
+    assert not re.search(r"[\\{}$&#^_~%\[*\n]", re.sub(known, "", writers.latex_text(text)))
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles_and_fits_the_page(awkward, tmp_path):
-    body = table.to_latex(awkward)
+    body = writers.to_latex(awkward)
     (tmp_path / "t.tex").write_text(
         rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}"
     )
@@ -403,7 +407,7 @@ def test_latex_compiles_and_fits_the_page(awkward, tmp_path):
     )
 )
 def test_points_keep_their_places_and_no_label_hides_another(figures):
-    points = [Point("n" * 22, "", x, y, (y - 0.05, y + 0.05)) for x, y in [*figures, (7, 0.5)]]
+    points = [Dot("n" * 22, "", x, y, (y - 0.05, y + 0.05)) for x, y in [*figures, (7, 0.5)]]
     plot = Plot(points)
     for a, b in combinations(plot.placed, 2):
         assert (a.x == b.x) >= (a.point.amount == b.point.amount)
