@@ -7,7 +7,6 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -20,6 +19,7 @@ import httpx2
 from pytest_locomo import SetupError, Workspace
 
 from .._common.service import JsonClient, Service
+from .._common.supervisor import supervised
 from .client import Client
 from .config import configure
 from .embeddings import EmbeddingRelay
@@ -27,7 +27,6 @@ from .embeddings import EmbeddingRelay
 EXAMPLE = "Name an interpreter and the daemon's own script, as in 'command=bun PATH/daemon.ts'."
 # Settings are written anew for each daemon, and SQLite rebuilds its shared-memory file.
 _NOT_MEMORIES = shutil.ignore_patterns(".daemon", "agent.yaml", "*-shm")
-_SUPERVISOR = Path(__file__).with_name("supervisor.py")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")  # Signet colours its log even when that is a file.
 
 
@@ -71,10 +70,10 @@ class Daemon(Client):
         super().__init__(workspace, http, service, embeds=relay is not None)
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 (stop closes it)
         self._supervisor = subprocess.Popen(
-            [sys.executable, "-I", "-S", _SUPERVISOR, folder, *command],
+            supervised(command, remove=str(folder)),
             env=configure(command, self._agents, home, port, relay),
             cwd=home,  # Bun would read the keys in a project's .env.
-            stdin=subprocess.PIPE,
+            stdin=subprocess.DEVNULL,
             stdout=self._output,
             stderr=subprocess.STDOUT,
             start_new_session=True,
@@ -107,12 +106,10 @@ class Daemon(Client):
         shutil.copytree(self._agents, target, ignore=_NOT_MEMORIES)
 
     def stop(self) -> None:
-        assert self._supervisor.stdin
         if self.running:
             self._supervisor.terminate()
             self._supervisor.wait()
             self._kill_group()
-        self._supervisor.stdin.close()
         shutil.rmtree(self._agents.parent, ignore_errors=True)
         self._http.close()
         self._output.close()
