@@ -103,13 +103,13 @@ def parse_json_lines(text: str, path: Path) -> dict[int, Any] | None:
     return None
 
 
-def write_text(path: Path, text: str) -> None:
-    """Replace the file in one step, so that a failure leaves the old one whole."""
+def write_text(path: Path, text: str | bytes) -> None:
+    """Replace the file in one step, so that a failure leaves the old one whole. Bytes are UTF-8."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            draft.write_text(text, encoding="utf-8", errors="replace", newline="")
+            draft.write_bytes(text.encode(errors="replace") if isinstance(text, str) else text)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

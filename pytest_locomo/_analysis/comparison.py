@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import combinations
+from typing import NamedTuple, Self
 
 from .._errors import SetupError
 from .._provenance import SCALE, Provenance
@@ -9,6 +10,7 @@ from .._text import digest
 from .metrics import FREE_METRICS, LEVELLED_METRICS, metric_name
 from .pairing import Paired, Pairing, pair
 from .report import Report
+from .scores import Identity
 from .statistics import SIGNIFICANCE, holm, margin_of_chance
 
 _LOADED_CODE = ("backend_packages", "backend_code", "backend_arguments")
@@ -56,7 +58,9 @@ def compare(reports: Sequence[Report], metrics: Sequence[str] = ()) -> list[Comp
     """Every two of the reports. False alarms stay at 5% over all the pairs and metrics."""
     names = compared_metrics(reports, metrics)
     couples = list(combinations(reports, 2))
-    found = iter(contrasts([_pairing(a, b, name) for a, b in couples for name in names]))
+    marked = [{name: _Marks.of(report, name) for name in names} for report in reports]
+    pairings = [_pairing(a[n], b[n], n) for a, b in combinations(marked, 2) for n in names]
+    found = iter(contrasts(pairings))
     comparisons = []
     for a, b in couples:
         by_metric = {name: next(found) for name in names}
@@ -140,14 +144,29 @@ def contrasts(pairings: Sequence[Pairing]) -> list[Contrast]:
     return found
 
 
-def _pairing(a: Report, b: Report, metric: str) -> Pairing:
-    others = {entry.identity: entry.value(metric) for entry in b.questions}
+class _Marks(NamedTuple):
+    """One report's values of one metric, read once for all the pairs that it is in."""
+
+    report: Report
+    values: dict[Identity, tuple[str, float]]
+    """The conversation and the value of each question that counts."""
+
+    @classmethod
+    def of(cls, report: Report, metric: str) -> Self:
+        values = {
+            entry.identity: (entry.conversation, value)
+            for entry in report.questions
+            if report.counts(entry.category) and (value := entry.value(metric)) is not None
+        }
+        return cls(report, values)
+
+
+def _pairing(one: _Marks, other: _Marks, metric: str) -> Pairing:
+    a, b = one.report, other.report
     pairs = [
-        Paired(entry.id, entry.conversation, own, other)
-        for entry in a.questions
-        if a.counts(entry.category)
-        and (own := entry.value(metric)) is not None
-        and (other := others.get(entry.identity)) is not None
+        Paired(identity[0], conversation, value, other.values[identity][1])
+        for identity, (conversation, value) in one.values.items()
+        if identity in other.values
     ]
     if not pairs:
         lacking = [report.run for report in (a, b) if getattr(report.overall, metric) is None]

@@ -1,6 +1,7 @@
 """The document that ``report.json`` holds. Whatever was not measured is None."""
 
 from collections import Counter
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar, Self
 
@@ -40,7 +41,8 @@ class BenchmarkFacts(BaseModel):
     """How it is scored here, which a published table must say too."""
 
 
-class FoundMemory(BaseModel):
+@dataclass(slots=True)  # A report has thousands, and a model takes ten times the room.
+class FoundMemory:
     text: str
     time: datetime | str | None
     sources: list[str]

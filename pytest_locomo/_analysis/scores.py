@@ -67,6 +67,9 @@ class Entry(Metrics):
     answer_seconds: float | None = None
     judge_seconds: float | None = None
 
+    def model_post_init(self, _: object) -> None:
+        self.model_fields_set.clear()  # Nothing reads it, and it takes more room than the row.
+
     @property
     def identity(self) -> Identity:
         """What makes two questions the same. An id alone may recur in another dataset."""

@@ -19,7 +19,7 @@ _PAIR_HEADER = (
 )
 
 
-def comparison_page(ranking: Ranking) -> str:
+def comparison_page(ranking: Ranking) -> bytes:
     table = RankingTable(ranking)
     firsts = [system.runs[0].model_copy(update={"run": system.name}) for system in table.systems]
     best = {column.header: _best(ranking, column, highest=False) for column in table.essentials()}

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from pydantic_core import to_json
+
 from .._analysis.report import FILE_NAME, Report
 from .._files import unwritable, write_text
 from . import markdown, page
@@ -10,7 +12,7 @@ from . import markdown, page
 
 def write_reports(report: Report, folder: Path, *, job_summary: bool = True) -> None:
     """A CI job's summary can only be added to, so a report that will be replaced skips it."""
-    write_text(folder / FILE_NAME, report.model_dump_json() + "\n")
+    write_text(folder / FILE_NAME, to_json(report) + b"\n")
     write_text(folder / "report.html", page.run_page(report))
     summary = markdown.summary(report)
     write_text(folder / "summary.md", summary)

@@ -15,7 +15,7 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 432, 12, 200
 _MOST_NAMED = 6  # Points whose commit is written under the axis.
 
 
-def page(series: Sequence[Sequence[Point]], gaps: Sequence[str]) -> str:
+def page(series: Sequence[Sequence[Point]], gaps: Sequence[str]) -> bytes:
     sections = [(table(points), _Trend(points)) for points in series]
     return html.render("history", title="Scores by commit", labels=(), sections=sections, gaps=gaps)
 

@@ -14,16 +14,19 @@ from .terms import MEANINGS
 
 _ASSETS = files(__package__) / "assets"
 _SHARED_SCRIPTS = ("text", "question", "search", "list")
+_DATA = "<the questions>"  # No escaped text can hold this.
 
 
-def render(name: str, data: PageData | None = None, **content: Any) -> str:
+def render(name: str, data: PageData | None = None, **content: Any) -> bytes:
     """``name`` is that of the page's template and, if it has questions in ``data``, its script."""
-    page = _TEMPLATES.get_template(f"{name}.html")
+    template = _TEMPLATES.get_template(f"{name}.html")
     if not data:
-        return page.render(content, script=None)
+        return template.render(content, script=None).encode(errors="replace")
     script = "\n".join(['"use strict";', *(_asset(f"{s}.js") for s in (*_SHARED_SCRIPTS, name))])
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return page.render(content, data=data.to_json(), script=script, script_hash=script_hash)
+    page = template.render(content, data=_DATA, script=script, script_hash=script_hash)
+    # The questions stay bytes: one emoji would make a str of them four times as large.
+    return page.encode(errors="replace").replace(_DATA.encode(), data.to_json())
 
 
 def _breakable(name: str) -> str:

@@ -13,7 +13,7 @@ from .page_data import PageData, as_written
 from .terms import floors, label
 
 
-def run_page(report: Report) -> str:
+def run_page(report: Report) -> bytes:
     metric, rows = report.headline, outline.rows(report)
     data = PageData([report], [metric])
     _add_flips(data, report)

@@ -16,7 +16,7 @@ from .failures import misses, scores_of, story_of
 from .outline import rows_of
 
 _LEAST_BYTES = 9_000_000
-_BYTES_AN_ITEM = 800  # What a question or a reply takes when none of its texts is long.
+_BYTES_AN_ITEM = 1200  # Room for a question or a reply, with its share of ordinary memories.
 _LONGEST_CUT, _SHORTEST_CUT = 1 << 15, 32
 _CUT = " [cut to keep the page small: locomo show has it all] "
 _FIGURES = ("recall", "coverage", "random_coverage", "f1", "bleu", "clean")
@@ -60,7 +60,7 @@ class PageData:
             seen[name := question["id"]] += 1
             question["key"] = name if seen[name] == 1 else f"{name}~{seen[name]}"
 
-    def to_json(self) -> str:
+    def to_json(self) -> bytes:
         """JSON that cannot close its script element, with long texts cut until it fits."""
         items = sum(1 + sum(map(bool, question["replies"])) for question in self.questions)
         budget = max(_LEAST_BYTES, _BYTES_AN_ITEM * items)
@@ -68,7 +68,7 @@ class PageData:
         while len(text) > budget and limit >= _SHORTEST_CUT:
             text = self._dump(_cut_prose(self.questions, limit), self._cut_memories(limit))
             limit //= 2
-        return text.decode()
+        return text
 
     def _dump(self, questions: object, memories: object) -> bytes:
         declared = {name: (DECLARED[name].label, DECLARED[name].meaning) for name in self._figures}

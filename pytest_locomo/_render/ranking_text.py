@@ -186,6 +186,10 @@ def row_labels(ranking: Ranking, system: System) -> list[str]:
 
 def _run_caveats(report: Report) -> Iterator[Caveat]:
     settings = report.settings
+    if report.leaks:
+        yield Caveat(
+            "leaks", f"another user's data came back in {counted(report.leaks, 'question')}"
+        )
     if not report.complete:
         yield Caveat("incomplete", incompleteness(report))
     if report.mixed:

@@ -42,7 +42,7 @@ def visit(browser, tmp_path):
 
     def visit(html, state="", width=1280):
         path = tmp_path / f"{len(pages)}.html"
-        path.write_text(html, "utf-8")
+        path.write_bytes(html)
         pages.append(page := browser.new_page())
         page.set_viewport_size({"width": width, "height": 800})
         page.on("pageerror", lambda error: trouble.append(error))
@@ -303,8 +303,8 @@ def test_evidence_says_how_it_failed_to_come_back(visit):
 def test_a_page_that_is_cut_to_size_keeps_the_evidence():
     filler = "lorem " * 200_000
     html = run_page(with_memories(*((f"{n} {filler}{SAID} {filler}", []) for n in range(5))))
-    assert len(html.encode()) < 10_000_000
-    assert html.count(f"has it all] {SAID}") == 5
+    assert len(html) < 10_000_000
+    assert html.decode().count(f"has it all] {SAID}") == 5
 
 
 def test_right_to_left_text_tabs_and_line_ends_are_shown_as_written(visit):

@@ -15,7 +15,7 @@ def small_pages(monkeypatch):
 def test_many_ordinary_questions_are_shown_whole():
     text = page_data.PageData([make_report(run="a"), make_report(run="b")], ["judge"]).to_json()
     assert len(json.loads(text)["questions"]) == 64
-    assert "[cut to keep" not in text
+    assert b"[cut to keep" not in text
 
 
 def test_long_memories_are_cut_and_keep_their_evidence():
@@ -23,7 +23,7 @@ def test_long_memories_are_cut_and_keep_their_evidence():
         return [Memory("filler " * 5000 + " ".join(m.text for m in evidence(question)))]
 
     text = page_data.PageData([make_report(search)], ["judge"]).to_json()
-    assert len(text) <= 64 * 1600
+    assert len(text) <= 64 * 2400
     shown = json.loads(text)
     first = shown["questions"][0]
     memory = shown["memories"][first["replies"][0]["memories"][0]][0]

@@ -17,6 +17,7 @@ from pytest_locomo import Memory
 from pytest_locomo._analysis.ranking import System, rank, shared_ranks, tie_letters
 from pytest_locomo._analysis.report import BenchmarkFacts, Usage
 from pytest_locomo._errors import SetupError
+from pytest_locomo._model import Exposure
 from pytest_locomo._render import ranking_writers as writers
 from pytest_locomo._render import terminal
 from pytest_locomo._render.figures import short_names
@@ -113,6 +114,10 @@ def test_a_question_that_was_only_searched_is_not_among_those_that_the_score_res
     assert RankingTable(ranked).questions.texts() == ["70"]
 
 
+def leak_once(number, entry):
+    entry.leaks = [] if number else [Exposure(memory=0, owner="eli", day="", text="", quote="")]
+
+
 def find_nothing(number, entry):
     entry.memories = [] if number % 4 == 0 else [0]
 
@@ -121,6 +126,7 @@ def find_nothing(number, entry):
     ("oddity", "caveat"),
     [
         ({"change": fail_some}, "b: INCOMPLETE, with 97 of 100 graded and 3 errors"),
+        ({"change": leak_once}, "b: another user's data came back in 1 question"),
         ({"change": find_nothing}, "b: 25 of 100 searches came back empty"),
         ({"settings": {"answerer": "agent"}}, "b: an agent that answered by itself"),
         ({"mixed": ["its code changed"]}, "b: MIXED"),

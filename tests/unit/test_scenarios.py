@@ -316,4 +316,4 @@ def test_growth_reports_recall_latency_and_ingestion_at_each_size(rig):
     assert [figure for _, figure, _ in recalled] == ["100.0%", "100.0%", "0.0%"]
     heights = [height for _, _, height in ingestion]
     assert 0 < heights[0] < heights[1] < heights[2] == 1
-    assert run_page(report).count("<polyline") == 3
+    assert run_page(report).count(b"<polyline") == 3
