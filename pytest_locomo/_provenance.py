@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
 
-from ._text import redact
+from ._text import HIDDEN, redact
 
 Phase = Literal["ingest", "search", "relevance", "answer", "judge"]
 
@@ -131,7 +131,7 @@ def changes(
         one, other = first.get(key), second.get(key)
         if isinstance(one, dict) and isinstance(other, dict):
             found += [inner._replace(name=f"{key}.{inner.name}") for inner in changes(one, other)]
-        elif _as_shown(one) != _as_shown(other):
+        elif _as_shown(one) != _as_shown(other) and not _may_be_one_secret(one, other):
             found.append(Difference(key, spell(one), spell(other)))
     return found
 
@@ -139,6 +139,11 @@ def changes(
 def _as_shown(value: object) -> object:
     """An older run may have stored an address with a secret that is now hidden."""
     return redact(value) if isinstance(value, str) and "?" in value else value
+
+
+def _may_be_one_secret(one: object, other: object) -> bool:
+    """A value that is hidden with no mark cannot be told from another hidden one."""
+    return HIDDEN in (one, other) and all(str(own).startswith(HIDDEN) for own in (one, other))
 
 
 def spell(value: object) -> str:

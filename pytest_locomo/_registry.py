@@ -16,6 +16,7 @@ from ._text import HIDDEN, brief, digest, is_secret, redact
 from ._workload import Workload
 
 _PLACE = re.compile(r"(?:^|_)port=|=[/\\]|:[/\\]|:\d+$")
+_PERHAPS_A_SETTING = re.compile(r".*(?<!api)(?<!access)(?<!secret)_(key|token)=\D{1,24}\d?", re.I)
 _loaded_with: dict[str, set[str]] = {}
 
 
@@ -196,7 +197,12 @@ def workload(kind: type[Backend] | None, given: Mapping[str, str], top_k: int | 
 def _reportable(name: str, value: object) -> object:
     if isinstance(value, int | float | None):
         return value
-    return HIDDEN if is_secret(name) else redact(str(value))
+    if not is_secret(name):
+        return redact(str(value))
+    # sort_key=date is named like a secret, and yet shapes the score. So a value that reads like a
+    # word gets a short mark, which shows a change. A real key gets none, and may be replaced.
+    is_marked = _PERHAPS_A_SETTING.fullmatch(f"{name}={value}")
+    return f"{HIDDEN}{digest(str(value))[:4]}" if is_marked else HIDDEN
 
 
 def _convert(parameter: inspect.Parameter, value: str) -> object:

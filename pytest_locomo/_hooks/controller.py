@@ -189,8 +189,11 @@ class Controller:
         skipped = status.skipped & {question.id for question in outcome.selection.questions}
         report = self._report = conclude(self._plan, outcome, skipped, received)
         failed = [check for check in report.gates if not check.passed]
-        for check in failed:
-            status.fail(f"gate[{check.gate}]", gates.line(check, report))
+        for check in report.gates:
+            if check.passed:
+                status.succeed(f"gate[{check.gate}]")
+            else:
+                status.fail(f"gate[{check.gate}]", gates.line(check, report))
         if not (report.complete or session.testsfailed):
             status.fail("complete", f"{report.graded:,} of {report.selected:,} questions graded")
         add_junit_property(self._config, "locomo_run", report.run)

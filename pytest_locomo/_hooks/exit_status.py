@@ -1,12 +1,14 @@
 """The exit status follows from the facts: what pytest counts as failed, and what the gates say."""
 
+import copy
 from collections.abc import Generator
+from typing import Any
 
 import pytest
 
 from .._text import printable
 from .collection import NAME
-from .outcomes import RECEIVED_QUESTION, SKIPPED_QUESTION, is_wrong_answer
+from .outcomes import RECEIVED_QUESTION, SKIPPED_QUESTION, forgive, is_wrong_answer, leave_uncounted
 
 _GREEN = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
 
@@ -33,28 +35,46 @@ class ExitStatus:
             self.received.add(question)
         elif question := getattr(report, SKIPPED_QUESTION, None):
             self._skipped.add(question)
-        session, failures = self._session, self._session.testsfailed
+        if not (self._forgives and is_wrong_answer(report) and report.failed):
+            return (yield)
+        failure = copy.copy(report)
+        forgive(report)
         yield
-        if self._forgives and is_wrong_answer(report) and report.failed:
-            # It is never counted, but it still brings --maxfail nearer.
-            session.testsfailed = failures
-            self._wrong += 1
-            if 0 < (session.config.getoption("maxfail") or 0) <= failures + self._wrong:
-                session.shouldfail = f"stopping after {failures + self._wrong} failures"
+        # To --lf, --stepwise and --maxfail it is still a failure.
+        for plugin in self._rerunners():
+            plugin.pytest_runtest_logreport(failure)
+        self._wrong += 1
+        session, failures = self._session, self._session.testsfailed + self._wrong
+        if 0 < (session.config.getoption("maxfail") or 0) <= failures:
+            session.shouldfail = f"stopping after {failures} failures"
 
     def fail(self, name: str, why: str) -> None:
         """Report a failed test, so that pytest's last line, JUnit and other reporters show it."""
         self._has_failed = True
-        session, plugins = self._session, self._session.config.pluginmanager
+        self._session.testscollected += 1
+        self._report(name, printable(why))
+
+    def succeed(self, name: str) -> None:
+        """Report a passed test to JUnit and its like. pytest's last line does not count it."""
+        self._report(name, None)
+
+    def _report(self, name: str, failure: str | None) -> None:
+        plugins, name = self._session.config.pluginmanager, printable(name)
         # --lf and --stepwise would look for this test in the next run.
-        forgetful = filter(None, map(plugins.get_plugin, ("lfplugin", "stepwiseplugin")))
-        log = plugins.subset_hook_caller("pytest_runtest_logreport", list(forgetful))
-        name, why = printable(name), printable(why)
+        log = plugins.subset_hook_caller("pytest_runtest_logreport", self._rerunners())
         test, place = f"{NAME}::{name}", (NAME, None, name)
-        session.testscollected += 1
+        call = pytest.TestReport(
+            test, place, {}, "failed" if failure else "passed", failure, "call"
+        )
+        if not failure:
+            leave_uncounted(call)
         log(report=pytest.TestReport(test, place, {}, "passed", None, "setup"))
-        log(report=pytest.TestReport(test, place, {}, "failed", why, "call"))
+        log(report=call)
         log(report=pytest.TestReport(test, place, {}, "passed", None, "teardown"))
+
+    def _rerunners(self) -> list[Any]:
+        plugins = self._session.config.pluginmanager
+        return list(filter(None, map(plugins.get_plugin, ("lfplugin", "stepwiseplugin"))))
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:

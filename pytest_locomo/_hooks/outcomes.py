@@ -1,4 +1,4 @@
-"""A wrong answer stays a failure, so that --lf and JUnit work, but has no traceback."""
+"""A wrong answer stays a failure, so that --lf works, but has no traceback."""
 
 import json
 from collections.abc import Generator
@@ -19,9 +19,14 @@ RECEIVED = pytest.StashKey[str]()
 _KIND = "locomo_outcome"
 RECEIVED_QUESTION = "locomo_received"
 SKIPPED_QUESTION = "locomo_skipped"
-_STATUSES = {
+_Status = tuple[str, str, str | tuple[str, dict[str, bool]]]
+_STATUSES: dict[str, _Status] = {
     "wrong": ("wrong", "w", ("WRONG", {"red": True})),
     "ungraded": ("ungraded", "E", ("ERROR", {"red": True})),
+}
+_STATUSES_UNDER_A_GATE: dict[str, _Status] = {
+    "forgiven": ("wrong", "w", ("WRONG", {"yellow": True})),
+    "uncounted": ("", "", ""),
 }
 
 
@@ -46,6 +51,16 @@ def parameter(item: pytest.Item, name: str) -> str:
 
 def is_wrong_answer(report: pytest.TestReport) -> bool:
     return getattr(report, _KIND, None) == "wrong"
+
+
+def forgive(report: pytest.TestReport) -> None:
+    """Make a wrong answer an expected failure, which every reporter shows with its message."""
+    report.outcome, report.wasxfail = "skipped", report.longreprtext
+    setattr(report, _KIND, "forgiven")
+
+
+def leave_uncounted(report: pytest.TestReport) -> None:
+    setattr(report, _KIND, "uncounted")
 
 
 def is_shown_by_pytest(report: pytest.TestReport) -> bool:
@@ -87,11 +102,10 @@ class Outcomes:
         return report
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_report_teststatus(
-        self, report: pytest.TestReport
-    ) -> tuple[str, str, tuple[str, dict[str, bool]]] | None:
-        # An xfail mark or a rerun has given it another outcome.
-        return _STATUSES.get(getattr(report, _KIND, "")) if report.failed else None
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> _Status | None:
+        # A wrong answer to which an xfail mark or a rerun gave another outcome is in neither.
+        statuses = _STATUSES if report.failed else _STATUSES_UNDER_A_GATE
+        return statuses.get(getattr(report, _KIND, ""))
 
 
 def _redacted(record: dict[str, object]) -> dict[str, object]:

@@ -69,6 +69,20 @@ def test_a_failed_gate_is_in_the_last_line_and_in_junit_but_not_in_last_failed(p
     assert not (project.path / ".pytest_cache/v/cache/lastfailed").exists()
 
 
+@pytest.mark.parametrize("workers", [[], ["-n1"]])
+def test_a_green_gate_is_green_in_junit_and_last_failed_keeps_the_wrong(
+    project, one_wrong, workers
+):
+    flags = ("-k", "temporal", "--locomo-fail-under=0.5", "--junitxml=junit.xml", *workers)
+    result = project.run(*flags, backend="spies:Spy")
+    assert (result.ret, result.parseoutcomes()) == (0, {"passed": 13, "wrong": 1})
+    suite = ET.parse(project.path / "junit.xml").find("testsuite")
+    assert [suite.get(name) for name in ("tests", "failures", "errors")] == ["15", "0", "0"]
+    assert "Atlantis" in suite.find("testcase/skipped").get("message")
+    assert len(suite.find("testcase[@name='gate[overall.judge >= 0.5]']")) == 0
+    assert FIRST in (project.path / ".pytest_cache/v/cache/lastfailed").read_text()
+
+
 def test_other_plugins_are_told_the_true_status(project, one_wrong):
     project.write("conftest.py", "def pytest_sessionfinish(exitstatus): print('told', exitstatus)")
     result = project.run("-k", "temporal", "--locomo-fail-under=0.5")

@@ -80,3 +80,21 @@ def test_no_question_is_scored_without_the_partner_whose_leak_it_tests(rig):
     asked = next(question for question in questions if question.category == "isolated")
     report = rig.run(Choosy(), asked.id, dataset="scenarios")
     assert (report.errors, report.graded) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "second", "is_refused"),
+    [
+        ("sort_key", "best", "worst", True),
+        ("stop_token", "<end>", "END", True),
+        ("api_key", "first-key", "second-key", False),
+        ("vendor_key", "k-81b3c07f55d2", "k-1f9e2a64c0de", False),
+    ],
+)
+def test_a_setting_named_like_a_key_cannot_change(project, name, first, second, is_refused):
+    backend = project.backend(f"\n def __init__(self, {name}): super().__init__()")
+    flags = ("-k", "q000", "--locomo-fail-under=0", "--locomo-option")
+    assert project.offline(*flags, f"{name}={first}", backend=backend).ret == 0
+    assert first not in str(project.report()["settings"])
+    again = project.offline(*flags, f"{name}={second}", backend=backend)
+    assert (again.ret, name in again.stderr.str()) == (4 if is_refused else 0, is_refused)
