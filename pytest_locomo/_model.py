@@ -183,6 +183,8 @@ class Record(Result):
     items: Sequence[tuple[float, str]] = ()
     """The mark and the reason for each of the question's rubric items."""
     relevant: tuple[int, ...] | None = None
+    lacking: tuple[str, ...] | None = None
+    """Offline, lines on what its search missed. None where the verdict decides its test."""
     not_stored: tuple[str, ...] | None = None
     """The missed evidence turns that even a search for their own text did not bring back."""
     exposures: tuple[Exposure, ...] = ()
@@ -193,6 +195,11 @@ class Record(Result):
     """If something came back that must not, the cause, which names the text."""
     foreign: frozenset[int] = frozenset()
     """The places of the memories that are another owner's."""
+
+    @property
+    def falls_short(self) -> bool:
+        """Whether its test fails, which follows the run's headline."""
+        return self.correct is False if self.lacking is None else bool(self.lacking)
 
 
 def question_id(conversation: str, category: str, number: int) -> str:

@@ -43,6 +43,11 @@ TWINNED = (
     ("relevance", None, "Have the judge's model rate memories that have no sources."),
     ("diagnose", None, "Find out whether each missed fact was stored at all."),
     ("top-k", "N", "Memories to ask for. Default: the backend's own."),
+    (
+        "max-context",
+        "CHARS",
+        "Use only this much of a search. Default: 4000 on scenarios, else all.",
+    ),
     ("limit", "N", "Run a stratified sample of the selected questions."),
     ("seed", "N", "The seed of a sample, and of the scenarios. Default: 0."),
     ("concurrency", "N", "Questions in flight over all workers. Default: 32."),
@@ -92,7 +97,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
             action = _StoreBackend if name == "backend" else action
             group.addoption(f"--locomo-{name}", action=action, metavar=metavar, help=text)
     # pytest's native TOML table, new in version 9, takes a number only for an option of that type.
-    kinds = {"N": "int", "SECONDS": "float", "USD": "float"}
+    kinds = {"N": "int", "CHARS": "int", "SECONDS": "float", "USD": "float"}
     numbers = kinds if pytest.version_tuple[:1] >= (9,) else {}
     for name, metavar, _ in TWINNED:
         kind: Any = numbers.get(metavar, "string") if metavar else "bool"

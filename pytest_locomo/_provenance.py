@@ -62,6 +62,8 @@ class Provenance(BaseModel):
     """Whether the backend is a floor or a ceiling, and no memory system."""
 
     top_k: Annotated[int | None, Shapes("search")] = None
+    max_context: Annotated[int | None, Shapes("search")] = None
+    """How many characters of a search are used. None is all of them."""
     selective: Annotated[bool | None, Shapes("search")] = None
     relevance_model: Annotated[str | None, Shapes("relevance")] = None
 

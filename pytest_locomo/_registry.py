@@ -157,7 +157,7 @@ def resolve_options(backend: type[Backend], given: Mapping[str, str]) -> dict[st
 def default_options(backend: type[Backend]) -> dict[str, Any]:
     """The defaults of its options that are plain values, with secrets hidden."""
     return {
-        name: _reportable(name, parameter.default)
+        name: reportable(name, parameter.default)
         for name, parameter in parameters(backend).items()
         if isinstance(parameter.default, str | int | float | None)
     }
@@ -166,7 +166,7 @@ def default_options(backend: type[Backend]) -> dict[str, Any]:
 def reportable_options(backend: type[Backend], given: Mapping[str, str]) -> dict[str, Any]:
     """Every option in force, as plain values without secrets."""
     chosen = resolve_options(backend, given)
-    return default_options(backend) | {name: _reportable(name, v) for name, v in chosen.items()}
+    return default_options(backend) | {name: reportable(name, v) for name, v in chosen.items()}
 
 
 def visible_arguments(backend: Backend) -> dict[str, Any]:
@@ -176,7 +176,7 @@ def visible_arguments(backend: Backend) -> dict[str, Any]:
     """
     kept = {name.lstrip("_"): value for name, value in vars(backend).items()}
     return {
-        name: _reportable(name, kept[name])
+        name: reportable(name, kept[name])
         for name in parameters(type(backend))
         if isinstance(kept.get(name, ()), str | int | float | None)
         and not _PLACE.search(f"{name}={kept[name]}")
@@ -194,7 +194,8 @@ def workload(kind: type[Backend] | None, given: Mapping[str, str], top_k: int | 
     return undeclared
 
 
-def _reportable(name: str, value: object) -> object:
+def reportable(name: str, value: object) -> object:
+    """An option's value as a report holds it."""
     if isinstance(value, int | float | None):
         return value
     if not is_secret(name):
@@ -225,5 +226,5 @@ def _convert(parameter: inspect.Parameter, value: str) -> object:
         problem = error.errors()[0]["msg"]
     except PydanticUserError:
         problem = "Its type cannot be typed as text. Build the backend in conftest.py"
-    shown = _reportable(parameter.name, value)
+    shown = reportable(parameter.name, value)
     raise SetupError(f"The option {parameter.name}={shown!r} is not valid. {problem}.")

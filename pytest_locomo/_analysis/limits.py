@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Self
 
 from .._errors import SetupError, unknown
@@ -75,7 +75,8 @@ def doubt_about(report: Report, metrics: Iterable[str]) -> str | None:
 @dataclass(frozen=True)
 class Threshold:
     scope: str
-    metric: str
+    metric: str | None
+    """None for the run's headline, which only its report can tell."""
     minimum: float
 
     @classmethod
@@ -86,26 +87,30 @@ class Threshold:
         if "." not in target and not (is_metric(metric) or metric == _TASK_AVERAGED):
             if metric and metric not in scopes:
                 raise unknown("category or metric", metric, [*scopes, *METRICS])
-            scope, metric = metric, "judge"
+            scope, metric = metric, ""
         if (scope := scope or OVERALL) not in scopes:
             raise unknown("category", scope, scopes)
-        if (scope, metric) != (OVERALL, _TASK_AVERAGED):
+        if metric and (scope, metric) != (OVERALL, _TASK_AVERAGED):
             metric = metric_name(metric)
-        return cls(scope, metric, parse_fraction(value))
+        return cls(scope, metric or None, parse_fraction(value))
 
     def check(self, report: Report) -> FloorCheck:
-        gate = f"{self.scope}.{self.metric} >= {self.minimum:g}"
-        check = FloorCheck(gate=gate, passed=False, detail="", **asdict(self))
         scores = report.rows_by_scope.get(self.scope)
+        # A category of questions with no answer has no recall, and goes by its verdicts.
+        measured = (m for m in report.leading_metrics if getattr(scores, m, None) is not None)
+        metric = self.metric or next(measured, report.headline)
+        gate = f"{self.scope}.{metric} >= {self.minimum:g}"
+        fields = asdict(replace(self, metric=metric))
+        check = FloorCheck(gate=gate, passed=False, detail="", **fields)
         if scores is None or not scores.count:
             check.void("none of its questions were selected")
-        elif (value := getattr(scores, self.metric)) is None:
-            check.void(why_unmeasured(report, self.metric))
+        elif (value := getattr(scores, metric)) is None:
+            check.void(why_unmeasured(report, metric))
         else:
             check.value, check.passed = value, value >= self.minimum - ROUNDING
-            check.detail = " ".join(filter(None, [f"{value:.4f}", level_of(report, self.metric)]))
-            reach = reach_of(report, self.metric, self.scope)
-            check.remark(reach, doubt_about(report, [self.metric]))
+            check.detail = " ".join(filter(None, [f"{value:.4f}", level_of(report, metric)]))
+            reach = reach_of(report, metric, self.scope)
+            check.remark(reach, doubt_about(report, [metric]))
         return check
 
 

@@ -299,7 +299,8 @@ class NoDrop:
 
     def _differences(self, report: Report) -> list[Difference]:
         before, now = recorded_by_both(self.baseline.settings, report.settings)
-        recorded = before.model_dump()  # An older release recorded less, which is no change.
+        # An older release recorded less, which is no change. No context was limited, though.
+        recorded = dict.fromkeys([*before.model_dump(), "max_context"])
         shown = [name for name in recorded if name not in _HASHES]
         changed = [name for name in _HASHES if name in recorded and before.changes(now, [name])]
         hashes = dict.fromkeys(Difference(_HASHES[name]) for name in changed)

@@ -65,6 +65,7 @@ class Searches:
         """The searches whose memories together cite most turns, with too little text for them."""
         self._whole = 0
         self._empty = 0
+        self._cut = 0
         self._cited: Counter[str | None] = Counter()
         """The different memories that were found, by the level of their sources, or "inflated"."""
         self._any_sources = False
@@ -107,6 +108,7 @@ class Searches:
         self.overstated += sources.overstates(cited, characters)
         self._whole += characters >= _NEARLY_ALL * sources.characters
         self._empty += not memories
+        self._cut += characters == self._provenance.max_context
         if foreign := record.foreign:  # Owners' turns have the same ids, so these would count.
             memories = [Memory("") if n in foreign else m for n, m in enumerate(memories)]
             citations = list(map(sources.citation, memories))
@@ -142,6 +144,11 @@ class Searches:
                 "empty searches",
                 f"{empty:,} of {len(searches):,} searches came back empty. "
                 "Check that ingest stores what search looks for.",
+            )
+        if self._cut:
+            yield Note.remark(
+                f"{self._cut:,} of {len(searches):,} searches were cut to their first "
+                f"{self._provenance.max_context:,} characters, as --locomo-max-context says."
             )
         if self._provenance.selective is not False and 2 * whole > len(searches):
             yield Note.warning(

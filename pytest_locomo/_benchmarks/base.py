@@ -46,6 +46,8 @@ class Benchmark:
     """Why an attempt failed, where the rules tell more than how much evidence was found."""
     headline: str = "judge"
     """The metric that stands for the benchmark, and that a baseline gates unless told otherwise."""
+    max_context: int | None = None
+    """The default of ``--locomo-max-context``."""
     grows: bool = False
     """Whether users add and edit its questions, so that a baseline pairs them by their content."""
     dated: bool = True

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from .._grading.answerers import Asked, context
 from .._grading.prompts import RELEVANCE
 from .._llm.model import Model
 from .._llm.prefixes import SHORTEST_CACHED
-from .._llm.tokens import in_text
+from .._llm.tokens import CHARACTERS_A_TOKEN, in_text
 from .._model import Question, marking, unanswerable
 from .._run.plan import Plan
 from .._run.selection import Selection
@@ -57,6 +58,8 @@ def _add_reading(
     """
     key, answerer, rater = question.id, plan.graders.answerer, plan.graders.relevance
     found = remaining.found.get(key, SearchSize())
+    if (most := plan.settings.max_context) and (found.tokens or 0) > most / CHARACTERS_A_TOKEN:
+        found = replace(found, tokens=most / CHARACTERS_A_TOKEN)
 
     def add(phase: str, model: Model, prompt: str, written: int, shared: float = 0) -> None:
         read = in_text(prompt) + (found.tokens or 0)

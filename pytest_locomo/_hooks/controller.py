@@ -48,6 +48,7 @@ class Controller:
         self._run: RunThread | None = None
         self._report: Report | None = None
         self._closing: list[Block] = []
+        self._wrong: set[str] = set()
         self._tracebacks = Tracebacks()
 
     @pytest.hookimpl(tryfirst=True)
@@ -126,9 +127,9 @@ class Controller:
             if any(terminal.render(closing)):
                 write(title, closing)
             return
-        wrong = [entry for entry in report.questions if entry.correct is False]
+        wrong = [entry for entry in report.scored if entry.id in self._wrong]
         if wrong and (is_verbose or self._plan.settings.show_wrong):
-            write("wrong answers", failures.listed(report, wrong, "judge", whole=True))
+            write("wrong answers", failures.listed(report, wrong, report.headline, whole=True))
         # The summary's commands name the run. Outside the usual folder, only its path finds it.
         if (folder := _shortest(self._plan.folder)).parent != Path("reports"):
             report = report.model_copy(update={"run": str(folder)})
@@ -188,6 +189,7 @@ class Controller:
         received = status.received if session.shouldfail else None
         skipped = status.skipped & {question.id for question in outcome.selection.questions}
         report = self._report = conclude(self._plan, outcome, skipped, received)
+        self._wrong = {key for key, record in outcome.records.items() if record.falls_short}
         failed = [check for check in report.gates if not check.passed]
         for check in report.gates:
             if check.passed:

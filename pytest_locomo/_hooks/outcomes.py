@@ -6,7 +6,7 @@ from collections.abc import Generator
 import pytest
 
 from .._errors import StepFailed
-from .._model import Result, marking
+from .._model import Record, marking
 from .._render.answer import answer_lines
 from .._text import printable, redact
 from .private_apis import json_report_stages
@@ -31,10 +31,12 @@ _STATUSES_UNDER_A_GATE: dict[str, _Status] = {
 
 
 class WrongAnswer(AssertionError):
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: Record) -> None:
         question = result.question
         lines = answer_lines(question.text, question.gold, result.answer, result.reason)
-        if marking(question).story and result.reason:
+        if result.lacking:
+            lines[2:] = result.lacking  # The answer and its verdict did not decide.
+        elif marking(question).story and result.reason:
             lines = result.reason.split("\n")
         super().__init__("\n".join(map(printable, lines)))
 

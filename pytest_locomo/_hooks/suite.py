@@ -2,12 +2,12 @@
 
 import pytest
 
-from .._model import Result
+from .._model import Record
 from .outcomes import WrongAnswer
 
 
-def test_locomo(locomo_result: Result) -> None:
-    if not locomo_result.correct:
+def test_locomo(locomo_result: Record) -> None:
+    if locomo_result.falls_short:
         raise WrongAnswer(locomo_result)
 
 

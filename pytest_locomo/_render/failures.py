@@ -33,7 +33,7 @@ def listed(report: Report, failed: Iterable[Entry], metric: str, *, whole: bool)
         return not entry.leaks, entry.id not in lost, not entry.error, not counts
 
     for entry in sorted(failed, key=order):
-        why = entry.named_cause or cause(entry, metric)
+        why = entry.named_cause or cause(entry, metric) or entry.cause
         title = f"{entry.id}: {why}{', lost since the baseline' * (entry.id in lost)}"
         if story := story_of(report, entry):
             yield Block(title, story)

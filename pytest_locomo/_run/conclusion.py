@@ -158,8 +158,9 @@ def _notes(plan: Plan, outcome: Outcome, report: Report) -> Iterator[Note]:
 def _idle_flags(plan: Plan, known: Provenance) -> Iterator[Note]:
     """Someone who varies one of these would take the unchanged score for a finding."""
     settings, flags = plan.settings, {}
-    if settings.top_k and known.answerer in ("agent", "file"):
-        flags["top-k"] = f"the {known.answerer} gives the answers"
+    if known.answerer in ("agent", "file"):
+        sizes = {"top-k": settings.top_k, "max-context": settings.max_context}
+        flags = {name: f"the {known.answerer} gives the answers" for name in sizes if sizes[name]}
     answerer = plan.graders.answerer
     backend_uses_it = settings.needs_backend and "model" in (known.backend_calls or {})
     if not (backend_uses_it or (answerer and answerer.model)):

@@ -29,7 +29,9 @@ class Ledger:
             if settings.reuse and settings.start and not self.store.phases():
                 with Store(settings.report_dir / settings.reuse) as source:
                     seed(self.store, source, settings.start, str(planned.reuses))
-            self.provenance = ProvenanceKeeper(self.store, planned)
+            self.provenance = ProvenanceKeeper(
+                self.store, planned, plan.dataset.benchmark.max_context
+            )
         except SetupError:
             self.close()
             raise

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from .._analysis.context import Contexts
 from .._errors import StepFailed, StopSignal, WorkerLost
 from .._grading import choices
 from .._grading.answerers import Asked
@@ -88,7 +89,19 @@ class Pipeline:
             record = replace(record, error=failure)
         else:
             self._slow_failures = 0
-        return self._inspector.check(record, offline=self.store.facts.provenance.offline)
+        offline = self.store.facts.provenance.offline
+        record = self._inspector.check(record, offline=offline)
+        return replace(record, lacking=self._lacking(record)) if offline else record
+
+    def _lacking(self, record: Record) -> tuple[str, ...] | None:
+        shows_none = record.memories is None or (self._by_agent and not record.memories)
+        if shows_none or record.error or record.unwanted:
+            return None
+        return self._contexts.lacking(record.question, record.memories or ())
+
+    @cached_property
+    def _contexts(self) -> Contexts:
+        return Contexts(self.plan.dataset)
 
     def _keep(self, question: Question, phase: str, value: object) -> None:
         self.store.set_step(question.id, phase, value)
@@ -133,6 +146,8 @@ class Pipeline:
             done = await self.scheduler.search(place.worker, query)
         raw = done.value
         kept = raw.memories if self._by_agent else raw.memories[: query.limit]
+        if most := self.store.facts.provenance.max_context:
+            kept = self._contexts.within(most, question, kept)
         memories = tuple(replace(memory, text=hide_keys(memory.text)) for memory in kept)
         answer = raw.answer and hide_keys(raw.answer)
         exposures = []

@@ -20,7 +20,7 @@ from .._errors import SetupError
 from .._grading.answerers import AgentAnswerer
 from .._llm.budget import require_price
 from .._llm.model import DEFAULT_MODEL
-from .._provenance import Provenance
+from .._provenance import Provenance, changes
 from .._results.answers import AnswerFile, read_answers
 from .._results.fields import FieldNames
 from .._results.joining import read_errata
@@ -154,6 +154,8 @@ class Plan:
             known |= Provenance(answerer="file", answers=file.name, answers_hash=texts[:16])
         elif settings.top_k:
             known |= Provenance(top_k=settings.top_k)
+        if settings.max_context is not None and not file:
+            known |= Provenance(max_context=settings.max_context or None)
         if settings.start == "judge" and settings.model:
             known |= Provenance(model=settings.model)
         return known | Provenance(
@@ -196,6 +198,9 @@ class Plan:
             for key, value in self.options.items()
             if not is_secret(key) and arguments.options.get(key) != value
         ]
+        hidden = {k: _registry.reportable(k, v) for k, v in self.options.items() if is_secret(k)}
+        stored = facts.provenance.backend_options or {}
+        changed += [own.name for own in changes(stored, hidden, hidden.keys() & stored.keys())]
         if changed and not settings.needs_backend:
             raise SetupError(
                 f"The option {changed[0]} differs from the run {name!r}, whose searches would be "

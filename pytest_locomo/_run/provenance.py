@@ -29,7 +29,8 @@ class ProvenanceKeeper:
     run is finished. Before that the run may go on, but it is marked as mixed for good.
     """
 
-    def __init__(self, store: Store, planned: Provenance) -> None:
+    def __init__(self, store: Store, planned: Provenance, max_context: int | None = None) -> None:
+        """``max_context`` is the default, which stored searches do not take."""
         self._store = store
         self._stored = store.facts.provenance
         self._phases = store.phases()
@@ -41,7 +42,9 @@ class ProvenanceKeeper:
         self._files = dict(store.facts.backend_files)
         self._has_begun = False
         if self._stored.answerer == "agent":  # Only a started backend shows whether it still is.
-            planned = planned.without(ANSWERING)
+            planned = planned.without([*ANSWERING, "max_context"])
+        elif max_context and self._phases <= {"ingest"} and planned.answerer != "file":
+            planned = Provenance(max_context=max_context) | planned
         self._check(self._stored, planned)
         self.current = self._stored | planned
 
@@ -63,6 +66,8 @@ class ProvenanceKeeper:
             selective=profile.selective,
         )
         proposed |= planned.only(ANSWERING)
+        if profile.answers_itself:  # It has read its memories by the time they could be cut.
+            proposed |= Provenance(max_context=None)
         if profile.is_built_in and stored.pytest_locomo != self.current.pytest_locomo:
             stored = _as_after_an_upgrade(stored, profile)
         if self._is_fresh_reuse:

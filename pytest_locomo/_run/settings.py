@@ -39,6 +39,7 @@ class Settings(BaseModel):
     judge_prompt: Path | None = None
     relevance: bool = False
     top_k: PositiveInt | None = None
+    max_context: Annotated[int, Field(ge=0)] | None = None
     limit: PositiveInt | None = None
     seed: int = 0
     concurrency: PositiveInt = Limits.concurrency

@@ -38,10 +38,12 @@ class Cell:
     repeat: int = 1
     system: str = ""
     """Its name in the table, which its repeats share."""
+    max_context: str | None = None
 
     @property
     def flags(self) -> list[str]:
         given = [("backend", self.backend), ("model", self.model), ("top-k", self.top_k)]
+        given.append(("max-context", self.max_context))
         given += [("option", f"{key}={value}") for key, value in self.options.items()]
         return [f"--locomo-{flag}={value}" for flag, value in given if value is not None]
 
@@ -57,7 +59,8 @@ class Cell:
     def run_name(self, sweep: str) -> str:
         """Made of its own settings alone, so that it stays the same when the grid grows."""
         options = [f"{k}-{redact(v)}" for k, v in sorted(self.options.items()) if not is_secret(k)]
-        parts = filter(None, [self.backend, self.model, self.top_k and f"k{self.top_k}", *options])
+        sizes = [self.top_k and f"k{self.top_k}", self.max_context and f"c{self.max_context}"]
+        parts = filter(None, [self.backend, self.model, *sizes, *options])
         name = ".".join([sweep, *map(_name_part, parts)])
         if len(name) > _LONGEST_RUN_NAME:
             name = f"{name[: _LONGEST_RUN_NAME - 9]}-{digest(name)[:8]}"
@@ -90,7 +93,8 @@ class Grid:
             raise SetupError(f"{error}.") from None
         if not given.backend:
             raise SetupError("A sweep needs --locomo-backend=NAME, once for each system.")
-        if listed := [value for value in (*given.backend, *(given.top_k or ())) if "," in value]:
+        values = (*given.backend, *(given.top_k or ()), *(given.max_context or ()))
+        if listed := [value for value in values if "," in value]:
             raise SetupError(f"{listed[0]} is a list. Repeat the flag, once for each value.")
         if given.repeats < 1:
             raise SetupError(f"--repeats={given.repeats} runs nothing. Give 1 or more.")
@@ -138,7 +142,7 @@ class Grid:
 
 def _parser(repeats: int, report_dir: Path) -> ArgumentParser:
     parser = ArgumentParser("locomo sweep NAME", allow_abbrev=False, exit_on_error=False)
-    for axis in ("backend", "model", "top-k", "option"):
+    for axis in ("backend", "model", "top-k", "max-context", "option"):
         parser.add_argument(f"--locomo-{axis}", dest=axis.replace("-", "_"), action="append")
     parser.add_argument("--repeats", type=int, default=repeats)
     parser.add_argument("--report-dir", "--locomo-report-dir", type=Path, default=report_dir)
@@ -155,7 +159,7 @@ def _check_shared(arguments: Sequence[str]) -> None:
         if flags[flag] > 1 and not isinstance(field.default, list | bool):
             raise SetupError(
                 f"{flag} is given twice, and only the last would count. A sweep varies the "
-                "backend, the model, the top k and options. Give it once."
+                "backend, the model, the top k, the context and options. Give it once."
             )
 
 
@@ -198,14 +202,17 @@ def _options_by_backend(
 
 def _systems(options: Mapping[str, Mapping[str, list[str]]], given: Namespace) -> Iterator[Cell]:
     models, top_ks = dict.fromkeys(given.model or [None]), dict.fromkeys(given.top_k or [None])
+    contexts = dict.fromkeys(given.max_context or [None])
     for backend, own in options.items():
         for values in product(*own.values()):
             chosen = dict(zip(own, values, strict=True))
             varied = [f"{key}={redact(chosen[key])}" for key in own if len(own[key]) > 1]
-            for model, top_k in product(models, top_ks):
+            for model, top_k, context in product(models, top_ks, contexts):
                 words = [backend, *varied, model if len(models) > 1 else None]
                 words.append(f"k={top_k}" if len(top_ks) > 1 else None)
-                yield Cell(backend, chosen, model, top_k, system=" ".join(filter(None, words)))
+                words.append(f"context={context}" if len(contexts) > 1 else None)
+                system = " ".join(filter(None, words))
+                yield Cell(backend, chosen, model, top_k, system=system, max_context=context)
 
 
 def _name_part(text: str) -> str:

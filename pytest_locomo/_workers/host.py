@@ -2,9 +2,10 @@
 
 import concurrent.futures
 import inspect
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Sized
 from concurrent.futures import Future
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -22,6 +23,8 @@ from .workspace import BackendCall, RunWorkspace
 
 T = TypeVar("T")
 _CLOSING_SECONDS = 30
+_MOST_CHARACTERS = 10_000_000  # More than a model reads, and scoring takes 35 bytes for each.
+_MOST_MEMORIES_OF_AN_ANSWER = 10_000
 
 
 class BackendHost:
@@ -120,7 +123,7 @@ class BackendHost:
             method = self._backend.search
             extras = self._named_extras(method, query)
             found = self._finish(method(query.namespace, query.text, query.limit, **extras))
-            return Found(_checked(found, "search must return"))
+            return Found(_checked(found, query.limit, "search must return"))
 
         return self._submit("search", query.key, search)
 
@@ -133,7 +136,9 @@ class BackendHost:
             if not isinstance(said.text, str):
                 gave = type(said.text).__name__
                 raise StepFailed(f"answer must return text or an Answer, and gave {gave}")
-            memories = _checked(said.memories, "an Answer's memories must be")
+            _require_readable(len(said.text))
+            rule = "an Answer's memories must be"
+            memories = _checked(said.memories, _MOST_MEMORIES_OF_AN_ANSWER, rule)
             return Found(memories, well_formed(without_reasoning(said.text)))
 
         return self._submit("answer", query.key, answer)
@@ -217,13 +222,25 @@ def _overrides(backend: Backend, name: str, base: type) -> bool:
     return next(owner for owner in owners if name in vars(owner)) is not base
 
 
-def _checked(returned: object, rule: str) -> tuple[Memory, ...]:
+def _checked(returned: object, limit: int, rule: str) -> tuple[Memory, ...]:
+    """A generator is read only up to the limit. A list stays whole, to be checked for leaks."""
+    if isinstance(returned, Iterable) and not isinstance(returned, Sized):
+        returned = islice(returned, limit)
     items: list[Any] = list(returned) if isinstance(returned, Iterable) else [returned]
     for item in items:
         if not (isinstance(item, Memory) and isinstance(item.text, str)):
             found = type(item.text if isinstance(item, Memory) else item).__name__
             raise StepFailed(f"{rule} a list of Memory(text), and gave {found}")
+    _require_readable(sum(len(item.text) for item in items))
     return tuple(Memory(well_formed(item.text), _time(item.time), item.sources) for item in items)
+
+
+def _require_readable(characters: int) -> None:
+    if characters > _MOST_CHARACTERS:
+        raise StepFailed(
+            f"it gave {characters:,} characters, and the most is {_MOST_CHARACTERS:,}. "
+            "Return smaller memories, or fewer"
+        )
 
 
 def _time(value: object) -> datetime | str | None:

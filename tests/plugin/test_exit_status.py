@@ -75,7 +75,8 @@ def test_a_green_gate_is_green_in_junit_and_last_failed_keeps_the_wrong(
 ):
     flags = ("-k", "temporal", "--locomo-fail-under=0.5", "--junitxml=junit.xml", *workers)
     result = project.run(*flags, backend="spies:Spy")
-    assert (result.ret, result.parseoutcomes()) == (0, {"passed": 13, "wrong": 1})
+    assert result.ret == 0
+    result.stdout.fnmatch_lines(["*= 13 passed,* 1 wrong in *"])
     suite = ET.parse(project.path / "junit.xml").find("testsuite")
     assert [suite.get(name) for name in ("tests", "failures", "errors")] == ["15", "0", "0"]
     assert "Atlantis" in suite.find("testcase/skipped").get("message")

@@ -13,6 +13,7 @@ import pytest
             32,
             "ZeroDivisionError: division by zero (mine.py:3)",
         ),
+        ("def search(*_): return [Memory('word ' * 2_000_001)]", 64, "the most is 10,000,000"),
     ],
 )
 def test_a_backends_failure_is_an_error_told_once(project, body, errors, phrase):
@@ -20,6 +21,13 @@ def test_a_backends_failure_is_an_error_told_once(project, body, errors, phrase)
     assert result.ret == 1
     assert project.report()["errors"] == errors
     assert project.said(result).count(phrase) == 1
+
+
+def test_only_the_top_k_of_a_generator_are_read(project):
+    body = "\n def search(self, *_):\n  while True: note('read'); yield Memory('Hello.')"
+    flags = ("--locomo-fail-under=0", "--locomo-top-k=3", "--locomo-limit=2")
+    assert project.offline(*flags, backend=project.backend(body)).ret == 0
+    assert len(project.events("read")) == 6
 
 
 def test_full_context_gets_no_warning(project):

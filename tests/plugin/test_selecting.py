@@ -98,7 +98,7 @@ def test_junit_and_json_report_carry_the_results(project):
     report = project.report()
     assert json.loads((project.path / ".report.json").read_bytes())["locomo"] == report
     junit = ET.parse(project.path / "junit.xml")
-    assert len(junit.findall(".//failure")) == sum(not e["correct"] for e in report["questions"])
+    assert len(junit.findall(".//failure")) == sum(e["recall"] < 1 for e in report["questions"])
     assert junit.find(".//property[@name='locomo_complete']").get("value") == "true"
     properties = {p.get("name") for p in junit.find(".//testcase/properties")}
     assert properties >= {"category", "correct", "f1", "bleu", "paper_f1", "search_seconds"}

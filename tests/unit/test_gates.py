@@ -82,7 +82,7 @@ def reopened(report):
 def test_true_gates_reopen_as_they_were():
     report = make_report(score=lambda question: QUESTIONS.index(question) % 3 > 0)
     report.subset = "sample: 64 of 99 questions"
-    under = [repr(report.overall.judge), "temporal.recall=1e-7", "task_averaged=0", "0.99"]
+    under = [f"judge={report.overall.judge}", "temporal.recall=1e-7", "task_averaged=0", "judge=1"]
     gated(report, under=under, over=["context_characters.p95=1e12"], baseline=saved(report))
     assert [check.passed for check in reopened(report).gates] == [1, 1, 1, 0, 1, 1]
 
@@ -367,7 +367,7 @@ def test_a_reopened_gate_keeps_its_figures():
 def test_a_flaw_is_repeated_by_gates_and_by_gates_against_its_baseline():
     flawed = make_report()
     flawed.notes += [Note.flaw("refused", "3 calls were refused."), Note.warning("other", "no.")]
-    assert gated(flawed, under=["0"])[0].detail == "1.0000; 3 calls were refused"
+    assert gated(flawed, under=["judge=0"])[0].detail == "1.0000; 3 calls were refused"
     report = make_report()
     [check] = gated(report, baseline=saved(reopened(flawed)))
     assert check.passed

@@ -97,3 +97,9 @@ def test_a_sweep_needs_a_backend_and_a_name_that_fits_a_folder():
         grid("@top-k=5")
     with pytest.raises(SetupError, match="becomes a folder's"):
         grid(f"@backend={PLAIN}", name="../up")
+
+
+def test_the_context_is_an_axis():
+    cells = grid(f"@backend={PLAIN} @max-context=500 @max-context=0").cells
+    assert [cell.flags[-1] for cell in cells] == [f"--locomo-max-context={n}" for n in (500, 0)]
+    assert len({(cell.system, cell.run_name("s")) for cell in cells}) == 2

@@ -46,6 +46,7 @@ SCENARIOS: Benchmark = Benchmark(
     answerer=Answering(None),
     judge=rules.JUDGE,
     cause=rules.cause,
+    max_context=4000,  # Returning a whole history would pass nearly every rule.
 )
 
 GROWTH: Benchmark = replace(
