@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from more_itertools import map_reduce
 
+from .._llm.budget import Tally
 from .._llm.parameters import NO_REASONING
-from .._llm.prices import Tally
 from .._llm.protocol import Call
 from .._notes import Note
 from .._text import counted

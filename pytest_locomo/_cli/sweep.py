@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from .._analysis.ranking import rank
 from .._errors import RunStopped, SetupError
-from .._estimate.bill import Phase
+from .._estimate.bill import Spending
 from .._files import write_text
 from .._render import gates, markdown, outline, ranking_writers
 from .._render.comparison_page import comparison_page
@@ -100,8 +100,8 @@ def _publish(grid: Grid, record: SweepRecord) -> list[Block]:
 
 def _estimate(grid: Grid) -> int:
     prices = price(grid)
-    rows = {name: Phase.sum(own.phases) for name, own in prices.items()}
-    total = Phase.sum(rows.values())
+    rows = {name: Spending.sum(own.phases) for name, own in prices.items()}
+    total = Spending.sum(rows.values())
     lines = [f"{counted(len(grid.cells), 'run')}. Nothing was run, and no model was called."]
     if grid.repeats > 1:
         lines.append(f"A row is the sum of {grid.repeats} repeats, and a note is about one.")

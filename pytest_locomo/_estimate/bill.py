@@ -8,8 +8,8 @@ from typing import Self
 from pydantic import BaseModel
 
 from .._analysis.costs import PHASES
-from .._llm import prefixes
-from .._llm.prices import Tally
+from .._llm.budget import Tally
+from .._llm.parameters import has_prompt_cache
 from .._notes import StoredNote
 from .._run.plan import Plan
 from .._workload import Calls
@@ -19,7 +19,7 @@ ESTIMATE_FILE = "_LOCOMO_ESTIMATE_FILE"
 _JUDGED = ("relevance", "judge")
 
 
-class Phase(BaseModel):
+class Spending(BaseModel):
     """None stands for unknown."""
 
     calls: int | None = None
@@ -28,7 +28,7 @@ class Phase(BaseModel):
     cost: float | None = None
 
     @classmethod
-    def sum(cls, phases: Iterable["Phase"]) -> Self:
+    def sum(cls, phases: Iterable["Spending"]) -> Self:
         rows = [dict(phase) for phase in phases]
         columns = {name: [row[name] for row in rows] for name in cls.model_fields}
         return cls(**{name: None if None in c else sum(c) for name, c in columns.items()})
@@ -38,14 +38,14 @@ class Estimate(BaseModel):
     format: int = 1
     questions: int
     conversations: int
-    phases: dict[str, Phase]
+    phases: dict[str, Spending]
     """Under the names of a report's ``usage``. One with nothing to pay is left out."""
     ingests_with_answering_model: bool | None
     notes: list[StoredNote]
 
     @property
-    def total(self) -> Phase:
-        return Phase.sum(self.phases.values())
+    def total(self) -> Spending:
+        return Spending.sum(self.phases.values())
 
 
 class Bill:
@@ -62,7 +62,7 @@ class Bill:
 
     def add(self, phase: str, expected: Iterable[Calls] | None) -> None:
         if expected is None:
-            self.unknown[phase].update(Phase.model_fields)
+            self.unknown[phase].update(Spending.model_fields)
         for calls in expected or ():
             self.ingests_with_model |= phase == "ingest" and calls.model is None
             total = self.sums[phase][calls.model or self._model]
@@ -71,14 +71,14 @@ class Bill:
             total.written += calls.written
             total.cache_read += calls.shared
 
-    def phases(self, *, cached: bool = True) -> dict[str, Phase]:
+    def phases(self, *, cached: bool = True) -> dict[str, Spending]:
         """``cached`` counts on the provider's cache."""
 
-        def priced(phase: str, model: str, total: Tally) -> Phase:
+        def priced(phase: str, model: str, total: Tally) -> Spending:
             tier = self._tier if model == self._model else None
-            if not (cached and prefixes.is_cached(model)):
+            if not (cached and has_prompt_cache(model)):
                 total = replace(total, cache_read=0)
-            return Phase(
+            return Spending(
                 calls=round(total.calls),
                 input_tokens=round(total.read),
                 output_tokens=round(total.written),
@@ -87,9 +87,9 @@ class Bill:
 
         found = {}
         for name in (name for name in PHASES if name in self.sums or name in self.unknown):
-            known = Phase.sum(priced(name, *own) for own in self.sums.get(name, {}).items())
+            known = Spending.sum(priced(name, *own) for own in self.sums.get(name, {}).items())
             found[name] = known.model_copy(update=dict.fromkeys(self.unknown.get(name, ())))
         return found
 
     def cost(self, *, cached: bool = True) -> float | None:
-        return Phase.sum(self.phases(cached=cached).values()).cost
+        return Spending.sum(self.phases(cached=cached).values()).cost

@@ -7,7 +7,7 @@ from dataclasses import replace
 from .._grading.answerers import Asked, context
 from .._grading.prompts import RELEVANCE
 from .._llm.model import Model
-from .._llm.prefixes import SHORTEST_CACHED
+from .._llm.parameters import SHORTEST_CACHED
 from .._llm.tokens import CHARACTERS_A_TOKEN, in_text
 from .._model import Question, marking, unanswerable
 from .._run.plan import Plan

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from .. import _registry
-from .._llm.prices import Tally
+from .._llm.budget import Tally
 from .._notes import Note
 from .._run.plan import Plan
 from .._run.selection import Selection

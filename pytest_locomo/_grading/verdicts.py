@@ -7,8 +7,8 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from .._llm.objects import split_objects
 from .._llm.protocol import UnusableReply
+from .._llm.replies import split_objects
 from .._text import well_formed
 
 _LABELS = {

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .._text import digest
-from .prices import has_price
+from .budget import has_price
 from .protocol import Request, Response
 
 FILE_NAME = "replies-v1.sqlite"  # Another format gets another file: a cache may be dropped.

@@ -1,4 +1,7 @@
-"""What a failed call means."""
+"""What a failed call means: wait, try again, fail one question, or stop the run.
+
+Providers share no error codes, so most kinds are told by the words of the message.
+"""
 
 import json
 import random
@@ -8,7 +11,7 @@ from typing import Any
 
 from .._errors import SetupError, StepFailed
 from .._text import brief
-from . import headers
+from . import rates
 from .protocol import CHAT, Document, Request, Response
 
 OVERLONG = re.compile(
@@ -44,6 +47,8 @@ class Rejected(StepFailed):
 
 
 class ModelNotServed(SetupError):
+    """Its name is mistyped, or it was retired."""
+
     model = ""
 
 
@@ -73,7 +78,7 @@ def complaint(response: Response) -> str:
 def is_rate_limit(response: Response) -> bool:
     """A 402 that names a pause is one too: OpenRouter holds credit for the calls in flight."""
     if response.status == 402:
-        return headers.retry_after(response) is not None
+        return rates.retry_after(response) is not None
     return response.status == 429 and not _NO_QUOTA.search(complaint(response))
 
 
@@ -83,7 +88,7 @@ def exceeds_whole_limit(response: Response, tokens: int) -> bool:
         return False
     if figures := _LIMIT_AND_REQUEST.search(response.text):
         return int(figures[2]) > int(figures[1])
-    if allowance := headers.allowance(response.headers, "tokens"):
+    if allowance := rates.allowance(response.headers, "tokens"):
         return tokens > allowance.limit and allowance.remaining >= 0.99 * allowance.limit
     return response.status == 429 and "request too large" in response.text.lower()
 
@@ -114,9 +119,10 @@ def raise_unless_passing(response: Response, request: Request) -> None:
         raise SetupError(f"{endpoint} refused {endpoint.key_name} ({said}). Check the key.")
     # The statuses that openai's own client retries.
     if not (status in (0, 408, 409, 429) or status >= 500):
-        remedy = f". {request.params_flag} KEY=VALUE sets the fields that a model needs"
-        about_fields = status in (400, 422) and request.path == CHAT
-        raise Rejected(f"{request.model} refused the request ({said}){remedy * about_fields}")
+        refusal = f"{request.model} refused the request ({said})"
+        if status in (400, 422) and request.path == CHAT:
+            refusal += f". {request.params_flag} KEY=VALUE sets the fields that a model needs"
+        raise Rejected(refusal)
 
 
 def backoff(failures: int) -> float:

@@ -71,7 +71,7 @@ class Model:
         sample: int = 0,
         shared: int = 0,
     ) -> Reply[tuple[T, str]]:
-        """What the reply says, and its text.
+        """The value that ``form`` reads from the reply, and the text of the first reply.
 
         A reply that is not in the form gets one more message in the same conversation, since at
         temperature 0 the same request would only bring the same reply.
@@ -99,7 +99,7 @@ class Model:
             {"role": "user", "content": form.reminder},
         ]
         second = await pool.ask(self._request(phase, body, sample, shared), read)
-        seconds = first.seconds and second.seconds and first.seconds + second.seconds
+        seconds = first.seconds + second.seconds if first.seconds and second.seconds else None
         return Reply((second.value, first.value), seconds)
 
     async def check(self, pool: ModelPool, role: Role) -> None:

@@ -1,10 +1,14 @@
-"""Holding calls back until a rate limit will admit them."""
+"""Holding calls back until a rate limit will admit them.
+
+Retrying after each 429 is not enough: calls that were refused together come back together, and
+the allowance goes unused while they wait.
+"""
 
 import asyncio
 from collections import deque
 from contextlib import suppress
 
-from . import headers
+from . import rates
 from .protocol import Response
 from .rates import Bucket, MeasuredRate, Ticket
 
@@ -33,7 +37,7 @@ class Pacer:
         self._measured = MeasuredRate()
         self._has_limit = False
         self._last_refused: deque[int] = deque(maxlen=_REFUSALS_OF_A_LIMIT)
-        self._issued = self._issued_at_refusal = self._refused_at_once = 0
+        self._issued = self._issued_at_refusal = self._refused_back_to_back = 0
         self._resume_at = self._admitted_at = 0.0
 
     @property
@@ -91,7 +95,7 @@ class Pacer:
 
     def refused(self, ticket: Ticket, response: Response) -> None:
         """The call got a 429. Others are held back only once that has proved to be a limit."""
-        now, asked = self._now(), headers.retry_after(response)
+        now, asked = self._now(), rates.retry_after(response)
         ticket.refused = True
         seen = self._observe(ticket, response)
         empty = {bucket: state for bucket, state in seen.items() if bucket.explains(state, ticket)}
@@ -104,9 +108,10 @@ class Pacer:
             self._resume_at = max(self._resume_at, now + asked)
         if ticket.number <= self._issued_at_refusal:
             return  # It was sent before the pace last changed, so it says nothing of the new one.
-        # A refusal comes back sooner than a reply, so any call sent in between counts as admitted.
+        # A refusal comes back sooner than a reply. So if other calls were sent since the last
+        # refusal and none has been refused by now, they got through, and the count starts again.
         is_next = ticket.number == self._issued_at_refusal + 1
-        self._refused_at_once = self._refused_at_once + 1 if is_next else 1
+        self._refused_back_to_back = self._refused_back_to_back + 1 if is_next else 1
         self._issued_at_refusal = self._issued
         if not self.refusals_in_a_row:
             self.refused_since = now
@@ -117,16 +122,16 @@ class Pacer:
                 # The allowance has not been refilling, so it must come back all at once.
                 self._resume_at = now + min(state.reset, _LONGEST_UNCHECKED_WAIT)
         if not empty or self._delay(ticket.tokens) <= _SHORTEST_WAIT:
-            self._measured.slow_down(ticket, self._refused_at_once, now)
+            self._measured.slow_down(ticket, self._refused_back_to_back, now)
 
     def _refuses_nearly_all(self) -> bool:
         numbers = self._last_refused
         return len(numbers) == numbers.maxlen and max(numbers) - min(numbers) < _AMONG_CALLS
 
-    def _observe(self, ticket: Ticket, response: Response) -> dict[Bucket, headers.Allowance]:
+    def _observe(self, ticket: Ticket, response: Response) -> dict[Bucket, rates.Allowance]:
         seen = {}
         for bucket in self._buckets:
-            if allowance := headers.allowance(response.headers, bucket.unit):
+            if allowance := rates.allowance(response.headers, bucket.unit):
                 bucket.observe(allowance, ticket)
                 seen[bucket] = allowance
                 self._news.set()

@@ -1,4 +1,8 @@
-"""Every model call of a run goes through one pool, in one process."""
+"""Every model call of a run goes through one pool, in one process.
+
+The pool answers from the cache if it can. Else the model's ``Sender`` makes the call, once the
+``Pacer`` and the ``Budget`` admit it. So those limits hold over all workers, with no shared file.
+"""
 
 import asyncio
 from collections.abc import Callable
@@ -24,7 +28,7 @@ from .protocol import (
     Request,
     UnusableReply,
 )
-from .retries import Server
+from .retries import ServerState
 from .sender import Sender, without_keys
 
 T = TypeVar("T")
@@ -44,7 +48,7 @@ class Reply(Generic[T]):
     seconds: float | None
     """None if it came from the cache."""
     key: str | None = None
-    """Its place in the cache, for ``ModelPool.discard``."""
+    """Its key in the cache, for ``ModelPool.discard``."""
 
 
 def open_connection(endpoint: Endpoint, timeout: float, connect_timeout: float = 10) -> Connection:
@@ -68,7 +72,7 @@ class ModelPool:
         self._bill = bill
         self._connect = connect
         self._slots = asyncio.Semaphore(limits.concurrency)
-        self._servers: dict[Endpoint, Server] = {}
+        self._servers: dict[Endpoint, ServerState] = {}
         self._senders: dict[tuple[Endpoint, str], Sender] = {}
         self._same_requests: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._checked: list[Request] = []
@@ -86,9 +90,10 @@ class ModelPool:
         keep: Callable[[Document], bool] = lambda reply: True,
         fresh: bool = False,
     ) -> Reply[T]:
-        """What ``read`` makes of the reply. One that it finds unusable is never cached.
+        """Get a reply, and return ``read(reply)``.
 
-        Nor is one that ``keep`` turns down. With ``fresh``, a new reply replaces the cached one.
+        A reply is cached only if ``read`` does not raise and ``keep`` is true of it. With
+        ``fresh``, the model is asked again, and its reply replaces the cached one.
         """
         if self._cache is None:
             response = await self._sender(request).fetch(request, read)
@@ -148,12 +153,12 @@ class ModelPool:
         listing = await self._server(request.endpoint).connection.send(MODELS)
         return listing.ok and f'"{request.model}"' in listing.text
 
-    def _server(self, endpoint: Endpoint) -> Server:
+    def _server(self, endpoint: Endpoint) -> ServerState:
         if endpoint not in self._servers:
             endpoint.require_key()
             guard_secrets({"key": endpoint.key})
             connection = self._connect(endpoint, self._limits.timeout)
-            self._servers[endpoint] = Server(connection, self._limits.retry_for)
+            self._servers[endpoint] = ServerState(connection, self._limits.retry_for)
         return self._servers[endpoint]
 
     def _sender(self, request: Request) -> Sender:

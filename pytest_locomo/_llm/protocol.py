@@ -103,9 +103,9 @@ class Request:
     chosen: Collection[str] = ()
     """The fields that the user asked for, which are never dropped."""
     role: Role = field(default="answer", compare=False)
-    """It only chooses the flag that an error names."""
+    """Decides whether an error names --locomo-param or --locomo-judge-param."""
     shared: int = 0
-    """How many of the prompt's first characters other requests may begin with too."""
+    """The length of the prompt's beginning that other prompts may share, in characters."""
 
     @property
     def params_flag(self) -> str:

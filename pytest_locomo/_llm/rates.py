@@ -1,10 +1,24 @@
-"""Two ways to tell when a rate limit will admit the next call."""
+"""When a rate limit will admit the next call.
 
+If the server's headers describe the limit, ``Bucket`` follows them. If not, ``MeasuredRate``
+learns the rate from the calls that got through.
+"""
+
+import math
+import re
+import time
 from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
+from email.utils import parsedate_to_datetime
 
-from .headers import Allowance
+from .protocol import Response
 
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_PART = r"(\d+(?:\.\d+)?) ?(ms|s|m|h)"
+_WAIT_IN_TEXT = re.compile(rf'(?:(?:try again|retry) (?:in|after) |retryDelay": ?")((?:{_PART})+)')
 _REMEMBERED_CALLS = 1024
 _REMEMBERED_REFUSALS = 128
 _FIRST_GAP = 0.05
@@ -14,6 +28,55 @@ _REFUSALS_BEFORE_BACKOFF = 3
 _SECONDS_OF_A_LONG_ROW = 20.0
 _SPEED_UP = 0.01
 _TRIAL_SPEED = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Allowance:
+    """The state of one limit, on tokens or on requests, when a request arrived."""
+
+    limit: float
+    remaining: float
+    reset: float
+    """The seconds until ``remaining`` is back at ``limit``."""
+
+
+def allowance(headers: Mapping[str, str], unit: str) -> Allowance | None:
+    try:
+        limit = float(headers[f"x-ratelimit-limit-{unit}"])
+        remaining = float(headers[f"x-ratelimit-remaining-{unit}"])
+        reset = _seconds(headers[f"x-ratelimit-reset-{unit}"])
+    except (KeyError, ValueError):
+        return None
+    # Azure sends -1 where it has no figure.
+    if reset is None or not (0 <= remaining <= limit < math.inf and limit):
+        return None
+    return Allowance(limit, remaining, reset)
+
+
+def retry_after(response: Response) -> float | None:
+    """The pause that the server asks for. Gemini names it only in the body."""
+    headers = response.headers
+    if (milliseconds := _seconds(headers.get("retry-after-ms", ""))) is not None:
+        return milliseconds / 1000
+    if (seconds := _seconds(headers.get("retry-after", ""))) is not None:
+        return seconds
+    said = _WAIT_IN_TEXT.search(response.text)
+    return _seconds(said[1]) if said else None
+
+
+def _seconds(text: str) -> float | None:
+    """The seconds that a header stands for: a number, a span like "6m0s", or a time to come."""
+    if re.fullmatch(f"(?:{_PART})+", text):
+        return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
+    with suppress(ValueError):
+        seconds = float(text)
+        if seconds > 1e9:  # No wait is 30 years long, so this is a Unix time.
+            seconds -= time.time()
+        return max(seconds, 0.0) if math.isfinite(seconds) else None
+    for parse in (datetime.fromisoformat, parsedate_to_datetime):
+        with suppress(ValueError, OverflowError):
+            return max(parse(text).timestamp() - time.time(), 0.0)
+    return None
 
 
 @dataclass(slots=True)
@@ -80,12 +143,12 @@ class Bucket:
         with_reserve = min(size + self._reserve * self._limit, 0.9 * self._limit)
         return min(max(size, with_reserve), self._limit)
 
-    def _level_at(self, time: float) -> float:
-        return min(self._level + self._rate * (time - self._at), self._limit)
+    def _level_at(self, moment: float) -> float:
+        return min(self._level + self._rate * (moment - self._at), self._limit)
 
 
 @dataclass(slots=True)
-class _Span:
+class _SinceRefusal:
     """What has got through since one refusal."""
 
     refused: Ticket
@@ -124,7 +187,7 @@ class MeasuredRate:
     """
 
     def __init__(self) -> None:
-        self._spans: deque[_Span] = deque(maxlen=_REMEMBERED_REFUSALS)
+        self._spans: deque[_SinceRefusal] = deque(maxlen=_REMEMBERED_REFUSALS)
         self._calls_a_second = self._tokens_a_second = 0.0
         self._next_at = self._widest_gap = self._seconds_to_refuse = 0.0
         self._streak = self._refusals_in_a_row = 0
@@ -134,7 +197,7 @@ class MeasuredRate:
         return self._next_at - now
 
     def take(self, ticket: Ticket) -> None:
-        self._streak += 1
+        self._streak += 1  # The gap shrinks with each call since the last refusal.
         gap = self._gap(ticket.tokens) * 0.5 ** (_SPEED_UP * self._streak**2)
         if self._refusals_in_a_row > 1:
             # The known rate did not admit a call, so this may be no steady limit at all. Once a
@@ -153,7 +216,7 @@ class MeasuredRate:
             self._tokens_a_second = max(self._tokens_a_second, tokens)
 
     def begin_span(self, refused: Ticket, now: float) -> None:
-        self._spans.append(_Span(refused, now))
+        self._spans.append(_SinceRefusal(refused, now))
 
     def slow_down(self, ticket: Ticket, refusals_in_a_row: int, now: float) -> None:
         self.begin_span(ticket, now)

@@ -1,17 +1,20 @@
-"""What a server's reply says, whether it is whole, and whether it is worth keeping."""
+"""Reading a model's reply: its text, the JSON in it, and whether it is fit to be cached."""
 
+import ast
 import json
+import re
 from typing import Any
 
 from .._errors import StepFailed
 from .._reasoning import without_reasoning
 from .._text import brief, well_formed
-from .objects import split_objects
 from .protocol import CHAT, EMBEDDINGS, Document, Request, UnusableReply, message_text
 
 # The values of finish_reason for text that the server, and not the model, brought to an end.
 _BROKEN_OFF = ("error", "network_error", "abort", "aborted", "insufficient_system_resource")
 _CUT_OFF = ("length", "max_tokens", "model_length")
+_OPENING = re.compile(r"""\{\s*(?:\\?["'\u201c]|\w+\s*:|\}|\Z)""")
+_CLOSINGS_TRIED = 8
 
 
 class EmptyReply(UnusableReply):
@@ -44,7 +47,8 @@ class Completion:
 
     def require_text(self) -> None:
         if not (self.text or self.is_filtered):
-            raise EmptyReply(f"the reply was {'cut off while still ' * self.is_cut_off}empty")
+            state = "cut off while still empty" if self.is_cut_off else "empty"
+            raise EmptyReply(f"the reply was {state}")
 
 
 def final_text(reply: Document, *, filter_is_final: bool = False) -> str:
@@ -59,7 +63,7 @@ def final_text(reply: Document, *, filter_is_final: bool = False) -> str:
 
 
 def for_backend(request: Request, reply: Document) -> Document:
-    """Raises for a reply that no backend can use. One that sets max_tokens may expect a cut."""
+    """Raise if no backend could use the reply. A cut-off one passes: it may have set max_tokens."""
     if request.path == EMBEDDINGS:
         data, wanted = reply.get("data"), len(batch(request)) or 1
         items = data if isinstance(data, list) else []
@@ -97,3 +101,44 @@ def batch(request: Request) -> list[Any]:
     """The inputs of an embedding request. A list of numbers is one input, given as tokens."""
     inputs = request.body.get("input") if request.path == EMBEDDINGS else None
     return inputs if isinstance(inputs, list) and inputs and not isinstance(inputs[0], int) else []
+
+
+class Pairs(list[tuple[str, Any]]):
+    """An object's fields. A dict would hide a field that is given twice."""
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=Pairs, strict=False)
+
+
+def split_objects(text: str) -> tuple[list[Pairs], str]:
+    """The JSON objects, and the text around them. One broken object makes a reply unusable."""
+    objects, around, end = [], [], 0
+    while opening := _OPENING.search(text, end):
+        around.append(text[end : opening.start()])
+        try:
+            found, end = _DECODER.raw_decode(text, opening.start())
+        except (ValueError, RecursionError):
+            found, end = _python_dict(text, opening.start())
+        objects.append(found)
+    return objects, "\n".join([*around, text[end:]])
+
+
+def _python_dict(text: str, start: int) -> tuple[Pairs, int]:
+    """Small models often write ``{'label': 'CORRECT'}``."""
+    end = start
+    for _ in range(_CLOSINGS_TRIED):
+        end = text.find("}", end) + 1
+        try:
+            node = ast.parse(text[start:end], mode="eval").body
+            if isinstance(node, ast.Dict):
+                return _literal(node), end
+        except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+            continue
+    raise UnusableReply(f"the reply was broken JSON: {brief(text, 120)}")
+
+
+def _literal(node: Any) -> Any:
+    if isinstance(node, ast.Dict):
+        pairs = zip(node.keys, node.values, strict=True)
+        return Pairs((str(_literal(key)), _literal(value)) for key, value in pairs)
+    return ast.literal_eval(node)

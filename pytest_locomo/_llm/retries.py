@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from .._errors import Outage, SetupError
-from . import faults, headers
+from . import faults, rates
 from .pacing import Pacer
 from .protocol import Connection, Request, Response
 
@@ -18,7 +18,7 @@ _CONNECT_PATIENCE = 3.0
 
 
 @dataclass
-class Server:
+class ServerState:
     """The connection to one server, and how it has been doing over all its calls."""
 
     connection: Connection
@@ -29,10 +29,10 @@ class Server:
     failures_in_a_row: int = 0
 
 
-class Attempts:
+class Retries:
     """Decides when one request has failed for long enough."""
 
-    def __init__(self, server: Server, request: Request) -> None:
+    def __init__(self, server: ServerState, request: Request) -> None:
         self._server = server
         self._request = request
         self._patience = server.patience
@@ -65,11 +65,12 @@ class Attempts:
         return max(wait, asked or 0)
 
     def note_rate_limit(self, response: Response, pacer: Pacer) -> None:
-        """A limit fails no call. Only one that lets nothing through stops the run."""
+        """A rate limit is waited for. It stops the run only if it lets nothing through."""
         self._asked_pause(response)
-        self._failing_since = None if self._failing_since is None else self._now()
+        if self._failing_since is not None:
+            self._failing_since = self._now()  # A wait for the limit is no part of an outage.
         seconds = self._now() - pacer.refused_since
-        # Twice --locomo-retry-for, whose default is no longer than a limit's own minute.
+        # Twice --locomo-retry-for, since a limit may rightly refuse calls for its default 60 s.
         lasting = pacer.refusals_in_a_row >= _REFUSALS_OF_AN_OUTAGE and seconds > 2 * self._patience
         if lasting and not pacer.in_flight:
             raise SetupError(
@@ -92,7 +93,7 @@ class Attempts:
 
     def _asked_pause(self, response: Response) -> float | None:
         """Stops the run if the server asks for a longer pause than is worth sitting out."""
-        asked = headers.retry_after(response)
+        asked = rates.retry_after(response)
         if asked is not None and asked > max(_LONGEST_RETRY_AFTER, self._patience):
             raise SetupError(
                 f"{self._request.endpoint} asks for a pause of {asked:,.0f} s "

@@ -12,10 +12,9 @@ from .._text import brief, hide_keys
 from . import faults, replies, tokens
 from .budget import Budget
 from .pacing import Pacer
-from .parameters import Parameters
-from .prefixes import cache_marks
+from .parameters import Parameters, cache_marks
 from .protocol import Call, Document, Request, Response, UnusableReply, message_text
-from .retries import Attempts, Server
+from .retries import Retries, ServerState
 
 _ASKS = 3
 _PADDING_WORDS = 200
@@ -28,7 +27,7 @@ class Sender:
     """Calls one model at one server, and remembers what that model accepts."""
 
     def __init__(
-        self, server: Server, pacer: Pacer, budget: Budget, bill: Callable[[Call], None]
+        self, server: ServerState, pacer: Pacer, budget: Budget, bill: Callable[[Call], None]
     ) -> None:
         self.pacer = pacer
         self._server = server
@@ -48,7 +47,7 @@ class Sender:
         size = self._batch_size or len(inputs)
         if len(inputs) <= size:
             try:
-                return await self._insist(request, read)
+                return await self._ask_until_usable(request, read)
             except faults.Rejected:
                 if len(inputs) < 2:
                     raise
@@ -59,7 +58,7 @@ class Sender:
             parts.append(response := await self.fetch(part, partial(replies.for_backend, part)))
             items += sorted(response.document["data"], key=lambda item: item.get("index") or 0)
             total += tokens.line(part, response).input_tokens or 0
-        # Only now is it certain that the batch was at fault, and not one of its texts.
+        # Every part got through, so the size was at fault, and not one of the texts.
         self._batch_size = min(size, self._batch_size or size)
         whole = parts[0].document | {
             "data": [item | {"index": index} for index, item in enumerate(items)],
@@ -67,11 +66,13 @@ class Sender:
         }
         return replace(parts[0], text=json.dumps(whole), seconds=sum(p.seconds for p in parts))
 
-    def charge(self, request: Request, call: Call) -> None:
+    def _charge(self, request: Request, call: Call) -> None:
         self._bill(call)
         self._budget.spend(call if call.input_tokens else tokens.by_size(request))
 
-    async def _insist(self, request: Request, read: Callable[[Document], object]) -> Response:
+    async def _ask_until_usable(
+        self, request: Request, read: Callable[[Document], object]
+    ) -> Response:
         for _ in range(_ASKS):
             try:
                 response = await self._send(request)
@@ -84,7 +85,8 @@ class Sender:
             else:
                 self._empty_in_a_row[request.phase] = 0
                 return response
-        self._empty_in_a_row[request.phase] += isinstance(problem, replies.EmptyReply)
+        if isinstance(problem, replies.EmptyReply):
+            self._empty_in_a_row[request.phase] += 1
         if self._empty_in_a_row[request.phase] >= _EMPTY_CALLS_THAT_STOP_A_RUN:
             raise SetupError(
                 f"{request.model} gives only empty replies: {problem} for "
@@ -126,17 +128,17 @@ class Sender:
             return 0
 
     async def _send(self, request: Request) -> Response:
-        """Whatever the server may charge for is billed, whether or not it is returned."""
-        attempts = Attempts(self._server, request)
+        """Try until the server succeeds. Every try that it may charge for goes on the bill."""
+        retries = Retries(self._server, request)
         marks = cache_marks(request, self._seen_prefixes)
         while True:
             self._budget.stop.check()
             response, body = await self._try(request, marks)
             call = tokens.line(request, response)
             if response.timed_out or faults.is_bad_generation(response):
-                self.charge(request, tokens.by_size(request))
+                self._charge(request, tokens.by_size(request))
             elif response.ok or call.input_tokens or call.output_tokens:
-                self.charge(request, call)
+                self._charge(request, call)
 
             if response.ok:
                 self._server.successes += 1
@@ -150,11 +152,11 @@ class Sender:
                     f"({faults.describe(response)}). Raise the limit, or send less"
                 )
             if faults.is_rate_limit(response):
-                attempts.note_rate_limit(response, self.pacer)
+                retries.note_rate_limit(response, self.pacer)
                 await asyncio.sleep(_PAUSE_AFTER_A_REFUSAL)
             elif not self._parameters.learn(response, request, body):
                 faults.raise_unless_passing(response, request)
-                await asyncio.sleep(attempts.wait_after(response))
+                await asyncio.sleep(retries.wait_after(response))
 
     async def _try(self, request: Request, marks: Document) -> tuple[Response, Document]:
         """The response, and the body that was sent."""
@@ -165,7 +167,7 @@ class Sender:
             while (pause := self._server.resume_at - now()) > 0:
                 await asyncio.sleep(pause)
             async with self._budget.paying(tokens.by_size(request)):
-                # Only now, since other calls may have been refused a field meanwhile.
+                # Fitted after the wait, since the model may have refused a field meanwhile.
                 body, without = self._parameters.fit(request, marks)
                 started = now()
                 response = faults.unwrapped(await self._server.connection.send(request.path, body))

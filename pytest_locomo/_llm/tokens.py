@@ -26,8 +26,9 @@ def line(request: Request, response: Response, *, cached: bool = False) -> Call:
     written = usage.get("completion_tokens", usage.get("output_tokens", 0))
     # Gemini and Grok count their reasoning only in the total.
     written = max(written, usage.get("total_tokens", 0) - read)
-    call = replace(call, input_tokens=read, output_tokens=written)
-    return replace(call, cache_read=cache[0], cache_written=cache[1])
+    return replace(
+        call, input_tokens=read, output_tokens=written, cache_read=cache[0], cache_written=cache[1]
+    )
 
 
 def by_size(request: Request) -> Call:
@@ -58,7 +59,7 @@ def counted_ahead(body: Document) -> int:
 
 
 def in_messages(body: Document) -> int:
-    """At least about this many. A run of spaces is a single token, so each counts as one space."""
+    """A low guess at the tokens. Each run of spaces counts as one, as it does for a tokenizer."""
     return sum(len(" ".join(text.split())) for text in _messages(body)) // CHARACTERS_A_TOKEN
 
 
@@ -72,7 +73,7 @@ def seems_cut(request: Request, response: Response, share: float) -> bool:
     def is_far_more(sent: int) -> bool:
         return bool(read and read < min(sent * share, sent - _FEWEST_TOKENS_LOST))
 
-    # The first measure is only quicker, and never the smaller.
+    # The first count is quick and never the smaller, so it settles most calls.
     return is_far_more(in_prompt(request.body)) and is_far_more(in_messages(request.body))
 
 

@@ -8,7 +8,7 @@ from .figures import number
 from .outline import Block
 
 if TYPE_CHECKING:
-    from .._estimate.bill import Estimate, Phase
+    from .._estimate.bill import Estimate, Spending
 
 
 def blocks(estimate: "Estimate") -> list[Block]:
@@ -24,7 +24,7 @@ def blocks(estimate: "Estimate") -> list[Block]:
     ]
 
 
-def table(heading: str, rows: Mapping[str, "Phase"]) -> Block:
+def table(heading: str, rows: Mapping[str, "Spending"]) -> Block:
     body = []
     for name, row in rows.items():
         counts = (row.calls, row.input_tokens, row.output_tokens)

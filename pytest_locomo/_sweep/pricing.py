@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from .._estimate.bill import ESTIMATE_FILE, Estimate, Phase
+from .._estimate.bill import ESTIMATE_FILE, Estimate, Spending
 from .._registry import declares_ingest_options
 from .grid import Cell, Grid
 from .process import Ending, run_pytest
@@ -19,7 +19,7 @@ _SHARES = "It shares the ingestion of an earlier run, which is counted there."
 class Price:
     """What one system would cost, over all its repeats."""
 
-    phases: list[Phase] = field(default_factory=list)
+    phases: list[Spending] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     failure: Ending | None = None
     """How pytest ended, if it gave no estimate."""
@@ -36,7 +36,7 @@ def price(grid: Grid) -> dict[str, Price]:
             found = fresh[cell.system] = fresh.get(cell.system) or _estimate(grid, cell)
         if isinstance(found, Ending):
             own.failure = found
-            own.phases.append(Phase())
+            own.phases.append(Spending())
             continue
         uses_model = found.ingests_with_answering_model is not False
         shares = not has_begun and _will_share(grid, cell, grid.cells[:place], uses_model)

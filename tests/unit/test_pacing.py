@@ -8,7 +8,7 @@ import pytest
 
 from fakes.provider import Provider, fault, now, ok
 from pytest_locomo._errors import SetupError, StepFailed
-from pytest_locomo._llm import headers
+from pytest_locomo._llm import rates
 from pytest_locomo._llm.protocol import Response
 
 
@@ -185,14 +185,14 @@ def test_a_request_larger_than_the_whole_limit_is_named(respond):
     ],
 )
 def test_the_pause_that_a_server_asks_for(said, text, seconds):
-    assert headers.retry_after(Response(429, text, said)) == seconds
+    assert rates.retry_after(Response(429, text, said)) == seconds
 
 
 def test_any_headers_give_a_sound_allowance_or_none():
     odd = ["", "-1", "0", "5", "inf", "nan", "6m0s", "1e400", "\u00b2s", "0001-01-01T00:00"]
     names = [f"x-ratelimit-{name}-tokens" for name in ("limit", "remaining", "reset")]
     said = (dict(zip(names, figures, strict=True)) for figures in product(odd, repeat=3))
-    allowances = [found for each in said if (found := headers.allowance(each, "tokens"))]
+    allowances = [found for each in said if (found := rates.allowance(each, "tokens"))]
     assert allowances
     for found in allowances:
         assert 0 <= found.remaining <= found.limit < math.inf
