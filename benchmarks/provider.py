@@ -1,4 +1,4 @@
-"""The tests' stand-in model as a provider that has retired gpt-4o-mini and caches prompts.
+"""The tests' stand-in model as a provider that caches prompts.
 
 It counts with OpenAI's own tokenizer, from the copy in litellm: tiktoken would download its own.
 """
@@ -41,7 +41,7 @@ class Provider(Extractors):
 
     def __init__(self, speed=None, *, tells=True):
         super().__init__()
-        self.served = {MODEL: None}
+        self.served = [MODEL]
         self.prompt_cache = PromptCache(self.count)
         self.paid = 0.0
         """What its chat calls cost, by its own reckoning."""

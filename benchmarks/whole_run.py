@@ -1,6 +1,6 @@
 """pytest --locomo-backend=mem0 -n 8 on all of LoCoMo, with no other setting.
 
-The provider has retired gpt-4o-mini, and allows 200,000 tokens in each of its minutes. It is
+The provider allows 200,000 tokens in each of its minutes. It is
 reached over HTTPS through a proxy, which needs trustme.
 Usage: python whole_run.py [SPEED OF ITS CLOCK, by default 30] [PYTEST FLAG...]
 """

@@ -66,6 +66,10 @@ class Shape:
         """A chat has one store. In a conversation between two people, each has their own."""
         return 1 if self.is_chat else 2
 
+    @property
+    def turn_tokens(self) -> float:
+        return self.tokens / max(self.turns, 1)
+
     def batches(self, size: int) -> int:
         return sum(math.ceil(len(turns) / size) for turns in self.sessions)
 
@@ -73,8 +77,8 @@ class Shape:
 class Workload:
     """A backend names a subclass as its ``_workload``. Each method gives None for "unknown"."""
 
-    tried_on: float = 0
-    """How many conversations to really search. Only for a backend that calls no model."""
+    names_sources = True
+    """Whether its memories name their turns, so that no model has to rate them."""
     by_agent = False
     assumption = ""
 
@@ -97,6 +101,10 @@ class Workload:
         """The tokens of the memories that one search returns."""
         return None
 
+    def found(self, shape: Shape, question: Question) -> float | None:
+        """As ``context``, for the rare backend where that depends on the question."""
+        return self.context(shape)
+
     def _chat(self, count: float, read: float, written: float, shared: float = 0) -> Calls:
         return Calls(self.options.get("model"), count, read, written, shared)
 
@@ -107,8 +115,6 @@ class Workload:
 
 class LocalWorkload(Workload):
     """For a backend that calls no model."""
-
-    tried_on = math.inf
 
     def ingest(self, shape: Shape) -> Iterable[Calls]:
         return ()
@@ -126,7 +132,7 @@ class EmbeddingWorkload(Workload):
 
     def _turns(self, shape: Shape) -> float:
         """The tokens that a search returns where each memory is a turn."""
-        return min(self.top_k, shape.turns) * (shape.tokens / max(shape.turns, 1) + _DATE_TOKENS)
+        return min(self.top_k, shape.turns) * (shape.turn_tokens + _DATE_TOKENS)
 
 
 class ExtractingWorkload(EmbeddingWorkload):

@@ -12,7 +12,7 @@ import Stemmer
 from bm25s.stopwords import STOPWORDS_EN
 
 from pytest_locomo import Conversation, Memory, SetupError, Turn
-from pytest_locomo._workload import LocalWorkload
+from pytest_locomo._workload import LocalWorkload, Shape
 
 from ._common.base import BuiltIn, versions
 from ._common.turns import day
@@ -83,7 +83,10 @@ class _Index:
 
 
 class _Workload(LocalWorkload):
-    tried_on = 20  # Indexing takes time, and what a search returns is much the same size in all.
+    def context(self, shape: Shape) -> float:
+        session = shape.turns / max(len(shape.sessions), 1)
+        turns_a_memory: float = min(2 * self.options["window"] + 1, session)
+        return min(self.top_k, shape.turns) * turns_a_memory * shape.turn_tokens
 
 
 class BM25(BuiltIn):

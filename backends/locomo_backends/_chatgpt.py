@@ -6,9 +6,18 @@ from typing import Annotated
 from pydantic import Field
 
 from pytest_locomo import Backend, Conversation, Memory, SetupError
-from pytest_locomo._workload import LocalWorkload
+from pytest_locomo._workload import LocalWorkload, Shape
 
 from ._common.base import read_text
+
+
+class _ChatGPTWorkload(LocalWorkload):
+    names_sources = False
+
+    def context(self, shape: Shape) -> float | None:
+        """The mean file, at four bytes a token."""
+        sizes = [path.stat().st_size for path in self.options["folder"].glob("*.[tT][xX][tT]")]
+        return sum(sizes) / len(sizes) / 4 if sizes else None
 
 
 @dataclass
@@ -23,7 +32,7 @@ class ChatGPT(Backend):
     top_k = 1
     selective = False
     ingest_options = ("folder",)
-    _workload = LocalWorkload
+    _workload = _ChatGPTWorkload
 
     def start(self) -> dict[str, str]:
         if not (files := self._files()):

@@ -2,17 +2,27 @@
 
 from collections.abc import Sequence
 
-from pytest_locomo import Conversation, Memory
-from pytest_locomo._workload import LocalWorkload
+from pytest_locomo import Conversation, Memory, Question
+from pytest_locomo._workload import LocalWorkload, Shape
 
 from ._common.base import BuiltIn
+
+
+class _NothingWorkload(LocalWorkload):
+    def context(self, shape: Shape) -> float:
+        return 0
+
+
+class _OracleWorkload(LocalWorkload):
+    def found(self, shape: Shape, question: Question) -> float:
+        return min(len(question.evidence), self.top_k) * shape.turn_tokens
 
 
 class Nothing(BuiltIn):
     """A control that remembers nothing: what the answerer scores by guessing. Needs nothing."""
 
     _is_control = True
-    _workload = LocalWorkload
+    _workload = _NothingWorkload
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
         pass
@@ -26,7 +36,7 @@ class Oracle(BuiltIn):
 
     top_k = 100  # More turns than any question cites.
     _is_control = True
-    _workload = LocalWorkload
+    _workload = _OracleWorkload
 
     def __init__(self) -> None:
         self._turns: dict[str, dict[str, tuple[int, Memory]]] = {}

@@ -1,8 +1,13 @@
 from pytest_locomo import Conversation, Memory
-from pytest_locomo._workload import LocalWorkload
+from pytest_locomo._workload import LocalWorkload, Shape
 
 from ._common.base import BuiltIn
 from ._common.turns import dated
+
+
+class _FullContextWorkload(LocalWorkload):
+    def context(self, shape: Shape) -> float:
+        return shape.tokens
 
 
 class FullContext(BuiltIn):
@@ -11,7 +16,7 @@ class FullContext(BuiltIn):
     top_k = 1
     selective = False
     ingest_options = ()
-    _workload = LocalWorkload
+    _workload = _FullContextWorkload
 
     def __init__(self) -> None:
         self._transcripts: dict[str, list[Memory]] = {}

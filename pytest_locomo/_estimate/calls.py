@@ -1,10 +1,10 @@
-"""Counting the calls that a run has left."""
+"""Counting the model calls that a run has left, and their tokens, from the sizes of its texts."""
 
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from .._grading.answerers import Asked, context
+from .._grading.answerers import Asked
 from .._grading.prompts import RELEVANCE
 from .._llm.model import Model
 from .._llm.parameters import SHORTEST_CACHED
@@ -54,7 +54,7 @@ def _add_reading(
 ) -> None:
     """The calls whose prompts hold the memories that a search found.
 
-    ``sent`` counts the prompts that began with each text and memories.
+    ``sent`` counts the prompts that held each whole history.
     """
     key, answerer, rater = question.id, plan.graders.answerer, plan.graders.relevance
     found = remaining.found.get(key, SearchSize())
@@ -72,11 +72,11 @@ def _add_reading(
     if answerer and answerer.model and not (plan.workload.by_agent or key in remaining.answers):
         prompt = answerer.filled(Asked.of(question), ())
         shared = 0.0
-        if found.identity and found.tokens and found.tokens >= SHORTEST_CACHED:
-            before = prompt.partition(context(()))[0]
+        if found.same_as and found.tokens and found.tokens >= SHORTEST_CACHED:
+            sent[found.same_as] += 1
             # The first such prompt goes unmarked, and the second fills the provider's cache.
-            shared = in_text(before) + found.tokens if sent[before, found.identity] > 1 else 0
-            sent[before, found.identity] += 1
+            if sent[found.same_as] > 2:
+                shared = found.tokens
         add("answer", answerer.model, prompt, _answer_tokens(question), shared)
 
 

@@ -64,6 +64,8 @@ def _gaps(plan: Plan, bill: Bill) -> Iterator[str]:
 
 
 def _ingestion(plan: Plan, selection: Selection, bill: Bill, remaining: Remaining) -> Iterator[str]:
+    if "ingest" not in bill.phases():
+        return
     if shorter := remaining.shorter:
         again = Bill(plan)
         for calls in map(plan.workload.ingest, shorter):
@@ -86,12 +88,11 @@ def _ingestion(plan: Plan, selection: Selection, bill: Bill, remaining: Remainin
     # Where each question has a history of its own, a smaller sample does ingest less.
     is_shared = len(selection.questions) >= 2 * len([*remaining.to_ingest, *remaining.shorter])
     if share > 0.5 and is_shared and not plan.settings.ingest_only:
-        first = selection.questions[0].conversation
-        remedy = f" To pay less, select one conversation: -k {first}"
-        yield (
-            f"Ingestion is {share:.0%} of the cost, so a smaller --locomo-limit saves little."
-            + remedy * (len(remaining.to_ingest) > 1)
-        )
+        said = f"Ingestion is {share:.0%} of the cost, so a smaller --locomo-limit saves little."
+        if len(remaining.to_ingest) > 1:
+            first = selection.questions[0].conversation
+            said += f" To pay less, select one conversation: -k {first}"
+        yield said
 
 
 def _hours(bill: Bill) -> Iterator[str]:

@@ -1,17 +1,14 @@
 """The work that a run has left, and the size of what its searches will find."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import fmean
-from tempfile import TemporaryDirectory
 
 from more_itertools import map_reduce
 
 from .._analysis.costs import PHASES
 from .._benchmarks.base import sessions_until
-from .._errors import SetupError, StepFailed
 from .._grading.answerers import context
 from .._llm.tokens import in_text
 from .._model import Memory, Question
@@ -19,10 +16,7 @@ from .._run.plan import Plan
 from .._run.provenance import TAKEN_OVER
 from .._run.rounds import asked_in, rounds_by_group
 from .._run.selection import Selection
-from .._run.standalone import Standalone, bounded
 from .._run.store import BACKEND_FOLDER, FILE_NAME, Store
-from .._workers.host import BackendHost
-from .._workers.messages import Query
 from .._workload import Shape
 
 
@@ -32,14 +26,13 @@ class SearchSize:
 
     tokens: float | None = None
     has_sources: bool = False
-    identity: int | None = None
-    """A hash of the memories, where the search was really made."""
+    same_as: tuple[str, int] | None = None
+    """The conversation and its number of sessions, if every search of that history is alike."""
 
     @classmethod
     def of(cls, memories: Sequence[Memory]) -> "SearchSize":
-        text = context(memories)
         # With no memories there is nothing to rate, just as when they all name their sources.
-        return cls(in_text(text), not memories or any(m.sources for m in memories), hash(text))
+        return cls(in_text(context(memories)), not memories or any(m.sources for m in memories))
 
 
 @dataclass
@@ -73,11 +66,8 @@ def find_remaining(plan: Plan, selection: Selection) -> Remaining:
         return remaining
     remaining.unsearched = {question.id for question in unsearched}
     by_conversation = map_reduce(unsearched, lambda question: question.conversation)
-    if expected.tried_on:
-        if by_conversation and plan.graders.models:
-            remaining.found |= _try_searches(plan, by_conversation)
-        return remaining
-    is_incremental = bool((kind := plan.backend_class) and kind.incremental)
+    kind = plan.backend_class
+    is_incremental = bool(kind and kind.incremental)
     asked_about = {question.conversation for question in questions}
     for key, afters in _cuts(plan, selection, remaining.unsearched, is_incremental).items():
         conversation = plan.dataset.conversations[key]
@@ -87,11 +77,14 @@ def find_remaining(plan: Plan, selection: Selection) -> Remaining:
         if histories := _histories(shape, wanted, held, is_incremental):
             remaining.to_ingest.append(histories.pop())
             remaining.shorter += histories
-            remaining.partners += key not in asked_about
+            if key not in asked_about:
+                remaining.partners += 1
         for question in by_conversation.get(key, ()):
-            tokens = expected.context(shape.part(0, sessions_until(conversation, question.after)))
-            # The built-in backends that can tell the size of a search also name its sources.
-            remaining.found[question.id] = SearchSize(tokens, tokens is not None)
+            end = sessions_until(conversation, question.after)
+            tokens = expected.found(shape.part(0, end), question)
+            has_sources = tokens is not None and expected.names_sources
+            same_as = (key, end) if kind and not kind.selective else None
+            remaining.found[question.id] = SearchSize(tokens, has_sources, same_as)
     return remaining
 
 
@@ -100,6 +93,7 @@ def _cuts(
 ) -> dict[str, set[str | None]]:
     """For each conversation, the ``after`` of every history of it that the run will search."""
     cuts = defaultdict(set)
+    # A run that only ingests stops at the first cut, since questions must search that one first.
     most = 1 if plan.settings.ingest_only and is_incremental else None
     for own in rounds_by_group(plan.dataset, selection).values():
         for each in own[:most]:
@@ -147,30 +141,3 @@ def _read(store: Store, phases: Sequence[str], questions: Sequence[Question]) ->
         if "judge" in phases:
             remaining.votes[key] = len(store.votes(key))
     return remaining
-
-
-def _try_searches(plan: Plan, questions: dict[str, list[Question]]) -> dict[str, SearchSize]:
-    """Really search conversations from all over the selection. The others get the mean size."""
-    sizes: dict[str, SearchSize] = {}
-    with TemporaryDirectory() as folder, Standalone(Path(folder), plan.settings) as system:
-        try:
-            system.start_named(str(plan.backend), plan.options, plan.invocation.folders)
-            for key in list(questions)[:: max(int(len(questions) // plan.workload.tried_on), 1)]:
-                sizes.update(_search(plan, system.host, questions[key]))
-        except StepFailed as error:
-            raise SetupError(f"The backend failed, so nothing can be estimated: {error}") from None
-    mean = SearchSize(fmean(size.tokens or 0 for size in sizes.values()), has_sources=True)
-    return {q.id: sizes.get(q.id, mean) for own in questions.values() for q in own}
-
-
-def _search(
-    plan: Plan, host: BackendHost, questions: Sequence[Question]
-) -> Iterator[tuple[str, SearchSize]]:
-    """Ingests each history from its start, which costs these backends nothing but time."""
-    whole, top_k = plan.dataset.conversations[questions[0].conversation], plan.workload.top_k
-    for end, own in map_reduce(questions, lambda q: sessions_until(whole, q.after)).items():
-        bounded(host.ingest("estimate", replace(whole, sessions=whole.sessions[:end])))
-        for question in own:
-            query = Query.of(question, "estimate", top_k)
-            yield question.id, SearchSize.of(bounded(host.search(query)).memories)
-        bounded(host.forget("estimate"))
