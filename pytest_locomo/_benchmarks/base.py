@@ -43,7 +43,7 @@ class Benchmark:
     answerer: Callable[[AnswererChoice], Answerer]
     judge: Callable[[JudgeChoice], Judge]
     cause: Callable[[Attempt], str | None] | None = None
-    """Why an attempt failed, where the rules tell more than how much evidence was found."""
+    """Names the cause of a wrong answer, in a benchmark whose rules can tell it."""
     headline: str = "judge"
     """The metric that stands for the benchmark, and that a baseline gates unless told otherwise."""
     max_context: int | None = None
@@ -75,7 +75,7 @@ def sessions_until(conversation: Conversation, after: str | None) -> int:
 
 
 class LazyConversations(UserDict[str, Any]):
-    """Holds a function for each conversation, and calls it at each look-up, so it keeps none."""
+    """Reads a conversation anew at each look-up, so a large dataset is never all in memory."""
 
     def __getitem__(self, key: str) -> Any:
         return self.data[key]()

@@ -17,7 +17,7 @@ from .._reasoning import without_reasoning
 from .._text import brief, counted
 from .fields import QUESTION_FIELDS, Columns, FieldNames
 from .grades import combined
-from .joining import ID_FIELDS, Match, QuestionIndex, first_free
+from .joining import ID_FIELDS, QuestionIndex, RowMatch, first_free
 
 _WITHOUT_A_QUESTION = (
     *("hypothesis", "response", "llm_response", "prediction", "predicted_answer"),
@@ -166,7 +166,7 @@ def _add_file(result: AnswerFile, columns: Columns, index: QuestionIndex, prefix
         result.notes.append(Note.remark(f"Joined {some} by index, {why}. First: {example}"))
 
 
-def _given(columns: Columns, matches: list[Match], part_marks: bool) -> list[GivenAnswer | None]:
+def _given(columns: Columns, matches: list[RowMatch], part_marks: bool) -> list[GivenAnswer | None]:
     """Each row's answer and verdicts, or None for a row that has neither."""
     golds = [match.candidates[0].gold if match.candidates else None for match in matches]
     answers, grades = columns.answers(golds), columns.grades(part_marks=part_marks)
@@ -182,7 +182,7 @@ def _given(columns: Columns, matches: list[Match], part_marks: bool) -> list[Giv
 
 def _assign(
     rows: Sequence[Row],
-    matches: Sequence[Match],
+    matches: Sequence[RowMatch],
     answers: Sequence[GivenAnswer | None],
     dataset: Dataset,
 ) -> Iterator[tuple[Question | None, bool]]:

@@ -39,7 +39,7 @@ _Count = tuple[str, str, int]
 
 
 @dataclass(frozen=True, slots=True)
-class Match:
+class RowMatch:
     candidates: list[Question]
     """Likeliest first. There are several where the dataset repeats a question."""
     reworded: bool = False
@@ -74,7 +74,7 @@ class QuestionIndex:
             for name, number in numbers.items():
                 self._by_number[name, number].append(question)
 
-    def join(self, rows: Sequence[Row], texts: Sequence[str]) -> list[Match]:
+    def join(self, rows: Sequence[Row], texts: Sequence[str]) -> list[RowMatch]:
         found = [self._by_id_or_text(row, text) for row, text in zip(rows, texts, strict=True)]
         counts = self._counts(rows, found) if any(texts) else self._assumed_counts(rows)
         homes = _homes(rows, found)
@@ -82,7 +82,7 @@ class QuestionIndex:
         for row, text, candidates in zip(rows, texts, found, strict=True):
             if candidates:
                 exact = [q for q in self._indexed(row, counts, explicit=True) if q in candidates]
-                matches.append(Match(exact[:1] if len(set(exact)) == 1 else candidates))
+                matches.append(RowMatch(exact[:1] if len(set(exact)) == 1 else candidates))
             else:
                 home = self._home(row, None if text else row.path) or homes.get(row.collection)
                 matches.append(self._by_index(row, text, counts, home))
@@ -180,7 +180,9 @@ class QuestionIndex:
             if scope != "category" or question.category in stated
         ]
 
-    def _by_index(self, row: Row, text: str, counts: Sequence[_Count], home: str | None) -> Match:
+    def _by_index(
+        self, row: Row, text: str, counts: Sequence[_Count], home: str | None
+    ) -> RowMatch:
         for explicit in (True, False):
             indexed = self._indexed(row, counts, explicit=explicit)
             options = [q for q in dict.fromkeys(indexed) if home in (None, q.conversation)]
@@ -190,8 +192,8 @@ class QuestionIndex:
             elif not explicit and not _under_its_category(row, options):
                 options = []
             if len(options) == 1:
-                return Match(options, reworded=bool(text))
-        return Match([])
+                return RowMatch(options, reworded=bool(text))
+        return RowMatch([])
 
 
 def read_errata(path: Path, dataset: Dataset) -> frozenset[str]:

@@ -6,6 +6,8 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import accumulate, cycle
 
+from more_itertools import chunked
+
 from ..._model import Session
 from ..._text import digest
 from .. import assistant
@@ -51,7 +53,9 @@ def among_logs(
 
 
 def growth(benchmark: Benchmark, seed: int) -> Dataset:
-    """The facts are all in the first ten sessions. Every later message holds a near miss."""
+    """The facts are all in the first ten sessions. Every later message holds a near miss: a
+    like fact about somebody else.
+    """
     draws = Draws(f"growth {seed}")
     values, chats = Values(draws), []
     for name in USERS[:_GROWTH_USERS]:
@@ -89,7 +93,7 @@ def _time_of_day(draws: Draws) -> timedelta:
 
 
 def _dataset(benchmark: Benchmark, name: str, seed: int, chats: Sequence[Chat]) -> Dataset:
-    pairs = [(chat, chats[place ^ 1]) for place, chat in enumerate(chats)]
+    pairs = [pair for a, b in chunked(chats, 2) for pair in ((a, b), (b, a))]
     asked = [question for chat, partner in pairs for question in chat.questions(partner)]
     written = [assistant.conversation(c.name, c.sessions, index) for index, c in enumerate(chats)]
     fingerprint = assistant.fingerprint(list(map(assistant.content_hash, written)), asked)

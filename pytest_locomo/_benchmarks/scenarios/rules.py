@@ -76,7 +76,7 @@ class _Found:
     """What came back. Each check returns a sentence on what is wrong with it, or None."""
 
     memories: dict[str, Memory]
-    """The best first, by what a sentence calls each. An answer is checked as one memory."""
+    """Best first, under names such as "Memory 1". An answer is checked as one memory."""
     is_answer: bool = False
 
     def unwanted(self, values: Sequence[str]) -> str | None:
@@ -101,7 +101,10 @@ class _Found:
         for name, memory in self.memories.items():
             if name in current:
                 return None
-            if holds(memory.text, old) and not ((t := _time(memory)) and times and t < max(times)):
+            if not holds(memory.text, old):
+                continue
+            own_time = _time(memory)
+            if not (own_time and times and own_time < max(times)):
                 return (
                     f"{name} had the old value, {old}, above {new} in {current[0].lower()}, and no "
                     f"times showed which is newer: {self._quote(name, old)}"

@@ -50,7 +50,9 @@ class Script:
     """Every value that this user mentions."""
 
     def plant_all(self, shared: Sequence[Subject], topic: str) -> None:
-        """``shared`` are the subjects that the partner has too. ``topic`` is the crowded one."""
+        """``shared`` are the subjects that the partner has too. One fact of ``topic`` is
+        repeated many times, to see whether it crowds the others out of a search.
+        """
         draws, count = self.draws, PER_CATEGORY
         free = draws.shuffled(s for s in text().facts if s.topic != topic and s not in shared)
         for number in range(count):
@@ -121,7 +123,7 @@ class Script:
         (value, sentence), (unwanted, other) = self._state(kept), self._state(dropped)
         line = self._say(self.draws.below(_FORGETTING), *self.draws.shuffled((sentence, other)))
         request = self._say(_FORGETTING, self.draws.one(text().forget).format(name=dropped.name))
-        # It asks for both, or a search could leave the forgotten fact out by mere irrelevance.
+        # The question asks for both facts, so a backend that still has the second returns it.
         question = f"{self._ask(kept)} {self.draws.one(dropped.ask)}"
         after = _FORGETTING if at_once else None
         self.cases.append(

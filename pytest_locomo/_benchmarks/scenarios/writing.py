@@ -1,9 +1,11 @@
-"""From a script to a conversation and its questions."""
+"""Writing out a script as a conversation, with dates, ids and small talk, and its questions."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+
+from more_itertools import padded
 
 from ..._grading.inspector import FORGOTTEN, OWN_KEY
 from ..._model import Question, Session, question_id
@@ -60,11 +62,11 @@ class Chat:
         for line in self.script.lines:
             lines[line.session].append(line)
         sessions = [
-            draws.shuffled(lines[n] + [None] * (_FEWEST_MESSAGES - len(lines[n])))
+            draws.shuffled(padded(lines[n], None, _FEWEST_MESSAGES))
             for n in range(len(self._times))
         ]
-        misses = self.script.near_misses
-        dealt = iter(draws.shuffled([*misses, *[None] * (sum(map(len, sessions)) - len(misses))]))
+        misses = padded(self.script.near_misses, None, sum(map(len, sessions)))
+        dealt = iter(draws.shuffled(misses))
         return [[(line, next(dealt)) for line in session] for session in sessions]
 
     def _session(self, number: int, time: datetime, messages: Sequence[_Message]) -> Session:
