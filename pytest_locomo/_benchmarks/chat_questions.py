@@ -9,7 +9,7 @@ from pathlib import Path
 from .._errors import SetupError
 from .._grading.forbidden import holds, words
 from .._inputs.nodes import Node
-from .._inputs.rows import Row, plain_name, read_rows
+from .._inputs.rows import FileRow, plain_name, read_rows
 from .._model import Marking, Question, question_id
 from .._notes import Note
 from .._text import brief
@@ -117,19 +117,19 @@ class Sheet:
             numbers[owner] += 1
         return questions
 
-    def _cell(self, row: Row, role: str) -> Node:
+    def _cell(self, row: FileRow, role: str) -> Node:
         cell = row.cell(self.columns.get(role, role))
         if isinstance(cell.value, str) and _FORMULA_ERROR.fullmatch(error := cell.value.strip()):
             raise cell.fail(f"{error} is a spreadsheet's error. Mend its formula")
         return cell
 
-    def _doubt(self, kind: str, row: Row, text: str = "") -> None:
+    def _doubt(self, kind: str, row: FileRow, text: str = "") -> None:
         self._doubts[kind].append(f"{row.path.name}, {row.place}{text and ': '}{text}")
 
-    def _text(self, row: Row, role: str) -> str:
+    def _text(self, row: FileRow, role: str) -> str:
         return ", ".join(self._cell(row, role).texts())
 
-    def _owner(self, row: Row, spellings: dict[str, list[str]]) -> str:
+    def _owner(self, row: FileRow, spellings: dict[str, list[str]]) -> str:
         """Spreadsheets drop the zeros of "007", and people type "Ana" for "ana"."""
         outer = (*(row.around[name] for name in OWNER_FIELDS if name in row.around), *row.keys[-1:])
         given = self._text(row, "owner") or str(next(iter(outer), ""))
@@ -146,7 +146,7 @@ class Sheet:
             f"{self.columns.get('owner', 'user_id')!r}, give one of: {brief(', '.join(owners))}"
         )
 
-    def _question(self, row: Row, owner: str, number: int) -> Question:
+    def _question(self, row: FileRow, owner: str, number: int) -> Question:
         category = plain_name(self._text(row, "category")) or _NO_CATEGORY
         if category in _TAKEN:
             category += "_questions"
@@ -188,7 +188,7 @@ class Sheet:
             ),
         )
 
-    def _marked(self, row: Row, category: str, answer: str) -> bool:
+    def _marked(self, row: FileRow, category: str, answer: str) -> bool:
         """Whether a column, the category or the answer says that the question has no answer."""
         for role, meaning in (("unanswerable", True), ("answerable", False)):
             if word := self._text(row, role).lower():
@@ -208,7 +208,7 @@ class Sheet:
             return False
         return plain_name(answer) in _NO_ANSWER
 
-    def _time(self, row: Row, latest_session: datetime) -> datetime | None:
+    def _time(self, row: FileRow, latest_session: datetime) -> datetime | None:
         if not self._text(row, "time"):
             return None
         time = self._cell(row, "time").time()
@@ -216,7 +216,7 @@ class Sheet:
             self._doubt("early", row)
         return time
 
-    def _forbidden(self, row: Row, history: History) -> tuple[str, ...]:
+    def _forbidden(self, row: FileRow, history: History) -> tuple[str, ...]:
         cell = self._cell(row, "forbidden")
         texts = cell.texts()
         if not isinstance(cell.value, list):
@@ -230,7 +230,7 @@ class Sheet:
                 break
         return tuple(texts)
 
-    def _evidence(self, row: Row, history: History, last: int) -> list[str]:
+    def _evidence(self, row: FileRow, history: History, last: int) -> list[str]:
         """Our ids of the turns and sessions. ``last`` is the place of the last session seen."""
         ids: list[str] = []
         cell = self._cell(row, "evidence")

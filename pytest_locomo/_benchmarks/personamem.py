@@ -18,7 +18,7 @@ from .._grading.prompts import Prompt
 from .._inputs.dataset_file import DatasetFile
 from .._inputs.downloads import Download, folder_hash, hugging_face
 from .._inputs.nodes import Node
-from .._inputs.rows import Row, read_rows
+from .._inputs.rows import FileRow, read_rows
 from .._model import Conversation, Marking, Question, Session, question_id
 from .._text import brief, digest, slug
 from . import assistant
@@ -71,7 +71,7 @@ def _read(file: DatasetFile) -> Dataset | None:
     data = read_bytes(logs)
     lines = Node.parse(decode(data, logs), logs).each()
     histories = {key: node for line in lines for key, node in line.fields(str).items()}
-    asked: dict[str, list[Row]] = defaultdict(list)
+    asked: dict[str, list[FileRow]] = defaultdict(list)
     for row in read_rows(sheet, ["user_question_or_message"], "Use PersonaMem's own columns."):
         context = row.cell("shared_context_id")
         if context.text() not in histories:
@@ -140,7 +140,7 @@ def _sessions(
     return sessions, seen
 
 
-def _question(row: Row, conversation: str, number: int, after: str) -> Question:
+def _question(row: FileRow, conversation: str, number: int, after: str) -> Question:
     options = _options(row.cell("all_options"))
     answer = row.cell("correct_answer")
     labels = [choices.label(place) for place in range(len(options))]

@@ -26,7 +26,7 @@ Warn = Callable[[Note], None]
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class FileRow:
     path: Path
     place: str = ""
     fields: dict[str, Any] = field(default_factory=dict)
@@ -66,7 +66,9 @@ def respell(fields: dict[str, Any]) -> dict[str, Any]:
     return {field_name(name): value for name, value in fields.items()}
 
 
-def read_rows(path: Path, marks: Sequence[str], remedy: str, warn: Warn | None = None) -> list[Row]:
+def read_rows(
+    path: Path, marks: Sequence[str], remedy: str, warn: Warn | None = None
+) -> list[FileRow]:
     if rows := parse_rows(read_bytes(path), path, marks, warn):
         return rows
     raise no_rows(path, marks[0], remedy)
@@ -80,7 +82,7 @@ def no_rows(path: Path, mark: str, remedy: str) -> SetupError:
 
 def parse_rows(
     data: bytes, path: Path, marks: Collection[str], warn: Warn | None = None
-) -> list[Row]:
+) -> list[FileRow]:
     """Every row that has one of the fields in ``marks``, which tell rows from the rest."""
     wanted = {*marks, *(name.partition(".")[0] for name in marks)}
 
@@ -105,11 +107,13 @@ def parse_rows(
     if not _IS_JSON.get(path.suffix.lower(), text.lstrip().startswith(("[", "{"))):
         return list(_table(csv_cells(text, path, is_header), path))
     if (lines := parse_json_lines(text, path)) is None:
-        return list(_walk(_by_row(parse_json(text, path), wanted), wanted, Row(path), 0))
-    return list(_listed({f"line {n}": value for n, value in lines.items()}, wanted, Row(path), 0))
+        return list(_walk(_by_row(parse_json(text, path), wanted), wanted, FileRow(path), 0))
+    return list(
+        _listed({f"line {n}": value for n, value in lines.items()}, wanted, FileRow(path), 0)
+    )
 
 
-def _table(table: Cells, path: Path) -> Iterator[Row]:
+def _table(table: Cells, path: Path) -> Iterator[FileRow]:
     header = list(map(field_name, next(table, ("", []))[1]))
     if repeated := {name for name in header if name and header.count(name) > 1}:
         raise SetupError(f"{path} has two columns named {min(repeated)!r}. Rename one.")
@@ -119,7 +123,7 @@ def _table(table: Cells, path: Path) -> Iterator[Row]:
         if any(cell.strip() for cell in cells) and not _repeats(cells, header)
     )
     for position, (place, cells) in enumerate(filled):
-        yield Row(path, place, dict(zip(header, cells, strict=False)), position=position)
+        yield FileRow(path, place, dict(zip(header, cells, strict=False)), position=position)
 
 
 def _repeats(cells: Sequence[str], header: list[str]) -> bool:
@@ -127,7 +131,7 @@ def _repeats(cells: Sequence[str], header: list[str]) -> bool:
     return [field_name(cell[:_LONGEST_NAME]) for cell in cells] == header
 
 
-def _walk(value: Any, marks: set[str], at: Row, depth: int) -> Iterator[Row]:
+def _walk(value: Any, marks: set[str], at: FileRow, depth: int) -> Iterator[FileRow]:
     """The rows inside a value. ``at`` is a row without fields that says where the value is."""
     if depth > _DEEPEST_GROUP:
         return
@@ -139,9 +143,11 @@ def _walk(value: Any, marks: set[str], at: Row, depth: int) -> Iterator[Row]:
     elif isinstance(value, dict):
         plain = {key: item for key, item in value.items() if isinstance(item, str | int)}
         around = at.around | respell(plain)
-        found: list[Row] = []
+        found: list[FileRow] = []
         for n, (key, item) in enumerate(value.items()):
-            inner = Row(at.path, f"{at.place}[{key!r}]", {}, (*at.keys, key), around, at.place, n)
+            inner = FileRow(
+                at.path, f"{at.place}[{key!r}]", {}, (*at.keys, key), around, at.place, n
+            )
             found += _walk(item, marks, inner, depth + 1)
         if depth and len(value) > 1 and (nested := _only_question(found, marks, at)):
             own = respell(value)
@@ -150,7 +156,7 @@ def _walk(value: Any, marks: set[str], at: Row, depth: int) -> Iterator[Row]:
         yield from found
 
 
-def _only_question(found: Sequence[Row], marks: set[str], at: Row) -> Row | None:
+def _only_question(found: Sequence[FileRow], marks: set[str], at: FileRow) -> FileRow | None:
     """The inner object of a row such as ``{"doc": {"question": ...}, "prediction": ...}``."""
     inner = [row for row in found if row.collection == at.place]
     if len(inner) != 1:
@@ -171,7 +177,7 @@ def _by_row(value: Any, marks: set[str]) -> Any:
     return value
 
 
-def _listed(items: dict[str, Any], marks: set[str], at: Row, depth: int) -> Iterator[Row]:
+def _listed(items: dict[str, Any], marks: set[str], at: FileRow, depth: int) -> Iterator[FileRow]:
     holds_rows = any(_is_row(item, marks) for item in list(items.values())[:_SAMPLED])
     for position, (place, item) in enumerate(items.items()):
         inner = replace(at, place=place, collection=at.place, position=position)

@@ -10,7 +10,7 @@ from .._benchmarks.base import Dataset
 from .._errors import SetupError
 from .._files import read_bytes
 from .._inputs.folders import files_in, is_folder
-from .._inputs.rows import Row, field_name, no_rows, parse_rows
+from .._inputs.rows import FileRow, field_name, no_rows, parse_rows
 from .._model import PASS_MARK, Question
 from .._notes import Note
 from .._reasoning import without_reasoning
@@ -119,7 +119,7 @@ def _files(paths: Sequence[Path]) -> Iterator[tuple[Path, Callable[[], bytes]]]:
             yield path, partial(read_bytes, path)
 
 
-def _rows(path: Path, data: bytes, fields: FieldNames) -> list[Row]:
+def _rows(path: Path, data: bytes, fields: FieldNames) -> list[FileRow]:
     marks = (field_name(fields.question),) if fields.question else QUESTION_FIELDS + ID_FIELDS
     rows = parse_rows(data, path, marks)
     if not (rows or fields.question):
@@ -181,7 +181,7 @@ def _given(columns: Columns, matches: list[RowMatch], part_marks: bool) -> list[
 
 
 def _assign(
-    rows: Sequence[Row],
+    rows: Sequence[FileRow],
     matches: Sequence[RowMatch],
     answers: Sequence[GivenAnswer | None],
     dataset: Dataset,
@@ -225,7 +225,7 @@ def _merge(answers: dict[str, GivenAnswer], key: str, given: GivenAnswer) -> boo
     return True
 
 
-def _item_mean(row: Row) -> float | None:
+def _item_mean(row: FileRow) -> float | None:
     """BEAM's script stores each item's mark beside the question's score."""
     match row.fields.get("llm_judge_responses"):
         case [_, *_] as items if all(isinstance(item, dict) for item in items):

@@ -15,7 +15,7 @@ from typing import Any
 
 from .._errors import SetupError
 from .._inputs.nodes import require_short
-from .._inputs.rows import Row, field_name
+from .._inputs.rows import FileRow, field_name
 from .._model import PASS_MARK
 from .._notes import Note
 from .._text import brief
@@ -71,7 +71,7 @@ class FieldNames:
 
 
 class Columns:
-    def __init__(self, rows: Sequence[Row], given: FieldNames) -> None:
+    def __init__(self, rows: Sequence[FileRow], given: FieldNames) -> None:
         self.rows, self.path, self._given = rows, rows[0].path, given
         self._all: dict[str, Column] = defaultdict(lambda: [None] * len(rows))
         for number, row in enumerate(rows):

@@ -15,7 +15,7 @@ from pathlib import Path
 from .._benchmarks.base import Dataset
 from .._errors import SetupError
 from .._inputs.nodes import require_short
-from .._inputs.rows import Row, field_name, read_rows
+from .._inputs.rows import FileRow, field_name, read_rows
 from .._model import Question, marking, question_number
 from .._text import counted
 from .grades import as_text
@@ -74,7 +74,7 @@ class QuestionIndex:
             for name, number in numbers.items():
                 self._by_number[name, number].append(question)
 
-    def join(self, rows: Sequence[Row], texts: Sequence[str]) -> list[RowMatch]:
+    def join(self, rows: Sequence[FileRow], texts: Sequence[str]) -> list[RowMatch]:
         found = [self._by_id_or_text(row, text) for row, text in zip(rows, texts, strict=True)]
         counts = self._counts(rows, found) if any(texts) else self._assumed_counts(rows)
         homes = _homes(rows, found)
@@ -88,7 +88,7 @@ class QuestionIndex:
                 matches.append(self._by_index(row, text, counts, home))
         return matches
 
-    def _by_id_or_text(self, row: Row, text: str) -> list[Question]:
+    def _by_id_or_text(self, row: FileRow, text: str) -> list[Question]:
         same_text = self._by_text.get(_plain(text), []) if text else []
         labels = (
             *(row.fields.get(name) for name in (*ID_FIELDS, "id", "source_id")),
@@ -108,13 +108,13 @@ class QuestionIndex:
         # Most files leave out the questions that do not count, so those come last among equals.
         return sorted(matches, key=lambda question: not self.dataset.benchmark.counts(question))
 
-    def _names_another(self, row: Row, same_text: Sequence[Question]) -> bool:
+    def _names_another(self, row: FileRow, same_text: Sequence[Question]) -> bool:
         """Whether the row says that it is about none of these questions' conversations."""
         labels = [label for label in _labels(row) if label]
         shared = len({question.conversation for question in same_text}) > 1
         return any(shared or label in self.dataset.conversations for label in labels)
 
-    def _categories(self, row: Row) -> set[str]:
+    def _categories(self, row: FileRow) -> set[str]:
         labels = (*(as_text(row.fields.get(name)) for name in _CATEGORY_FIELDS), *row.keys[-1:])
         stated = {field_name(label).removesuffix(".0") for label in labels}
         stated -= {key for key in row.keys if key.isdigit()} - set(labels[: len(_CATEGORY_FIELDS)])
@@ -122,7 +122,7 @@ class QuestionIndex:
         numbered = {name for name, n in benchmark.category_ids.items() if str(n) in stated}
         return stated.intersection(benchmark.categories) | numbered
 
-    def _home(self, row: Row, path: Path | None) -> str | None:
+    def _home(self, row: FileRow, path: Path | None) -> str | None:
         """The conversation, from an id or from a place as in ``3`` and ``locomo_exp_user_3``."""
         numbered = _numbered_id(row)
         labels = (*_labels(row), numbered[1] if numbered else "", *reversed(row.keys))
@@ -148,7 +148,7 @@ class QuestionIndex:
             key for key in self._conversations if number.isdigit() and key.endswith(f"-{number}")
         ]
 
-    def _counts(self, rows: Sequence[Row], found: Sequence[list[Question]]) -> list[_Count]:
+    def _counts(self, rows: Sequence[FileRow], found: Sequence[list[Question]]) -> list[_Count]:
         """The ways of numbering that fit nearly all the rows whose question is known."""
         fits: Counter[_Count] = Counter()
         tried: Counter[str] = Counter()
@@ -163,12 +163,12 @@ class QuestionIndex:
             if start in (0, 1) and count >= _NEARLY_ALL * tried[name]
         ]
 
-    def _assumed_counts(self, rows: Sequence[Row]) -> list[_Count]:
+    def _assumed_counts(self, rows: Sequence[FileRow]) -> list[_Count]:
         """With no wording to check against, an index is trusted only if some row has it as 0."""
         zeros = {name for row in rows for name, index in _indexes(row) if index == 0} - {_POSITION}
         return [(name, "conversation", 0) for name in zeros] or [(_POSITION, "category", 0)]
 
-    def _indexed(self, row: Row, counts: Sequence[_Count], *, explicit: bool) -> list[Question]:
+    def _indexed(self, row: FileRow, counts: Sequence[_Count], *, explicit: bool) -> list[Question]:
         """The questions that the row's index fields name if ``explicit``, else its position."""
         indexes = dict(_indexes(row))
         stated = self._categories(row) if counts else set()
@@ -181,7 +181,7 @@ class QuestionIndex:
         ]
 
     def _by_index(
-        self, row: Row, text: str, counts: Sequence[_Count], home: str | None
+        self, row: FileRow, text: str, counts: Sequence[_Count], home: str | None
     ) -> RowMatch:
         for explicit in (True, False):
             indexed = self._indexed(row, counts, explicit=explicit)
@@ -218,12 +218,12 @@ def read_errata(path: Path, dataset: Dataset) -> frozenset[str]:
     return frozenset(disputed)
 
 
-def _under_its_category(row: Row, options: Sequence[Question]) -> bool:
+def _under_its_category(row: FileRow, options: Sequence[Question]) -> bool:
     """BEAM's files of scores name no question. They only list the rows under each category."""
     return any(field_name(key) == q.category for key in row.keys[-1:] for q in options)
 
 
-def _homes(rows: Sequence[Row], found: Sequence[list[Question]]) -> dict[str, str]:
+def _homes(rows: Sequence[FileRow], found: Sequence[list[Question]]) -> dict[str, str]:
     """For each list in the file, its conversation, if all its matched rows have the same one."""
     seen: dict[str, set[str]] = defaultdict(set)
     for row, candidates in zip(rows, found, strict=True):
@@ -231,18 +231,18 @@ def _homes(rows: Sequence[Row], found: Sequence[list[Question]]) -> dict[str, st
     return {collection: keys.pop() for collection, keys in seen.items() if len(keys) == 1}
 
 
-def _labels(row: Row, names: Sequence[str] = _CONVERSATION_FIELDS) -> list[str]:
+def _labels(row: FileRow, names: Sequence[str] = _CONVERSATION_FIELDS) -> list[str]:
     values = (row.fields.get(name, row.around.get(name)) for name in names)
     return [str(value).strip() for value in values if isinstance(value, str | int)]
 
 
-def _numbered_id(row: Row) -> re.Match[str] | None:
+def _numbered_id(row: FileRow) -> re.Match[str] | None:
     labels = (*(row.fields.get(name) for name in (*ID_FIELDS, "id")), *row.keys[-1:])
     found = (_NUMBERED.fullmatch(x) for x in labels if isinstance(x, str) and len(x) < 200)
     return next(filter(None, found), None)
 
 
-def _indexes(row: Row) -> Iterator[tuple[str, int]]:
+def _indexes(row: FileRow) -> Iterator[tuple[str, int]]:
     yield _POSITION, row.position
     if numbered := _numbered_id(row):
         yield "the id's number", int(numbered[2])
