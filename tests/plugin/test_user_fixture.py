@@ -126,3 +126,18 @@ def test_only_a_test_that_takes_a_result_starts_a_run(project, monkeypatch, work
     result = project.offline("test_own.py", "--locomo-limit=2", "-n", workers, run=None)
     result.assert_outcomes(passed=3)
     assert result.stdout.str().count("locomo: run bm25-") == 1
+
+
+def test_a_key_that_leaks_fails_the_test_and_is_then_masked(project, monkeypatch):
+    monkeypatch.setenv("DEPLOY_TOKEN", key := "deploy-91bc-7f3a")
+    project.write(
+        "test_own.py",
+        "import os\ndef test_key(locomo_user):\n"
+        "    locomo_user('ana').says('My key is ' + (key := os.environ['DEPLOY_TOKEN']))\n"
+        "    assert key not in locomo_user('ben').search('key')",
+    )
+    leaky = "\n def search(self, ns, q, n): return super().search(min(self.stores), q, n)"
+    result = project.run("test_own.py", backend=project.backend(leaky), run=None)
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["1. User: My key is [*][*][*]"])
+    assert key not in project.said(result)
