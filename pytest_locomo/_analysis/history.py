@@ -1,4 +1,4 @@
-"""Scores over time, with each dataset and judge apart."""
+"""Scores over time. Reports are large, so a history and a list read only a scorecard of each."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -6,12 +6,15 @@ from datetime import datetime
 from statistics import fmean
 from typing import Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
-from .._provenance import SCALE
+from .._provenance import Provenance
 from .._text import digest
+from .comparison import dataset_of, judge_of
 from .limits import level_of
+from .ranking import System
 from .report import Report
+from .scores import Scores
 from .statistics import score_interval
 
 
@@ -24,33 +27,31 @@ class Score(BaseModel):
     """As "by turn", for a metric that has levels."""
 
 
-class Point(BaseModel):
-    """What a history keeps of one report."""
-
+class Scorecard(BaseModel):
     name: str
     commit: str | None
     date: datetime
-    dataset: str | None
-    judge: str | None
-    backend: str | None
-    count: int
-    whole: bool
-    """Whether every question of the dataset was graded, as far as is known."""
+    settings: Provenance
+    overall: Scores
     scores: dict[str, Score]
     """By metric, with the headline first."""
-    longest_option: float | None
-    labels: list[str]
+    complete: bool
+    whole: bool
+    """Whether every question of the dataset was graded, as far as is known."""
+    is_hollow: bool
+    """Whether its headline trusts sources that its text does not bear out."""
     scale: str
     """A hash of the dataset and the judge. Only scores with the same one are comparable."""
-    fingerprint: str | None = Field(exclude=True)
+    labels: list[str] = []
+    """Its caveats, as a history shows them."""
+    remark: str = ""
+    """Its caveats, gates and warnings, as a list shows them."""
+    stamp: str = ""
+    """Tells a stored scorecard whether its report, or the release, has changed since."""
 
     @classmethod
-    def of(cls, report: Report, date: datetime, labels: Iterable[str]) -> Self:
+    def of(cls, report: Report, date: datetime) -> Self:
         """``date`` stands in if the report has none."""
-        settings = report.settings
-        scale = {name: getattr(settings, name) for name in ("benchmark", *SCALE)}
-        if any(entry.fingerprint for entry in report.questions):
-            scale["dataset_fingerprint"] = settings.dataset  # A team's own questions may grow.
         scores = {
             name: Score(
                 mean=fmean(marks),
@@ -61,29 +62,37 @@ class Point(BaseModel):
             for name in report.leading_metrics
             if (marks := report.marks(name))
         }
+        settings, dataset = report.settings, dataset_of(report)
+        if any(entry.fingerprint for entry in report.questions):
+            dataset = str(settings.dataset)  # A team's own questions may change under one name.
         return cls(
             name=report.run,
             commit=report.commit,
-            date=(report.date or date).astimezone(),
-            dataset=settings.dataset,
-            judge=" ".join(filter(None, [settings.judge, settings.judge_model])),
-            backend=settings.backend,
-            count=report.overall.count,
-            whole=report.complete and not report.subset,
+            date=report.date or date.astimezone(),
+            settings=settings,
+            overall=report.overall,
             scores=scores,
-            longest_option=report.overall.longest_option,
-            labels=list(labels),
-            scale=digest(scale)[:8],
-            fingerprint=settings.dataset_fingerprint,
+            complete=report.complete,
+            whole=report.complete and not report.subset,
+            is_hollow=System(report.run, [report]).is_hollow(report.headline),
+            scale=digest([settings.benchmark, dataset, judge_of(report)])[:8],
         )
 
+    @property
+    def headline(self) -> str:
+        return next(iter(self.scores), "judge")
 
-def by_scale(points: Iterable[Point]) -> list[list[Point]]:
-    """Each series is oldest first. Points with the same date keep their order."""
-    series: dict[str, list[Point]] = defaultdict(list)
-    for point in sorted(points, key=lambda point: point.date):
-        earlier = series[point.scale]
-        if earlier and earlier[-1].fingerprint != point.fingerprint:
-            point.labels.append("questions changed")
-        earlier.append(point)
+    @property
+    def judge(self) -> str:
+        return " ".join(filter(None, [self.settings.judge, self.settings.judge_model]))
+
+
+def by_scale(cards: Iterable[Scorecard]) -> list[list[Scorecard]]:
+    """Each series is oldest first. Cards with the same date keep their order."""
+    series: dict[str, list[Scorecard]] = defaultdict(list)
+    for card in sorted(cards, key=lambda card: card.date):
+        earlier, questions = series[card.scale], card.settings.dataset_fingerprint
+        if earlier and earlier[-1].settings.dataset_fingerprint != questions:
+            card.labels.append("questions changed")
+        earlier.append(card)
     return list(series.values())

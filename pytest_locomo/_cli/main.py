@@ -1,18 +1,20 @@
-"""Arguments and exit status."""
+"""The ``locomo`` command's arguments and exit status. A command's code loads only if it runs."""
 
 import argparse
 import io
 import sys
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
+from pkgutil import resolve_name
 
 from .._errors import RunStopped, SetupError, StepFailed
 from .._files import load_environment
 from .._text import printable, redact
 
 _USAGE_ERROR = 4  # As pytest's.
+_HANDLERS = {"score": "show:score", "export": "show:export"}
+"""Any other command is the function ``run`` in the module of its name."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -36,8 +38,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = _parser().parse_args(argv)
         load_environment([Path.cwd()])
-        command = import_module(f".{arguments.command}", __package__)
-        return command.run(arguments) or 0  # Most commands return no status: they raise or succeed.
+        handler = _HANDLERS.get(arguments.command, f"{arguments.command}:run")
+        run = resolve_name(f"{__package__}.{handler}")
+        return run(arguments) or 0  # Most commands return no status: they raise or succeed.
     except (SetupError, StepFailed, RunStopped) as error:
         print(f"ERROR: {printable(redact(str(error)))}", file=sys.stderr)
         return _USAGE_ERROR if isinstance(error, SetupError) else 1

@@ -1,23 +1,50 @@
-"""``locomo show``: a run's summary, its failures, or one question."""
+"""The commands on one run or result file: ``locomo show``, ``score`` and ``export``."""
 
+import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
+from pathlib import Path
 
 from .._analysis.causes import CAUSES
 from .._analysis.report import Report
 from .._analysis.scores import Entry
 from .._errors import SetupError, unknown
-from .._render import failures, terminal
+from .._files import write_text
+from .._render import exports, failures, terminal
 from .._render.outline import Block
 from .._run.store import RunIsLive
 from .._sweep.record import FILE_NAME as SWEEP_FILE
 from .._text import printable, slug
 from .output import print_result
-from .sources import Unreported, load_report, run_folder
+from .sources import Unreported, load_report, run_folder, score_files
 
 _SCREENFUL = 34  # Lines, before the closing ones.
+
+
+def score(arguments: Namespace) -> None:
+    if len(arguments.sources) == 1:
+        report = load_report(arguments.sources[0], arguments)
+    else:
+        report = score_files(list(map(Path, arguments.sources)), arguments)
+    print_result(arguments, report, *terminal.summary(report))
+
+
+def export(arguments: Namespace) -> None:
+    report, output = load_report(arguments.source, arguments), arguments.output
+    implied = {".csv": "csv", ".json": "mem0"}.get(output.suffix.lower()) if output else "mem0"
+    if not (form := arguments.format or implied):
+        raise SetupError(f"{output} does not show its format. Give --format mem0, csv or baseline.")
+    text = exports.FORMATS[form](report)
+    if report.subset:
+        print(f"Note: this run is a subset ({report.subset}).", file=sys.stderr)
+    for flaw in report.flaws:
+        print(printable(str(flaw)), file=sys.stderr)
+    if output:
+        write_text(output, text)
+    else:
+        sys.stdout.buffer.write(text.encode())
 
 
 def run(arguments: Namespace) -> int:
@@ -59,9 +86,8 @@ def _print_failures(report: Report, arguments: Namespace) -> None:
         raise SetupError("--limit must be 1 or more.")
     categories = {_choice("category", name, report.categories) for name in arguments.category}
     causes = {_choice("cause", name, (*CAUSES, "error")) for name in arguments.cause}
-    # Causes that only an answer can have are still found in a run that is judged by its searches.
     of_search = {failures.cause(entry, report.headline) for entry in report.questions}
-    # Scripts that read the JSON expect wrong answers, whatever the headline.
+    # The JSON lists wrong answers, whatever the headline. So does a cause that only answers have.
     metric = report.headline if causes <= of_search and not arguments.json else "judge"
     failed = [
         entry
@@ -112,7 +138,8 @@ def _the_rest(report: Report, failed: Sequence[Entry], metric: str, shown: int) 
         return ", ".join(f"{name} {count:,}" for name, count in Counter(names).most_common())
 
     counting = [entry for entry in failed if report.counts(entry.category)] or failed
-    apart = f", and {len(failed) - len(counting):,} not in overall" * (len(counting) < len(failed))
+    uncounted = len(failed) - len(counting)
+    apart = f", and {uncounted:,} not in overall" if uncounted else ""
     return Block(
         f"Shown: {shown:,} of {len(counting):,} failures{apart}",
         [

@@ -13,7 +13,8 @@ from .._analysis.report import FILE_NAME, Report
 from .._benchmarks.base import Dataset
 from .._benchmarks.registry import load_dataset
 from .._errors import SetupError
-from .._files import read_bytes, read_json
+from .._files import read_bytes
+from .._render.folder import read_report
 from .._results.answers import AnswerFile, read_answers
 from .._results.fields import FieldNames
 from .._results.joining import read_errata
@@ -39,7 +40,7 @@ def load_scores(source: str, arguments: Namespace) -> Report:
         return _from_file(path, arguments)
     folder = run_folder(source, arguments)
     if (folder / FILE_NAME).is_file():
-        return open_report(read_json(folder / FILE_NAME), folder / FILE_NAME)
+        return read_report(folder)
     if not folder.is_dir():
         raise SetupError(
             f"{source!r} is neither a file nor a run in {arguments.report_dir}. "

@@ -9,12 +9,12 @@ from .._files import write_text
 from .._render import gates, markdown, outline, ranking_writers
 from .._render.comparison_page import comparison_page
 from .._render.estimate import table as cost_table
-from .._render.folder import add_to_job_summary
+from .._render.folder import add_to_job_summary, read_report
 from .._render.outline import Block
 from .._sweep.grid import Grid
 from .._sweep.pricing import Price, price
 from .._sweep.process import USAGE_ERROR, Ending
-from .._sweep.record import CellRecord, SweepRecord, load_systems, read_report
+from .._sweep.record import CellRecord, SweepRecord, load_systems
 from .._sweep.runner import SweepRunner
 from .._text import counted
 from .output import print_blocks

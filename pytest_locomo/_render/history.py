@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from .._analysis.history import Point
+from .._analysis.history import Scorecard
 from . import html
 from .figures import interval, percent, short_commit
 from .outline import Block
@@ -15,22 +15,22 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 432, 12, 200
 _MOST_NAMED = 6  # Points whose commit is written under the axis.
 
 
-def page(series: Sequence[Sequence[Point]], gaps: Sequence[str]) -> bytes:
+def page(series: Sequence[Sequence[Scorecard]], gaps: Sequence[str]) -> bytes:
     sections = [(table(points), _Trend(points)) for points in series]
     return html.render("history", title="Scores by commit", labels=(), sections=sections, gaps=gaps)
 
 
-def _headline(points: Sequence[Point]) -> str:
+def _headline(points: Sequence[Scorecard]) -> str:
     """The latest run's headline metric, since older files may hold fewer metrics."""
     return next((metric for point in reversed(points) for metric in point.scores), "judge")
 
 
-def table(points: Sequence[Point]) -> Block:
+def table(points: Sequence[Scorecard]) -> Block:
     metric, last = _headline(points), points[-1]
     levels = {point.scores[metric].level for point in points if metric in point.scores}
     one_file = len({point.name for point in points}) == 1
     rows = [["commit" if one_file else "commit, run", "date", label(metric)]]
-    has_floor = any(point.longest_option is not None for point in points)
+    has_floor = any(point.overall.longest_option is not None for point in points)
     rows[0] += ["95% interval", *[label("longest_option")] * has_floor, "questions"]
     asides = {}
     for point in points:
@@ -38,11 +38,18 @@ def table(points: Sequence[Point]) -> Block:
         name = commit if one_file else f"{commit:8} {point.name}"
         score = point.scores.get(metric)
         figures = [percent(score.mean), interval(score.interval)] if score else ["-", "-"]
-        figures += [percent(point.longest_option)] * has_floor
-        rows.append([name, f"{point.date:%Y-%m-%d}", *figures, f"{score.count if score else 0:,}"])
+        figures += [percent(point.overall.longest_option)] * has_floor
+        rows.append(
+            [
+                name,
+                f"{point.date.astimezone():%Y-%m-%d}",
+                *figures,
+                f"{score.count if score else 0:,}",
+            ]
+        )
         level = [score.level or ""] if score and len(levels) > 1 else []
         asides[name] = ", ".join([*point.labels, *level])
-    title = f"{last.name}: " * one_file + f"{last.dataset}, {last.judge} judge"
+    title = f"{last.name}: " * one_file + f"{last.settings.dataset}, {last.judge} judge"
     is_dirty = any((point.commit or "").endswith("-dirty") for point in points)
     lines = ["A + marks a run with changes that were not committed."] * is_dirty
     return Block(title, lines, rows, asides=asides)
@@ -53,7 +60,7 @@ class _Trend:
 
     left, right, bottom = _LEFT, _RIGHT, _BOTTOM
 
-    def __init__(self, points: Sequence[Point]) -> None:
+    def __init__(self, points: Sequence[Scorecard]) -> None:
         metric = _headline(points)
         self.label = label(metric)
         scored = [(point, point.scores[metric]) for point in points if metric in point.scores]
@@ -69,4 +76,6 @@ class _Trend:
             commit = short_commit(point.commit) if is_named else ""
             self.dots.append({"x": x, "point": point, "score": score, "commit": commit})
             if point.whole:
-                self.lines[point.backend, score.level].append(f"{x},{self.axis.place(score.mean)}")
+                self.lines[point.settings.backend, score.level].append(
+                    f"{x},{self.axis.place(score.mean)}"
+                )

@@ -8,12 +8,13 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
-from .._analysis.loading import damaged, open_report
+from .._analysis.loading import damaged
 from .._analysis.ranking import System
 from .._analysis.report import FILE_NAME as REPORT
 from .._analysis.report import Report
 from .._errors import SetupError
 from .._files import check_format, read_json, write_text
+from .._render.folder import read_report
 from .._render.ranking_text import incompleteness
 
 FORMAT = 1
@@ -32,6 +33,9 @@ class Attempt(BaseModel):
     @classmethod
     def of(cls, folder: Path, problem: str | None, *, reported: bool = False) -> Self:
         return cls(problem=problem, reported=reported, report_sha256=_report_sha256(folder))
+
+    def still_holds(self, folder: Path) -> bool:
+        return self.report_sha256 == _report_sha256(folder)
 
 
 class CellRecord(BaseModel):
@@ -113,7 +117,3 @@ def _report_sha256(folder: Path) -> str | None:
         return hashlib.sha256((folder / REPORT).read_bytes()).hexdigest()
     except OSError:
         return None
-
-
-def read_report(folder: Path) -> Report:
-    return open_report(read_json(folder / REPORT), folder / REPORT)

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from .._analysis.report import FILE_NAME as REPORT
 from .._errors import SetupError
+from .._render.folder import read_report
 from .._run.command import spell
 from .._run.store import FILE_NAME as STORE
 from .grid import Grid
 from .process import Ending, run_pytest
-from .record import Attempt, CellRecord, SweepRecord, read_report, report_problem
+from .record import Attempt, CellRecord, SweepRecord, report_problem
 from .sharing import best_reuse, earlier_reuse
 
 

@@ -13,6 +13,7 @@ import pytest
 import pytest_locomo
 from pytest_locomo._analysis.baseline import Baseline
 from pytest_locomo._cli.main import main
+from pytest_locomo._render import folder
 from pytest_locomo._run.store import Store
 from reports import QUESTIONS, evidence, make_report
 
@@ -43,8 +44,8 @@ def missing(count, **settings):
 def store(report, day=1, commit=None):
     report.date, report.commit = datetime(2025, 1, day, 12, tzinfo=UTC), commit
     report.add_up()
-    (folder := Path("reports", report.run)).mkdir(parents=True)
-    (folder / "report.json").write_text(report.model_dump_json())
+    (path := Path("reports", report.run)).mkdir(parents=True)
+    (path / "report.json").write_text(report.model_dump_json())
     return report
 
 
@@ -153,6 +154,18 @@ def test_the_list_has_the_dataset_and_commit_and_tells_a_live_run(locomo):
     assert (row["dataset"], row["commit"], row["remark"]) == ("sample", "a" * 40, "running")
     said = locomo("list")
     assert all(word in said for word in ("sample", "aaaaaaa", "INCOMPLETE"))
+
+
+@pytest.mark.parametrize("command", ["list", "history"])
+def test_a_report_is_read_only_until_its_scorecard_is_stored(locomo, command, monkeypatch):
+    store(missing(0))
+    Path("reports/r/.scorecard.json").write_text("{")
+    assert "100.0" in locomo(command)
+    Path("reports/r/report.json").write_text(missing(9).model_dump_json())
+    assert "83.3" in locomo(command)
+    shutil.copytree("reports/r", "reports/copy", copy_function=shutil.copy)
+    monkeypatch.delattr(folder, "open_report")
+    assert locomo(command).count("83.3") == 2
 
 
 def test_a_frames_means_are_the_reports(locomo):
