@@ -7,7 +7,8 @@ after, and stays on the run's record for a later clean.
 import shutil
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,7 +23,7 @@ from .._run.store import BACKEND_FOLDER, FILE_NAME, Store
 from .._run.stored import Ingestion
 from .._sweep.record import SweepRecord
 from .._text import brief, counted, guard_secrets, printable
-from .._workers.messages import Query
+from .._workers.messages import Profile, Query
 from .sources import run_folder
 
 _COMMON_WORDS = "what did I and you say about my day, work, home, family or friends"
@@ -109,15 +110,10 @@ def _backend_of(store: Store) -> str:
     return stored.backend
 
 
-def _forget(
-    store: Store,
-    own: Sequence[Ingestion],
-    reusers: Sequence[Path],
-    name: str,
-    given_options: dict[str, str],
-    queries: dict[str, str],
-) -> tuple[list[Ingestion], list[Ingestion]]:
-    """Return those that the backend still holds, and those that it was never seen to hold."""
+@contextmanager
+def _started(
+    store: Store, name: str, given_options: dict[str, str]
+) -> Iterator[tuple[Standalone, Profile]]:
     stored = store.facts.arguments
     assert stored  # They are stored before any ingestion is.
     options = stored.options | given_options
@@ -128,26 +124,41 @@ def _forget(
         # MEM0_API_KEY, say, may have been set since.
         if moved := "; ".join(map(str, changes(details, profile.details, ("mode", "address")))):
             raise SetupError(f"The run and this environment differ in {moved}. Set it as it was.")
+        yield system, profile
+
+
+def _forget(
+    store: Store,
+    own: Sequence[Ingestion],
+    reusers: Sequence[Path],
+    name: str,
+    options: dict[str, str],
+    queries: dict[str, str],
+) -> tuple[list[Ingestion], list[Ingestion]]:
+    """Return those that the backend still holds, and those that it was never seen to hold."""
+    with _started(store, name, options) as (system, profile):
         if not profile.forgets and any(ingestion.state == "lasting" for ingestion in own):
             raise SetupError(f"{name} has no forget. Add one, or remove by hand: {_listed(own)}")
-        # The others end with the process or with the run's folder, so they need no check.
-        outside = [i for i in own if i.state in ("lasting", "started", "extending", "dropped")]
-        checked = outside if profile.persistent and profile.searches else []
+        # Other backends' memories end with the process, or with the run's folder.
+        can_check = profile.persistent and profile.forgets and profile.searches
+        checked = [i for i in own if can_check and i.state != "forgotten"]
         seen = [i for i in checked if _finds(system, i, queries)]
         for ingestion in own:
-            if ingestion in checked:  # Unusable from here on, even if forgetting fails halfway.
+            if ingestion.state != "forgotten":  # Unusable, even if forgetting fails halfway.
                 store.set_ingestion(replace(ingestion, state="dropped"))
             for folder in reusers:
                 with Store(folder) as other:
                     other.remove_ingestion(ingestion.namespace)
             bounded(system.host.forget(ingestion.namespace))
-            if ingestion not in checked:
-                store.set_ingestion(replace(ingestion, state="forgotten"))
-        held = [i for i in seen if _finds(system, i, queries)]
-    for ingestion in set(seen).difference(held):
+    unseen, held = [i for i in checked if i not in seen], []
+    # The files may tell a second clean where in the right store to look.
+    if not any(ingestion.namespace in queries for ingestion in unseen):
+        _remove(store.folder / BACKEND_FOLDER)
+    if seen:
+        with _started(store, name, options) as (system, _):  # A new one has nothing cached.
+            held = [i for i in seen if _finds(system, i, queries)]
+    for ingestion in set(own).difference(held, unseen):
         store.set_ingestion(replace(ingestion, state="forgotten"))
-    unseen = [ingestion for ingestion in checked if ingestion not in seen]
-    _remove(store.folder / BACKEND_FOLDER)
     return held, unseen
 
 
