@@ -20,7 +20,10 @@ def interrupt_once(*_: object) -> None:
 def end_with_the_sweep(sweep: int) -> None:
     while os.read(sweep, 1):
         pass
-    os.kill(os.getpid(), signal.SIGTERM)
+    if sys.platform == "win32":
+        signal.raise_signal(signal.SIGTERM)  # There os.kill ends a process without any handler.
+    else:
+        os.kill(os.getpid(), signal.SIGTERM)  # This also wakes the main thread from a system call.
 
 
 if __name__ == "__main__":

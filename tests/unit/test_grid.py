@@ -1,6 +1,8 @@
 """From a sweep's flags to its cells."""
 
+import os
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_locomo import Backend, SetupError
+from pytest_locomo._sweep import child
 from pytest_locomo._sweep.grid import Cell, Grid
 
 CHUNKED, PLAIN, OPEN = (f"{__name__}:{name}" for name in ("Chunked", "Plain", "Open"))
@@ -103,3 +106,18 @@ def test_the_context_is_an_axis():
     cells = grid(f"@backend={PLAIN} @max-context=500 @max-context=0").cells
     assert [cell.flags[-1] for cell in cells] == [f"--locomo-max-context={n}" for n in (500, 0)]
     assert len({(cell.system, cell.run_name("s")) for cell in cells}) == 2
+
+
+def test_on_windows_a_child_is_interrupted_and_not_killed(monkeypatch):
+    handled, (reading, writing) = [], os.pipe()
+    os.close(writing)
+    before = signal.signal(signal.SIGTERM, lambda *_: handled.append(True))
+    with monkeypatch.context() as windows:
+        windows.setattr("sys.platform", "win32")
+        windows.delattr("os.kill")
+        try:
+            child.end_with_the_sweep(reading)
+        finally:
+            signal.signal(signal.SIGTERM, before)
+            os.close(reading)
+    assert handled
