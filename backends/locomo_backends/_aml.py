@@ -108,7 +108,8 @@ class Aml(BuiltIn):
             )
 
     def _post(self, path: str, body: object, timeout: float | None) -> Any:
-        return self._service.read(self._client.send, "POST", path, body, timeout=timeout)
+        send = partial(self._client.send, "POST", path, body, timeout=timeout)
+        return self._service.read(send, also_retry=[409, 425])  # As the platform does.
 
 
 def _parts(conversation: Conversation, session: Session) -> Iterator[_Messages]:

@@ -1,4 +1,5 @@
-import hashlib
+"""Memobase, whose server hides some failures. So what it holds is checked after each session."""
+
 import json
 import re
 import uuid
@@ -14,7 +15,7 @@ from pydantic import Field
 
 from pytest_locomo import Conversation, Memory, Turn
 
-from ._common.base import read_text, required, sdk, versions
+from ._common.base import read_text, required, sdk, short_hash, versions
 from ._common.documents import model_was_limited
 from ._common.errors import ReportedError, status
 from ._common.extraction import Kept, require_some
@@ -121,7 +122,7 @@ class Memobase(StorePerSpeaker):
         self._service.reach(connect, "Start it, or check MEMOBASE_PROJECT_URL.")
         details = versions("memobase") | {"address": url}
         if self._profile:
-            details["profile"] = hashlib.sha256(self._profile.encode()).hexdigest()[:16]
+            details["profile"] = short_hash(self._profile)
         return details
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:

@@ -1,17 +1,45 @@
+"""Supermemory, through its SDK."""
+
 import hashlib
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from threading import Lock
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from pytest_locomo import Conversation, Memory, Session
+from pytest_locomo import Conversation, Memory, Session, SetupError, Workspace
 
 from ._common.base import required, sdk, setting, versions
 from ._common.documents import DocumentBackend, as_json, spoken_sessions
 from ._common.service import Service, Wait, ignoring, wait_until
 from ._common.turns import parse_time, short_turns, utc, when
+
+_HOSTED = "api.supermemory.ai"
+_HOSTED_RATE = 30  # Requests a minute: half of what the free plan gives a whole organisation.
+_POLL_PAUSES = (0.1, 2, 15, 30)  # Extraction takes minutes, and each poll counts as a request.
+
+
+class _Pace:
+    """Spaces out requests, since an organisation's limit is shared with its production keys."""
+
+    def __init__(self, url: str, workspace: Workspace) -> None:
+        default = _HOSTED_RATE if _HOSTED in (url or _HOSTED) else 0
+        rate = setting("SUPERMEMORY_REQUESTS_PER_MINUTE") or str(default)
+        if not rate.isdecimal():
+            raise SetupError("Make SUPERMEMORY_REQUESTS_PER_MINUTE a number, or 0 for no limit.")
+        workers = int(setting("PYTEST_XDIST_WORKER_COUNT") or 1)
+        self._gap = 60 * workers / int(rate) if int(rate) else 0
+        self._workspace = workspace
+        self._next = 0.0
+        self._lock = Lock()
+
+    def wait(self, _request: object) -> None:
+        with self._workspace._untimed(), self._lock:
+            time.sleep(max(self._next - time.monotonic(), 0))
+            self._next = time.monotonic() + self._gap
 
 
 @dataclass
@@ -35,8 +63,12 @@ class Supermemory(DocumentBackend):
         service = Service("Supermemory", "SUPERMEMORY_API_KEY", self.workspace)
         # The SDK's own retries, which are off, include a 409.
         self._request: Callable[..., Any] = partial(service.read, also_retry=[409])
-        self._client = connect(api_key=key, base_url=url, max_retries=0, timeout=60)
-        self._opened.callback(self._client.close)
+        hooks = {"request": [_Pace(url, self.workspace).wait]}
+        http = sdk("httpx", "supermemory").Client(event_hooks=hooks, follow_redirects=True)
+        self._opened.callback(http.close)
+        self._client = connect(
+            api_key=key, base_url=url, max_retries=0, timeout=60, http_client=http
+        )
         service.reach(
             partial(self._client.namespaces.list, limit=1),
             "Check the network, and SUPERMEMORY_BASE_URL if it is set.",
@@ -48,15 +80,14 @@ class Supermemory(DocumentBackend):
         keys = {n: self._request(self._add_if_absent, namespace, n, s) for n, s in sessions.items()}
         documents: dict[int, Any] = {}
 
-        def processed() -> bool:
-            for number in sorted(sessions.keys() - documents.keys()):
-                document = self._request(self._find, namespace, keys[number])
-                if not (_has_failed(document) or _is_done(document)):
-                    return False
-                documents[number] = document
-            return True
+        def processed(number: int) -> bool:
+            document = documents[number] = self._request(self._find, namespace, keys[number])
+            return _has_failed(document) or _is_done(document)
 
-        wait_until(processed, self.wait, "Supermemory's processing")
+        for number in reversed(sessions):  # Once the last is done, the others need one poll each.
+            wait_until(
+                partial(processed, number), self.wait, "Supermemory's processing", _POLL_PAUSES
+            )
         if failed := [number for number, document in documents.items() if _has_failed(document)]:
             # Removed now, so that a resume adds them again.
             if ids := [documents[number].id for number in failed if documents[number]]:
@@ -96,13 +127,13 @@ class Supermemory(DocumentBackend):
             found = self._find(namespace, key)
         if found:
             return key
-        time = utc(session.time).isoformat()
+        date = utc(session.time).isoformat()
         self._client.add(
             namespace,
             id=key,
             content=f"A conversation{when(session.time)}:\n{as_json(short_turns(session))}",
-            date=time,
-            metadata={"session": session.id, "date": time},
+            date=date,
+            metadata={"session": session.id, "date": date},
             dreaming="instant",  # The default holds a document back until related ones arrive.
         )
         return key

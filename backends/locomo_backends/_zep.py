@@ -1,3 +1,5 @@
+"""Zep Cloud, through its SDK."""
+
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -109,7 +111,8 @@ class Zep(BuiltIn):
         if (job := self._job(namespace)) and self._status(job) == "draft":
             self._delete(self._zep.batch, job.batch)
         for graph in self._find(namespace):
-            self._delete(self._zep.graph, graph)
+            if (deletion := self._delete(self._zep.graph, graph)) and deletion.task:
+                wait_until(partial(self._is_done, deletion.task.uuid_), self.wait, "Zep's deletion")
         self._path(namespace).unlink(missing_ok=True)
 
     def _search(self, namespace: str, query: str, limit: int) -> list[Memory]:
@@ -156,8 +159,7 @@ class Zep(BuiltIn):
 
     def _read_graph(self, namespace: str) -> tuple[str, dict[str, str]]:
         """The graph's UUID, and a map from each episode's UUID to the id of its turn."""
-        # Deletion is queued, so a search by name may still find a failed try's graph. Only runs
-        # of the first release, which saved no job, rely on the name.
+        # The job is gone after a clean, which still looks for the graph.
         job = self._job(namespace)
         if not (found := [job.graph] if job else self._find(namespace)):
             raise LookupError(f"Zep has no graph named {namespace}")
@@ -186,9 +188,16 @@ class Zep(BuiltIn):
         call = partial(method, *arguments, **keywords, idempotency_key=str(uuid.uuid4()))
         return self._service.read(call, also_retry=[409])  # As the SDK's own retries do.
 
-    def _delete(self, kind: Any, identifier: str) -> None:
+    def _delete(self, kind: Any, identifier: str) -> Any:
         with ignoring(404):
-            self._write(kind.delete, identifier)
+            return self._write(kind.delete, identifier)
+        return None
+
+    def _is_done(self, task: str) -> bool:
+        state = self._service.read(self._zep.task.get, task).status
+        if state in ("partial", "failed"):
+            raise RuntimeError(f"Zep's task {task} ended as {state}")
+        return bool(state == "succeeded")
 
 
 def _last_id(conversation: Conversation) -> str:

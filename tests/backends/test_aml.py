@@ -75,10 +75,12 @@ def test_no_retry_or_resume_stores_a_part_twice(aml, server):
 
     def stores_and_then_fails(call):
         server.add(call)
-        return (DROP, None, Reply(502, "gateway"), None)[next(calls) % 4]
+        return (DROP, None, Reply(502, ""), None, Reply(409, ""), Reply(425, ""), None)[
+            next(calls) % 7
+        ]
 
     server.fault = stores_and_then_fails
-    aml.ingest("n", replace(PEOPLE, sessions=PEOPLE.sessions[:2]))
+    aml.ingest("n", replace(PEOPLE, sessions=PEOPLE.sessions[:3]))
     server.fault = lambda call: None
     aml.ingest("n", PEOPLE)
     aml.ingest("other", PEOPLE)

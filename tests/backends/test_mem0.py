@@ -258,6 +258,41 @@ def test_the_platform_is_told_when_a_question_is_asked(start, platform):
         assert platform.server.calls[-1].body.get("reference_date") == sent
 
 
+def test_the_platform_forgets_the_raw_messages_too(start, platform):
+    backend = start(Mem0())
+    backend.ingest("n", CHAT)
+    assert platform.server.messages
+    backend.forget("n")
+    assert (platform.server.messages, platform.server.stored()) == ({}, [])
+
+
+@pytest.mark.parametrize(("provider", "name"), [("baidu", "table"), ("neptune", "collection")])
+def test_a_vector_store_is_given_only_the_settings_that_it_takes(
+    project, start, monkeypatch, provider, name
+):
+    def create(provider, config):
+        raise InterruptedError(getattr(config, f"{name}_name"))
+
+    monkeypatch.setattr("mem0.utils.factory.VectorStoreFactory.create", create)
+    monkeypatch.setattr("locomo_backends._mem0.hybrid._has_keywords", lambda _: True)
+    store = {"provider": provider, "config": {"endpoint": "neptune-graph://g"}}
+    backend = start(Mem0(config=project.write("mem0.json", {"vector_store": store})))
+    with pytest.raises(InterruptedError, match="locomo_n_a"):
+        backend.ingest("locomo-n", CHAT)
+
+
+def test_an_index_that_cannot_keep_a_run_apart_is_refused(project, library):
+    project.write("mem0.json", {"vector_store": {"provider": "vertex_ai_vector_search"}})
+    project.refused(library.grade("--locomo-option=config=mem0.json"), "your real index")
+
+
+def test_the_stores_paths_leave_room_on_windows(start):
+    backend = start(Mem0())
+    backend.ingest("n" * 57, CHAT)
+    folder = backend.workspace.directory
+    assert max(len(str(path.relative_to(folder))) for path in folder.rglob("*.sqlite")) < 85
+
+
 def test_the_library_takes_a_question_with_a_time(start):
     backend = start(Mem0())
     backend.ingest("n", CHAT)

@@ -1,5 +1,7 @@
 """Supermemory, through its real SDK."""
 
+import time
+
 import httpcore  # noqa: F401 (or pytester unloads it, and httpx no longer knows its errors)
 import pytest
 import supermemory
@@ -78,6 +80,30 @@ def test_a_resume_waits_on_slow_documents_and_does_not_pay_again(server, subject
     server.slow = False
     assert subject.grade().ret == 0
     assert (len(server.adds()), len(server.stored())) == (SESSIONS, TURNS)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The seconds that were slept, which pass at once."""
+    slept = []
+    monkeypatch.setattr(time, "sleep", slept.append)
+    monkeypatch.setattr(time, "monotonic", lambda: sum(slept))
+    return slept
+
+
+def test_waiting_takes_two_requests_a_minute(server, backend, clock):
+    server.slow, backend.wait = True, 600
+    with pytest.raises(RuntimeError, match="raise the wait option"):
+        backend.ingest("n", PEOPLE)
+    assert len(server.calls) - 2 * SESSIONS < 2 * 10 + 6
+
+
+def test_all_requests_keep_to_a_rate_over_all_workers(server, tmp_path, monkeypatch, clock):
+    monkeypatch.setattr(_supermemory, "_HOSTED", "127.0.0.1")
+    monkeypatch.setenv("PYTEST_XDIST_WORKER_COUNT", "2")
+    with started(_supermemory.Supermemory(), tmp_path) as backend:
+        backend.ingest("n", PEOPLE)
+    assert (len(server.calls) - 1) / sum(clock) * 60 == pytest.approx(15)
 
 
 def test_failed_documents_are_an_error_and_one_resume_adds_only_those(server, backend):

@@ -6,12 +6,14 @@ from .server import KEY, Server, best, new_id, require, route
 
 
 class Mem0Platform(Server):
-    """An add is stored only once its event has been polled, as a queue would have it."""
+    """Adds and deletions are queued, and happen only once their event has been polled."""
 
     def __init__(self):
         super().__init__()
         self.users = defaultdict(list)
+        self.messages = defaultdict(list)
         self.queued = {}
+        self.deletions = {}
         self.outcome = "SUCCEEDED"
 
     def stored(self):
@@ -36,6 +38,10 @@ class Mem0Platform(Server):
 
     @route("GET", "/v1/event/(.+)/")
     def event(self, call, event):
+        if event in self.deletions:
+            table, user = self.deletions.pop(event)
+            table.pop(user, None)
+            return {"id": event, "status": "SUCCEEDED"}
         if self.outcome == "SUCCEEDED" and event in self.queued:
             self._store(self.queued.pop(event))
         return {"id": event, "status": self.outcome}
@@ -52,10 +58,17 @@ class Mem0Platform(Server):
     @route("DELETE", "/v1/memories/")
     def delete(self, call):
         require("user_id" in call.query)
-        self.users.pop(call.query["user_id"], None)
-        return {"message": "deleted"}
+        self.deletions[event := new_id()] = self.users, call.query["user_id"]
+        return {"message": "queued", "event_id": event}
+
+    @route("DELETE", "/v2/entities/user/(.+)/")
+    def delete_user(self, call, user):
+        require(user in self.messages, 404)
+        self.deletions[event := new_id()] = self.messages, user
+        return {"message": "queued", "event_id": event}
 
     def _store(self, body):
+        self.messages[body["user_id"]] += body["messages"]
         for message in body["messages"]:
             if message["role"] == "user" or body.get("infer") is False:
                 memory = {

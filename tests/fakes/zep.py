@@ -42,8 +42,14 @@ class Zep(Server):
 
     @route("DELETE", "/graphs/([^/]+)")
     def delete(self, call, graph):
-        require(self.graphs.pop(graph, None), 404)
-        return {"task": {"uuid": new_id(), "status": "pending"}}
+        require(graph in self.graphs, 404)
+        return {"task": {"uuid": graph, "status": "pending"}}
+
+    @route("GET", "/tasks/([^/]+)")
+    def task(self, call, graph):
+        """A deletion is queued, and happens only once it is polled."""
+        status = "processing" if self.graphs.pop(graph, None) else "succeeded"
+        return {"uuid": graph, "status": status}
 
     @route("POST", "/batches")
     def new_batch(self, call):

@@ -1,6 +1,8 @@
 """The base class of the built-in backends, and how they load an SDK, its settings and files."""
 
+import hashlib
 import os
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
@@ -39,7 +41,17 @@ class BuiltIn(Backend):
         return None
 
     def _path(self, name: str, suffix: str = "json") -> Path:
-        return self.workspace.directory / f"{name}.{suffix}"
+        return self.workspace.directory / f"{plain_name(name)}.{suffix}"
+
+
+def plain_name(namespace: str) -> str:
+    """Small letters, digits and hyphens, so that no disk or database confuses two namespaces."""
+    plain = re.sub(r"[^a-z0-9-]", "-", namespace.lower())
+    return plain if plain == namespace else f"{plain}-{short_hash(namespace)}"
+
+
+def short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def sdk(module: str, extra: str) -> Any:

@@ -1,7 +1,7 @@
 """Calling a memory service: retries that never store twice, and bounded waits."""
 
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import count
@@ -10,6 +10,7 @@ from typing import Annotated, Any, TypeVar
 
 import httpx2
 import tenacity
+from more_itertools import repeat_last
 from pydantic import Field
 
 from pytest_locomo import SetupError, Workspace
@@ -24,6 +25,7 @@ _FIRST_CONTACT_PATIENCE = 2
 # call. Both are generous, because the calls that do get through may be another worker's.
 _LIMIT_PATIENCE = 300
 _LIMIT_REFUSALS = 10
+_POLL_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 2)
 _BACKOFF = tenacity.wait_exponential(multiplier=0.1, max=4) + tenacity.wait_random(0, 0.1)
 
 
@@ -168,13 +170,15 @@ class ByNamespace(dict[str, T]):
             return self[namespace]
 
 
-def wait_until(done: Callable[[], object], seconds: float, what: str) -> None:
-    deadline, pause = time.monotonic() + seconds, 0.05
+def wait_until(
+    done: Callable[[], object], seconds: float, what: str, pauses: Sequence[float] = _POLL_PAUSES
+) -> None:
+    """Poll after each of the ``pauses``, of which the last repeats."""
+    deadline, waits = time.monotonic() + seconds, repeat_last(pauses)
     while not done():
-        if time.monotonic() >= deadline:
+        if (left := deadline - time.monotonic()) <= 0:
             raise RuntimeError(f"{what} did not finish within {seconds:g} s; raise the wait option")
-        time.sleep(pause)
-        pause = min(2 * pause, 2)
+        time.sleep(min(next(waits), left))
 
 
 def paged(fetch: Callable[..., list[T]], size: int) -> Iterator[list[T]]:

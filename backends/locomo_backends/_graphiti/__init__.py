@@ -14,7 +14,7 @@ from pydantic import Field
 from pytest_locomo import Conversation, Memory, Question, SetupError, Turn
 from pytest_locomo._workload import MEMORY_TOKENS, Calls, ExtractingWorkload, Shape
 
-from .._common.base import BuiltIn, interleave, sdk, setting, share, versions
+from .._common.base import BuiltIn, interleave, plain_name, sdk, setting, share, versions
 from .._common.extraction import Kept, KeptCheck
 from .._common.models import EmbeddingModel, ExtractingModel, choose_embedding_model
 from .._common.turns import short_turns, until, utc
@@ -174,7 +174,7 @@ class Graphiti(BuiltIn):
 
 def _group(namespace: str) -> str:
     """On FalkorDB, a hyphen in a group's id loses every keyword match without an error."""
-    return "".join(c if c.isascii() and c.isalnum() else "_" for c in namespace)
+    return plain_name(namespace).replace("-", "_")
 
 
 def _episodes(conversation: Conversation, earlier: int) -> Iterator[tuple[str, Turn, datetime]]:

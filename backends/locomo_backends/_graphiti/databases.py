@@ -71,7 +71,10 @@ class Kuzu(Database):
     """A database for each group, in the run's folder."""
 
     async def connect(self, opened: AsyncExitStack) -> dict[str, str]:
-        self._kuzu = sdk("kuzu", "graphiti")
+        try:
+            self._kuzu = sdk("kuzu", "kuzu")
+        except SetupError as error:
+            raise SetupError(f"{error}, or give the option url of FalkorDB or Neo4j.") from None
         self._drivers = OpenStores(self._open, self._close)
         opened.callback(self._drivers.close_all)
         return {"database": "kuzu"} | versions("kuzu")

@@ -1,18 +1,18 @@
 """The mem0ai library, with an embedded store for each speaker of each conversation."""
 
 import copy
-import hashlib
 import json
 import re
 import shutil
 from datetime import datetime
+from importlib import import_module
 from pathlib import Path
 from threading import Lock
 from typing import Any
 
 from pytest_locomo import SetupError, Workspace
 
-from .._common.base import read_text
+from .._common.base import plain_name, read_text, short_hash
 from .._common.extraction import Kept
 from .._common.models import choose_embedding_model
 from .._common.stores import KUZU_LIMITS, OpenStores
@@ -23,6 +23,9 @@ from .store import Store
 
 _EMBEDDED = ("qdrant", "chroma", "faiss")
 _REMOTE = ("host", "url", "api_key", "client")
+# Each vector store has its own names for these settings, and refuses the others.
+_NAME_FIELDS = ("collection_name", "table_name")
+_SIZE_FIELDS = ("embedding_model_dims", "embedding_dimension")
 
 
 class Library:
@@ -53,6 +56,7 @@ class Library:
         self._dimensions = len(embedder.embed("probe", "search"))
         vectors = config.get("vector_store", {})
         self._vector_store = vectors.get("provider", "qdrant")
+        self._store_fields = _store_fields(self._vector_store)
         is_remote = any(map((vectors.get("config") or {}).get, _REMOTE))
         self._is_embedded = self._vector_store in _EMBEDDED and not is_remote
         self._hybrid = None if graph else HybridSearch(self._vector_store, workspace)
@@ -121,7 +125,9 @@ class Library:
         return with_date(instructions, time)
 
     def _id_file(self, user: str) -> Path:
-        return self._workspace.directory / user / "user_id"
+        """A hash keeps the store's path within Windows' limit. Stored runs have the full name."""
+        named = self._workspace.directory / plain_name(user)
+        return (named if named.exists() else named.with_name(f"m{short_hash(user)}")) / "user_id"
 
     def _open(self, user: str) -> Store:
         from mem0 import Memory
@@ -132,9 +138,9 @@ class Library:
         config["history_db_path"] = str(folder / "history.db")
         section = config.setdefault("vector_store", {"provider": "qdrant"})
         settings = section["config"] = section.get("config") or {}
-        settings["collection_name"] = user.replace("-", "_")
-        if self._vector_store != "chroma":
-            settings["embedding_model_dims"] = self._dimensions
+        name = (folder.name if self._is_embedded else plain_name(user)).replace("-", "_")
+        ours = dict.fromkeys(_NAME_FIELDS, name) | dict.fromkeys(_SIZE_FIELDS, self._dimensions)
+        settings |= {field: value for field, value in ours.items() if field in self._store_fields}
         if self._is_embedded:
             settings["path"] = str(folder / "vectors")
         if self._vector_store == "qdrant":
@@ -185,8 +191,23 @@ def _read_config(path: Path) -> dict[str, Any]:
     return config
 
 
+def _store_fields(provider: str) -> set[str]:
+    """The settings that this vector store takes."""
+    if provider == "vertex_ai_vector_search":
+        raise SetupError(
+            "Mem0 can neither make nor remove a collection on Vertex AI, so the run would write "
+            "into your real index. Take vector_store out of the config, to use a local one."
+        )
+    try:
+        module = import_module(f"mem0.configs.vector_stores.{provider}")
+    except ImportError as error:
+        raise SetupError(f"Cannot use the vector store {provider!r}: {error}") from None
+    classes = (value for value in vars(module).values() if isinstance(value, type))
+    return {field for kind in classes for field in getattr(kind, "__pydantic_fields__", ())}
+
+
 def _fingerprint(config: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(config, sort_keys=True, default=str).encode()).hexdigest()[:16]
+    return short_hash(json.dumps(config, sort_keys=True, default=str))
 
 
 def _use_openai(config: dict[str, Any], part: str, model: str) -> bool:

@@ -8,7 +8,7 @@ from pytest_locomo import SetupError, Workspace
 
 from .._common.base import required, setting
 from .._common.extraction import Kept
-from .._common.service import Service, wait_until
+from .._common.service import Service, ignoring, wait_until
 from .._common.turns import utc
 from .instructions import choose_instructions
 from .options import Ingestion, Options
@@ -41,8 +41,7 @@ class Platform:
             time = int(utc(session.time).timestamp())
             reply = self._service.write(self._client.add, timestamp=time, **add, **given)
             # Adds are queued, so only waiting for each keeps later facts after earlier ones.
-            if event := reply.get("event_id"):
-                wait_until(partial(self._succeeded, event), self._options.wait, "Mem0's extraction")
+            self._wait_for(reply, "Mem0's extraction")
         return Kept([bool(self.search(user, ingestion.speaker, 1, None, threshold=0)["results"])])
 
     def search(self, user: str, query: str, limit: int, time: datetime | None, **given: Any) -> Any:
@@ -53,10 +52,19 @@ class Platform:
 
     def forget(self, user: str) -> None:
         # As a keyword: in filters it would go out as a Python repr.
-        self._service.read(self._client.delete_all, user_id=user)
+        self._wait_for(self._service.read(self._client.delete_all, user_id=user), "Mem0's deletion")
+        # The raw messages go only with the user. The SDK's delete_users would discard the event.
+        delete = partial(self._client.client.delete, f"/v2/entities/user/{user}/")
+        with ignoring(404):
+            if (reply := self._service.read(lambda: delete().raise_for_status())).content:
+                self._wait_for(reply.json(), "Mem0's deletion")
 
     def close(self) -> None:
         self._client.client.close()
+
+    def _wait_for(self, reply: dict[str, Any], what: str) -> None:
+        if event := reply.get("event_id"):
+            wait_until(partial(self._succeeded, event), self._options.wait, what)
 
     def _succeeded(self, event: str) -> bool:
         """The SDK has no way to wait, so this asks the route itself."""

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pytest_locomo import SetupError, Workspace
 
+from .._common.base import plain_name
 from .._common.stores import OpenStores
 from .daemon import EXAMPLE, Daemon, parse_command
 from .embeddings import EmbeddingRelay
@@ -79,4 +80,4 @@ class ThrowawayDaemons:
         return daemon
 
     def _saved(self, namespace: str) -> Path:
-        return self._workspace.directory / namespace
+        return self._workspace.directory / plain_name(namespace)
