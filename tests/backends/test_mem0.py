@@ -231,6 +231,16 @@ def test_instructions_replace_ours_and_the_date_stays(models, start, kind, given
     assert "that day.\nnone" not in text
 
 
+def test_a_server_in_a_config_file_gets_no_header_of_another(project, models, start, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9/v1")
+    monkeypatch.setenv("OPENAI_ORG_ID", "hush-org")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gate: hush-gate\nAuthorization: hush-key")
+    own = {"config": {"openai_base_url": f"{models.url}/v1", "api_key": KEY, "model": "m"}}
+    config = project.write("mem0.json", {"llm": own, "embedder": own})
+    assert extractions(models, start(Mem0(config=config)), PEOPLE)
+    assert not [call for call in models.calls if "hush" in str(call.headers)]
+
+
 def test_instructions_in_a_config_file_are_kept(project, models, start):
     config = project.write("mem0.yaml", "custom_instructions: Keep only pets.")
     text = extractions(models, start(Mem0(config=config)), PEOPLE)[0]

@@ -19,7 +19,7 @@ from .._common.stores import KUZU_LIMITS, OpenStores
 from .hybrid import HybridSearch
 from .instructions import choose_instructions, fact_prompt, with_date
 from .options import Ingestion, Options
-from .store import Store
+from .store import Store, connect
 
 _EMBEDDED = ("qdrant", "chroma", "faiss")
 _REMOTE = ("host", "url", "api_key", "client")
@@ -51,8 +51,7 @@ class Library:
         self.details |= {part: str(config[part]["config"].get("model")) for part in models}
         section = config["embedder"]
         embedder = EmbedderFactory.create(section["provider"], dict(section["config"]), None)
-        if "embedder" in self._relays:
-            embedder.client = workspace.openai()
+        connect(embedder, self._relays.get("embedder"))
         self._dimensions = len(embedder.embed("probe", "search"))
         vectors = config.get("vector_store", {})
         self._vector_store = vectors.get("provider", "qdrant")

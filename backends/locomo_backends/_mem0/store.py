@@ -9,6 +9,7 @@ from typing import Any
 
 from pytest_locomo import Workspace
 
+from .._common.base import sdk, setting
 from .._common.extraction import Failures, Garbled, insist, json_object
 from .._common.models import embeddable
 from .instructions import backdate
@@ -35,10 +36,26 @@ class Store:
                 close()
 
 
+def connect(model: Any, relay: Workspace | None, *, cached: bool = True) -> None:
+    """Give one of mem0's models the run's client, or else make its own client safe.
+
+    openai's client sends the environment's headers to any server, but they are meant for
+    ``OPENAI_BASE_URL`` alone.
+    """
+    openai, client = sdk("openai", "mem0"), getattr(model, "client", None)
+    own_server = setting("OPENAI_BASE_URL").rstrip("/") or "https://api.openai.com/v1"
+    if relay:
+        model.client = relay.openai(cached=cached)
+    elif isinstance(client, openai.OpenAI) and str(client.base_url).rstrip("/") != own_server:
+        lines = setting("OPENAI_CUSTOM_HEADERS").splitlines()
+        names = [line.partition(":")[0].strip() for line in lines if ":" in line]
+        headers = dict.fromkeys([*names, "OpenAI-Organization", "OpenAI-Project"], openai.Omit())
+        model.client = client.with_options(default_headers=headers | client.auth_headers)
+
+
 class _Embedder:
     def __init__(self, embedder: Any, relay: Workspace | None, store: Store) -> None:
-        if relay:
-            embedder.client = relay.openai()
+        connect(embedder, relay)
         self.config = embedder.config
         self._embedder = embedder
         self._store = store
@@ -56,9 +73,8 @@ class _Model:
     def __init__(self, model: Any, relay: Workspace | None, store: Store) -> None:
         self._models = {True: model, False: copy.copy(model)}
         self._store = store
-        if relay:
-            for cached, each in self._models.items():
-                each.client = relay.openai(cached=cached)
+        for cached, each in self._models.items():
+            connect(each, relay, cached=cached)
 
     def generate_response(self, *, messages: list[dict[str, Any]], **request: Any) -> Any:
         if time := self._store.session_time:
