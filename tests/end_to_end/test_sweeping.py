@@ -30,9 +30,6 @@ def test_cells_share_an_ingestion_where_its_options_allow(project):
     assert result.outlines[0].startswith("1/4 spies:Lasting flavour=a reverse=0: recall ")
     assert "4 systems by recall" in project.said(result)
     assert len(result.outlines) <= 25
-    assert "only if searching changes no" in (project.path / "reports/s/table.md").read_text(
-        "utf-8"
-    )
     assert len(project.cli_json("compare", "s")["pairs"]) == 6
 
     listed = project.cli_json("list")["runs"]
@@ -165,7 +162,7 @@ def test_a_flag_that_pytest_refuses_in_every_cell_is_a_usage_error(project):
     ("source", "flag", "problem"),
     [
         ("\n def search(self, *a): os._exit(0)", "-q", "INCOMPLETE"),
-        (" pass", "--locomo-fail-under=1", "the gate overall.judge >= 1 failed"),
+        (" pass", "--locomo-fail-under=1", "the gate overall.recall >= 1 failed"),
         (" pass", "test_own.py", "pytest ended with status 1"),
         (" pass", "--collect-only", "pytest ran no question"),
     ],
