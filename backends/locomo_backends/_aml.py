@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from more_itertools import constrained_batches
+from more_itertools import constrained_batches, sliced
 from pydantic import BaseModel, Field
 
 from pytest_locomo import Conversation, Memory, Session, SetupError, Turn
@@ -17,7 +17,7 @@ from pytest_locomo import Conversation, Memory, Session, SetupError, Turn
 from ._common.base import BuiltIn, setting
 from ._common.service import JsonClient, Service
 from ._common.sides import role
-from ._common.turns import batches, parse_time, utc
+from ._common.turns import parse_time, utc
 
 _PART_MESSAGES = 20
 _PART_WORDS = 2000
@@ -42,7 +42,7 @@ class _Result(BaseModel):
         return Memory(self.content, parse_time(time) or time)
 
 
-class _Found(BaseModel):
+class _Results(BaseModel):
     data: list[_Result]
 
 
@@ -88,7 +88,7 @@ class Aml(BuiltIn):
     def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
         body = {"query": query, "user_id": namespace, "top_k": limit}
         # The run's own time-out bounds it.
-        found = _Found.model_validate(self._post(self.search_path, body, None)).data
+        found = _Results.model_validate(self._post(self.search_path, body, None)).data
         if not found and namespace not in self._ingested_here:
             self.workspace.warn(
                 "The server found nothing for some questions whose conversation was ingested "
@@ -131,5 +131,5 @@ def _contents(turn: Turn) -> Iterator[str]:
     words = re.findall(r"\S+\s*", str(turn).removeprefix(label))
     if turn.speaker.lower() == turn.role:
         label = ""
-    for piece in batches(words, _PART_WORDS - len(label.split())):
+    for piece in sliced(words, _PART_WORDS - len(label.split())):
         yield label + "".join(piece).rstrip()

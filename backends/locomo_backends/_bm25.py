@@ -1,3 +1,5 @@
+"""BM25, the keyword baseline that needs no model and no server."""
+
 import math
 import re
 import unicodedata
@@ -31,7 +33,7 @@ _Weights = tuple[np.ndarray, np.ndarray]
 """The places of the passages that hold a term, and what it adds to the score of each."""
 
 
-class _Index:
+class _TermIndex:
     """Gives the scores of bm25s, whose own index would have to be rebuilt for each new session.
 
     It rounds to 32 bits where bm25s does, and sorts stably, so that ties always fall alike.
@@ -82,7 +84,7 @@ class _Index:
         return self._memories[place]
 
 
-class _Workload(LocalWorkload):
+class _BM25Workload(LocalWorkload):
     def context(self, shape: Shape) -> float:
         session = shape.turns / max(len(shape.sessions), 1)
         turns_a_memory: float = min(2 * self.options["window"] + 1, session)
@@ -96,7 +98,7 @@ class BM25(BuiltIn):
     """
 
     ingest_options = ("window",)
-    _workload = _Workload
+    _workload = _BM25Workload
 
     def __init__(self, window: int = 0) -> None:
         if window < 0:
@@ -107,13 +109,13 @@ class BM25(BuiltIn):
         self._term = lru_cache(_CACHED_STEMS)(
             lambda word: "" if len(word) < 2 or word in _STOP_WORDS else stem(word)
         )
-        self._indexes: dict[str, _Index] = {}
+        self._indexes: dict[str, _TermIndex] = {}
 
     def start(self) -> dict[str, str]:
         return versions("bm25s")
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
-        index = self._indexes.setdefault(namespace, _Index())
+        index = self._indexes.setdefault(namespace, _TermIndex())
         for session in conversation.sessions:
             turns, date = tuple(session.turns), day(session.time)
             for place, turn in enumerate(turns):

@@ -1,4 +1,5 @@
-import hashlib
+"""ChatGPT's memory, which can only be copied out by hand."""
+
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +9,7 @@ from pydantic import Field
 from pytest_locomo import Backend, Conversation, Memory, SetupError
 from pytest_locomo._workload import LocalWorkload, Shape
 
-from ._common.base import read_text
+from ._common.base import read_text, short_hash
 
 
 class _ChatGPTWorkload(LocalWorkload):
@@ -41,7 +42,7 @@ class ChatGPT(Backend):
                 "there as 0.txt, 1.txt and so on, or give --locomo-option folder=DIR."
             )
         contents = repr([(name, self._text(path)) for name, path in sorted(files.items())])
-        return {"files": hashlib.sha256(contents.encode()).hexdigest()[:16]}
+        return {"files": short_hash(contents)}
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
         files = self._files()

@@ -1,3 +1,5 @@
+"""The baseline that gives the model the whole transcript."""
+
 from pytest_locomo import Conversation, Memory
 from pytest_locomo._workload import LocalWorkload, Shape
 

@@ -1,3 +1,5 @@
+"""A backend for a system in any language, behind a few JSON routes."""
+
 import json
 from dataclasses import asdict, dataclass
 from datetime import datetime
@@ -33,7 +35,7 @@ class _Memory(BaseModel):
         return Memory(self.text, parse_time(self.time) or self.time, self.sources or ())
 
 
-class _Found(BaseModel):
+class _SearchReply(BaseModel):
     memories: list[_Memory]
 
 
@@ -79,7 +81,7 @@ class Http(Agent):
         self, namespace: str, query: str, limit: int, time: datetime | None = None
     ) -> list[Memory]:
         found = self._ask(f"{namespace}/search", {"query": query, "limit": limit}, time)
-        return [memory.parsed() for memory in _Found.model_validate(found).memories]
+        return [memory.parsed() for memory in _SearchReply.model_validate(found).memories]
 
     def answer(self, namespace: str, query: str, time: datetime | None = None) -> Answer:
         said = _Answer.model_validate(self._ask(f"{namespace}/answer", {"query": query}, time))

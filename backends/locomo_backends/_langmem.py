@@ -1,8 +1,11 @@
+"""LangMem, whose model writes and revises memories in a LangGraph store."""
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
 
+from more_itertools import sliced
 from pydantic import Field, SecretStr
 
 from pytest_locomo import Conversation, Memory, Session, Turn
@@ -21,13 +24,13 @@ from ._common.models import (
 )
 from ._common.sides import StorePerSpeaker, as_messages, role
 from ._common.stores import OpenStores
-from ._common.turns import batches, is_chat, short_turns
+from ._common.turns import is_chat, short_turns
 
 _SHELF = ("memories",)
 _EMBEDDED_AT_ONCE = 64
 
 
-class _Workload(ExtractingWorkload):
+class _LangMemWorkload(ExtractingWorkload):
     """Each call follows a search of the store, and what it extracts is embedded."""
 
     _PROMPT_TOKENS = 2_100
@@ -49,7 +52,7 @@ class LangMem(StorePerSpeaker):
     concurrency = 16
     top_k = 20
     ingest_options = ("model", "embedding_model", "batch_size")
-    _workload = _Workload
+    _workload = _LangMemWorkload
 
     def start(self) -> dict[str, str]:
         for module in ("langmem", "langchain_openai"):
@@ -99,7 +102,7 @@ class LangMem(StorePerSpeaker):
         for session in conversation.sessions:
             heard = _heard(conversation, session, side)
             # In a chat, each of the user's messages goes with the assistant's reply.
-            for turns in batches(heard, self.batch_size * (2 if chat else 1)):
+            for turns in sliced(heard, self.batch_size * (2 if chat else 1)):
                 messages = as_messages(conversation, session, turns, side)
                 for put in insist(partial(_invoke, managers, messages)):
                     key, value = put["key"], put["value"]

@@ -49,7 +49,7 @@ class _Buffer:
         self._wait = wait
         self._unsent: deque[object] = deque()
         self._sent: list[object] = []
-        self._resent = self._count("failed")  # What an earlier call sent again stays marked.
+        self._resent = self._count("failed")  # Failed inserts stay listed after a resend.
         self._was_limited = False
 
     def insert(self, blob: object) -> None:

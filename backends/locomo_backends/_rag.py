@@ -1,3 +1,5 @@
+"""The baseline that searches chunks of the transcript by embedding."""
+
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,14 +22,14 @@ from ._common.models import (
     read_memories,
 )
 from ._common.stores import OpenStores
-from ._common.turns import batches, dated
+from ._common.turns import dated
 
 _CHARACTERS_A_TOKEN = 4  # No tokenizer fits every server, and tiktoken's needs a download.
 _REQUEST_TOKENS = 100_000  # OpenAI takes 300,000 in one request.
 Vectors = NDArray[np.float32]
 
 
-class _Index:
+class _VectorIndex:
     def __init__(self) -> None:
         self.chunks: list[Memory] = []
         self._parts: list[Vectors] = []
@@ -44,7 +46,7 @@ class _Index:
         return [self.chunks[place] for place in order[:limit]]
 
 
-class _Workload(EmbeddingWorkload):
+class _RagWorkload(EmbeddingWorkload):
     def ingest(self, shape: Shape) -> Iterable[Calls]:
         requests = math.ceil(self._chunks(shape) / self.options["batch_size"])
         return [self._embed(requests, shape.tokens)]
@@ -72,7 +74,7 @@ class Rag(BuiltIn):
     concurrency = 64
     top_k = 1
     ingest_options = ("chunk_size", "embedding_model")
-    _workload = _Workload
+    _workload = _RagWorkload
 
     def start(self) -> dict[str, str]:
         self.top_k = self.num_chunks
@@ -90,7 +92,7 @@ class Rag(BuiltIn):
             size = min(self.batch_size, _REQUEST_TOKENS // self.chunk_size)
             if not chunks:
                 return
-            texts = batches([chunk.text for chunk in chunks], size)
+            texts = sliced([chunk.text for chunk in chunks], size)
             vectors = np.concatenate([self._embed(batch) for batch in texts])
             with self._path(namespace, "npy").open("ab") as file:
                 np.save(file, vectors)
@@ -106,8 +108,8 @@ class Rag(BuiltIn):
         for suffix in ("npy", "json"):
             self._path(namespace, suffix).unlink(missing_ok=True)
 
-    def _load(self, namespace: str) -> _Index:
-        index = _Index()
+    def _load(self, namespace: str) -> _VectorIndex:
+        index = _VectorIndex()
         with self._path(namespace, "npy").open("rb") as file:
             for chunks in read_memories(self._path(namespace, "json")):
                 index.extend(chunks, np.load(file))

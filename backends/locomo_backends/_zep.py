@@ -8,6 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import Annotated, Any, Literal
 
+from more_itertools import sliced
 from pydantic import BaseModel, Field
 
 from pytest_locomo import Conversation, Memory
@@ -16,7 +17,7 @@ from ._common.base import BuiltIn, interleave, required, sdk, setting, share, ve
 from ._common.errors import status
 from ._common.extraction import require_some
 from ._common.service import ByNamespace, Service, Wait, ignoring, wait_until
-from ._common.turns import batches, parse_time, short_turns, until, utc
+from ._common.turns import parse_time, short_turns, until, utc
 
 _EPISODE_CHARACTERS = 10_000
 _TURN_BYTES = 9_000  # The rest of an episode is for the speaker and a caption.
@@ -142,7 +143,7 @@ class Zep(BuiltIn):
         unfinished = self._path(namespace, "part")
         unfinished.write_text(job.model_dump_json(), encoding="utf-8")
         unfinished.replace(self._path(namespace))
-        for items in batches(list(_episodes(graph, conversation, before)), _ITEMS_A_CALL):
+        for items in sliced(list(_episodes(graph, conversation, before)), _ITEMS_A_CALL):
             if rejected := self._write(zep.batch.add_items, job.batch, items=items).rejected_items:
                 raise RuntimeError(f"Zep rejected {len(rejected)} turns: {rejected[0].reason}")
         self._write(zep.batch.process, job.batch)
@@ -210,7 +211,7 @@ def _episodes(graph: str, conversation: Conversation, earlier: int) -> Iterator[
             text = str(turn)
             if turn.role and turn.role != turn.speaker.lower():
                 text = f"{turn.speaker} ({turn.role}){text.removeprefix(turn.speaker)}"
-            for part in batches(text, _EPISODE_CHARACTERS):
+            for part in sliced(text, _EPISODE_CHARACTERS):
                 yield {
                     "type": "graph_episode",
                     "graph_uuid": graph,

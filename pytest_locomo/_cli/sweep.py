@@ -1,3 +1,5 @@
+"""``locomo sweep`` runs a grid of systems and settings, and ranks them."""
+
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
@@ -68,7 +70,8 @@ def _tell(grid: Grid, place: int, cell: CellRecord, ending: Ending, faults: dict
     """A line for a run that has ended, and why it failed. ``faults`` holds those told so far."""
     report = read_report(grid.report_dir / cell.run) if cell.outcome.reported else None
     name = f"{place + 1}/{len(grid.cells)} {cell.system}"
-    name += f", repeat {cell.repeat}" * (grid.repeats > 1)
+    if grid.repeats > 1:
+        name += f", repeat {cell.repeat}"
     if not (problem := cell.outcome.problem):
         return print_blocks(Block(lines=[f"{name}: {outline.headline(report) if report else ''}"]))
     why = [ending.error] if ending.error else []
@@ -77,7 +80,7 @@ def _tell(grid: Grid, place: int, cell: CellRecord, ending: Ending, faults: dict
         why = failed if report.complete else [*outline.faults(report)]
     if not why and problem not in faults:
         sys.stdout.write(ending.hidden)  # Only pytest can tell, as when a user's own test failed.
-    lines = [f"{name}: FAILED" + f", {problem}" * (not ending.error)]
+    lines = [f"{name}: FAILED" if ending.error else f"{name}: FAILED, {problem}"]
     if (first := faults.setdefault("\n".join(why) or problem, place)) != place:
         why = [f"As in run {first + 1}."]
     return print_blocks(Block(lines=[*lines, *(f"  {line}" for line in why)], tone="bad"))

@@ -57,7 +57,7 @@ class Cell:
         )
 
     def run_name(self, sweep: str) -> str:
-        """Made of its own settings alone, so that it stays the same when the grid grows."""
+        """It depends only on the cell's settings, so a grid can grow and still resume."""
         options = [f"{k}-{redact(v)}" for k, v in sorted(self.options.items()) if not is_secret(k)]
         sizes = [self.top_k and f"k{self.top_k}", self.max_context and f"c{self.max_context}"]
         parts = filter(None, [self.backend, self.model, *sizes, *options])
@@ -105,10 +105,11 @@ class Grid:
         systems = list(islice(_systems(options, given), MOST_CELLS + 1))
         if len(systems) * given.repeats > MOST_CELLS:
             raise SetupError(f"A sweep has at most {MOST_CELLS} runs. Split this one.")
-        # Each system once before any again, so that a sweep that is stopped still has a table.
+        # Repeats come last, so that a sweep that is stopped early has run every system.
         cells = [replace(cell, repeat=n + 1) for n in range(given.repeats) for cell in systems]
-        early = [f"--repeats={repeats}"] * (repeats != 1)
-        early += [f"--report-dir={report_dir}"] * (report_dir != Path("reports"))
+        early = [] if repeats == 1 else [f"--repeats={repeats}"]
+        if report_dir != Path("reports"):
+            early.append(f"--report-dir={report_dir}")
         command, folder = spell(["locomo", "sweep", name, *early, *flags]), given.report_dir
         return cls(name, command, cells, given.repeats, folder.expanduser(), shared, backends)
 
@@ -123,7 +124,7 @@ class Grid:
         return any(given.partition("=")[0] == flag for given in self.shared_flags)
 
     def variables(self, cell: Cell) -> dict[str, str]:
-        """Tells the run that its backend is one of several, unless conftest.py must supply it."""
+        """Among several backends, a cell must not have its own replaced by conftest.py's."""
         is_chosen = len(self.backends) > 1 and self.backends[cell.backend]
         cache = {SWEEP_CACHE: str(self.folder.absolute() / f"cache-{cell.repeat}")}
         return cache | ({ONE_OF_SEVERAL: "1"} if is_chosen else {})

@@ -10,7 +10,7 @@ from .._estimate.bill import ESTIMATE_FILE, Estimate, Spending
 from .._registry import declares_ingest_options
 from .grid import Cell, Grid
 from .process import Ending, run_pytest
-from .sharing import earlier_reuse
+from .runner import earlier_reuse
 
 _SHARES = "It shares the ingestion of an earlier run, which is counted there."
 
@@ -41,7 +41,9 @@ def price(grid: Grid) -> dict[str, Price]:
         uses_model = found.ingests_with_answering_model is not False
         shares = not has_begun and _will_share(grid, cell, grid.cells[:place], uses_model)
         own.phases += [p for name, p in found.phases.items() if not (shares and name == "ingest")]
-        own.notes += [*map(str, found.notes), *[_SHARES] * shares]
+        own.notes += map(str, found.notes)
+        if shares:
+            own.notes.append(_SHARES)
     return prices
 
 
@@ -55,7 +57,7 @@ def _estimate(grid: Grid, cell: Cell) -> Estimate | Ending:
 
 
 def _will_share(grid: Grid, cell: Cell, earlier: list[Cell], uses_model: bool) -> bool:
-    """Whether the backend's class shows that it will. When in doubt, ingestion is counted."""
+    """Whether the cell will reuse an earlier ingestion. When in doubt, its own is counted."""
     backend = grid.backends[cell.backend]
     if not backend or backend.persistent is not True:
         return False

@@ -1,4 +1,4 @@
-"""One pytest process for one cell."""
+"""Each cell runs in a pytest process of its own, so that no backend affects the next."""
 
 import os
 import re
@@ -27,7 +27,7 @@ class Ending:
     error: str | None = None
     """pytest's usage error, if it had one."""
     hidden: str = ""
-    """What it printed that nobody has seen yet."""
+    """Its output, if that was held back."""
 
     @property
     def is_refusal(self) -> bool:
@@ -67,6 +67,9 @@ def _wait(process: "subprocess.Popen[bytes]") -> int:
     try:
         return process.wait()
     finally:
-        process.stdin.close() if process.stdin else process.terminate()
+        if process.stdin:
+            process.stdin.close()
+        else:
+            process.terminate()
         process.wait()  # After an interruption it still writes its reports.
         signal.signal(signal.SIGTERM, before)

@@ -21,7 +21,7 @@ FORMAT = 1
 FILE_NAME = "sweep.json"
 
 
-class Attempt(BaseModel):
+class CellOutcome(BaseModel):
     """What came of the sweep's last try at a cell."""
 
     problem: str | None = None
@@ -43,7 +43,7 @@ class CellRecord(BaseModel):
     system: str
     repeat: int
     command: str
-    outcome: Attempt
+    outcome: CellOutcome
 
 
 class SweepRecord(BaseModel):

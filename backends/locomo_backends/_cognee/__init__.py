@@ -1,8 +1,11 @@
+"""Cognee, which builds a graph from short files."""
+
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
+from more_itertools import sliced
 from pydantic import Field
 
 from pytest_locomo import Conversation, Memory
@@ -10,9 +13,8 @@ from pytest_locomo import Conversation, Memory
 from .._common.base import interleave, share
 from .._common.documents import DocumentBackend, spoken_sessions
 from .._common.service import Wait, ignoring
-from .._common.turns import batches
-from .client import Client, Leak
-from .passages import Origin, Passage, passages
+from .client import CogneeClient, SharedDatasets
+from .passages import Document, Origin, passages
 
 _FILES_A_CALL = 500  # The server takes 1,000 at most.
 _KINDS = 3  # Passages, entities and facts.
@@ -34,7 +36,7 @@ class Cognee(DocumentBackend):
     _system = "Cognee"
 
     def start(self) -> dict[str, str]:
-        self._client = Client(self.workspace)
+        self._client = CogneeClient(self.workspace)
         self._opened.callback(self._client.http.close)
         return {"address": self._client.url, "server": self._client.connect()}
 
@@ -47,7 +49,7 @@ class Cognee(DocumentBackend):
         if not earlier:
             dataset_id = self._remember(namespace, files[:1])
             self._refuse_leaks(namespace, files[0])
-        for batch in batches(files if earlier else files[1:], _FILES_A_CALL):
+        for batch in sliced(files if earlier else files[1:], _FILES_A_CALL):
             dataset_id = self._remember(namespace, batch)
         progress = self._client.request("GET", f"/datasets/{dataset_id}/processing-status")
         if missing := max(progress["total"], len(files)) - progress["completed"]:
@@ -92,15 +94,15 @@ class Cognee(DocumentBackend):
         origins = self._origins.get(namespace, {}).values()
         return max((o.session or 0 for o in origins if new.isdisjoint(o.turns)), default=0)
 
-    def _refuse_leaks(self, namespace: str, stored: Passage) -> None:
+    def _refuse_leaks(self, namespace: str, stored: Document) -> None:
         """A server that leaks may still ask for a login. Refuse it before paying for the rest."""
         try:
             self._client.search(namespace, stored.text[:200], "CHUNKS", 1)
-        except Leak:
+        except SharedDatasets:
             self.forget(namespace)
             raise
 
-    def _remember(self, namespace: str, batch: Sequence[Passage]) -> str:
+    def _remember(self, namespace: str, batch: Sequence[Document]) -> str:
         """Return the dataset's id."""
         reply = self._client.remember(namespace, batch, self.wait)
         if reply["status"] != "completed":
@@ -127,7 +129,7 @@ class Cognee(DocumentBackend):
         memories = []
         for chunk in chunks:
             if (origin := self._origins[namespace].get(chunk["payload"]["document_id"])) is None:
-                raise Leak(self._client.url)
+                raise SharedDatasets(self._client.url)
             memories.append(Memory(chunk["payload"]["text"], origin.time, origin.turns))
         return memories
 

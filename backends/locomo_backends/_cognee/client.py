@@ -14,13 +14,13 @@ from pytest_locomo import SetupError, Workspace
 from .._common.base import required, setting
 from .._common.documents import exposing_model_limits
 from .._common.service import JsonClient, Service, ignoring, paged
-from .passages import Origin, Passage
+from .passages import Document, Origin
 
 _PAGE = 1000
 _LOG_IN = "Put COGNEE_API_KEY, or your server's DEFAULT_USER_PASSWORD, in the environment or .env."
 
 
-class Leak(SetupError):
+class SharedDatasets(SetupError):
     def __init__(self, url: str) -> None:
         super().__init__(
             f"Cognee at {url} does not keep datasets apart, so one conversation's searches "
@@ -28,7 +28,7 @@ class Leak(SetupError):
         )
 
 
-class Client:
+class CogneeClient:
     def __init__(self, workspace: Workspace) -> None:
         self.url = required("COGNEE_SERVICE_URL", "your server's address").rstrip("/")
         self._key = setting("COGNEE_API_KEY")
@@ -44,7 +44,7 @@ class Client:
         version = reach(lambda: str(self.http.send("GET", "/health")["version"]))
         # Access control gives each dataset a database of its own, and always demands a login.
         if reach(self._admits_anyone):
-            raise Leak(self.url)
+            raise SharedDatasets(self.url)
         if not (self._key or self._password):
             raise SetupError(f"Cognee at {self.url} needs a login. {_LOG_IN}")
         if self._password:
@@ -52,7 +52,7 @@ class Client:
         reach(partial(self._send, "GET", "/auth/me"))
         return version
 
-    def remember(self, dataset: str, passages: Sequence[Passage], wait: float) -> Any:
+    def remember(self, dataset: str, passages: Sequence[Document], wait: float) -> Any:
         """Return once the graph is built. Cognee skips a file that it has already processed."""
         files = [("data", (f"{p.name}.txt", p.text.encode(), "text/plain")) for p in passages]
         metadata = json.dumps([passage.origin.model_dump(mode="json") for passage in passages])
@@ -77,7 +77,7 @@ class Client:
         found = self.request("POST", "/search", body)
         # Only a server that keeps datasets apart says which one it searched.
         if [result.get("dataset_name") for result in found] != [dataset]:
-            raise Leak(self.url)
+            raise SharedDatasets(self.url)
         if error := found[0].get("error"):
             raise RuntimeError(f"Cognee could not search {dataset}: {error}")
         return found[0]

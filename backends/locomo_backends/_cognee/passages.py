@@ -25,7 +25,7 @@ class Origin(BaseModel):
 
 
 @dataclass(frozen=True)
-class Passage:
+class Document:
     name: str
     text: str
     origin: Origin
@@ -33,20 +33,20 @@ class Passage:
 
 def passages(
     names: Sequence[str], sessions: Mapping[int, Session], size: int, earlier: int
-) -> Iterator[Passage]:
+) -> Iterator[Document]:
     """An overview, then each of the numbered sessions in windows of ``size`` turns."""
     speakers = " and ".join(names)
     dates = (f"Session {n} was{when(s.time)}." for n, s in sessions.items() if has_date(s.time))
     name, kind = (f"overview_{earlier}", "more sessions") if earlier else ("overview", "sessions")
     overview = "\n".join([f"{speakers} talked in {len(sessions)} {kind}.", *dates])
-    yield Passage(name, overview, Origin())
+    yield Document(name, overview, Origin())
     for number, session in sessions.items():
         for part, turns in enumerate(_windows(session, size), 1):
             heading = f"Session {number}, part {part}, between {speakers}{when(session.time)}."
             ids = tuple(dict.fromkeys(turn.id for turn in turns))
             origin = Origin(session=number, time=session.time, turns=ids)
             text = "\n".join([heading, *map(_line, turns)])
-            yield Passage(f"session_{number}_part_{part}", text, origin)
+            yield Document(f"session_{number}_part_{part}", text, origin)
 
 
 def _windows(session: Session, size: int) -> list[list[Turn]]:

@@ -33,7 +33,7 @@ class BuiltIn(Backend):
 
     @cached_property
     def _opened(self) -> ExitStack:
-        """What ``start`` has opened so far, which may not be everything."""
+        """``start`` adds what it opens here, so ``close`` works after a start that failed."""
         return ExitStack()
 
     def close(self) -> Awaitable[None] | None:
@@ -87,7 +87,7 @@ def read_text(path: Path) -> str:
 
 
 def interleave(rankings: Sequence[Sequence[Memory]], limit: int) -> list[Memory]:
-    """The best of each ranking in turn. Both speakers' stores may hold the same memory."""
+    """Take the best of each ranking in turn. A memory that is in several is given once."""
     merged = (memory for rank in zip_longest(*rankings) for memory in rank if memory)
     return list(dict.fromkeys(merged))[:limit]
 
@@ -98,7 +98,7 @@ def share(limit: int, among: int = 2) -> int:
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
-    """On a daemon thread of its own. An executor's few would queue calls, and outlive Ctrl-C."""
+    """Run it on a new daemon thread. A pool would queue calls, and delay the exit after Ctrl-C."""
     result: Future[T] = Future()
 
     def run() -> None:

@@ -12,7 +12,7 @@ from . import errors
 from .base import BuiltIn
 
 _NAMED_IN_WARNINGS = 10
-# The names of errors, and no plain words, since a server may also quote the conversation.
+# Only exception names and codes match: plain words might come from a quoted conversation.
 _LIMIT = re.compile(r"Error code: 4(02|29)|(RateLimit|QuotaExceeded|PaymentRequired)\w*Error")
 
 
@@ -51,7 +51,7 @@ def model_was_limited(system: str, said: str) -> bool:
 
 
 def exposing_model_limits(system: str, request: Callable[[], Any]) -> Any:
-    """A server reports its model's limits as faults of its own, which nobody would wait out."""
+    """Make the request. A server error that quotes its model's rate limit is raised as a 429."""
     try:
         return request()
     except Exception as error:
@@ -87,7 +87,7 @@ class DocumentBackend(BuiltIn):
     def _check_extraction(
         self, name: str, sessions: Mapping[int, Session], extracted: Mapping[int, int], later: bool
     ) -> None:
-        """``extracted`` counts what was kept of each session. ``later`` ones may all be empty."""
+        """``extracted`` counts each session's memories. A first ingestion must leave some."""
         empty = [session.id for number, session in sessions.items() if not extracted.get(number)]
         if not empty:
             return

@@ -45,7 +45,7 @@ class Failures:
 
 
 def insist(ask: Callable[[bool], T], cached: bool = True) -> T:
-    """Ask up to three times. ``ask`` is told if it may use the cache, which only the first may."""
+    """Ask until the reply is usable, three times at most. Only the first try uses the cache."""
     for attempt in range(_ASKS - 1):
         try:
             return ask(cached and attempt == 0)
@@ -90,19 +90,20 @@ class Kept(NamedTuple):
 
 
 class KeptCheck:
-    """Keeps a library whose model extracted little or nothing from being scored in silence."""
+    """Fails an ingestion that left no memory, and warns if most sessions left none."""
 
     def __init__(self, system: str, workspace: Workspace) -> None:
         self._system = system
         self._workspace = workspace
-        self._leads: Counter[tuple[str, int]] = Counter()
+        self._balance: Counter[tuple[str, int]] = Counter()
         """For each store, its sessions that left a memory, less those that left none."""
 
     def verify(self, namespace: str, stores: Sequence[Kept]) -> None:
         require_some(any(kept.anything for kept in stores), self._system)
         for place, kept in enumerate(stores):
-            self._leads[namespace, place] += kept.sessions.count(True) - kept.sessions.count(False)
-        if any(self._leads[namespace, place] < 0 for place in range(len(stores))):
+            balance = kept.sessions.count(True) - kept.sessions.count(False)
+            self._balance[namespace, place] += balance
+        if any(self._balance[namespace, place] < 0 for place in range(len(stores))):
             self._workspace.warn(
                 f"{self._system} kept nothing of most sessions, for at least one speaker or "
                 "conversation. Unless they hold nothing worth keeping, its model is failing: "

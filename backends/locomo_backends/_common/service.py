@@ -39,7 +39,7 @@ class Service:
         self._last_success = time.monotonic()
 
     def reach(self, action: Callable[[], T], remedy: str) -> T:
-        """The first call, whose failure is the user's to put right."""
+        """Make the first call. If it fails, the set-up is wrong, so the run stops."""
         try:
             return self._attempt(action, errors.may_pass, _FIRST_CONTACT_PATIENCE)
         except SetupError:
@@ -58,7 +58,7 @@ class Service:
         return self._attempt(partial(call, *given, **named), may_pass, _PATIENCE)
 
     def write(self, call: Callable[..., T], *given: Any, **named: Any) -> T:
-        """For a call that would store twice. It is repeated only if it was surely turned away."""
+        """For a call that stores something. It is repeated only if it was surely turned away."""
         try:
             return self._attempt(partial(call, *given, **named), errors.was_turned_away, _PATIENCE)
         except Exception as error:
@@ -156,7 +156,7 @@ class JsonClient:
 
 
 class ByNamespace(dict[str, T]):
-    """What is known of each namespace. Reading it back on first use counts as no search latency."""
+    """A value for each namespace, read on first use. That read is left out of search latency."""
 
     def __init__(self, workspace: Workspace, read: Callable[[str], T]) -> None:
         self._workspace = workspace

@@ -1,15 +1,13 @@
 """Turns and their dates, as text that any memory system can take."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import TypeVar
 
 from pytest_locomo import Conversation, Session, Turn
 
-T = TypeVar("T")
 TURN_BYTES = 7500
-"""With its date and speaker, this much fits OpenAI's 8,192 tokens: a token is a byte at least."""
+"""OpenAI embeds 8,192 tokens, each a byte or more. This leaves room for a date and a speaker."""
 
 
 def day(time: datetime) -> str:
@@ -28,12 +26,12 @@ def dated(session: Session, turn: Turn) -> str:
 
 
 def when(time: datetime) -> str:
-    """For a heading, after a noun."""
+    """As " on 8 May 2023 at 13:56", or nothing where the dataset has no dates."""
     return f" on {day(time)} at {time:%H:%M}" if has_date(time) else ""
 
 
 def until(end: datetime | None) -> str:
-    """What follows a fact that has ended."""
+    """The words to put after a fact that stopped being true at ``end``."""
     if end is None:
         return ""
     return f" (until {end:%Y-%m-%d})" if has_date(end) else " (no longer true)"
@@ -76,7 +74,3 @@ def short_turns(session: Session, size: int = TURN_BYTES) -> list[Turn]:
 def is_chat(conversation: Conversation) -> bool:
     """Whether it is between a user and an assistant, and not between people."""
     return any(turn.role for session in conversation.sessions for turn in session.turns)
-
-
-def batches(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
-    return (items[start : start + size] for start in range(0, len(items), size))

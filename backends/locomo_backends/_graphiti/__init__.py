@@ -21,7 +21,7 @@ from .._common.turns import short_turns, until, utc
 from .databases import choose_database
 
 
-class _Workload(ExtractingWorkload):
+class _GraphitiWorkload(ExtractingWorkload):
     """Each turn is read several times, beside the ten before it."""
 
     _CALLS_A_TURN = 5
@@ -63,7 +63,7 @@ class Graphiti(BuiltIn):
     concurrency = 10
     top_k = 40
     ingest_options = ("url", "model", "embedding_model")
-    _workload = _Workload
+    _workload = _GraphitiWorkload
 
     async def start(self) -> dict[str, str]:
         os.environ["GRAPHITI_TELEMETRY_ENABLED"] = "false"

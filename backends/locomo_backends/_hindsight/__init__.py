@@ -1,3 +1,5 @@
+"""Hindsight, which takes each session as a document and extracts facts from it."""
+
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -5,6 +7,7 @@ from datetime import datetime
 from itertools import chain
 from typing import Annotated, Any, Literal
 
+from more_itertools import sliced
 from pydantic import Field
 
 from pytest_locomo import Conversation, Memory, Session, Turn
@@ -12,8 +15,8 @@ from pytest_locomo import Conversation, Memory, Session, Turn
 from .._common.base import versions
 from .._common.documents import DocumentBackend, ExtractionFailed, as_json, spoken_sessions
 from .._common.service import ByNamespace, Wait, wait_until
-from .._common.turns import batches, day, has_date, parse_time, short_turns, utc
-from .client import Client
+from .._common.turns import day, has_date, parse_time, short_turns, utc
+from .client import HindsightClient
 
 _SESSIONS_A_CALL = 20
 # The server cuts a turn whose JSON is longer than this, and only the first piece keeps its speaker.
@@ -42,7 +45,7 @@ class Hindsight(DocumentBackend):
     _system = "Hindsight"
 
     def start(self) -> dict[str, str]:
-        self._client = client = Client(self.workspace, self._opened)
+        self._client = client = HindsightClient(self.workspace, self._opened)
         self._api, self._request = client.api, client.request
         self._times = ByNamespace(self.workspace, self._read_times)
         return versions("hindsight-client") | {"address": client.url, "server": client.connect()}
@@ -54,7 +57,7 @@ class Hindsight(DocumentBackend):
         earlier = max(times, default=0)
         sessions = spoken_sessions(conversation, earlier)
         operations = []
-        for place, items in enumerate(batches(_items(conversation, sessions), _SESSIONS_A_CALL)):
+        for place, items in enumerate(sliced(_items(conversation, sessions), _SESSIONS_A_CALL)):
             # The server does an operation once, however often a retry or a resume sends its id.
             operation = str(uuid.uuid5(uuid.NAMESPACE_URL, f"{namespace}/{earlier + place}"))
             self._request(
@@ -101,7 +104,7 @@ class Hindsight(DocumentBackend):
         self._request(self._api.adelete_bank, namespace)
 
     def _read_times(self, namespace: str, new: Sequence[Session] = ()) -> _Times:
-        """Without the ``new`` sessions, some of which an interrupted call may have left."""
+        """Leaves out the ``new`` sessions, since an interrupted call may have stored some."""
         ids = {session.id for session in new}
         documents = chain.from_iterable(self._client.documents(namespace))
         return _times(d for d in documents if d.id.partition("-")[2] not in ids)

@@ -20,7 +20,7 @@ _PAGE = 100
 _Method = Callable[..., Coroutine[Any, Any, Any]]
 
 
-class Client:
+class HindsightClient:
     """The SDK's connections belong to one event loop, so its blocking calls fail across threads."""
 
     def __init__(self, workspace: Workspace, opened: ExitStack) -> None:
@@ -40,7 +40,7 @@ class Client:
         """Return the server's version."""
         reach = partial(self._service.reach, remedy="Start it, or check HINDSIGHT_API_URL.")
         server = reach(partial(self._call, self.api.aget_version))
-        # The version is given to anyone, so it proves nothing about the key.
+        # The version needs no key, so a second call checks that.
         reach(partial(self._call, self.api.banks.list_banks, limit=1))
         return str(server.api_version)
 
@@ -75,7 +75,7 @@ class Client:
         is_first_poll = operation not in faults
         faults[operation] = next(filter(None, messages), "").partition("\n")[0]  # No traceback.
         if state.status == "failed":
-            # What had failed before the first poll is an earlier run's, whose cause may be mended.
+            # A failure at the first poll is from an earlier run, so it gets another try.
             if not (is_first_poll or model_was_limited("Hindsight", faults[operation])):
                 raise RuntimeError("Hindsight's extraction failed")
             self.request(self.api.operations.retry_operation, bank, operation)

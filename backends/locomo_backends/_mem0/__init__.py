@@ -19,11 +19,11 @@ from .._common.extraction import Kept, KeptCheck
 from .._common.sides import SIDES, StorePerSpeaker
 from .._common.turns import parse_time
 from .library import Library
-from .options import Ingestion, Options, choose_mode
+from .options import Additions, Options, choose_mode
 from .platform import Platform
 
 
-class _Workload(ExtractingWorkload):
+class _Mem0Workload(ExtractingWorkload):
     """Each add embeds its messages, asks the model once, and embeds what that extracted."""
 
     _PROMPT_TOKENS = 8_800
@@ -47,7 +47,7 @@ class _Workload(ExtractingWorkload):
         return super().context(shape) if self.options["infer"] else self._turns(shape)
 
 
-class _GraphWorkload(_Workload):
+class _GraphWorkload(_Mem0Workload):
     """Each add asks the model twice about facts, and three times about the graph."""
 
     _PROMPT_TOKENS = 3_200
@@ -72,7 +72,7 @@ class Mem0(Options, StorePerSpeaker):
     concurrency = 16
     top_k = 60
     ingest_options = ("infer", "batch_size", "instructions", "model", "embedding_model", "config")
-    _workload = _Workload
+    _workload = _Mem0Workload
     _graph: ClassVar[bool] = False
 
     @classmethod
@@ -111,7 +111,7 @@ class Mem0(Options, StorePerSpeaker):
         return self._search_stores(namespace, limit, search_store)
 
     def _add(self, conversation: Conversation, name: str, side: str) -> Kept:
-        return self._driver.add(name, Ingestion(conversation, side, self))
+        return self._driver.add(name, Additions(conversation, side, self))
 
     def _forget_store(self, name: str) -> None:
         self._driver.forget(name)

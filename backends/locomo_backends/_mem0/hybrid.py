@@ -22,7 +22,9 @@ class HybridSearch:
         self._encoder = _keyword_encoder() if self._is_qdrant else None
         keywords = bool(self._encoder) if self._is_qdrant else _has_keywords(vector_store)
         self._entities = _load_spacy()
-        found = ["keywords"] * keywords + ["entities"] * self._entities
+        found = [
+            name for name, has in (("keywords", keywords), ("entities", self._entities)) if has
+        ]
         self.kinds = ", ".join(["semantic", *found]) if found else "semantic only"
         remedies = []
         if not keywords:

@@ -47,7 +47,7 @@ def backdate(prompt: str, time: datetime) -> str:
 
 
 def fact_prompt(time: datetime, chat: bool) -> str:
-    """mem0ai 1's own prompt, as of that day. Its usual one forbids the assistant's messages."""
+    """mem0ai 1's own prompt, dated that day. A chat needs the one that allows both roles."""
     from mem0.configs import prompts
 
     prompt = prompts.FACT_RETRIEVAL_PROMPT if chat else prompts.USER_MEMORY_EXTRACTION_PROMPT

@@ -18,8 +18,8 @@ from .._common.models import choose_embedding_model
 from .._common.stores import KUZU_LIMITS, OpenStores
 from .hybrid import HybridSearch
 from .instructions import choose_instructions, fact_prompt, with_date
-from .options import Ingestion, Options
-from .store import Store, connect
+from .options import Additions, Options
+from .store import LibraryStore, connect
 
 _EMBEDDED = ("qdrant", "chroma", "faiss")
 _REMOTE = ("host", "url", "api_key", "client")
@@ -36,7 +36,7 @@ class Library:
         self._infer = options.infer
         self._graph = graph
         self._opening = Lock()
-        self._stores = OpenStores(self._open, Store.close)
+        self._stores = OpenStores(self._open, LibraryStore.close)
         self._config = config = _read_config(options.config) if options.config else {}
         self.details = {"config": _fingerprint(config)} if options.config else {}
         own = config.pop("custom_fact_extraction_prompt" if graph else "custom_instructions", None)
@@ -62,14 +62,14 @@ class Library:
         if self._hybrid:
             self.details["search"] = self._hybrid.kinds
 
-    def add(self, user: str, ingestion: Ingestion) -> Kept:
+    def add(self, user: str, additions: Additions) -> Kept:
         if self._id_file(user).exists():
-            return Kept(self._fill(user, ingestion, cached=True)[0], had_earlier=True)
-        kept, linked = self._fill(user, ingestion, cached=True)
+            return Kept(self._fill(user, additions, cached=True)[0], had_earlier=True)
+        kept, linked = self._fill(user, additions, cached=True)
         if self._infer and "llm" in self._relays and not (any(kept) and linked):
             # The cache kept the empty replies. Replace them, or every new run would fail too.
             self.forget(user)
-            kept, linked = self._fill(user, ingestion, cached=False)
+            kept, linked = self._fill(user, additions, cached=False)
         if any(kept) and not linked:
             raise RuntimeError("Mem0 built no graph; its model must be able to call tools")
         return Kept(kept)
@@ -96,17 +96,17 @@ class Library:
     def close(self) -> None:
         self._stores.close_all()
 
-    def _fill(self, user: str, ingestion: Ingestion, cached: bool) -> tuple[list[bool], bool]:
+    def _fill(self, user: str, additions: Additions, cached: bool) -> tuple[list[bool], bool]:
         """Which sessions left a memory, and whether the graph, if there is one, has any link."""
         if not (file := self._id_file(user)).exists():
             file.parent.mkdir()
             # The graph names its "I" after the user id, so that must be the speaker.
-            file.write_text(re.sub(r"\s+", "_", ingestion.speaker), encoding="utf-8")
-        kept, linked = {session.id: False for session, _ in ingestion.adds}, not self._graph
+            file.write_text(re.sub(r"\s+", "_", additions.speaker), encoding="utf-8")
+        kept, linked = {session.id: False for session, _ in additions.adds}, not self._graph
         with self._stores.use(user) as store:
-            for session, add in ingestion.adds:
+            for session, add in additions.adds:
                 store.cached, store.session_time = cached, session.time
-                prompt = self._prompt(session.time, ingestion.chat)
+                prompt = self._prompt(session.time, additions.chat)
                 if self._graph:
                     store.memory.config.custom_fact_extraction_prompt = prompt
                 with store.failures.raised():
@@ -128,7 +128,7 @@ class Library:
         named = self._workspace.directory / plain_name(user)
         return (named if named.exists() else named.with_name(f"m{short_hash(user)}")) / "user_id"
 
-    def _open(self, user: str) -> Store:
+    def _open(self, user: str) -> LibraryStore:
         from mem0 import Memory
 
         folder, config = self._id_file(user).parent, copy.deepcopy(self._config)
@@ -148,7 +148,7 @@ class Library:
             config["graph_store"] = {"provider": "kuzu", "config": {"db": ":memory:"}}
         # mem0 first opens a Kuzu database without limits, and few of those fit in a process.
         with self._opening:
-            store = Store(Memory.from_config(config), user_id, self._relays)
+            store = LibraryStore(Memory.from_config(config), user_id, self._relays)
             if self._hybrid:
                 self._hybrid.equip(store.memory)
             if self._graph:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from more_itertools import sliced
 from pydantic import Field
 
 from pytest_locomo import Conversation, Session
@@ -13,7 +14,7 @@ from pytest_locomo import Conversation, Session
 from .._common.models import EmbeddingModel, ExtractingModel
 from .._common.service import Wait
 from .._common.sides import SIDES, as_messages, role
-from .._common.turns import batches, is_chat, short_turns
+from .._common.turns import is_chat, short_turns
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Options:
     wait: Wait = 600
 
 
-class Ingestion:
+class Additions:
     """What one call of ``ingest`` adds to one store."""
 
     def __init__(self, conversation: Conversation, side: str, options: Options) -> None:
@@ -50,7 +51,7 @@ class Ingestion:
         """The arguments of each add that the platform and the library have in common."""
         for session in conversation.sessions:
             # Verbatim turns go one by one, so that each is its own source.
-            for batch in batches(short_turns(session), options.batch_size if options.infer else 1):
+            for batch in sliced(short_turns(session), options.batch_size if options.infer else 1):
                 messages = as_messages(conversation, session, batch, side)
                 sources = json.dumps(list(dict.fromkeys(turn.id for turn in batch)))
                 metadata = {"session_time": session.time.isoformat(), "sources": sources}

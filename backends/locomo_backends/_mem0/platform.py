@@ -11,7 +11,7 @@ from .._common.extraction import Kept
 from .._common.service import Service, ignoring, wait_until
 from .._common.turns import utc
 from .instructions import choose_instructions
-from .options import Ingestion, Options
+from .options import Additions, Options
 
 
 class Platform:
@@ -31,18 +31,18 @@ class Platform:
         )
         self._client.client.timeout = 60
 
-    def add(self, user: str, ingestion: Ingestion) -> Kept:
+    def add(self, user: str, additions: Additions) -> Kept:
         """The platform does not say what each session left, so one value stands for them all."""
         given: dict[str, Any] = {"user_id": user}
-        instructions = choose_instructions(self._options.instructions, ingestion.chat)
+        instructions = choose_instructions(self._options.instructions, additions.chat)
         if instructions and self._options.infer:
             given["custom_instructions"] = instructions
-        for session, add in ingestion.adds:
+        for session, add in additions.adds:
             time = int(utc(session.time).timestamp())
             reply = self._service.write(self._client.add, timestamp=time, **add, **given)
             # Adds are queued, so only waiting for each keeps later facts after earlier ones.
             self._wait_for(reply, "Mem0's extraction")
-        return Kept([bool(self.search(user, ingestion.speaker, 1, None, threshold=0)["results"])])
+        return Kept([bool(self.search(user, additions.speaker, 1, None, threshold=0)["results"])])
 
     def search(self, user: str, query: str, limit: int, time: datetime | None, **given: Any) -> Any:
         if time:  # Or the platform counts "last week" from today.

@@ -15,7 +15,7 @@ from .._common.models import embeddable
 from .instructions import backdate
 
 
-class Store:
+class LibraryStore:
     """It takes one add at a time. The models in ``relays`` are called through the run's client."""
 
     def __init__(self, memory: Any, user_id: str, relays: Mapping[str, Workspace]) -> None:
@@ -54,7 +54,7 @@ def connect(model: Any, relay: Workspace | None, *, cached: bool = True) -> None
 
 
 class _Embedder:
-    def __init__(self, embedder: Any, relay: Workspace | None, store: Store) -> None:
+    def __init__(self, embedder: Any, relay: Workspace | None, store: LibraryStore) -> None:
         connect(embedder, relay)
         self.config = embedder.config
         self._embedder = embedder
@@ -70,7 +70,7 @@ class _Embedder:
 
 
 class _Model:
-    def __init__(self, model: Any, relay: Workspace | None, store: Store) -> None:
+    def __init__(self, model: Any, relay: Workspace | None, store: LibraryStore) -> None:
         self._models = {True: model, False: copy.copy(model)}
         self._store = store
         for cached, each in self._models.items():

@@ -16,13 +16,13 @@ from .._common.extraction import require_some
 from .._common.models import EmbeddingModel, append_memories, choose_embedding_model, read_memories
 from .._common.service import ByNamespace, Wait, wait_until
 from .._common.turns import utc
-from .client import MOST_RECALLED, Client
+from .client import MOST_RECALLED, SignetClient
 from .drafts import make_drafts
 from .shared import SharedDaemon
 from .throwaway import ThrowawayDaemons
 
 
-class _Workload(EmbeddingWorkload):
+class _SignetWorkload(EmbeddingWorkload):
     """For throwaway daemons, whose embeddings go through the run."""
 
     _PROMPT_TOKENS = 130
@@ -66,7 +66,7 @@ class Signet(BuiltIn):
     persistent = True
     concurrency = 8
     ingest_options = ("model", "embeddings", "embedding_model")
-    _workload = _Workload
+    _workload = _SignetWorkload
 
     def start(self) -> dict[str, str]:
         self._origins = ByNamespace(self.workspace, self._read_origins)
@@ -127,7 +127,7 @@ class Signet(BuiltIn):
         return {origin.text: origin for line in saved for origin in line}
 
     def _store(
-        self, client: Client, namespace: str, conversation: Conversation
+        self, client: SignetClient, namespace: str, conversation: Conversation
     ) -> tuple[dict[str, Memory], list[str]]:
         """Return the origins that are new or changed, and the ids that may not be embedded yet."""
         known = self._origins[namespace]

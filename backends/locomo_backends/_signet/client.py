@@ -21,7 +21,7 @@ class Stored(BaseModel):
     deduped: bool = False
 
 
-class Found(BaseModel):
+class Recollection(BaseModel):
     id: str
     content: str
     truncated: bool = False
@@ -29,7 +29,7 @@ class Found(BaseModel):
 
 
 class Recalled(BaseModel):
-    results: list[Found]
+    results: list[Recollection]
     method: str | None = None
 
     @property
@@ -37,7 +37,7 @@ class Recalled(BaseModel):
         return bool(self.results) and self.method != "keyword"
 
 
-class Client:
+class SignetClient:
     def __init__(
         self, workspace: Workspace, http: JsonClient, service: Service, embeds: bool
     ) -> None:
@@ -47,7 +47,7 @@ class Client:
         self._embeds = embeds
 
     def prepare(self, texts: Sequence[str]) -> None:
-        """Told of texts before the daemon has to embed them."""
+        """Called before the daemon is sent these texts, so that a subclass can embed them first."""
 
     def remember(self, scope: str, key: str, body: dict[str, Any]) -> tuple[list[str], bool]:
         """Return the ids that it was stored under, and whether those are surely embedded."""
@@ -69,7 +69,7 @@ class Client:
         body = {"query": query, "limit": limit, "scope": scope, "expand": True}
         return Recalled.model_validate(self._send("POST", "/api/memory/recall", body))
 
-    def search(self, scope: str, query: str, limit: int, known: str) -> list[Found]:
+    def search(self, scope: str, query: str, limit: int, known: str) -> list[Recollection]:
         """``known`` is the id of any memory in the scope, to test a suspect result with."""
         recalled = self.recall(scope, query, limit)
         if self._embeds and not recalled.used_vectors:
@@ -98,7 +98,7 @@ class Client:
                 "finds sqlite-vec (SIGNET_VEC_PATH)"
             )
 
-    def _uncut(self, found: Found) -> Found:
+    def _uncut(self, found: Recollection) -> Recollection:
         """Recall cuts a text at 500 characters by default, and a memory's own route does not."""
         if not found.truncated:
             return found

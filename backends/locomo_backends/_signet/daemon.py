@@ -20,7 +20,7 @@ from pytest_locomo import SetupError, Workspace
 
 from .._common.service import JsonClient, Service
 from .._common.supervisor import supervised
-from .client import Client
+from .client import SignetClient
 from .config import configure
 from .embeddings import EmbeddingRelay
 
@@ -48,7 +48,7 @@ def parse_command(text: str) -> list[str]:
     return [str(Path(found).absolute()), *map(_absolute_if_path, arguments)]
 
 
-class Daemon(Client):
+class Daemon(SignetClient):
     """It works in a folder of its own inside the run's, on a copy of any ``saved`` memories."""
 
     def __init__(

@@ -42,7 +42,7 @@ class _Aspect(BaseModel):
     attributes: list[_Attribute]
 
 
-class Facts(BaseModel):
+class Extraction(BaseModel):
     content: str | list[str]
     entities: list[_Relation] = []
     aspects: list[_Aspect] = []
@@ -76,11 +76,11 @@ def make_drafts(session: Session, workspace: Workspace, model: str | None) -> It
             yield Draft(session.id, date + part, {} if number else structure)
 
 
-def _extract(workspace: Workspace, model: str, transcript: str, cached: bool) -> Facts:
+def _extract(workspace: Workspace, model: str, transcript: str, cached: bool) -> Extraction:
     reply = workspace.openai(cached=cached).chat.completions.create(
         model=model,
         messages=[{"role": "user", "content": _PROMPT.format(transcript=transcript)}],
         response_format={"type": "json_object"},
         temperature=0,
     )
-    return Facts.model_validate(json_object(reply.choices[0].message.content, Facts))
+    return Extraction.model_validate(json_object(reply.choices[0].message.content, Extraction))

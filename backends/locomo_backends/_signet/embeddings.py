@@ -11,10 +11,11 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
+from more_itertools import sliced
+
 from pytest_locomo import Workspace
 
 from .._common.models import embed
-from .._common.turns import batches
 
 DIMENSIONS = 768
 """The size of Signet's own vectors. With any other, it silently searches by keyword alone."""
@@ -37,7 +38,7 @@ class EmbeddingRelay(ThreadingHTTPServer):
 
     def prepare(self, texts: Sequence[str]) -> None:
         """Embed ahead of the daemon, which gives up after 30 s and hides any error."""
-        for batch in batches([_as_stored(text) for text in texts], _BATCH):
+        for batch in sliced([_as_stored(text) for text in texts], _BATCH):
             self._prepared.update(zip(batch, self._embed(batch), strict=True))
 
     def vector(self, text: str) -> list[float]:

@@ -14,7 +14,7 @@ from pytest_locomo import SetupError, Workspace
 from .._common.base import setting
 from .._common.errors import ReportedError
 from .._common.service import JsonClient, Service, paged
-from .client import Client
+from .client import SignetClient
 
 _PAGE = 500
 _MOST_FORGOTTEN = 200
@@ -22,7 +22,7 @@ _DEFAULT_TOP_K = 20
 _REMEDY = "Give --locomo-option 'command=bun PATH/daemon.ts' to have throwaway daemons started."
 
 
-class SharedDaemon(Client):
+class SharedDaemon(SignetClient):
     def __init__(self, workspace: Workspace, url: str, embeds: bool) -> None:
         service = Service(f"Signet at {url}", "SIGNET_API_KEY", workspace)
         super().__init__(workspace, JsonClient(url, setting("SIGNET_API_KEY")), service, embeds)
@@ -37,7 +37,7 @@ class SharedDaemon(Client):
         self._search_settings = self._read_search_settings()
         return {"address": self._url, "version": str(health.get("version"))}
 
-    def writing(self, namespace: str) -> nullcontext[Client]:
+    def writing(self, namespace: str) -> nullcontext[SignetClient]:
         # Before the first write, and not in start: cleaning up must work on any daemon.
         with self._vetting:
             if not self._vetted:
@@ -46,7 +46,7 @@ class SharedDaemon(Client):
                 self._vetted = True
         return nullcontext(self)
 
-    def reading(self, namespace: str, limit: int) -> nullcontext[Client]:
+    def reading(self, namespace: str, limit: int) -> nullcontext[SignetClient]:
         self._warn_of_search_settings(limit)
         return nullcontext(self)
 
