@@ -10,12 +10,8 @@ from pytest_locomo._run.conclusion import conclude
 from pytest_locomo._run.engine import Engine
 from pytest_locomo._run.plan import Invocation, Plan
 from pytest_locomo._run.selection import Selection, group_up, share_out
-from pytest_locomo._run.service import RunService
 from pytest_locomo._run.settings import Settings
-from pytest_locomo._run.thread import RunThread
 from pytest_locomo._workers.host import BackendHost
-from pytest_locomo._workers.link import Peer
-from pytest_locomo._workers.scheduler import Worker
 from pytest_locomo._workers.workspace import RunWorkspace
 
 
@@ -77,29 +73,28 @@ class Rig:
         shares = share_out(questions, groups, 1)
         selection = Selection(questions=questions, groups=groups, shares=shares)
         engine = Engine(plan, None, lambda outcome: None)
-        thread = RunThread(engine, uses_models=False)
-        ask = thread.service(Worker(Peer(lambda call: call(host)), shares_folder=True)).call
         workspace = RunWorkspace(
             plan.folder / "backend",
-            lambda: ask(RunService.model).result(),
-            lambda call: ask(RunService.relay, call),
+            lambda: engine.model().result(),
+            engine.relay,
         )
         host = BackendHost(workspace)
+        engine.add_worker("main", host, shares_folder=True)
         try:
             with suppress(RunStopped):
-                ask(RunService.select, selection).result(60)
+                engine.select(selection).result(60)
                 if backend:
                     host.adopt(backend)
-                    ask(RunService.attach).result(60)
+                    engine.attach("main").result(60)
                 for question in questions:
                     if plan.settings.ingest_only:
                         with suppress(StepFailed):
-                            ask(RunService.ingest, question.conversation).result(60)
+                            engine.ingest("main", question.conversation).result(60)
                     else:
-                        ask(RunService.results, question.id).result(60)
-                ask(RunService.detach).result(60)
+                        engine.results("main", question.id).result(60)
+                engine.detach("main").result(60)
         finally:
-            self.outcome = outcome = thread.finish(interrupted=False)
+            self.outcome = outcome = engine.finish(interrupted=False)
             host.close()
         if outcome.problem and not (outcome.began and outcome.has_stored_work):
             raise outcome.problem

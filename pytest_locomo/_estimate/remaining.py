@@ -14,8 +14,7 @@ from .._llm.tokens import in_text
 from .._model import Memory, Question
 from .._run.plan import Plan
 from .._run.provenance import TAKEN_OVER
-from .._run.rounds import asked_in, rounds_by_group
-from .._run.selection import Selection
+from .._run.selection import Selection, asked_in, rounds_by_group
 from .._run.store import BACKEND_FOLDER, FILE_NAME, Store
 from .._workload import Shape
 

@@ -20,11 +20,8 @@ from .._run.conclusion import Outcome, conclude, unfinished
 from .._run.engine import Engine
 from .._run.plan import Plan
 from .._run.store import BACKEND_FOLDER
-from .._run.thread import RunThread
 from .._text import counted, printable
 from .._workers.config import WorkerConfig
-from .._workers.link import Peer
-from .._workers.scheduler import Worker
 from .arguments import ignored_backends
 from .collection import NAME, Collection
 from .debugging import Tracebacks
@@ -45,7 +42,7 @@ class Controller:
     def __init__(self, config: pytest.Config, plan: Plan) -> None:
         self._config = config
         self._plan = plan
-        self._run: RunThread | None = None
+        self._engine: Engine | None = None
         self._report: Report | None = None
         self._closing: list[Block] = []
         self._wrong: set[str] = set()
@@ -68,20 +65,20 @@ class Controller:
             )
         except SetupError as error:
             raise usage_error(error) from None
-        run = self._run = RunThread(engine, uses_models=bool(plan.graders.models))
-        config.add_cleanup(run.close)
+        self._engine = engine
+        config.add_cleanup(engine.close)
         self._exit = ExitStatus(session, forgives=plan.gated or IN_SWEEP in os.environ)
         plugins.register(self._exit, "locomo-exit-status")
         plugins.register(self._tracebacks, "locomo-tracebacks")
         if plugins.has_plugin("terminalreporter"):
-            plugins.register(Progress(config, run), "locomo-progress")
+            plugins.register(Progress(config, engine), "locomo-progress")
         if distributed:
             from .distribution import Distribution
 
-            plugins.register(Distribution(run, worker_config), "locomo-distribution")
+            plugins.register(Distribution(engine, worker_config), "locomo-distribution")
         else:
-            worker = Worker(Peer(lambda call: call(host)), shares_folder=True)
-            host = serve_tests(config, worker_config, run.service(worker))
+            host = serve_tests(config, worker_config, engine)
+            engine.add_worker(worker_config.name, host, shares_folder=True)
 
     def pytest_report_header(self) -> list[str]:
         plan, known = self._plan, self._plan.provenance
@@ -96,13 +93,12 @@ class Controller:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_logreport(self) -> Generator[None, None, None]:
         yield
-        if self._run and self._session.shouldfail:
-            reason = "pytest stopped at a failure, as -x or --maxfail asks."
-            self._run.submit(lambda engine: engine.stop.set(reason))
+        if self._engine and self._session.shouldfail:
+            self._engine.stop("pytest stopped at a failure, as -x or --maxfail asks.")
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
-        if not (run := self._run):
+        if not (engine := self._engine):
             return (yield)
         interrupted = False
         try:
@@ -111,7 +107,7 @@ class Controller:
             interrupted = True
             raise
         finally:
-            self._end(run.finish(interrupted=interrupted))
+            self._end(engine.finish(interrupted=interrupted))
 
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         def write(title: str, blocks: Iterable[Block]) -> None:

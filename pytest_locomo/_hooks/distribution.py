@@ -7,31 +7,32 @@ from typing import Any
 
 import pytest
 
-from .._run.thread import RunThread
+from .._run.engine import Engine
 from .._workers.config import WorkerConfig
-from .._workers.link import Link, Peer
-from .._workers.scheduler import Worker
+from .._workers.link import Link
 from .._workers.threads import wait_for
 from .private_apis import grouping_scheduler
 
 
 class Distribution:
-    def __init__(self, run: RunThread, worker_config: WorkerConfig) -> None:
-        self._run = run
+    def __init__(self, engine: Engine, worker_config: WorkerConfig) -> None:
+        self._engine = engine
         self._worker_config = worker_config
 
     def pytest_configure_node(self, node: Any) -> None:
         shares_folder = bool(node.gateway.spec.popen and not node.gateway.spec.via)
-        own = self._worker_config if shares_folder else replace(self._worker_config, directory=None)
+        directory = self._worker_config.directory if shares_folder else None
+        own = replace(self._worker_config, name=node.gateway.id, directory=directory)
         link = Link(channel := node.gateway.newchannel())
-        link.serve(self._run.service(Worker(Peer(link.deliver), shares_folder)))
+        self._engine.add_worker(own.name, link.other_side, shares_folder=shares_folder)
+        link.serve(self._engine)
         node.workerinput["locomo"] = {"channel": channel, "config": pickle.dumps(own)}
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> object:
         """Group tests by conversation, whatever --dist says, or one would be ingested twice."""
         # Asked for late, since the run only hears of the selection once a worker has collected.
-        selected = cache(lambda: wait_for(self._run.submit(lambda engine: engine.selection)))
+        selected = cache(lambda: wait_for(self._engine.selection()))
 
         def share_of(nodeid: str) -> str | None:
             share = selected().shares.get(selected().tests.get(nodeid, ""))

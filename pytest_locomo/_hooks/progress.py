@@ -17,7 +17,6 @@ from .._render.terms import label
 from .._run.command import IN_SWEEP
 from .._run.engine import Engine
 from .._run.status import Status
-from .._run.thread import RunThread
 
 _FIRST_LINE_SECONDS = 5.0
 _LONGEST_SILENCE = 60.0
@@ -40,8 +39,8 @@ def describe(status: Status) -> str:
 
 
 class Progress:
-    def __init__(self, config: pytest.Config, run: RunThread) -> None:
-        self._run = run
+    def __init__(self, config: pytest.Config, engine: Engine) -> None:
+        self._engine = engine
         self._writer = config.get_terminal_writer()
         # A sweep hides pytest's own output, and shows only this.
         self._is_alone = os.environ.get(IN_SWEEP, "1") != "1"
@@ -94,7 +93,7 @@ class Progress:
     def _describe(self) -> str:
         # The run may be ending, or too busy to say.
         with suppress(RunStopped, TimeoutError, CancelledError):
-            if status := self._run.submit(Engine.status).result(_FIRST_LINE_SECONDS):
+            if status := self._engine.status().result(_FIRST_LINE_SECONDS):
                 return describe(status)
         return ""
 

@@ -1,4 +1,9 @@
-"""What stands behind the fixtures, in each process that runs tests."""
+"""What stands behind the fixtures, in each process that runs tests.
+
+The first test sets up ``locomo_backend``, and hands it to this process's ``BackendHost``. From then
+on a test only asks the ``Engine`` for its question's result. Under -n the engine is in another
+process, and what stands for it here is a proxy.
+"""
 
 import inspect
 import tempfile
@@ -8,7 +13,7 @@ from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -16,12 +21,11 @@ from .._backend import Backend
 from .._errors import RunStopped, SetupError, StepFailed, WorkerLost
 from .._model import MEASUREMENTS, Question, Record
 from .._run.selection import Selection
-from .._run.service import RunService
 from .._text import guard_secrets
 from .._workers.config import WorkerConfig
 from .._workers.failures import translate
 from .._workers.host import BackendHost
-from .._workers.link import Peer
+from .._workers.link import proxy
 from .._workers.messages import Profile
 from .._workers.threads import wait_for
 from .._workers.workspace import RunWorkspace
@@ -30,12 +34,15 @@ from .debugging import TRACES, Debugging
 from .outcomes import RECEIVED, STOPPED
 from .process import ForcedExit
 
+if TYPE_CHECKING:  # A worker under -n has only a proxy, and is spared the engine's imports.
+    from .._run.engine import Engine
+
 
 def serve_tests(
-    config: pytest.Config, worker_config: WorkerConfig, run: Peer[RunService]
+    config: pytest.Config, worker_config: WorkerConfig, engine: "Engine"
 ) -> BackendHost:
     """Register what a process needs to run the benchmark's tests, and return its backend's host."""
-    runner, register = Runner(config, worker_config, run), config.pluginmanager.register
+    runner, register = Runner(config, worker_config, engine), config.pluginmanager.register
     register(runner, "locomo-runner")
     register(Collection(config, worker_config, runner.select), "locomo-collection")
     register(Debugging(config), "locomo-debugging")
@@ -45,18 +52,18 @@ def serve_tests(
 
 class Runner:
     def __init__(
-        self, config: pytest.Config, worker_config: WorkerConfig, run: Peer[RunService]
+        self, config: pytest.Config, worker_config: WorkerConfig, engine: "Engine"
     ) -> None:
         guard_secrets(worker_config.options)
         self._config = config
         self._own = worker_config
-        self._run = run
+        self._engine = engine
         self._is_attached = False
         self._is_running_tests = False
         self._fixtures: dict[str, list[pytest.FixtureDef[Any]]] = defaultdict(list)
         self._records: dict[str, Record] = {}
-        self._asked_for: str | None = None
-        """The question for whose result the current test had to ask the run."""
+        self._had_to_wait = False
+        """Whether the current test's result was not here yet."""
         self._conversation_of: dict[str, str] = {}
         self._tests_left: Counter[str] = Counter()
         if (directory := worker_config.directory) is None:
@@ -65,8 +72,8 @@ class Runner:
             directory = Path(scratch.name)
         workspace = RunWorkspace(
             directory,
-            lambda: run.call(RunService.model).result(),
-            lambda call: run.call(RunService.relay, call),
+            lambda: engine.model().result(),
+            engine.relay,
         )
         self.host = BackendHost(workspace)
         config.add_cleanup(self.host.close)
@@ -76,7 +83,7 @@ class Runner:
             self._conversation_of = selection.tests
             self._tests_left = Counter(selection.tests.values())
         with suppress(RunStopped):  # The first test hears of it.
-            wait_for(self._run.call(RunService.select, selection))
+            wait_for(self._engine.select(selection))
 
     def question(self, key: str) -> Question:
         return self._own.questions[key]
@@ -91,15 +98,13 @@ class Runner:
             self._attach(request, backend)
         yield backend
 
-    def lend(
-        self, request: pytest.FixtureRequest
-    ) -> tuple[BackendHost, Peer[BackendHost], Profile]:
-        """For ``locomo_user``: the backend's host, the way to call it, and what it can do."""
+    def lend(self, request: pytest.FixtureRequest) -> tuple[BackendHost, BackendHost, Profile]:
+        """For ``locomo_user``: the host, a proxy whose calls wait their turn, and the profile."""
         if not self._own.needs_backend:
             pytest.skip("needs a backend, and this run starts none")
         with self._stopping(request):
             self._require_backend(request)
-        calls = Peer[BackendHost](lambda call: self._run.call(RunService.lend, call))
+        calls = proxy(partial(self._engine.lend, self._own.name))
         return self.host, calls, self._profile
 
     def result(self, request: pytest.FixtureRequest, question: Question) -> Record:
@@ -107,9 +112,9 @@ class Runner:
         if question.id not in self._records:
             with self._stopping(request):
                 self._require_backend(request)
-                ready = wait_for(self._run.call(RunService.results, question.id))
+                ready = wait_for(self._engine.results(self._own.name, question.id))
             self._records |= ready
-            self._asked_for = question.id
+            self._had_to_wait = True
         record = self._records[question.id]
         if RECEIVED not in item.stash:  # It is there already if the test is being rerun.
             item.stash[RECEIVED] = question.id
@@ -117,9 +122,10 @@ class Runner:
                 ("category", question.category),
                 *((name, getattr(record, name)) for name in MEASUREMENTS),
             ]
-        # A question that never got to its search failed in its conversation's ingestion.
-        in_ingestion = record.error and record.namespace is None
-        self._lend_traces(item, question.id, *[question.conversation] * bool(in_ingestion))
+        if record.error and record.namespace is None:  # It failed in the conversation's ingestion.
+            self._lend_traces(item, question.id, question.conversation)
+        else:
+            self._lend_traces(item, question.id)
         if record.error:
             raise StepFailed(record.error)
         return record
@@ -128,7 +134,7 @@ class Runner:
         try:
             with self._stopping(request):
                 self._require_backend(request)
-                wait_for(self._run.call(RunService.ingest, conversation))
+                wait_for(self._engine.ingest(self._own.name, conversation))
         finally:
             self._lend_traces(request.node, conversation)
 
@@ -152,7 +158,7 @@ class Runner:
     def pytest_runtest_protocol(
         self, item: pytest.Item, nextitem: pytest.Item | None
     ) -> Generator[None, object, object]:
-        self._is_running_tests, self._asked_for = True, None
+        self._is_running_tests, self._had_to_wait = True, False
         try:
             ran = yield
         finally:
@@ -160,16 +166,11 @@ class Runner:
         if conversation := self._conversation_of.get(item.nodeid):
             self._tests_left[conversation] -= 1
             if not self._tests_left[conversation]:
-                self._run.call(RunService.tests_done, conversation)
+                self._engine.tests_done(conversation)
         # Between tests, so that the wait counts against no time limit that the user sets on one.
-        if (
-            self._asked_for
-            and nextitem
-            and not (item.session.shouldstop or item.session.shouldfail)
-        ):
+        if self._had_to_wait and nextitem and not _is_stopping(item.session):
             with suppress(RunStopped, WorkerLost):  # The next test hears of it.
-                more = self._run.call(RunService.results, self._asked_for, linger=True)
-                self._records |= wait_for(more)
+                wait_for(self._engine.get_ahead())
         return ran
 
     def _require_backend(self, request: pytest.FixtureRequest) -> None:
@@ -191,7 +192,7 @@ class Runner:
         self.host.adopt(backend, made_in, [plugin.__name__ for plugin in plugins])
         # Added last, so that it runs before the fixtures that the backend rests on are torn down.
         request.session.addfinalizer(partial(self._detach, request.session))
-        self._profile: Profile = wait_for(self._run.call(RunService.attach))
+        self._profile: Profile = wait_for(self._engine.attach(self._own.name))
 
     def _modules_behind(self, fixture: str) -> Iterator[str]:
         """The module that defines this fixture, and those of the fixtures that it takes."""
@@ -201,9 +202,9 @@ class Runner:
                 yield from self._modules_behind(name)
 
     def _detach(self, session: pytest.Session) -> None:
-        if self._is_running_tests and not (session.shouldstop or session.shouldfail):
+        if self._is_running_tests and not _is_stopping(session):
             with suppress(RunStopped, WorkerLost):
-                wait_for(self._run.call(RunService.detach))
+                wait_for(self._engine.detach(self._own.name))
         try:
             self.host.close()
         except Exception as error:
@@ -215,7 +216,7 @@ class Runner:
 
     def _abort(self, message: str) -> None:
         with suppress(RunStopped, WorkerLost):
-            wait_for(self._run.call(RunService.abort, message))
+            wait_for(self._engine.abort(message))
 
     @contextmanager
     def _stopping(self, request: pytest.FixtureRequest) -> Iterator[None]:
@@ -228,3 +229,7 @@ class Runner:
             session = request.session
             session.shouldstop = session.shouldstop or STOPPED
             raise pytest.skip.Exception(STOPPED) from None
+
+
+def _is_stopping(session: pytest.Session) -> bool:
+    return bool(session.shouldstop or session.shouldfail)

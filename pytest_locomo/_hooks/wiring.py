@@ -13,7 +13,7 @@ import pytest
 
 from .._errors import SetupError
 from .._run.command import ONE_OF_SEVERAL
-from .._workers.link import Link, Peer
+from .._workers.link import Link
 from .arguments import ini_overrides, load_env_file, read_values
 from .collection import given_paths, search_folders
 from .outcomes import Outcomes, usage_error
@@ -42,8 +42,7 @@ def activate(config: pytest.Config, flags: Mapping[str, Any], twins: Sequence[st
         load_env_file(config)
         if sent := getattr(config, "workerinput", {}).get("locomo"):
             link = Link(sent["channel"])
-            host = serve_tests(config, pickle.loads(sent["config"]), Peer(link.deliver))
-            link.serve(Peer.of(host))
+            link.serve(serve_tests(config, pickle.loads(sent["config"]), link.other_side))
         else:
             _start(config, flags, read_values(config, flags, twins))
     except SetupError as error:

@@ -1,7 +1,7 @@
 """``--locomo-diagnose``: was a missed fact lost in storing, or only in searching?"""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from .._benchmarks.base import Dataset
@@ -10,9 +10,8 @@ from .._grading.evidence import EvidenceFinder
 from .._model import Question, Turn
 from .._notes import Note
 from .._workers.messages import Query
-from .._workers.scheduler import BackendScheduler
-from .ingestion import Ingestions
-from .rounds import Cut, Round
+from .namespaces import Placement
+from .selection import Cut, Round
 from .store import Store
 
 _LEAST_DEPTH = 10  # At top 1, a stored turn could lose its place to a near twin.
@@ -22,8 +21,7 @@ _LEAST_DEPTH = 10  # At top 1, a stored turn could lose its place to a near twin
 class Diagnosis:
     _dataset: Dataset
     _store: Store
-    _scheduler: BackendScheduler
-    _ingestions: Ingestions
+    _place: Callable[[Cut], Awaitable[Placement]]
     _tell: Callable[[Note], None]
 
     async def run(self, searched: Round) -> None:
@@ -44,10 +42,10 @@ class Diagnosis:
         depth = max(store.facts.provenance.top_k or 0, _LEAST_DEPTH)
 
         async def comes_back(turn: Turn) -> bool:
-            place = await self._ingestions.place(cut)
+            place = await self._place(cut)
             key = f"{cut.conversation} {turn.id}"
             query = Query(place.namespace, finder.query(turn), depth, key=key)
-            done = await self._scheduler.search(place.worker, query)
+            done = await place.worker.search(query)
             return finder.holds(turn, done.value.memories[:depth])
 
         turns = {turn.id: turn for own in missed.values() for turn in own}

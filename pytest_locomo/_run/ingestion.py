@@ -1,68 +1,100 @@
-"""Getting each conversation into a backend as far as its questions may see, and out of it again."""
+"""When each conversation goes into a backend, and when its questions may search it.
+
+``lead`` takes a group through its rounds. It ingests a round's cuts, lets that round's questions
+search, and goes on only when all of them have, since the next cut may add to the same namespace.
+A question waits for its round in ``wait_for_turn``, and ``place`` tells it where to search.
+"""
 
 import asyncio
-import secrets
-from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field
 
-from .._benchmarks.base import Dataset, sessions_until
-from .._errors import StepFailed, StopSignal, WorkerLost
-from .._model import Conversation
-from .._text import slug
-from .._workers.scheduler import BackendScheduler, Worker, retried
-from .rounds import Cut
-from .store import BACKEND_FOLDER, Store
-from .stored import Ingestion, State
+from .._errors import StepFailed, WorkerLost
+from .._model import Question
+from .._notes import Note
+from .._workers.worker import Worker, Workers
+from .diagnosis import Diagnosis
+from .namespaces import Namespaces, Placement
+from .plan import Plan
+from .selection import Cut, Group, Round, Selection, asked_in, rounds_by_group
+from .slots import Residents
+from .stored import Ingestion
 
-_TRIES = 3
-_HELD = ("started", "extending", "in process", "in folder", "lasting", "dropped")
+_FEWEST_RESIDENTS = 4
+_GROUPS_KEPT_FOR_DIAGNOSIS = 16
 
 
-@dataclass(frozen=True)
-class Placement:
-    """Where a conversation can be searched."""
+@dataclass
+class _Turn:
+    """A round's questions, which wait for it to open."""
 
-    worker: Worker
-    namespace: str
-    ingest_seconds: float | None
+    unsearched: set[str]
+    opened: asyncio.Event = field(default_factory=asyncio.Event)
+    searched: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Ingestions:
-    """Ask for one cut of a conversation at a time: the next may add to the same namespace."""
-
     def __init__(
-        self, dataset: Dataset, store: Store, scheduler: BackendScheduler, stop: StopSignal
+        self,
+        plan: Plan,
+        selection: Selection,
+        workers: Workers,
+        namespaces: Namespaces,
+        spawn: Callable[[Callable[[], Awaitable[None]]], asyncio.Task[None]],
+        tell: Callable[[Note], None],
     ) -> None:
-        self.begun: set[str] = set()
-        self.ended: set[str] = set()
-        self._dataset = dataset
-        self._store = store
-        self._scheduler = scheduler
-        self._stop = stop
+        self.namespaces = namespaces
+        self.rounds = rounds_by_group(plan.dataset, selection)
+        self._plan = plan
+        self._settings = plan.settings
+        self._selection = selection
+        self._workers = workers
+        self._spawn = spawn
+        self._diagnosis = Diagnosis(plan.dataset, namespaces.store, self.place, tell)
         self._latest: dict[tuple[Worker, str], tuple[Cut, asyncio.Task[Ingestion]]] = {}
-        self._made_by: dict[str, Worker] = {}
         self._failures: dict[str, str] = {}
-        self._cannot_forget: set[Worker] = set()
-        has_files = (store.folder / BACKEND_FOLDER).is_dir()
-        self._known: dict[str, dict[str, Ingestion]] = defaultdict(dict)
-        """By conversation and namespace."""
-        for ingestion in store.ingestions():
-            if ingestion.state == "in folder" and not has_files:
-                store.set_ingestion(replace(ingestion, state="dropped"))
-            else:
-                self._known[ingestion.conversation][ingestion.namespace] = ingestion
+        self._tested: set[str] = set()
+        self._releases: dict[Group, asyncio.Task[None]] = {}
+        self._residents: dict[Worker, Residents] = {}
+        self._turns: dict[str, _Turn] = {}
+        for own in self.rounds.values():
+            for each in own:
+                keys = {question.id for question in asked_in(each)}
+                self._turns |= dict.fromkeys(keys, _Turn(keys))
+
+    async def lead(self, group: Group, needs_backend: Callable[[Question], bool]) -> None:
+        """Let its questions search, round by round. Return when the last one has."""
+        if self._settings.ingest_only:
+            worker = await self._workers.wait_for_owner(group[0])
+            # An incremental backend must stay at the first cut until that has been searched.
+            for each in self.rounds[group][: 1 if worker.profile.incremental else None]:
+                await self._ingest(group, each)
+        else:
+            for each in self.rounds[group]:
+                questions = asked_in(each)
+                if any(map(needs_backend, questions)):
+                    await self._ingest(group, each)
+                turn = self._turns[questions[0].id]
+                turn.opened.set()
+                await turn.searched.wait()
+                if each is not self.rounds[group][-1]:
+                    await self._diagnose(each)
+        if not self._selection.tests_use_backend:
+            self._release_soon(group)
+
+    async def wait_for_turn(self, question: Question) -> None:
+        await self._turns[question.id].opened.wait()
 
     async def place(self, cut: Cut) -> Placement:
         """Wait until some worker's backend holds just this much of the conversation."""
         while True:
             self.require_sound(cut.conversation)
-            worker = await self._scheduler.wait_for_owner(cut.conversation)
+            worker = await self._workers.wait_for_owner(cut.conversation)
             key = worker, cut.conversation
             if key not in self._latest or self._latest[key][0] != cut:
-                self._latest[key] = cut, asyncio.create_task(self._find_or_ingest(worker, cut))
+                task = asyncio.create_task(self.namespaces.find_or_ingest(worker, cut))
+                self._latest[key] = cut, task
             try:
                 ingestion = await asyncio.shield(self._latest[key][1])
                 return Placement(worker, ingestion.namespace, ingestion.seconds)
@@ -76,105 +108,85 @@ class Ingestions:
         if conversation in self._failures:
             raise StepFailed(self._failures[conversation])
 
-    async def release(self, worker: Worker, conversation: str) -> None:
-        """Free the memory that it takes in the worker's process."""
-        if self._latest.pop((worker, conversation), None):
-            with suppress(WorkerLost):
-                await self._forget(worker, conversation, ("in process",))
+    def note_searched(self, question: Question) -> None:
+        (turn := self._turns[question.id]).unsearched.discard(question.id)
+        if not turn.unsearched:
+            turn.searched.set()
 
-    async def forget_all(self, worker: Worker, conversations: Iterable[str]) -> None:
-        if worker.profile.forgets:
-            await asyncio.gather(*(self._forget(worker, key, _HELD) for key in conversations))
+    def note_tested(self, conversation: str) -> None:
+        """The user's own tests have no more use for this conversation."""
+        self._tested.add(conversation)
+        group = self._selection.groups[conversation]
+        if self._tested >= {question.conversation for question in asked_in(self.rounds[group][-1])}:
+            self._release_soon(group)
 
-    def remaining(self) -> list[Ingestion]:
-        """What a backend may still hold once this process has ended."""
+    def assign(self, worker: Worker, conversation: str) -> None:
+        """A worker whose test asks about a conversation gets that conversation's whole share."""
+        if (owner := self._workers.owner(conversation)) is worker:
+            return
+        if owner:  # xdist only moves a test when its worker has died.
+            owner.lost = True
+            if residents := self._residents.pop(owner, None):
+                residents.admit_all()
+        shares = self._selection.shares
+        self._workers.assign(worker, (key for key in shares if shares[key] == shares[conversation]))
 
-        def remains(ingestion: Ingestion) -> bool:
-            if worker := self._made_by.get(ingestion.namespace):
-                # One that has a forget may write to a server without declaring it.
-                return worker.profile.persistent or worker.profile.forgets
-            return ingestion.state != "in process"
+    def hurry(self, worker: Worker, conversation: str) -> None:
+        """Ingest now, even if the worker is full.
 
-        return [each for each in self._store.ingestions() if each.state in _HELD and remains(each)]
+        The user's own tests keep a group in the worker until they have run. If they run in another
+        order than the groups are ingested, waiting for room would never end.
+        """
+        group = self._selection.groups[conversation]
+        if self._selection.tests_use_backend and self._settings.needs_backend:
+            residents = self._room(worker)
+            if residents and not self.namespaces.ended.issuperset(group):
+                residents.admit_now(group)
 
-    async def _find_or_ingest(self, worker: Worker, cut: Cut) -> Ingestion:
-        for ingestion in self._usable(worker, cut.conversation):
-            if ingestion.after == cut.after:
-                return ingestion
-        self.begun.add(cut.conversation)
-        async with worker.capacity.ingestions:
-            ingestion = await retried(partial(self._ingest, worker, cut), _TRIES)
-        self.ended.add(cut.conversation)
-        return ingestion
+    async def finish_with(self, worker: Worker) -> None:
+        own = [group for group in self.rounds if self._workers.owner(group[0]) is worker]
+        await asyncio.gather(*(self._releases[group] for group in own if group in self._releases))
+        for group in own:
+            await self._diagnose(self.rounds[group][-1])
+        # Nobody comes back to a run with no name, so real chats must not be left behind it.
+        if self._plan.has_real_chats and self._settings.run is None and worker.profile.forgets:
+            held = {key for group in own for key in group}
+            asked = (q.id for q in self._selection.questions if q.conversation in held)
+            if self.namespaces.store.questions_with("judge").issuperset(asked):
+                await asyncio.gather(*(self.namespaces.forget(worker, key) for key in held))
 
-    def _usable(self, worker: Worker, conversation: str) -> list[Ingestion]:
-        lasting = ("lasting", "in folder") if worker.shares_folder else ("lasting",)
+    async def _ingest(self, group: Group, each: Round) -> None:
+        if residents := self._room(await self._workers.wait_for_owner(group[0])):
+            await residents.enter(group)
+        # Each question is told of its own conversation's failure.
+        await asyncio.gather(*map(self.place, each), return_exceptions=True)
 
-        def is_usable(ingestion: Ingestion) -> bool:
-            if ingestion.state == "in process":
-                return self._made_by.get(ingestion.namespace) is worker
-            # The run that it was taken from may since have added later sessions to it.
-            may_have_grown = ingestion.after and worker.profile.incremental
-            is_reused = ingestion.owner != self._store.facts.id
-            return ingestion.state in lasting and not (is_reused and may_have_grown)
+    async def _diagnose(self, each: Round) -> None:
+        if self._settings.diagnose:
+            await self._diagnosis.run(each)
 
-        return list(filter(is_usable, self._known[conversation].values()))
+    def _release_soon(self, group: Group) -> None:
+        """Free the memory that the group takes in its worker's process."""
 
-    async def _ingest(self, worker: Worker, cut: Cut) -> Ingestion:
-        self._stop.check()
-        whole = self._dataset.conversations[cut.conversation]
-        last = sessions_until(whole, cut.after)
-        if shorter := self._shorter(worker, whole, last):
-            first = sessions_until(whole, shorter.after)
-            ingestion = replace(shorter, state="extending", after=cut.after)
-        else:
-            first, ingestion = 0, await self._empty_namespace(worker, cut)
-        self._keep(ingestion)  # From here on, a stop leaves it marked as unfit for any question.
-        self._made_by[ingestion.namespace] = worker
-        part = replace(whole, sessions=whole.sessions[first:last])
-        done = await self._scheduler.ingest(worker, ingestion.namespace, part)
-        state: State = "in folder" if done.used_directory else "lasting"
-        if not worker.profile.persistent or (done.used_directory and not worker.shares_folder):
-            state = "in process"
-        seconds = (ingestion.seconds or 0) + done.seconds
-        return self._keep(replace(ingestion, state=state, seconds=seconds))
+        async def release() -> None:
+            worker = await self._workers.wait_for_owner(group[0])
+            if not (residents := self._room(worker)):
+                return
+            await self._diagnose(self.rounds[group][-1])
+            for conversation in group:
+                if self._latest.pop((worker, conversation), None):
+                    with suppress(WorkerLost):
+                        await self.namespaces.forget(worker, conversation, ["in process"])
+            residents.leave(group)
 
-    def _shorter(self, worker: Worker, whole: Conversation, sessions: int) -> Ingestion | None:
-        """The longest ingestion that an incremental backend can add to."""
-        usable = self._usable(worker, whole.id) if worker.profile.incremental else []
-        sizes = {sessions_until(whole, ingestion.after): ingestion for ingestion in usable}
-        return sizes.get(max((size for size in sizes if size < sessions), default=0))
+        if self._settings.needs_backend and group not in self._releases:
+            self._releases[group] = self._spawn(release)
 
-    async def _empty_namespace(self, worker: Worker, cut: Cut) -> Ingestion:
-        for ingestion in self._known[cut.conversation].values():
-            is_unfinished = (ingestion.state, ingestion.after) == ("started", cut.after)
-            if is_unfinished and worker.profile.continues_ingestion:
-                return ingestion
-        # A new namespace, since some systems keep traces of what they forget.
-        await self._forget(worker, cut.conversation, ("started", "extending", "in process"))
-        run = self._store.folder.name
-        parts = ("locomo", slug(run)[:20], slug(cut.conversation)[:20], secrets.token_hex(4))
-        owner = self._store.facts.id
-        return Ingestion(slug("-".join(parts)), cut.conversation, owner, after=cut.after)
-
-    def _keep(self, ingestion: Ingestion) -> Ingestion:
-        self._known[ingestion.conversation][ingestion.namespace] = ingestion
-        self._store.set_ingestion(ingestion)
-        return ingestion
-
-    async def _forget(self, worker: Worker, conversation: str, states: Collection[str]) -> None:
-        known = self._known[conversation]
-        for stale in [ingestion for ingestion in known.values() if ingestion.state in states]:
-            if stale.owner != self._store.facts.id:
-                continue
-            state: State = "dropped"
-            try:
-                if worker not in self._cannot_forget:
-                    await self._scheduler.forget(worker, stale.namespace)
-                    if worker.profile.forgets or not worker.profile.persistent:
-                        state = "forgotten"
-            except StepFailed:
-                # Each failure may take minutes of retries. It stays on record, for locomo clean.
-                self._cannot_forget.add(worker)
-            del known[stale.namespace]
-            self._store.set_ingestion(replace(stale, state=state))
+    def _room(self, worker: Worker) -> Residents | None:
+        """A worker holds only a few groups at once, if releasing one frees memory."""
+        frees_memory = worker.profile.forgets and not worker.profile.persistent
+        # A diagnosis comes after all scored searches, wherever their conversations fit in memory.
+        keeps_all = self._settings.diagnose and len(self.rounds) <= _GROUPS_KEPT_FOR_DIAGNOSIS
+        if frees_memory and not (keeps_all or worker.lost or worker in self._residents):
+            self._residents[worker] = Residents(max(_FEWEST_RESIDENTS, worker.capacity.size))
+        return self._residents.get(worker)

@@ -1,9 +1,10 @@
-"""The way of one question: search, answer, judge. Each step is stored, and never repeated."""
+"""The steps of one question: search, answer, judge, and check for leaks.
+
+Each step is stored as it ends and is never repeated, so a run that stops loses no paid work.
+"""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 
 from .._analysis.context import Contexts
 from .._errors import StepFailed, StopSignal, WorkerLost
@@ -12,13 +13,14 @@ from .._grading.answerers import Asked
 from .._grading.inspector import Inspector
 from .._grading.judges import Attempt, majority
 from .._llm.pool import ModelPool
-from .._model import Question, Record, unanswerable
+from .._model import Memory, Question, Record, unanswerable
 from .._text import hide_keys, redact
 from .._workers.messages import Completed, Found, Query
-from .._workers.scheduler import BackendScheduler
-from .ingestion import Ingestions, Placement
+from .._workers.worker import Worker
+from .ingestion import Ingestions
+from .namespaces import Placement
 from .plan import Plan
-from .rounds import Cut
+from .selection import Cut
 from .slots import RankedSlots
 from .store import Store
 from .stored import Answered, Searched
@@ -26,40 +28,49 @@ from .stored import Answered, Searched
 _SLOW_FAILURES_OF_AN_OUTAGE = 3
 
 
-@dataclass
 class Pipeline:
-    plan: Plan
-    store: Store
-    scheduler: BackendScheduler
-    ingestions: Ingestions
-    pool: ModelPool
-    stop: StopSignal
-    slots: RankedSlots
-    done_with_backend: Callable[[Question], None]
-    worked_on: set[str]
-    """Gets each question for which a step is stored."""
-    began_at: float | None = field(default=None, init=False)
-    _slow_failures: int = field(default=0, init=False)
+    _backends_step = "searching"
+    _backends_last_phase = "search"
 
-    @property
-    def _by_agent(self) -> bool:
-        return self.store.facts.provenance.answerer == "agent"
+    def __init__(
+        self,
+        plan: Plan,
+        store: Store,
+        ingestions: Ingestions,
+        pool: ModelPool,
+        stop: StopSignal,
+        at_once: int,
+        worked_on: set[str],
+    ) -> None:
+        """``worked_on`` gets each question for which a step is stored."""
+        self.plan = plan
+        self.store = store
+        self.ingestions = ingestions
+        self.pool = pool
+        self.stop = stop
+        self.worked_on = worked_on
+        self.began_at: float | None = None
+        self._slots = RankedSlots(at_once)
+        self._slow_failures = 0
+        self._contexts = Contexts(dataset := plan.dataset)
+        users = dataset.conversations if dataset.has_users else {}
+        self._inspector = Inspector(users, dataset.planted)
 
     def needs_backend(self, question: Question) -> bool:
-        last_phase = "answer" if self._by_agent else "search"
-        return self.plan.settings.needs_backend and not self.store.has(question.id, last_phase)
+        is_stored = self.store.has(question.id, self._backends_last_phase)
+        return self.plan.settings.needs_backend and not is_stored
 
     async def evaluate(self, question: Question, rank: int) -> Record:
+        """Questions of a lower rank go first. A failed step makes an error, and no wrong answer."""
+        await self.ingestions.wait_for_turn(question)
         while True:
-            place = None
             try:
-                if self.needs_backend(question):
-                    place = await self._place(question)
+                place = await self._place(question) if self.needs_backend(question) else None
             except StepFailed as error:
-                self.done_with_backend(question)
+                self.ingestions.note_searched(question)
                 return Record(question=question, error=str(error))
             try:
-                async with self.slots.take(rank):
+                async with self._slots.take(rank):
                     return await self._steps(question, place)
             except WorkerLost:
                 continue  # Another worker will take the conversation.
@@ -73,7 +84,7 @@ class Pipeline:
     async def _steps(self, question: Question, place: Placement | None) -> Record:
         record, started = Record(question=question), time.monotonic()
         self.began_at = self.began_at or started
-        phase = "answering" if self._by_agent else "searching"
+        phase = self._backends_step
         try:
             record = await self._search(record, place)
             phase = "judging relevance"
@@ -91,26 +102,17 @@ class Pipeline:
             self._slow_failures = 0
         offline = self.store.facts.provenance.offline
         record = self._inspector.check(record, offline=offline)
-        return replace(record, lacking=self._lacking(record)) if offline else record
+        if offline and self._shows_memories(record) and not (record.error or record.unwanted):
+            lacking = self._contexts.lacking(question, record.memories or ())
+            return replace(record, lacking=lacking)
+        return record
 
-    def _lacking(self, record: Record) -> tuple[str, ...] | None:
-        shows_none = record.memories is None or (self._by_agent and not record.memories)
-        if shows_none or record.error or record.unwanted:
-            return None
-        return self._contexts.lacking(record.question, record.memories or ())
-
-    @cached_property
-    def _contexts(self) -> Contexts:
-        return Contexts(self.plan.dataset)
+    def _shows_memories(self, record: Record) -> bool:
+        return record.memories is not None
 
     def _keep(self, question: Question, phase: str, value: object) -> None:
         self.store.set_step(question.id, phase, value)
         self.worked_on.add(question.id)
-
-    @cached_property
-    def _inspector(self) -> Inspector:
-        dataset = self.plan.dataset
-        return Inspector(dataset.conversations if dataset.has_users else {}, dataset.planted)
 
     def _note_failure(self, failure: str, seconds: float) -> None:
         """In a lasting outage, every question would otherwise wait out its own retries."""
@@ -124,9 +126,9 @@ class Pipeline:
         try:
             found = await self._ask(question, place) if place else self.store.searched(question.id)
         except StepFailed:  # Not WorkerLost, after which it is searched again.
-            self.done_with_backend(question)
+            self.ingestions.note_searched(question)
             raise
-        self.done_with_backend(question)
+        self.ingestions.note_searched(question)
         if found is None:
             return record
         return replace(
@@ -140,12 +142,8 @@ class Pipeline:
 
     async def _ask(self, question: Question, place: Placement) -> Searched:
         query = Query.of(question, place.namespace, self.store.facts.provenance.top_k or 0)
-        if self._by_agent:
-            done = await self._ask_agent(place, query, question.options)
-        else:
-            done = await self.scheduler.search(place.worker, query)
+        done, kept = await self._call_backend(place.worker, query, question)
         raw = done.value
-        kept = raw.memories if self._by_agent else raw.memories[: query.limit]
         if most := self.store.facts.provenance.max_context:
             kept = self._contexts.within(most, question, kept)
         memories = tuple(replace(memory, text=hide_keys(memory.text)) for memory in kept)
@@ -156,7 +154,7 @@ class Pipeline:
         if not self.plan.dataset.benchmark.dated:
             memories = tuple(replace(memory, time=None) for memory in memories)
         seconds = None if done.used_cache else done.seconds
-        searching = None if self._by_agent else seconds
+        searching = seconds if answer is None else None
         found = Searched(
             place.namespace, memories, searching, place.ingest_seconds, tuple(exposures)
         )
@@ -166,17 +164,12 @@ class Pipeline:
         self.worked_on.add(question.id)
         return found
 
-    async def _ask_agent(
-        self, place: Placement, query: Query, options: tuple[str, ...]
-    ) -> Completed[Found]:
-        """An answer that names no single option is asked for once more, and is never stored."""
-        text = choices.wording(query.text, options)
-        done = await self.scheduler.answer(place.worker, replace(query, text=text))
-        if options and choices.chosen(done.value.answer or "", options) is None:
-            again = replace(query, text=f"{text}\n{choices.REMINDER}")
-            done = await self.scheduler.answer(place.worker, again)
-            choices.require_choice(done.value.answer or "", options)
-        return done
+    async def _call_backend(
+        self, worker: Worker, query: Query, question: Question
+    ) -> tuple[Completed[Found], tuple[Memory, ...]]:
+        """Return the call, and those of its memories that count."""
+        done = await worker.search(query)
+        return done, done.value.memories[: query.limit]
 
     async def _rate_relevance(self, record: Record) -> Record:
         question, memories, judge = record.question, record.memories, self.plan.graders.relevance
@@ -225,3 +218,24 @@ class Pipeline:
             items=verdict.items,
             **overlap.scores(question, answer),
         )
+
+
+class AgentPipeline(Pipeline):
+    """An agent answers by itself, so one call to it stands for both the search and the answer."""
+
+    _backends_step = "answering"
+    _backends_last_phase = "answer"
+
+    def _shows_memories(self, record: Record) -> bool:
+        return bool(record.memories)
+
+    async def _call_backend(
+        self, worker: Worker, query: Query, question: Question
+    ) -> tuple[Completed[Found], tuple[Memory, ...]]:
+        """An answer that names no single option is asked for once more, and is never stored."""
+        text = choices.wording(query.text, options := question.options)
+        done = await worker.answer(replace(query, text=text))
+        if options and choices.chosen(done.value.answer or "", options) is None:
+            done = await worker.answer(replace(query, text=f"{text}\n{choices.REMINDER}"))
+            choices.require_choice(done.value.answer or "", options)
+        return done, done.value.memories

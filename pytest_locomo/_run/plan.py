@@ -20,15 +20,18 @@ from .._errors import SetupError
 from .._grading.answerers import AgentAnswerer
 from .._llm.budget import require_price
 from .._llm.model import DEFAULT_MODEL
+from .._notes import Note
 from .._provenance import Provenance, changes
 from .._results.answers import AnswerFile, read_answers
 from .._results.fields import FieldNames
 from .._results.joining import read_errata
-from .._text import digest, is_secret, redact, slug
+from .._text import counted, digest, is_secret, redact, slug
+from .._workers.messages import Profile
 from .._workload import Workload
 from .command import SWEEP_CACHE, Commands
 from .graders import Graders
 from .models import ModelChoice
+from .selection import Selection
 from .settings import Settings
 from .store import FILE_NAME as STORE
 from .store import Store
@@ -163,11 +166,25 @@ class Plan:
             pytest_locomo=version("pytest-locomo"),
         )
 
-    def let_agent_answer(self) -> None:
+    def accept_selection(self, selection: Selection) -> None:
+        if selection.unavailable and self.settings.reuse:
+            raise SetupError(
+                f"The run {self.settings.reuse!r} did not get far enough with "
+                f"{counted(selection.unavailable, 'question')}. Finish it first, or deselect them."
+            )
+        if self.gated and selection.questions and not selection.last_failed:
+            self.gates.require_overlap(selection.questions)
+
+    def accept_backend(self, profile: Profile) -> list[Note]:
         """Only a started backend can say that it is an agent, since a fixture may build it."""
-        if self.settings.answer_prompt:
-            raise SetupError("An agent answers by itself. Drop --locomo-answer-prompt.")
-        self.graders = replace(self.graders, answerer=AgentAnswerer())
+        if profile.answers_itself:
+            if self.settings.answer_prompt:
+                raise SetupError("An agent answers by itself. Drop --locomo-answer-prompt.")
+            self.graders = replace(self.graders, answerer=AgentAnswerer())
+        if self.settings.diagnose and not profile.searches:
+            raise SetupError("--locomo-diagnose needs a search. Give the agent one, or drop it.")
+        hint = "The backend's answer method is not used. To have it answer, subclass Agent."
+        return [Note.remark(hint)] if profile.has_unused_answer else []
 
     def without_model(self, model: str, *, has_work: bool) -> tuple[str, str]:
         """How to go on once a model of the stored run or the baseline is gone, and the command."""

@@ -1,16 +1,23 @@
 """Keeps a run's provenance true, across resumes and the reuse of another run's work."""
 
 import shutil
+import subprocess
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from .._errors import SetupError
 from .._files import unwritable
+from .._llm.faults import ModelNotServed
 from .._model import Question
 from .._notes import Note, labels_of
+from .._privacy import ignore_in_git
 from .._provenance import ANSWERING, SHAPING, Provenance, changes
 from .._text import brief
-from .._workers.messages import Code, Profile
+from .._workers.messages import Code, Completed, Profile
+from .plan import Plan
 from .settings import Start
 from .store import BACKEND_FOLDER, Store
 from .stored import Facts, Refusals
@@ -29,9 +36,15 @@ class ProvenanceKeeper:
     run is finished. Before that the run may go on, but it is marked as mixed for good.
     """
 
-    def __init__(self, store: Store, planned: Provenance, max_context: int | None = None) -> None:
-        """``max_context`` is the default, which stored searches do not take."""
+    def __init__(self, store: Store, plan: Plan) -> None:
+        if plan.has_real_chats:
+            ignore_in_git(plan.folder)
+        settings, planned = plan.settings, plan.provenance
+        if settings.reuse and settings.start and not store.phases():
+            with Store(settings.report_dir / settings.reuse) as source:
+                _seed(store, source, settings.start, str(planned.reuses))
         self._store = store
+        self._plan = plan
         self._stored = store.facts.provenance
         self._phases = store.phases()
         # A run that has only just taken over another's memories may search them with new code.
@@ -41,6 +54,7 @@ class ProvenanceKeeper:
         self._refusals = dict(store.facts.refusals)
         self._files = dict(store.facts.backend_files)
         self._has_begun = False
+        max_context = plan.dataset.benchmark.max_context  # Stored searches do not take a default.
         if self._stored.answerer == "agent":  # Only a started backend shows whether it still is.
             planned = planned.without([*ANSWERING, "max_context"])
         elif max_context and self._phases <= {"ingest"} and planned.answerer != "file":
@@ -48,11 +62,14 @@ class ProvenanceKeeper:
         self._check(self._stored, planned)
         self.current = self._stored | planned
 
-    def add_backend(
-        self, profile: Profile, planned: Provenance, fact: Callable[[str], Any]
-    ) -> None:
+    @property
+    def stored_code(self) -> Code:
+        facts, stored = self._store.facts, self._store.facts.provenance
+        return Code(stored.backend_code or {}, stored.backend_packages or {}, facts.backend_files)
+
+    def add_backend(self, profile: Profile, fact: Callable[[str], Any]) -> None:
         """``fact`` tells what the backend's own model calls would be given now."""
-        stored = self._stored
+        stored, planned = self._stored, self._plan.provenance
         proposed = Provenance(
             backend_details=profile.details,
             backend_options=profile.options,
@@ -77,10 +94,10 @@ class ProvenanceKeeper:
         self._store.record(ingest_options=profile.ingest_options)
         # Another worker may have found further code by now.
         self.current |= proposed.without(("backend_code", "backend_packages", "backend_calls"))
-        self.add_code(profile.code)
+        self._add_code(profile.code)
         self.add_calls(proposed.backend_calls or {})
 
-    def add_code(self, code: Code) -> None:
+    def _add_code(self, code: Code) -> None:
         self._files |= code.files
         self._extend(backend_code=code.modules, backend_packages=code.packages)
 
@@ -92,15 +109,41 @@ class ProvenanceKeeper:
             self._warnings[note] = None
             self._save()
 
-    def add_refusals(self, phase: str, key: str, reasons: Sequence[str]) -> None:
-        known = self._refusals.setdefault(phase, Refusals(first=brief(reasons[0]), counts={}))
-        known.counts[key] = max(known.counts.get(key, 0), len(reasons))
-        self._save()
+    def add_noticed(self, key: str, done: Completed[object]) -> None:
+        """Keep what a worker noticed during its backend's call for a question or conversation."""
+        for warning in done.warnings:
+            self.warn(warning)
+        if done.new_code:
+            self._add_code(done.new_code)
+        if reasons := done.refusals:
+            first = Refusals(first=brief(reasons[0]), counts={})
+            known = self._refusals.setdefault(done.phase, first)
+            known.counts[key] = max(known.counts.get(key, 0), len(reasons))
+            self._save()
 
-    def begin(self) -> None:
+    def begin(self, questions: Sequence[Question], *, has_work: bool) -> None:
         """Work starts here. Until then nothing is stored, so a refusal changes nothing."""
+        plan, store = self._plan, self._store
         self._has_begun = True
         self._save()
+        selected = [question.id for question in questions]
+        store.record(arguments=plan.arguments, selected=selected, command=plan.commands.finish)
+        if has_work or not store.facts.date:
+            now = datetime.now(UTC).replace(microsecond=0)
+            store.record(date=now, commit=_commit(plan.invocation.folders[-1]))
+
+    def with_way_on(self, error: SetupError) -> SetupError:
+        """A run whose model was retired can never be resumed, so it needs another command."""
+        if not isinstance(error, ModelNotServed):
+            return error
+        plan = self._plan
+        checked = [model.name for model in plan.graders.models.values()] if self._has_begun else []
+        if not (error.model in checked or plan.models.was_used(error.model)):
+            return error
+        advice, command = plan.without_model(error.model, has_work=bool(self._store.phases()))
+        if self._has_begun:
+            self._store.record(command=command)
+        return SetupError(f"{error} If it was retired, {advice}: {command}")
 
     def _check(self, stored: Provenance, proposed: Provenance) -> None:
         names = [
@@ -134,15 +177,13 @@ class ProvenanceKeeper:
         fixed = {name: old[name] for name in declared or () if name in old}
         return stored | Provenance(backend_options=profile.options | fixed)
 
-    def refuse_drift_if_finished(
-        self, selected: Collection[Question], questions: Mapping[str, Question]
-    ) -> None:
+    def refuse_drift_if_finished(self, selected: Collection[Question]) -> None:
         if not self._drift or self._is_fresh_reuse:
             return
         store, name = self._store, self._store.folder.name
         graded, earlier = store.questions_with("judge"), set(store.facts.selected)
         kept = {i.conversation for i in store.ingestions() if i.outlives_process}
-        drift = "; ".join(self._drift)
+        drift, questions = "; ".join(self._drift), self._plan.dataset.questions
         if graded and (graded >= earlier or graded >= {q.id for q in selected}):
             raise SetupError(
                 f"The run {name!r} is finished, and since then {drift}. Its scores are not those "
@@ -181,7 +222,7 @@ class ProvenanceKeeper:
         )
 
 
-def seed(store: Store, source: Store, start: Start, label: str) -> None:
+def _seed(store: Store, source: Store, start: Start, label: str) -> None:
     """Fill a new run's store. The source is only read."""
     phases = TAKEN_OVER[start]
     files = source.folder / BACKEND_FOLDER
@@ -204,6 +245,14 @@ def seed(store: Store, source: Store, start: Start, label: str) -> None:
         refusals={phase: own for phase, own in facts.refusals.items() if phase in kept_phases},
         **facts.model_dump(include={"warnings", "warning_labels", "mixed"}),
     )
+
+
+def _commit(project: Path) -> str | None:
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    with suppress(OSError, subprocess.SubprocessError):
+        found = subprocess.run(command, cwd=project, capture_output=True, text=True, timeout=10)
+        return found.stdout.strip() or None
+    return None
 
 
 def _with_model(stored: Provenance, model: str, profile: Profile) -> Provenance:

@@ -10,7 +10,7 @@ from .._errors import SetupError
 from .._llm.pool import Limits
 from .._registry import parse_options
 from .._text import guard_secrets
-from .._workers.scheduler import CallLimits
+from .._workers.worker import CallLimits
 
 Seconds = Annotated[float, Field(gt=0, le=1e7)]
 Start = Literal["search", "answer", "judge"]

@@ -38,6 +38,7 @@ class Gauge:
 
     def __init__(self, pipeline: Pipeline, selection: Selection, meter: Meter) -> None:
         self._pipeline = pipeline
+        self._namespaces = pipeline.ingestions.namespaces
         self._selection = selection
         self._meter = meter
         self._began_at = time.monotonic()
@@ -64,8 +65,8 @@ class Gauge:
         waits = (self._by_conversations(), self._by_questions(selected - len(records)))
         by_counts = max((wait for wait in waits if wait is not None), default=None)
         return Status(
-            ingested=len(pipeline.ingestions.ended),
-            to_ingest=len(pipeline.ingestions.begun),
+            ingested=len(self._namespaces.ended),
+            to_ingest=len(self._namespaces.begun),
             finished=len(records),
             selected=selected,
             metric="recall" if is_offline else "judge",
@@ -77,7 +78,8 @@ class Gauge:
 
     def _by_tokens(self) -> float | None:
         """For ingestion whose size can be foreseen, since conversations may all end together."""
-        ingestions, tokens = self._pipeline.ingestions, self._meter.ingested - self._ingested_before
+        ingestions = self._namespaces
+        tokens = self._meter.ingested - self._ingested_before
         if ingestions.ended >= ingestions.begun or not tokens["paid"]:
             return None
         expected = self._tokens_a_conversation * len(ingestions.begun)
@@ -86,7 +88,7 @@ class Gauge:
         return (time.monotonic() - self._began_at) / tokens["paid"] * left if expected else None
 
     def _by_conversations(self) -> float | None:
-        ended, begun = len(self._pipeline.ingestions.ended), len(self._pipeline.ingestions.begun)
+        ended, begun = len(self._namespaces.ended), len(self._namespaces.begun)
         if not 0 < ended < begun:
             return None
         return (time.monotonic() - self._began_at) / ended * (begun - ended)
@@ -106,7 +108,7 @@ class Gauge:
     @cached_property
     def _tokens_a_conversation(self) -> float:
         plan = self._pipeline.plan
-        keys = list(islice(self._pipeline.ingestions.begun, _CONVERSATIONS_SIZED))
+        keys = list(islice(self._namespaces.begun, _CONVERSATIONS_SIZED))
         shapes = (Shape.of(plan.dataset.conversations[key]) for key in keys)
         ingest = plan.workload.ingest
         return sum(calls.read for shape in shapes for calls in ingest(shape) or ()) / len(keys)

@@ -1,6 +1,7 @@
 """A run's paid work, stored step by step as it completes."""
 
 import json
+import shutil
 import sqlite3
 import time
 from collections.abc import Collection, Sequence
@@ -69,6 +70,7 @@ class Store(AbstractContextManager["Store", None]):
     def __init__(self, folder: Path, *, create: bool = False) -> None:
         self.folder = folder
         self._path = folder / FILE_NAME
+        self._is_new = not folder.exists()
         self._unbilled: list[Call] = []
         self._billed_at = 0.0
         if not (create or self._path.is_file()):
@@ -103,6 +105,12 @@ class Store(AbstractContextManager["Store", None]):
             with suppress(SetupError):  # A full disk has been reported by now.
                 self._bill()
         self._db.close()
+
+    def abandon(self) -> None:
+        """Close the store of a run that never began. If it is new, it leaves no folder."""
+        self.close()
+        if self._is_new:
+            shutil.rmtree(self.folder, ignore_errors=True)
 
     def record(self, **changes: object) -> None:
         """Change some of the ``facts``."""

@@ -8,6 +8,7 @@ import concurrent.futures
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,7 +20,6 @@ from .._model import Conversation
 from .._run.settings import Settings
 from .._run.standalone import Standalone, bounded
 from .._workers.host import BackendHost
-from .._workers.link import Peer
 from .._workers.messages import Completed, Found, Profile, Query
 from .second_process import SecondProcess
 
@@ -34,7 +34,7 @@ class Driver:
     profile: Profile
     can_restart = False
 
-    def __init__(self, host: BackendHost, calls: Peer[BackendHost], settings: Settings) -> None:
+    def __init__(self, host: BackendHost, calls: BackendHost, settings: Settings) -> None:
         self.host = host
         self.settings = settings
         self.namespaces: set[str] = set()
@@ -49,7 +49,7 @@ class Driver:
         """As many at a time as the backend says that it takes."""
         for batch in chunked(parts, self.profile.concurrency or 1):
             self.namespaces.update(namespace for namespace, _ in batch)
-            calls = [self._holder(n).call(BackendHost.ingest, n, part) for n, part in batch]
+            calls = [self._holder(n).ingest(n, part) for n, part in batch]
             self._wait(calls, self.settings.ingest_timeout)
 
     def ask(self, namespace: str, text: str, limit: int | None = None) -> Found:
@@ -59,10 +59,10 @@ class Driver:
     def ask_at_once(
         self, namespaces: Sequence[str], text: str, limit: int | None = None
     ) -> list[Found]:
-        method = BackendHost.answer if self.profile.answers_itself else BackendHost.search
+        method = attrgetter("answer" if self.profile.answers_itself else "search")
         limit = limit or self.top_k
         return self._wait(
-            [self._holder(n).call(method, Query(n, text, limit, key=n)) for n in namespaces]
+            [method(self._holder(n))(Query(n, text, limit, key=n)) for n in namespaces]
         )
 
     @property
@@ -70,7 +70,7 @@ class Driver:
         return self.settings.top_k or self.profile.top_k
 
     def forget(self, namespace: str) -> None:
-        self._wait([self._holder(namespace).call(BackendHost.forget, namespace)])
+        self._wait([self._holder(namespace).forget(namespace)])
         self.namespaces.discard(namespace)
 
     def tidy_up(self, namespaces: Iterable[str]) -> list[str]:
@@ -91,7 +91,7 @@ class Driver:
         """Have another process make this namespace's calls, if there can be one."""
         return False
 
-    def _holder(self, namespace: str) -> Peer[BackendHost]:
+    def _holder(self, namespace: str) -> BackendHost:
         return self._calls
 
     def _wait(self, calls: list[Future[Completed[T]]], seconds: float | None = None) -> list[T]:
@@ -113,7 +113,7 @@ class OwnDriver(Driver):
     def __init__(self, settings: Settings, directory: Path, folders: Sequence[Path]) -> None:
         """``directory`` is for the backend's files, and ``folders`` may hold its code."""
         self._system = Standalone(directory, settings)
-        super().__init__(self._system.host, Peer(lambda call: call(self.host)), settings)
+        super().__init__(self._system.host, self._system.host, settings)
         self.directory = directory
         self._folders = folders
         self._second: SecondProcess | None = None
@@ -183,5 +183,5 @@ class OwnDriver(Driver):
     def _new_process(self) -> SecondProcess:
         return SecondProcess(self._system, self.settings, self.directory, self._folders)
 
-    def _holder(self, namespace: str) -> Peer[BackendHost]:
-        return self._second.calls if self._second and namespace in self._moved else self._calls
+    def _holder(self, namespace: str) -> BackendHost:
+        return self._second.calls if self._second and namespace in self._moved else self.host

@@ -17,7 +17,7 @@ from .._errors import SetupError, StepFailed, WorkerLost
 from .._run.settings import Settings
 from .._run.standalone import Standalone, bounded
 from .._workers.host import BackendHost
-from .._workers.link import Link, Peer
+from .._workers.link import Link
 from .._workers.workspace import RunWorkspace
 
 _CLOSING_SECONDS = 40
@@ -43,10 +43,10 @@ class SecondProcess:
             channel,
         ):
             self._program.send(value)
-        link.serve(Peer.of(system))
-        self.calls = Peer[BackendHost](link.deliver)
+        link.serve(system)
+        self.calls: BackendHost = link.other_side
         try:
-            bounded(self.calls.call(BackendHost.start), settings.call_limits.start_seconds)
+            bounded(self.calls.start(), settings.call_limits.start_seconds)
         except (SetupError, StepFailed, WorkerLost) as error:
             self.close()
             raise SetupError(f"The backend did not start in a second process. {error}") from None
@@ -62,16 +62,12 @@ def serve(sent: bytes, channel: Any, wait_for_the_end: Any) -> None:
     """What the second process runs."""
     settings, directory, folders = pickle.loads(sent)
     link = Link(channel)
-    first = Peer[Standalone](link.deliver)
-    workspace = RunWorkspace(
-        directory,
-        lambda: first.call(Standalone.model).result(),
-        lambda call: first.call(Standalone.relay, call),
-    )
+    first: Standalone = link.other_side
+    workspace = RunWorkspace(directory, lambda: first.model().result(), first.relay)
     host, seconds = BackendHost(workspace), settings.call_limits.start_seconds
     try:
         host.adopt(host.build(settings.backend, settings.backend_options(), folders, seconds))
-        link.serve(Peer.of(host))
+        link.serve(host)
         wait_for_the_end()
     finally:
         channel.close()

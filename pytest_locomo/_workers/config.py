@@ -9,6 +9,8 @@ from .._model import Question
 
 @dataclass(frozen=True, kw_only=True)
 class WorkerConfig:
+    name: str = "main"
+    """By which the engine knows this worker."""
     backend: str | None
     options: dict[str, str]
     start_seconds: float

@@ -1,4 +1,8 @@
-"""Holds a backend in a process that runs tests, and makes its calls on request."""
+"""The one place where a backend's methods are called, in the process that holds the backend.
+
+Each call runs on a background thread and gives a future. So a call can be timed out, a blocking
+backend and an async one look alike, and what comes back is checked before anything else sees it.
+"""
 
 import concurrent.futures
 import inspect

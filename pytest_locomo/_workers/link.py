@@ -1,67 +1,56 @@
-"""Typed calls between the process that leads the run and those that run its tests.
+"""Calls between two processes, as under -n, where the engine and a backend's host live apart.
 
-A call names the other side's method itself, as in ``host.call(BackendHost.search, query)``. So mypy
-checks its arguments, and go-to-definition follows it.
+Each side serves one object, whose methods return futures, and holds a proxy for the other side's.
+So the code on both sides is the same with and without -n.
 """
 
 import pickle
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from operator import methodcaller
 from queue import SimpleQueue
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+from typing import Any, TypeVar
 
 from .._errors import WorkerLost
 from .._private_apis import lock_sending
 
-Target = TypeVar("Target")
-P = ParamSpec("P")
 R = TypeVar("R")
 
 
-@dataclass(frozen=True)
-class Peer(Generic[Target]):
-    """An object that works on another thread or in another process."""
+class _Proxy:
+    def __init__(self, deliver: Callable[[Callable[[Any], Any]], Future[Any]]) -> None:
+        self._deliver = deliver
 
-    deliver: Callable[[Callable[[Target], Any]], Future[Any]]
-    """Has a function called with the object, and gives what comes of it."""
+    def __getattr__(self, name: str) -> Callable[..., Future[Any]]:
+        return lambda *args, **keywords: self._deliver(methodcaller(name, *args, **keywords))
 
-    @classmethod
-    def of(cls, target: Target) -> Self:
-        """For an object in this process, whose methods return futures."""
-        return cls(lambda call: call(target))
 
-    def call(
-        self,
-        method: Callable[Concatenate[Target, P], Future[R] | Awaitable[R]],
-        /,
-        *arguments: P.args,
-        **keywords: P.kwargs,
-    ) -> Future[R]:
-        return self.deliver(methodcaller(method.__name__, *arguments, **keywords))
+def proxy(deliver: Callable[[Callable[[Any], Any]], Future[Any]]) -> Any:
+    """An object that hands each call of a method to ``deliver``, to be made on the real one."""
+    return _Proxy(deliver)
 
 
 class Link:
     """One end of an execnet channel. Both ends call, and both serve."""
 
     def __init__(self, channel: Any) -> None:
+        self.other_side = proxy(self._deliver)
         self._channel = channel
         self._numbers = count()
         self._pending: dict[int, Future[Any]] | None = {}
         self._lock = threading.Lock()
         self._outbox: SimpleQueue[bytes | None] = SimpleQueue()
 
-    def serve(self, target: Peer[Any]) -> None:
+    def serve(self, target: object) -> None:
         lock_sending(self._channel.gateway)
         # Sending from execnet's receiving thread could block both ends on full pipes.
         threading.Thread(target=self._send_all, name="locomo", daemon=True).start()
         self._channel.setcallback(partial(self._receive, target), endmarker=None)
 
-    def deliver(self, call: Callable[[Any], Future[R]]) -> Future[R]:
+    def _deliver(self, call: Callable[[Any], Future[R]]) -> Future[R]:
         """Have the other end make this call on the object that it serves."""
         future: Future[R] = Future()
         future.set_running_or_notify_cancel()
@@ -73,13 +62,13 @@ class Link:
                 self._outbox.put(pickle.dumps(("call", number, call)))
         return future
 
-    def _receive(self, target: Peer[Any], data: bytes | None) -> None:
+    def _receive(self, target: object, data: bytes | None) -> None:
         if data is None:
             self._hang_up()
             return
         match pickle.loads(data):
             case "call", number, call:
-                target.deliver(call).add_done_callback(partial(self._reply, number))
+                call(target).add_done_callback(partial(self._reply, number))
             case "value", number, value if self._pending:
                 self._pending.pop(number).set_result(value)
             case "error", number, error if self._pending:

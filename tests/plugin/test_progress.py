@@ -78,7 +78,7 @@ def pytest_runtest_protocol(item):
     ids=["inside a test", "-x", "--stepwise"],
 )
 def test_where_nothing_waits_for_the_run_to_get_ahead(project, monkeypatch, release, flags):
-    monkeypatch.setattr("pytest_locomo._run.engine._LONGEST_LINGER", 600)
+    monkeypatch.setattr("pytest_locomo._run.engine._LONGEST_PAUSE", 600)
     project.write("conftest.py", BUSY_UNTIL_RELEASED + release)
     project.offline("-k", "sample-1 and temporal", *flags)
     assert project.report()["graded"] > 1

@@ -3,12 +3,12 @@
 import pytest
 
 from pytest_locomo._hooks import process as exiting
-from pytest_locomo._workers import scheduler
+from pytest_locomo._workers import worker
 
 QUICK = ("--locomo-timeout=0.2", "--locomo-retry-for=0.1", "-k", "sample-1 and temporal")
 SHORT_WAITS = f"""
-import {scheduler.__name__} as scheduler, {exiting.__name__} as exiting
-scheduler._LEAST_WAIT_FOR_OVERDUE, exiting._SECONDS_TO_EXIT = 0, 0.1
+import {worker.__name__} as worker, {exiting.__name__} as exiting
+worker._LEAST_WAIT_FOR_OVERDUE, exiting._SECONDS_TO_EXIT = 0, 0.1
 """
 
 

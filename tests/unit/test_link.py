@@ -9,16 +9,16 @@ import execnet
 import pytest
 
 from pytest_locomo._errors import StepFailed, WorkerLost
-from pytest_locomo._workers.link import Link, Peer
+from pytest_locomo._workers.link import Link
 from pytest_locomo._workers.threads import settled
 
 SERVER = """
 import sys, threading
 sys.path[:0] = channel.receive()
-from pytest_locomo._workers.link import Link, Peer
+from pytest_locomo._workers.link import Link
 from test_link import Echo
 link = Link(channel)
-link.serve(Peer.of(Echo(Peer(link.deliver))))
+link.serve(Echo(link.other_side))
 threading.Event().wait()
 """
 
@@ -31,7 +31,7 @@ class Echo:
         return settled(value)
 
     def ask_back(self, value):
-        return self.caller.call(Echo.echo, value)
+        return self.caller.echo(value)
 
     def never(self):
         return Future()
@@ -52,8 +52,8 @@ def connect(group):
     channel = gateway.remote_exec(SERVER)
     channel.send([str(Path(__file__).parent), *sys.path])
     link = Link(channel)
-    link.serve(Peer.of(Echo()))
-    return Peer(link.deliver), gateway
+    link.serve(Echo())
+    return link.other_side, gateway
 
 
 @pytest.fixture(scope="module")
@@ -62,25 +62,25 @@ def peer(group):
 
 
 def test_values_and_errors_come_back(peer):
-    assert peer.call(Echo.echo, value="é").result(30) == "é"
+    assert peer.echo(value="é").result(30) == "é"
     with pytest.raises(StepFailed, match="no"):
-        peer.call(Echo.echo, StepFailed("no")).result(30)
+        peer.echo(StepFailed("no")).result(30)
     with pytest.raises(TypeError, match="pickle"):
-        peer.call(Echo.unpicklable).result(30)
+        peer.unpicklable().result(30)
 
 
 def test_large_calls_in_both_directions_at_once_keep_their_own_replies(peer):
     texts = [str(number) * 200_000 for number in range(20)]
     with ThreadPoolExecutor(8) as pool:
-        replies = pool.map(lambda text: peer.call(Echo.ask_back, text).result(30), texts)
+        replies = pool.map(lambda text: peer.ask_back(text).result(30), texts)
         assert list(replies) == texts
 
 
 def test_a_dead_process_fails_waiting_and_later_calls(group):
     peer, gateway = connect(group)
-    waiting = peer.call(Echo.never)
+    waiting = peer.never()
     gateway.remote_exec("import os; os._exit(9)")
     with pytest.raises(WorkerLost):
         waiting.result(30)
     with pytest.raises(WorkerLost):
-        peer.call(Echo.echo, 1).result(30)
+        peer.echo(1).result(30)

@@ -10,9 +10,8 @@ from pytest_locomo import Memory
 from pytest_locomo._errors import RunStopped, StepFailed, StopSignal, WorkerLost
 from pytest_locomo._grading.judges import Vote
 from pytest_locomo._provenance import Provenance
-from pytest_locomo._run.ingestion import Placement
+from pytest_locomo._run.namespaces import Placement
 from pytest_locomo._run.pipeline import Pipeline
-from pytest_locomo._run.slots import RankedSlots
 from pytest_locomo._run.store import Store
 from pytest_locomo._run.stored import Answered, Searched
 from pytest_locomo._workers.messages import Found
@@ -22,15 +21,22 @@ FOUND = (Memory(f"{QUESTION.text} {QUESTION.gold}"),)
 
 
 class Backends:
-    """Stands for the ingestions and the scheduler. Each search raises the next fault, if any."""
+    """Stands for the ingestions and a worker. Each search raises the next fault, if any."""
 
     def __init__(self, *faults, used_cache=False):
         self.faults, self.used_cache, self.searches = list(faults), used_cache, 0
+        self.searched = []
+
+    async def wait_for_turn(self, question):
+        pass
+
+    def note_searched(self, question):
+        self.searched.append(question)
 
     async def place(self, cut):
-        return Placement(SimpleNamespace(profile=SimpleNamespace(is_control=False)), "ns", 3.0)
+        return Placement(self, "ns", 3.0)
 
-    async def search(self, worker, query):
+    async def search(self, query):
         self.searches += 1
         if self.faults:
             raise self.faults.pop(0)
@@ -49,11 +55,10 @@ def store(tmp_path):
 def evaluate(rig, store):
     def evaluate(backends, times=1, **flags):
         async def run():
-            plan, told = rig.plan(offline=True, **flags), []
-            parts = (plan, store, backends, backends, None, StopSignal(), RankedSlots(1))
-            pipeline = Pipeline(*parts, done_with_backend=told.append, worked_on=set())
+            plan = rig.plan(offline=True, **flags)
+            pipeline = Pipeline(plan, store, backends, None, StopSignal(), 1, set())
             records = [await pipeline.evaluate(QUESTION, 0) for _ in range(times)]
-            assert told == [QUESTION] * times
+            assert backends.searched == [QUESTION] * times
             return records[-1]
 
         return asyncio.run(run())
