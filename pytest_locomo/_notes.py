@@ -36,7 +36,7 @@ class Note:
 
     @classmethod
     def decode(cls, text: str, labels: Mapping[str, tuple[Kind, str]] | None = None) -> Self:
-        """The inverse of ``str``. Older files have no labels, and mark a warning by its prefix."""
+        """The inverse of ``str``. A warning that ``labels`` lacks gets a general label."""
         if not text.startswith(_PREFIX):
             return cls.remark(text)
         kind, label = (labels or {}).get(text, ("warning", "warning"))

@@ -106,14 +106,6 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(args: list[str]) -> None:
-    # The locomo command's spellings are too general to claim in every pytest run.
-    if any(arg.startswith("--locomo-answers") for arg in args):
-        fields = ("--question-field", "--answer-field", "--verdict-field")
-        args[:] = [f"--locomo-{a[2:]}" if a.partition("=")[0] in fields else a for a in args]
-
-
-@pytest.hookimpl(tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> int | None:
     if not _flags(config):
         return None

@@ -19,6 +19,7 @@ from .metrics import METRICS
 from .pairing import DECIMALS
 from .report import Report
 from .scores import Entry
+from .upgrade import upgrade
 
 FORMAT = 1
 KEPT = (*METRICS, "longest_option")
@@ -73,8 +74,6 @@ class Baseline(BaseModel):
     run: str
     settings: Provenance
     retrieval_level: Level | None = None
-    mismatches: list[str] = []
-    """The edited totals of the report that it was made from."""
     flaws: list[Note] = []
     """The run's warnings that each gate against this baseline repeats."""
     conversations: dict[str, dict[str, _Group]]
@@ -98,7 +97,6 @@ class Baseline(BaseModel):
             run=report.run,
             settings=report.settings,
             retrieval_level=report.retrieval_level,
-            mismatches=report.mismatches,
             flaws=report.flaws,
             fingerprints={e.id: e.fingerprint for e in report.questions if e.fingerprint},
             conversations={
@@ -119,7 +117,7 @@ class Baseline(BaseModel):
             case {"kind": "baseline", "format": version}:
                 check_format(version, FORMAT, path)
                 try:
-                    return cls.model_validate(document)
+                    return cls.model_validate(upgrade(document))
                 except ValidationError as error:
                     raise damaged(path, error) from None
             case {"format": _, "questions": _}:

@@ -38,7 +38,6 @@ def as_report(baseline: Baseline, name: str) -> Report:
     return _BaselineReport.of(
         benchmark,
         run=name,
-        mismatches=baseline.mismatches,
         settings=settings,
         retrieval_level=baseline.retrieval_level,
         notes=baseline.flaws,

@@ -32,8 +32,7 @@ def cause_of(entry: Entry, metric: str) -> str | None:
     if (value := entry.value(metric)) is None:
         return None
     if metric == "judge":
-        # Older reports gave a wrong abstention the cause "unknown".
-        return NOT_DECLINED if entry.abstention and entry.cause == "unknown" else entry.cause
+        return entry.cause
     exact = "all" if value >= 1 else "part" if value else "none"
     if (amount := amount_covered(value) if metric == "coverage" else exact) == "all":
         return None

@@ -6,7 +6,7 @@ from .._provenance import Difference
 
 
 class Check(BaseModel):
-    """Older reports have only the first three fields, and load as this class."""
+    """Its subclasses add the figures, from which summaries word a sentence of their own."""
 
     gate: str
     passed: bool

@@ -33,7 +33,9 @@ class Gates:
         offline: bool,
     ) -> Self:
         benchmark = dataset.benchmark
-        scopes = [OVERALL, *benchmark.categories, *[ABSTENTION] * benchmark.abstentions_alone]
+        scopes = [OVERALL, *benchmark.categories]
+        if benchmark.abstentions_alone:
+            scopes.append(ABSTENTION)
         floors = [Threshold.parse(text, scopes) for text in fail_under]
         limits: list[Threshold | Ceiling] = [*floors, *map(Ceiling.parse, fail_over)]
         allowed = parse_fraction(max_drop) if max_drop else None

@@ -12,7 +12,6 @@ from .._provenance import Provenance
 from .._text import digest
 from .comparison import dataset_of, judge_of
 from .limits import level_of
-from .ranking import System
 from .report import Report
 from .scores import Scores
 from .statistics import score_interval
@@ -38,8 +37,6 @@ class Scorecard(BaseModel):
     complete: bool
     whole: bool
     """Whether every question of the dataset was graded, as far as is known."""
-    is_hollow: bool
-    """Whether its headline trusts sources that its text does not bear out."""
     scale: str
     """A hash of the dataset and the judge. Only scores with the same one are comparable."""
     labels: list[str] = []
@@ -74,7 +71,6 @@ class Scorecard(BaseModel):
             scores=scores,
             complete=report.complete,
             whole=report.complete and not report.subset,
-            is_hollow=System(report.run, [report]).is_hollow(report.headline),
             scale=digest([settings.benchmark, dataset, judge_of(report)])[:8],
         )
 

@@ -1,14 +1,14 @@
 """Floors on scores, and ceilings on size and time. One that could not be tested never passes."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, replace
 from typing import Self
 
 from .._errors import SetupError, unknown
 from .._inputs.rows import plain_name
 from .checks import CeilingCheck, FloorCheck
-from .metrics import LEVELLED_METRICS, METRICS, SOURCED_METRICS, is_metric, metric_name
+from .metrics import LEVELLED_METRICS, METRICS, SOURCED_METRICS, metric_name
 from .report import Report
 from .scores import ABSTENTION, LEAKS, MEASURES, OVERALL, SIZES
 
@@ -65,13 +65,6 @@ def why_unmeasured(report: Report, metric: str) -> str:
     return why
 
 
-def doubt_about(report: Report, metrics: Iterable[str]) -> str | None:
-    """What a gate's line must add if it rests on sources that promise more than their text has."""
-    if report.sources_overstate and not set(metrics).isdisjoint(SOURCED_METRICS):
-        return f"{report.facts_lost:.0%} of the cited evidence is not in the text"
-    return None
-
-
 @dataclass(frozen=True)
 class Threshold:
     scope: str
@@ -84,7 +77,7 @@ class Threshold:
         """``[CATEGORY.][METRIC=]VALUE``"""
         target, _, value = text.replace(">=", "=").rpartition("=")
         scope, _, metric = map(plain_name, target.rpartition("."))
-        if "." not in target and not (is_metric(metric) or metric == _TASK_AVERAGED):
+        if "." not in target and metric not in (*METRICS, _TASK_AVERAGED):
             if metric and metric not in scopes:
                 raise unknown("category or metric", metric, [*scopes, *METRICS])
             scope, metric = metric, ""
@@ -109,8 +102,7 @@ class Threshold:
         else:
             check.value, check.passed = value, value >= self.minimum - ROUNDING
             check.detail = " ".join(filter(None, [f"{value:.4f}", level_of(report, metric)]))
-            reach = reach_of(report, metric, self.scope)
-            check.remark(reach, doubt_about(report, [metric]))
+            check.remark(reach_of(report, metric, self.scope))
         return check
 
 

@@ -73,15 +73,9 @@ LEVELLED_METRICS = tuple(name for name, metric in DECLARED.items() if metric.tru
 SOURCED_METRICS = tuple(name for name, metric in DECLARED.items() if metric.trusts)
 FREE_METRICS = ("recall", "coverage")
 """What an offline run is judged by first, since its answers barely follow its retrieval."""
-_SYNONYMS = {"score": "judge", "accuracy": "judge"}
 
 
 def metric_name(text: str) -> str:
-    name = text.strip().lower().replace("-", "_")
-    if (name := _SYNONYMS.get(name, name)) not in METRICS:
+    if (name := text.strip().lower().replace("-", "_")) not in METRICS:
         raise unknown("metric", name, METRICS)
     return name
-
-
-def is_metric(name: str) -> bool:
-    return name in METRICS or name in _SYNONYMS

@@ -13,7 +13,7 @@ from more_itertools import map_reduce
 from .._errors import SetupError
 from .._model import PASS_MARK
 from .comparison import Comparison, compare, compared_metrics, dataset_of, judge_of
-from .metrics import SOURCED_METRICS, Metrics
+from .metrics import Metrics
 from .report import Report, Usage
 from .scores import SIZES, Entry, Identity
 from .statistics import mean, score_interval
@@ -86,10 +86,6 @@ class System:
         """A system that crashes on the hard questions scores well on the rest."""
         return self.complete and not any(run.mixed for run in self.runs)
 
-    def is_hollow(self, metric: str) -> bool:
-        """Whether the metric trusts sources that its text does not bear out."""
-        return metric in SOURCED_METRICS and any(run.sources_are_hollow for run in self.runs)
-
     def score(self, metric: str, category: str | None = None) -> Figure | None:
         rows = (run.categories.get(category) if category else run.overall for run in self.scored)
         return Figure.of(getattr(row, metric) for row in rows if row)
@@ -107,12 +103,12 @@ class System:
     def unpriced(self) -> tuple[str, ...]:
         """The phases whose calls have no known price."""
         usages = (item for run in self.runs for item in run.usage.items())
-        return tuple(dict.fromkeys(phase for phase, used in usages if uncached(used) is None))
+        return tuple(dict.fromkeys(phase for phase, used in usages if used.uncached_cost is None))
 
     @property
     def known_cost(self) -> Figure | None:
         """One run's cost with nothing cached or shared, so the order of runs does not matter."""
-        return self._bill(uncached)
+        return self._bill(lambda usage: usage.uncached_cost)
 
     @property
     def known_paid(self) -> Figure | None:
@@ -191,16 +187,13 @@ def rank(
             ties[comparison.a].add(comparison.b)
             ties[comparison.b].add(comparison.a)
 
-    def is_rankable(system: System) -> bool:
-        return system.is_sound and not system.is_hollow(names[0])
-
     def order(system: System) -> list[float]:
         scores = [-figure.mean if (figure := system.score(name)) else 1 for name in names]
-        return [not is_rankable(system), *scores]
+        return [not system.is_sound, *scores]
 
     ordered = sorted(compared, key=order)
     entrants = [system for system in ordered if not system.is_control] or ordered
-    ranks = shared_ranks([system.name for system in entrants if is_rankable(system)], ties)
+    ranks = shared_ranks([system.name for system in entrants if system.is_sound], ties)
     letters = tie_letters([system.name for system in ordered], ties)
     standings = [Standing(s, ranks.get(s.name), letters[s.name]) for s in ordered]
     standings += [Standing(system, None, "") for system in systems if system.apart]
@@ -307,9 +300,3 @@ def _averaged(repeats: Sequence[Entry]) -> Entry:
     means = {name: mean(entry.value(name) for entry in graded) for name in Metrics.model_fields}
     score = fmean(entry.judge or 0 for entry in graded)
     return graded[0].model_copy(update=means | {"score": score, "correct": score >= PASS_MARK})
-
-
-def uncached(usage: Usage) -> float | None:
-    """What a phase costs with no cache. The first release did not price cached calls."""
-    known = usage.uncached_cost is not None or usage.cached_calls
-    return usage.uncached_cost if known else usage.cost

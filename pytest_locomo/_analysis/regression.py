@@ -17,7 +17,7 @@ from .baseline import Baseline
 from .checks import BaselineCheck, DropTest
 from .comparison import recorded_by_both
 from .fingerprints import Fingerprint, fingerprints
-from .limits import ROUNDING, doubt_about, level_of, reach_of
+from .limits import ROUNDING, level_of, reach_of
 from .metrics import FREE_METRICS, LEVELLED_METRICS, metric_name
 from .pairing import BaselineChange, Change, Paired, Pairing, pair
 from .report import Report
@@ -33,7 +33,6 @@ _HASHES = {
     **dict.fromkeys(("dataset_fingerprint", "dataset_sha256"), "the dataset's files"),
 }
 """Settings whose values tell a reader nothing, and what each stands for."""
-_MAKE_ANEW = "Run it again, and use: locomo export RUN --format baseline"
 
 
 class Target(NamedTuple):
@@ -76,14 +75,14 @@ class NoDrop:
         for target in targets:
             if not baseline.values(target.metric):
                 raise SetupError(
-                    f"The baseline {baseline.run} has no {target.metric}: it is from an older "
-                    "release, or did not measure it. Make it again, or test another metric."
+                    f"The baseline {baseline.run} has no {target.metric}. "
+                    "Make it again, or test another metric."
                 )
         if not targets:
             free = FREE_METRICS if offline else ()
             wanted = [name for name in (benchmark.headline, *free) if name != "judge"]
             held = [name for name in wanted if baseline.values(name)]
-            clean = ["clean"] * bool(baseline.values("clean"))
+            clean = ["clean"] if baseline.values("clean") else []
             targets = [Target(OVERALL, name) for name in (*held, "judge", *clean)]
             # A backend without sources has no recall, but any search has coverage.
             untested = [] if "coverage" in held else [name for name in free if name not in held]
@@ -113,16 +112,9 @@ class NoDrop:
             listed = "; ".join(map(str, changes))
             yield Note.remark(f"The baseline and this run differ in {listed}.")
         if self.untested:
-            effect = f"so the gate tests only {' and '.join(self._metrics)}."
-            why = f"which older releases did not store, {effect} {_MAKE_ANEW}"
-            if self.baseline.settings.answerer in ("agent", "file"):
-                why = f"since its answers came without memories, {effect}"
-            yield Note.remark(f"The baseline has no {' or '.join(self.untested)}, {why}")
-        if mismatches := self.baseline.mismatches:
-            yield Note.warning(
-                "edited baseline",
-                "the baseline's report was edited, and its totals do not match its "
-                f"questions: {mismatches[0]}. The gate uses its questions.",
+            yield Note.remark(
+                f"The baseline has no {' or '.join(self.untested)}, so the gate tests only "
+                f"{' and '.join(self._metrics)}. If this run has more, export it as the baseline."
             )
         for flaw in self.baseline.flaws:
             # Only a warning, since a baseline that is made from this run does not have the flaw.
@@ -179,7 +171,6 @@ class NoDrop:
         )
         check.remark(
             *dict.fromkeys(reach_of(report, t.metric, t.scope) for t in failed or tests if t.count),
-            doubt_about(report, self._metrics),
             *self._changed_questions(report),
             *(f"in the baseline, {flaw.clause}" for flaw in self.baseline.flaws),
         )
@@ -291,7 +282,8 @@ class NoDrop:
         if not self._same_level(report, metric):
             levels = f"by {report.retrieval_level}, and by {self.baseline.retrieval_level}"
             return f"{metric} is {levels} in the baseline"
-        return f"no question could be paired for {metric}" + f" in {scope}" * (scope != OVERALL)
+        where = "" if scope == OVERALL else f" in {scope}"
+        return f"no question could be paired for {metric}{where}"
 
     def _same_level(self, report: Report, metric: str) -> bool:
         levelled = metric in LEVELLED_METRICS
@@ -299,8 +291,8 @@ class NoDrop:
 
     def _differences(self, report: Report) -> list[Difference]:
         before, now = recorded_by_both(self.baseline.settings, report.settings)
-        # An older release recorded less, which is no change. No context was limited, though.
-        recorded = dict.fromkeys([*before.model_dump(), "max_context"])
+        # What the baseline did not record is no change.
+        recorded = before.model_dump()
         shown = [name for name in recorded if name not in _HASHES]
         changed = [name for name in _HASHES if name in recorded and before.changes(now, [name])]
         hashes = dict.fromkeys(Difference(_HASHES[name]) for name in changed)

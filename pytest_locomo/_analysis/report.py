@@ -20,13 +20,10 @@ from .statistics import mean
 
 FORMAT = 1
 FILE_NAME = "report.json"
-# Shares of the cited evidence whose fact is missing from the memories' text.
-_USUAL_LOSS = 0.25  # Facts that a model wrote from LoCoMo lose 8% by turn, and 21% by session.
-_HOLLOW_LOSS = 0.5
 
 
 class BenchmarkFacts(BaseModel):
-    """What a reader must know of the benchmark. The first release's reports are all LoCoMo's."""
+    """What a reader must know of the benchmark."""
 
     name: str = "locomo"
     title: str = "LoCoMo"
@@ -73,7 +70,9 @@ class Rows(BaseModel):
     unmatched: list[str]
 
 
-class Report(BaseModel):
+class Report(BaseModel, extra="allow"):
+    """It keeps the keys that it does not know, so that a stored report is shown whole."""
+
     format: int = FORMAT
     run: str
     benchmark: BenchmarkFacts = BenchmarkFacts()
@@ -94,8 +93,6 @@ class Report(BaseModel):
     finish_command: str | None = None
     mixed: list[str] = []
     """Why its results do not all come from one system."""
-    mismatches: list[str] = []
-    """The totals in the file that did not follow from its questions."""
     settings: Provenance
     prompts: dict[str, str] = {}
     overall: Scores
@@ -103,15 +100,11 @@ class Report(BaseModel):
     undisputed: Scores | None = None
     abstentions: Scores | None = None
     retrieval_level: Level | None = None
-    overstated_searches: int = 0
-    """How many cite most turns of their conversation, with too little text to hold them."""
     leaks: int | None = None
     """How many searches or answers held another user's data. None if there are no users."""
     causes: dict[str, int] = {}
     judge_disagreement: float | None = None
     measures: dict[str, Spread | None] = {}
-    counts_long_times: bool = False
-    """Whether context size has the text in a memory's ``time``. The first release left it out."""
     usage: dict[str, Usage] = {}
     ingestion: IngestionTotals | None = None
     rows: Rows | None = None
@@ -180,22 +173,6 @@ class Report(BaseModel):
         return {OVERALL: self.overall, **abstentions, **self.categories}
 
     @property
-    def facts_lost(self) -> float:
-        """Of the evidence that memories cite, the share whose fact is not in their text."""
-        cited = sum(len(e.evidence) - len(e.missed) for e in self.questions if e.missed is not None)
-        return sum(len(entry.fact_lost) for entry in self.questions) / max(cited, 1)
-
-    @property
-    def sources_overstate(self) -> bool:
-        return self.facts_lost > _USUAL_LOSS
-
-    @property
-    def sources_are_hollow(self) -> bool:
-        """Whether so many cited facts are missing that recall and its like mean nothing."""
-        cites_everything = 2 * self.overstated_searches > self.selected
-        return self.facts_lost > (_USUAL_LOSS if cites_everything else _HOLLOW_LOSS)
-
-    @property
     def unshown(self) -> int:
         """How many answers an agent gave without memories, so that their context is unknown."""
         if self.settings.answerer != "agent":
@@ -259,7 +236,7 @@ class Report(BaseModel):
 
         self.causes = dict(Counter(filter(None, (e.kind_of_cause for e in entries))).most_common())
         self.judge_disagreement = mean(len(set(e.votes)) > 1 for e in graded if len(e.votes) > 1)
-        sizes = [size_of(m.text, m.time if self.counts_long_times else None) for m in self.memories]
+        sizes = [size_of(m.text, m.time) for m in self.memories]
         self.measures = {
             name: Spread.of(measure.read(entry, sizes) for entry in entries)
             for name, measure in MEASURES.items()

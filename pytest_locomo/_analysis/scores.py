@@ -8,7 +8,7 @@ from datetime import datetime
 from operator import attrgetter
 from typing import Any, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, field_serializer
 
 from .._model import Exposure
 from .fingerprints import Fingerprint
@@ -69,6 +69,10 @@ class Entry(Metrics):
 
     def model_post_init(self, _: object) -> None:
         self.model_fields_set.clear()  # Nothing reads it, and it takes more room than the row.
+
+    @field_serializer("fingerprint", when_used="json-unless-none")
+    def _known_parts(self, fingerprint: Fingerprint) -> list[str | int]:
+        return [part for part in fingerprint if part is not None]
 
     @property
     def identity(self) -> Identity:

@@ -61,8 +61,6 @@ class Search:
 class Searches:
     def __init__(self, records: Sequence[Record], provenance: Provenance) -> None:
         self.by_question: dict[str, Search] = {}
-        self.overstated = 0
-        """The searches whose memories together cite most turns, with too little text for them."""
         self._whole = 0
         self._empty = 0
         self._cut = 0
@@ -103,16 +101,13 @@ class Searches:
         # An agent chooses how many memories it uses.
         k = max(len(memories), 1) if self._agent else self._provenance.top_k or 1
         characters = sum([size_of(memory.text, memory.time) for memory in memories])
-        citations = list(map(sources.citation, memories))
-        cited = frozenset[str]().union(*[citation.turns for citation in citations])
-        self.overstated += sources.overstates(cited, characters)
         self._whole += characters >= _NEARLY_ALL * sources.characters
         self._empty += not memories
         self._cut += characters == self._provenance.max_context
         if foreign := record.foreign:  # Owners' turns have the same ids, so these would count.
             memories = [Memory("") if n in foreign else m for n, m in enumerate(memories)]
-            citations = list(map(sources.citation, memories))
             judged = judged and tuple(place for place in judged if place not in foreign)
+        citations = list(map(sources.citation, memories))
         need, sessions = finder.coverage.need(question), marking(question).sessions
         return Search(
             levels={
@@ -182,13 +177,6 @@ class Searches:
             yield Note.warning(
                 "unknown sources",
                 "the memories' sources are no turn or session ids, so are unused.",
-            )
-        if self.overstated:
-            yield Note.warning(
-                "inflated sources",
-                f"{self.overstated:,} of {len(self.by_question):,} searches cite most turns of "
-                "their conversation with little text, so recall says little. Read coverage "
-                "instead.",
             )
         found = (search.levels for search in self.by_question.values())
         unmarked = sum(own["turn"] is None and own["session"] is not None for own in found)

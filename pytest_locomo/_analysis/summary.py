@@ -62,8 +62,6 @@ def summarise(
         settings=provenance | Provenance(question_set=digest([e.id for e in entries])[:16]),
         undisputed=None if disputed is None else Scores(count=0),
         retrieval_level=level,
-        overstated_searches=searches.overstated,
-        counts_long_times=True,
         notes=[*map(Note.remark, benchmark.notes), *dataset.notes, *searches.notes()],
         questions=entries,
         memories=[FoundMemory(text=m.text, time=m.time, sources=list(m.sources)) for m in pool],
@@ -74,12 +72,6 @@ def summarise(
 
 
 def _warnings(report: Report) -> Iterator[Note]:
-    if report.sources_overstate:
-        yield Note.warning(
-            "recall overstated",
-            f"{report.facts_lost:.0%} of the evidence that the memories cite is not in "
-            "their text, so recall overstates what was found. Read coverage instead.",
-        )
     accepted = [entry.answer or "" for entry in report.questions if entry.correct]
     long = sum(len(answer) > _LONG_ANSWER for answer in accepted)
     if report.settings.judge == "lexical" and 10 * long > len(accepted):

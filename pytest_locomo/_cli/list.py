@@ -110,9 +110,7 @@ def _describe_sweep(row: _Listing, sweep: SweepRecord, report_dir: Path) -> None
                     systems[cell.system].append(card)
     if systems:
         lead = next(iter(systems.values()))[0].headline
-        best = max(
-            systems, key=lambda n: (not systems[n][0].is_hollow, _mean(systems[n], lead) or 0)
-        )
+        best = max(systems, key=lambda name: _mean(systems[name], lead) or 0)
         row.describe(systems[best])
         row.remark += f", highest: {best}"
     if finished < len(sweep.cells):

@@ -23,10 +23,7 @@ class _Parser(argparse.ArgumentParser):
         raise SetupError(message)
 
     def option(self, name: str, help: str, **keywords: object) -> None:
-        """Add --NAME, and a hidden --locomo-NAME so that a flag can be pasted from pytest's."""
-        action = self.add_argument(f"--{name}", help=help, **keywords)  # type: ignore[arg-type]
-        hidden = keywords | {"dest": action.dest, "default": argparse.SUPPRESS}
-        self.add_argument(f"--locomo-{name}", help=argparse.SUPPRESS, **hidden)  # type: ignore[arg-type]
+        self.add_argument(f"--{name}", help=help, **keywords)  # type: ignore[arg-type]
 
     def formats(self, choices: list[str], help: str) -> None:
         self.add_argument("--format", choices=choices, type=str.lower, help=help)

@@ -58,7 +58,7 @@ class SourceMap:
         session = self.session_of(turn)
         return any(turn in c.turns if c.turns else session in c.sessions for c in citations)
 
-    def overstates(self, turns: Collection[str], characters: int) -> bool:
+    def _overstates(self, turns: Collection[str], characters: int) -> bool:
         """Whether so little text cannot stand for these turns, which are most of them all."""
         return (
             len(turns) > max(len(self._sizes) / 2, _FEWEST_TURNS)
@@ -99,7 +99,7 @@ class SourceMap:
         # A memory of one turn may name its session too, which claims no more than that turn.
         named = () if turns else self._turns_of.keys() & memory.sources
         claimed = turns or [turn for session in named for turn in self._turns_of[session]]
-        if self.overstates(claimed, len(memory.text)):
+        if self._overstates(claimed, len(memory.text)):
             return Citation(inflated=True)
         return Citation(turns, frozenset(named or map(self.session_of, turns)))
 

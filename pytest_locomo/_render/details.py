@@ -24,7 +24,7 @@ def details(report: Report) -> list[Block]:
 
 
 def origin(report: Report) -> Block:
-    """What it takes to make the run again. A result file and the first release have no command."""
+    """What it takes to make the run again. A result file has no command."""
     settings = report.settings
     facts = f" ({spell(settings.backend_details)})" * bool(settings.backend_details)
     answerer = "the agent's own" if settings.answerer == "agent" else settings.answerer
@@ -120,8 +120,10 @@ def _recall_lines(report: Report) -> Iterator[str]:
     overall, by_turn = report.overall, report.retrieval_level == "turn"
     if by_turn and overall.session_recall is not None:
         yield f"By session, overall recall is {percent(overall.session_recall)}%."
-    if lost := report.facts_lost:
-        yield f"Of the evidence that memories cite, {lost:.1%} has lost its fact in their text."
+    if lost := sum(len(entry.fact_lost) for entry in report.questions):
+        searched = (entry for entry in report.questions if entry.missed is not None)
+        share = lost / sum(len(entry.evidence) - len(entry.missed or ()) for entry in searched)
+        yield f"Of the evidence that memories cite, {share:.1%} has lost its fact in their text."
     if report.benchmark.all_evidence and overall.session_recall_all is not None:
         turns = f"{percent(overall.recall_all)}% by turn, " if by_turn else ""
         yield (
@@ -150,7 +152,6 @@ def _expenses(report: Report) -> Iterator[Block]:
         bill = [["phase", "paid calls", "cached", "tokens in", "tokens out", "USD", "if uncached"]]
         for phase, used in report.usage.items():
             counts = (used.calls, used.cached_calls, used.input_tokens, used.output_tokens)
-            uncached = used.uncached_cost if used.cached_calls else used.cost
-            costs = (number(cost, missing="unknown") for cost in (used.cost, uncached))
+            costs = (number(cost, missing="unknown") for cost in (used.cost, used.uncached_cost))
             bill.append([phase, *(number(count, ",") for count in counts), *costs])
         yield Block("Tokens and cost", table=bill)

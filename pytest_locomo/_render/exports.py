@@ -10,7 +10,7 @@ from .._analysis.baseline import Baseline
 from .._analysis.report import Report
 from .._errors import SetupError
 from .._text import printable
-from .outline import caveat
+from .outline import labels
 
 _COLUMNS = [
     *("id", "conversation", "category", "question", "gold", "answer", "correct", "reason"),
@@ -52,7 +52,7 @@ def to_mem0(report: Report) -> str:
 
 
 def to_csv(report: Report) -> str:
-    shared = {"caveat": caveat(report)}
+    shared = {"caveat": ", ".join(labels(report))}
     counting = {entry.id for entry in report.scored if report.counts(entry.category)}
     rows = (dict(e) | shared | {"counts": e.id in counting} for e in report.questions)
     return spreadsheet([_COLUMNS, *([row[name] for name in _COLUMNS] for row in rows)])

@@ -67,7 +67,7 @@ def scorecard(report: Report, source: Path) -> Scorecard:
     card = Scorecard.of(report, datetime.fromtimestamp(source.stat().st_mtime))
     card.labels = [*outline.labels(report), *(flaw.label for flaw in report.flaws)]
     remarks = {
-        outline.caveat(report): True,
+        **dict.fromkeys(outline.labels(report), True),
         "lexical judge": report.settings.judge == "lexical",
         # An incomplete run passes no gate, which says nothing of its scores.
         "gate FAILED": report.complete and not all(check.passed for check in report.gates),

@@ -1,7 +1,6 @@
 """A run as a pandas DataFrame. pandas is slow to import, so no run imports this."""
 
 import os
-import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -31,8 +30,6 @@ def load(run: str | os.PathLike[str]) -> pd.DataFrame:
             "or the path of the run's folder."
         )
     report = open_report(read_json(path), path)
-    for warning in report.warnings if report.mismatches else ():
-        warnings.warn(warning.sentence, stacklevel=2)
     memories = [Memory(found.text, found.time, found.sources) for found in report.memories]
     scored = {entry.id for entry in report.scored}
     rows = [

@@ -70,21 +70,12 @@ def labels(report: Report) -> list[str]:
         "leaks": report.leaks,
         "incomplete": not report.complete,
         "mixed": report.mixed,
-        "edited": report.mismatches,
         (report.subset or "").partition(":")[0]: report.subset,
         "control": report.settings.control,
         "agent": report.settings.answerer == "agent",
         "lexical judge": report.settings.judge == "lexical" and is_judged,
     }
     return [word for word, applies in found.items() if applies]
-
-
-def caveat(report: Report) -> str:
-    """The labels in the words that CSV files and scripts were released with."""
-    words = {"incomplete": "INCOMPLETE", "mixed": "MIXED results", "edited": "EDITED report"}
-    words |= {"control": "a control", "agent": "answered by itself", "lexical judge": ""}
-    words["leaks"] = "LEAKS"
-    return ", ".join(filter(None, (words.get(word, report.subset) for word in labels(report))))
 
 
 def rows(report: Report) -> list[Row]:

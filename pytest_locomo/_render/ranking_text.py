@@ -157,8 +157,6 @@ def common_caveats(ranking: Ranking) -> Iterator[Caveat]:
     if questions := next((system.shared for system in systems if system.shared), None):
         scores = f"the scores are of the {len(questions):,} that they share"
         yield Caveat("shared questions", f"their questions differ, so {scores}")
-    if hollow := [system.name for system in systems if system.is_hollow(lead)]:
-        yield Caveat("", f"{some(hollow)}: no rank, as the text does not bear out the sources")
 
 
 def own_caveats(system: System) -> list[Caveat]:

@@ -173,7 +173,6 @@ def leave_ungraded(number, entry):
     [
         ({"change": leave_ungraded}, "incomplete"),
         ({"mixed": ["its code changed"]}, "mixed"),
-        ({"mismatches": ["overall.judge says 0.92"]}, "edited"),
         ({"settings": {"control": True}}, "control"),
         ({"settings": {"answerer": "agent"}}, "agent"),
     ],

@@ -1,4 +1,4 @@
-"""The two promises: released names keep working, and what a release stored keeps opening.
+"""No public name changes unnoticed, and what a release stored keeps opening.
 
 tests/stored holds what releases wrote. Never regenerate it.
 """
@@ -92,7 +92,7 @@ def surface():
 
 
 def test_the_public_surface_is_the_committed_one():
-    """A new line in surface.txt is a promise for good. No line may leave it."""
+    """Edit surface.txt to match. A name that leaves it needs its line in CHANGELOG.md."""
     assert surface() == (STORED / "surface.txt").read_text("utf-8").splitlines()
 
 
@@ -145,16 +145,46 @@ def test_an_unfinished_run_of_format_1_pays_only_for_the_rest(project, models):
 @pytest.mark.parametrize("release", ["a83ea2c/chats", "41df18c"])
 def test_a_run_on_chats_opens_resumes_and_gates(project, release):
     stored = restore(project, release, "chats", bm25s=BM25S)
-    for question in stored["questions"]:
-        question.pop("fingerprint", None)  # It is made in another way now.
     assert holds(project.cli_json("show", "chats"), stored)
     files = ["--locomo-dataset=reports/chats/logs.jsonl"]
     files += ["--locomo-questions=reports/chats/questions.csv"]
     gate = ("--locomo-baseline=reports/chats/baseline.json", "--locomo-max-drop=0")
     assert project.offline(*files, *gate, run="chats").ret == 0
     assert holds(project.report("chats")["overall"], stored["overall"])
+    for question in stored["questions"]:
+        question.pop("fingerprint", None)  # A new report makes it in another way.
     assert holds(project.report("chats")["questions"], stored["questions"])
     assert project.offline(*files, *gate, backend="none").ret == 1
+
+
+def test_a_baseline_of_442f111_gates_chats_that_have_grown_since(project):
+    stored = restore(project, "442f111/chats", "chats", bm25s=BM25S)
+    assert holds(project.cli_json("show", "chats"), stored)
+    flags = ["--locomo-dataset=reports/chats/logs.csv", "--locomo-top-k=2"]
+    flags += ["--locomo-questions=reports/chats/questions.csv"]
+    flags += ["--locomo-baseline=reports/chats/baseline.json"]
+    assert project.offline(*flags, run="chats").ret == 0
+    assert holds(project.report("chats")["overall"], stored["overall"])
+    assert "22 results came from what this run had stored." in project.report("chats")["notes"]
+
+    with (project.path / "reports/chats/logs.csv").open("a") as logs:
+        logs.write("otto,2024-03-03 09:30,user,Thanks!\notto,2024-04-01 09:00,user,Hello again.\n")
+    assert project.offline(*flags).ret == 0
+    assert project.report()["baseline"]["count"] == 22
+    assert project.report()["gates"][0]["remarks"] == ["the history grew for 11 questions"]
+    assert project.offline(*flags, backend="none", run=None).ret == 1
+
+
+def test_scenarios_of_442f111_open_resume_and_gate(project):
+    stored = restore(project, "442f111/scenarios", bm25s=BM25S)
+    assert holds(project.cli_json("show", "old"), stored)
+    flags = ["--locomo-dataset=scenarios", "--locomo-top-k=2", "-k", "ana- or ben-stated"]
+    flags += ["--locomo-baseline=reports/old/baseline.json", "--locomo-max-drop=0"]
+    for run in ("old", "new"):
+        assert project.run(*flags, run=run).ret == 0
+        report = project.report(run)
+        assert (report["graded"], report["leaks"], report["baseline"]["difference"]) == (50, 0, 0)
+    assert project.run(*flags, backend="none").ret == 1
 
 
 def test_the_second_releases_unfinished_run_pays_only_for_the_rest(project, models):

@@ -72,7 +72,7 @@ def test_a_leak_shows_when_only_its_victim_is_selected(run):
 
     (entry,) = run(Shared(), "ben").questions
     assert (entry.clean, entry.recall) == (0, 0)
-    assert entry.cause == 'another owner\'s message: "My door code is 8822."'
+    assert entry.cause == 'leak: "My door code is 8822."'
 
 
 @pytest.mark.parametrize(("asked", "only"), [(2, ""), (30, ""), (30, "u0-")])
@@ -87,7 +87,7 @@ def test_whoever_said_a_forbidden_text_is_ingested_before_the_search(run, projec
         "dataset": str(project.write("many.csv", "\n".join([LOGS.split()[0], *logs]))),
         "questions": project.write("asked.csv", "\n".join([ASKED.split()[0], *rows])),
     }
-    assert run(Rewrites(), only, **files).questions[0].cause == 'forbidden text: "7129"'
+    assert run(Rewrites(), only, **files).questions[0].cause == 'leak: "7129"'
 
 
 def test_an_agents_answer_and_a_files_are_checked(run, project):

@@ -11,7 +11,6 @@ import pytest
 from fakes.models import SAMPLE
 from pytest_locomo import Memory
 from pytest_locomo._analysis.baseline import Baseline
-from pytest_locomo._analysis.checks import Check
 from pytest_locomo._analysis.comparison import compare
 from pytest_locomo._analysis.gate import Gates
 from pytest_locomo._analysis.loading import open_report
@@ -88,29 +87,6 @@ def test_true_gates_reopen_as_they_were():
 
 
 @pytest.mark.parametrize(
-    ("gate", "detail"),
-    [
-        ("overall.judge >= 0.9", "0.9200"),
-        ("overall.judge_interval >= 0", "0.9200"),
-        ("context_characters.mean <= 5", "4"),
-        ("no drop from main", "judge +0.1000"),
-        ("best of all", "yes"),
-    ],
-)
-def test_a_gate_that_was_written_in_is_found_out(gate, detail):
-    report = make_report(score=lambda question: 0)
-    report.gates = [Check(gate=gate, passed=True, detail=detail)]
-    report = reopened(report)
-    assert (report.gates[0].passed, gate in str(report.warnings[0])) == (False, True)
-
-
-def test_a_failed_baseline_cannot_be_edited_to_pass():
-    report = make_report(losing(6))
-    gated(report, baseline=saved(MAIN))[0].passed = True
-    assert not reopened(report).gates[0].passed
-
-
-@pytest.mark.parametrize(
     ("flags", "phrase"),
     [
         ({"over": ["2000"]}, "context_characters=2000"),
@@ -143,20 +119,6 @@ def test_a_gates_line_names_the_level_and_the_sample():
     report.subset = "sample: 64 of 99 questions"
     [check] = gated(report, under=["recall=1"])
     assert check.detail == "1.0000 by session; sample: 64 of 99 questions"
-
-
-@pytest.mark.parametrize("source", ["D{}:{}", "session_{}"])
-def test_a_gate_on_sources_says_if_their_text_is_missing(source):
-    def search(question):
-        return [
-            Memory("nothing", sources=source.format(*t[1:].split(":"))) for t in question.evidence
-        ]
-
-    report = make_report(search)
-    flags = {"under": ["recall=1", "judge=1"], "baseline": saved(MAIN)}
-    doubt = "100% of the cited evidence is not in the text"
-    assert [doubt in check.detail for check in gated(report, **flags)] == [True, False, True]
-    assert "recall overstates" in str(report.warnings[0])
 
 
 def test_an_obstacle_or_a_mix_voids_every_gate():
@@ -230,8 +192,10 @@ def test_an_older_baseline_gates_the_verdicts_with_a_note():
 
 
 def test_one_note_says_how_the_run_differs_from_its_baseline():
-    report = make_report(run="main", top_k=7, backend_source="new", backend_packages={"a": "1"})
-    gated(report, baseline=saved(make_report(run="main", backend_source="old")))
+    report = make_report(
+        run="main", top_k=7, backend_code={"m": "new"}, backend_packages={"a": "1"}
+    )
+    gated(report, baseline=saved(make_report(run="main", backend_code={"m": "old"})))
     assert list(map(str, report.notes)) == [
         "The baseline and this run differ in top_k (10 against 7); the backend's code."
     ]
@@ -258,12 +222,12 @@ def test_a_slice_differs_from_its_baseline_in_plain_words():
     ]
 
 
-def test_an_agents_baseline_without_memories_is_not_called_old():
+def test_an_agents_baseline_without_memories_gates_the_verdicts():
     before, report = (make_report(lambda question: None, answerer="agent") for _ in range(2))
     gated(report, baseline=saved(before))
     assert list(map(str, report.notes)) == [
-        "The baseline has no recall or coverage, since its answers came without memories, "
-        "so the gate tests only judge."
+        "The baseline has no recall or coverage, so the gate tests only judge. "
+        "If this run has more, export it as the baseline."
     ]
 
 
@@ -274,15 +238,6 @@ def test_a_failed_baseline_has_each_categorys_change_and_the_old_answers():
     assert changes == dict.fromkeys(report.categories, 0) | {"temporal": -1, "adversarial": -1}
     assert report.baseline.answers["sample-1-adversarial-q027"] == "main says so"
     assert report.baseline.losses == report.categories["temporal"].count
-
-
-def test_an_edited_baseline_is_named(tmp_path):
-    document = MAIN.model_dump(mode="json")
-    document["overall"]["judge"] = 0.1
-    (tmp_path / "report.json").write_text(json.dumps(document))
-    report = make_report()
-    gated(report, baseline=Baseline.read(tmp_path / "report.json"))
-    assert "overall.judge says 0.1" in str(report.warnings[0])
 
 
 def test_an_offline_comparison_leads_with_recall_and_keeps_the_judges_keys():

@@ -153,7 +153,7 @@ def test_the_list_has_the_dataset_and_commit_and_tells_a_live_run(locomo):
         [row] = locomo("list", "--json")["runs"]
     assert (row["dataset"], row["commit"], row["remark"]) == ("sample", "a" * 40, "running")
     said = locomo("list")
-    assert all(word in said for word in ("sample", "aaaaaaa", "INCOMPLETE"))
+    assert all(word in said for word in ("sample", "aaaaaaa", "incomplete"))
 
 
 @pytest.mark.parametrize("command", ["list", "history"])

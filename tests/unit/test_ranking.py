@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from invented import ranking, report
-from pytest_locomo import Memory
 from pytest_locomo._analysis.ranking import System, rank, shared_ranks, tie_letters
 from pytest_locomo._analysis.report import BenchmarkFacts, Usage
 from pytest_locomo._errors import SetupError
@@ -24,7 +23,7 @@ from pytest_locomo._render.figures import short_names
 from pytest_locomo._render.plot import Dot, Plot
 from pytest_locomo._render.ranking_table import RankingTable
 from pytest_locomo._render.ranking_text import claim, notes, reservations
-from reports import QUESTIONS, TURNS, evidence, make_report
+from reports import make_report
 
 AWKWARD = ["=1+1|x", r"[a](b) <i>$5 & 10%_#^~{}\input", "*@all` -- \x1b[2J"]
 
@@ -216,20 +215,6 @@ def test_systems_with_no_question_in_common_are_refused():
     del last.questions[:50]
     with pytest.raises(SetupError, match="first and last have no graded question in common"):
         ranking(first, last)
-
-
-@pytest.mark.parametrize("true_share", [0, 0.6])
-def test_hollow_sources_take_no_rank_on_a_metric_that_trusts_them(true_share):
-    def cite_all(question):
-        turns = list(TURNS[question.conversation])
-        found = evidence(question) if QUESTIONS.index(question) % 10 < 10 * true_share else []
-        return [*found, *(Memory(f"x{n}", sources=turns[n::10]) for n in range(10))]
-
-    runs = make_report(cite_all, run="citer"), make_report(lambda q: evidence(q)[:1], run="honest")
-    ranked = ranking(*runs)
-    assert [(s.system.name, s.rank) for s in ranked.standings] == [("honest", 1), ("citer", None)]
-    assert "citer: no rank" in verdict(ranked)
-    assert all(standing.rank for standing in ranking(*runs, metrics=["coverage"]).standings)
 
 
 def test_the_context_of_an_agent_that_hides_some_is_not_shown():

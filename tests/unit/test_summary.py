@@ -10,9 +10,7 @@ import pytest
 from fakes.models import SAMPLE
 from pytest_locomo import Memory
 from pytest_locomo._analysis.causes import cause_of, count_causes
-from pytest_locomo._analysis.limits import Threshold
 from pytest_locomo._analysis.loading import open_report
-from pytest_locomo._analysis.scores import MEASURES, Measure
 from pytest_locomo._analysis.summary import summarise
 from pytest_locomo._errors import SetupError
 from pytest_locomo._model import Marking, Record
@@ -39,7 +37,7 @@ def first_turn(question):
 
 
 def test_a_report_reopens_as_it_was():
-    report = make_report(score=lambda question: len(question.text) % 3 / 2)
+    report = make_report(score=lambda question: len(question.text) % 3 / 2, max_context=None)
     assert reopened(report).model_dump_json() == report.model_dump_json()
 
 
@@ -51,45 +49,9 @@ def test_a_report_of_the_first_release_opens_whole():
     assert "overall 27" in said(report)
 
 
-def test_a_report_of_the_first_release_keeps_its_context_size():
-    stated = json.loads(STORED.read_bytes())
-    stated["memories"][0]["time"] = "word " * 100
-    assert open_report(stated, STORED).warnings == []
-
-
-@pytest.mark.parametrize(
-    ("edit", "named"),
-    [
-        (lambda d: d["overall"].update(judge=0.92), "overall.judge says 0.92, and the questions"),
-        (lambda d: d["categories"]["temporal"].update(recall=0.1), "categories.temporal.recall"),
-        (lambda d: d["questions"][0].update(correct=True), "overall.judge says 0,"),
-        (lambda d: d["overall"].pop("judge"), "overall.judge is missing"),
-        (lambda d: d["overall"].update(recall=None), "overall.recall is missing"),
-        (lambda d: d["categories"].pop("temporal"), "categories.temporal is missing"),
-        (lambda d: [q.update(score=0.99) for q in d["questions"]], "score contradicts correct"),
-        (lambda d: d["questions"].pop(), "selected says 64"),
-        (lambda d: d["measures"]["search_seconds"].update(p95=0.001), "search_seconds.p95"),
-    ],
-)
-def test_an_edit_is_named_and_the_questions_decide(edit, named):
-    report = reopened(make_report(score=lambda question: 0), edit)
-    assert named in " ".join(report.mismatches)
-    assert report.overall.judge < 0.02
-    assert "edited" in labels(report)
-    assert "Warning: this report was edited" in said(report)
-
-
-@pytest.mark.parametrize(
-    "edit",
-    [
-        lambda d: d["questions"].append(d["questions"][0]),
-        lambda d: d["questions"][0].update(memories=[10**6]),
-        lambda d: d["questions"][0].update(recall=7),
-        lambda d: d["questions"][0].update(score=-7),
-    ],
-)
-def test_impossible_rows_are_refused(edit):
-    with pytest.raises(SetupError, match="damaged at questions"):
+@pytest.mark.parametrize("edit", [lambda d: d["memories"].pop(), lambda d: d.update(settings=7)])
+def test_a_damaged_report_is_refused(edit):
+    with pytest.raises(SetupError, match="is damaged"):
         reopened(make_report(), edit)
 
 
@@ -122,12 +84,6 @@ def test_a_memory_that_says_nothing_and_cites_everything_scores_nothing(sources)
     report = make_report(lambda question: [Memory("nothing", sources=sources)])
     assert (report.overall.recall, report.overall.coverage) == (0, 0)
     assert "are not counted" in str(report.warnings[0])
-
-
-def test_spreading_every_turn_over_many_empty_memories_is_remarked():
-    ids = list(TURNS["sample-1"])
-    report = make_report(lambda q: [Memory("nothing", sources=ids[n::10]) for n in range(10)])
-    assert "recall says little" in str(report.warnings[0])
 
 
 def test_the_whole_conversation_may_cite_every_turn():
@@ -225,21 +181,6 @@ def test_long_answers_that_only_rules_accepted_get_a_warning(judge, warned):
     assert any("rewards length" in str(note) for note in report.notes) == warned
 
 
-def test_a_measure_or_metric_that_a_later_release_adds_is_no_edit(monkeypatch):
-    def as_an_older_release_wrote_it(document):
-        for row in (document["overall"], *document["categories"].values()):
-            del row["ndcg"], row["retrieval_count"]
-
-    report = make_report()
-    report.gates = [Threshold("overall", "recall", 0.5).check(report)]
-    monkeypatch.setitem(MEASURES, "letters", Measure("", "", lambda entry, _: len(entry.answer)))
-    report = reopened(report, as_an_older_release_wrote_it)
-    assert (report.mismatches, report.gates[0].passed) == ([], True)
-    assert report.measures["letters"].mean == len("r says so")
-    monkeypatch.undo()
-    assert reopened(report).mismatches == []
-
-
 @pytest.mark.parametrize(
     ("search", "settings", "headline"),
     [
@@ -288,14 +229,6 @@ def test_a_question_has_its_day_its_rubric_and_what_came_back():
 def test_the_mean_of_the_categories_leaves_out_those_that_do_not_count():
     report = make_report(score=lambda question: question.category in ("temporal", "adversarial"))
     assert report.overall.task_averaged == 1 / 4
-
-
-@pytest.mark.parametrize(("lost", "hollow"), [(0.45, False), (0.55, True)])
-def test_sources_are_hollow_once_half_of_their_facts_are_missing(lost, hollow):
-    report = make_report()
-    for place, entry in enumerate(report.questions):
-        entry.evidence, entry.fact_lost = ["D1:1"], ["D1:1"] * (place < lost * len(QUESTIONS))
-    assert report.sources_are_hollow == hollow
 
 
 @pytest.mark.parametrize(
