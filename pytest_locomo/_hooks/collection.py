@@ -9,7 +9,7 @@ import pytest
 from .._analysis.sampling import stratified_sample
 from .._model import Question, marking
 from .._run.selection import Selection, group_up, share_out
-from .._workers.config import WorkerConfig
+from .._workers.messages import WorkerConfig
 from . import suite
 from .outcomes import parameter
 from .private_apis import will_be_skipped

@@ -21,7 +21,7 @@ from .._run.engine import Engine
 from .._run.plan import Plan
 from .._run.store import BACKEND_FOLDER
 from .._text import counted, printable
-from .._workers.config import WorkerConfig
+from .._workers.messages import WorkerConfig
 from .arguments import ignored_backends
 from .collection import NAME, Collection
 from .debugging import Tracebacks

@@ -11,7 +11,7 @@ import pytest
 
 from .._errors import StepFailed
 from .._text import hide_keys, printable, redact
-from .._workers.failures import OWN_ERRORS, is_harness
+from .._workers.host import OWN_ERRORS, is_harness
 from .._workers.workspace import BackendCall, current_call
 from .outcomes import is_shown_by_pytest
 

@@ -8,8 +8,8 @@ from typing import Any
 import pytest
 
 from .._run.engine import Engine
-from .._workers.config import WorkerConfig
 from .._workers.link import Link
+from .._workers.messages import WorkerConfig
 from .._workers.threads import wait_for
 from .private_apis import grouping_scheduler
 

@@ -22,11 +22,9 @@ from .._errors import RunStopped, SetupError, StepFailed, WorkerLost
 from .._model import MEASUREMENTS, Question, Record
 from .._run.selection import Selection
 from .._text import guard_secrets
-from .._workers.config import WorkerConfig
-from .._workers.failures import translate
-from .._workers.host import BackendHost
+from .._workers.host import BackendHost, translate
 from .._workers.link import proxy
-from .._workers.messages import Profile
+from .._workers.messages import Profile, WorkerConfig
 from .._workers.threads import wait_for
 from .._workers.workspace import RunWorkspace
 from .collection import Collection, search_folders

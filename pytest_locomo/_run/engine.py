@@ -33,11 +33,11 @@ from .._workers.threads import EventLoop, cancel_others, settled, wait_for
 from .._workers.worker import Workers
 from .conclusion import Outcome
 from .ingestion import Ingestions
+from .models import ModelRelay
 from .namespaces import Namespaces
 from .pipeline import AgentPipeline, Pipeline
 from .plan import Plan
 from .provenance import ProvenanceKeeper
-from .relay import ModelRelay
 from .selection import Selection
 from .status import Gauge, Status
 from .store import Store

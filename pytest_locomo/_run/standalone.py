@@ -15,8 +15,7 @@ from .._workers.host import BackendHost
 from .._workers.messages import Completed, ModelCall, Profile
 from .._workers.threads import EventLoop, wait_for
 from .._workers.workspace import RunWorkspace
-from .models import ModelChoice
-from .relay import ModelRelay
+from .models import ModelChoice, ModelRelay
 from .settings import Settings
 
 T = TypeVar("T")

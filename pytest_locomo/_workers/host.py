@@ -6,6 +6,7 @@ backend and an async one look alike, and what comes back is checked before anyth
 
 import concurrent.futures
 import inspect
+import traceback
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Sized
 from concurrent.futures import Future
 from datetime import datetime
@@ -15,17 +16,18 @@ from typing import Any, TypeVar, cast
 
 from .. import _registry
 from .._backend import Agent, Backend
-from .._errors import SetupError, StepFailed, WorkerLost
+from .._errors import ConnectionFailed, RunStopped, SetupError, StepFailed, WorkerLost
 from .._model import Answer, Conversation, Memory
 from .._reasoning import without_reasoning
-from .._text import redact, well_formed
+from .._text import brief, redact, well_formed
 from .code import CodeWatcher
-from .failures import translate
 from .messages import Code, Completed, Found, Profile, Query
 from .threads import EventLoop, Threads, cancel_others, settled, wait_for
 from .workspace import BackendCall, RunWorkspace
 
 T = TypeVar("T")
+OWN_ERRORS = (SetupError, RunStopped, WorkerLost, StepFailed)
+_HARNESS_FOLDERS = (Path(__file__).parents[1], Path(traceback.__file__).parent)
 _CLOSING_SECONDS = 30
 _MOST_CHARACTERS = 10_000_000  # More than a model reads, and scoring takes 35 bytes for each.
 _MOST_MEMORIES_OF_AN_ANSWER = 10_000
@@ -249,3 +251,23 @@ def _require_readable(characters: int) -> None:
 
 def _time(value: object) -> datetime | str | None:
     return value if isinstance(value, datetime | None) else well_formed(str(value))
+
+
+def translate(error: BaseException) -> Exception:
+    """One of our own exceptions, which can travel between processes and names the user's line."""
+    for kind in OWN_ERRORS:
+        if isinstance(error, kind):
+            return kind(brief(str(error), 1000))
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [f for f in frames if "site-packages" not in f.filename and not is_harness(f.filename)]
+    trail = " > ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in own[-4:])
+    place = f" ({trail})" if trail else ""
+    failure = ConnectionFailed if isinstance(error, ConnectionError | TimeoutError) else StepFailed
+    return failure(f"{type(error).__name__}: {brief(str(error))}{place}")
+
+
+def is_harness(filename: str) -> bool:
+    """Whether a frame is this plugin's, or the standard library's."""
+    path = Path(filename)
+    plugin, standard = map(path.is_relative_to, _HARNESS_FOLDERS)
+    return plugin or (standard and "site-packages" not in path.parts)
