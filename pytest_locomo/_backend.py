@@ -48,6 +48,9 @@ class Backend(ABC):
     incremental: bool = False
     """Whether ``ingest`` may be called again on a namespace, with only the later sessions."""
 
+    read_only_search: bool = False
+    """True if a search changes nothing that a later one sees, so a sweep can share an ingestion."""
+
     concurrency: int | None = None
     """The calls it takes at once, over all workers. None is one at a time in each worker."""
 
@@ -68,6 +71,8 @@ class Backend(ABC):
     """Whether an unfinished ingestion is asked for again, in its own namespace."""
     _is_control: bool = False
     """A floor or a ceiling, and no memory system. Its ``search`` may name ``evidence``."""
+    _knows_all_sessions: bool = False
+    """Its memories were made beforehand from whole conversations, so it cannot stop at one."""
     _answers_itself: bool = False
     _workload: "ClassVar[type[Workload] | None]" = None
     """The model calls that it makes, for an estimate."""

@@ -32,3 +32,7 @@ def mask_known_keys(text: str) -> str:
 def ignore_in_git(folder: Path) -> None:
     """The CI recipe also takes this file as the sign to upload nothing."""
     write_text(folder / ".gitignore", "# This folder holds real chats.\n*\n")
+
+
+def holds_real_chats(folder: Path) -> bool:
+    return (folder / ".gitignore").is_file()

@@ -9,6 +9,11 @@ from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model
 from ._text import HIDDEN, redact
 
 Phase = Literal["ingest", "search", "relevance", "answer", "judge"]
+# Versions that reports may hold, of libraries that only carried requests or gave stop words.
+_SHAPING_NOTHING = {
+    f"backend_details.{library}"
+    for library in ("bm25s", "hindsight-client", "memobase", "supermemory", "zep-cloud")
+}
 
 
 @dataclass(frozen=True)
@@ -111,7 +116,8 @@ class Provenance(BaseModel):
 
     def changes(self, other: "Provenance", names: Iterable[str] | None = None) -> list[Difference]:
         known = dict.fromkeys([*self.model_dump(), *other.model_dump()])
-        return changes(dict(self), dict(other), known if names is None else names)
+        found = changes(dict(self), dict(other), known if names is None else names)
+        return [change for change in found if change.name not in _SHAPING_NOTHING]
 
 
 SHAPING = {

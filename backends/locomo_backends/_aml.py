@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -85,8 +85,12 @@ class Aml(BuiltIn):
                 self._add(namespace, f"{namespace}:{session.id}", number, messages)
         self._ingested_here.add(namespace)
 
-    def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
-        body = {"query": query, "user_id": namespace, "top_k": limit}
+    def search(
+        self, namespace: str, query: str, limit: int, _options: Sequence[str] = ()
+    ) -> list[Memory]:
+        body: dict[str, object] = {"query": query, "user_id": namespace, "top_k": limit}
+        if _options:  # The platform sends a multiple-choice question's options too.
+            body["options"] = list(_options)
         # The run's own time-out bounds it.
         found = _Results.model_validate(self._post(self.search_path, body, None)).data
         if not found and namespace not in self._ingested_here:

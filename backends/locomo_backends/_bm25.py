@@ -11,15 +11,20 @@ from functools import lru_cache
 
 import numpy as np
 import Stemmer
-from bm25s.stopwords import STOPWORDS_EN
 
 from pytest_locomo import Conversation, Memory, SetupError, Turn
 from pytest_locomo._workload import LocalWorkload, Shape
 
-from ._common.base import BuiltIn, versions
+from ._common.base import BuiltIn
 from ._common.turns import day
 
-_STOP_WORDS = frozenset(STOPWORDS_EN)
+_STOP_WORDS = frozenset(  # Lucene's English list, which bm25s uses too.
+    re.findall(
+        r"\w+",
+        "a an and are as at be but by for if in into is it no not of on or such that the their "
+        "then there these they this to was will with",
+    )
+)
 _K1, _B = 1.5, 0.75
 _CACHED_STEMS = 50_000
 _WORD = re.compile(r"\w\w+")
@@ -97,6 +102,7 @@ class BM25(BuiltIn):
     With ``window``, a turn is returned with that many neighbours on each side.
     """
 
+    read_only_search = True
     ingest_options = ("window",)
     _workload = _BM25Workload
 
@@ -110,9 +116,6 @@ class BM25(BuiltIn):
             lambda word: "" if len(word) < 2 or word in _STOP_WORDS else stem(word)
         )
         self._indexes: dict[str, _TermIndex] = {}
-
-    def start(self) -> dict[str, str]:
-        return versions("bm25s")
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
         index = self._indexes.setdefault(namespace, _TermIndex())

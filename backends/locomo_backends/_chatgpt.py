@@ -30,9 +30,11 @@ class ChatGPT(Backend):
     ] = Path("memories")
     _memories: dict[str, list[Memory]] = field(default_factory=dict, init=False)
 
+    read_only_search = True
     top_k = 1
     selective = False
     ingest_options = ("folder",)
+    _knows_all_sessions = True
     _workload = _ChatGPTWorkload
 
     def start(self) -> dict[str, str]:

@@ -21,6 +21,7 @@ class _OracleWorkload(LocalWorkload):
 class Nothing(BuiltIn):
     """A control that remembers nothing: what the answerer scores by guessing. Needs nothing."""
 
+    read_only_search = True
     _is_control = True
     _workload = _NothingWorkload
 
@@ -35,6 +36,7 @@ class Oracle(BuiltIn):
     """A control that gives exactly the evidence: what perfect retrieval scores. Needs nothing."""
 
     top_k = 100  # More turns than any question cites.
+    read_only_search = True
     _is_control = True
     _workload = _OracleWorkload
 

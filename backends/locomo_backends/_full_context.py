@@ -15,6 +15,7 @@ class _FullContextWorkload(LocalWorkload):
 class FullContext(BuiltIn):
     """No retrieval: the whole transcript for every question. Needs nothing."""
 
+    read_only_search = True
     top_k = 1
     selective = False
     ingest_options = ()

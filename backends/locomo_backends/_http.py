@@ -24,6 +24,7 @@ class _Info(BaseModel):
     selective: bool = True
     agent: bool = False
     incremental: bool = False
+    read_only_search: bool = False
 
 
 class _Memory(BaseModel):
@@ -60,7 +61,7 @@ class Http(Agent):
         )
         self.persistent, self.concurrency = info.persistent, info.concurrency
         self.top_k, self.selective = info.top_k, info.selective
-        self._answers_itself = info.agent
+        self._answers_itself, self.read_only_search = info.agent, info.read_only_search
         # A subclass's own ingest may count on getting the whole conversation.
         self.incremental = info.incremental and (
             self.incremental or type(self).ingest is Http.ingest

@@ -49,6 +49,7 @@ class LangMem(StorePerSpeaker):
     embedding_model: EmbeddingModel = None
     batch_size: Annotated[int, Field(gt=0, description="A speaker's messages in one call")] = 1
 
+    read_only_search = True
     concurrency = 16
     top_k = 20
     ingest_options = ("model", "embedding_model", "batch_size")

@@ -99,6 +99,7 @@ class Memobase(StorePerSpeaker):
     ] = None
     wait: Wait = 600
 
+    read_only_search = True
     concurrency = 10
     top_k = 2
     ingest_options = ("batch_size", "profile_config")

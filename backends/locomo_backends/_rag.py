@@ -71,6 +71,7 @@ class Rag(BuiltIn):
     embedding_model: EmbeddingModel = None
 
     persistent = True
+    read_only_search = True
     concurrency = 64
     top_k = 1
     ingest_options = ("chunk_size", "embedding_model")

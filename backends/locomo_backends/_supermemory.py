@@ -52,6 +52,7 @@ class Supermemory(DocumentBackend):
     threshold: Annotated[float, Field(ge=0, le=1, description="The least similarity")] = 0.3
     wait: Wait = 7200
 
+    read_only_search = True
     concurrency = 10
     top_k = 10
     _system = "Supermemory"

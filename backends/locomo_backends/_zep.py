@@ -51,6 +51,7 @@ class Zep(BuiltIn):
     settle: Annotated[float, Field(ge=0, description="Seconds by which search lags ingestion")] = 5
 
     persistent = True
+    read_only_search = True
     concurrency = 10
     top_k = 40
     ingest_options = ()

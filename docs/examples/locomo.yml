@@ -1,5 +1,6 @@
 # Save as .github/workflows/locomo.yml. requirements.txt must list pytest-locomo and your system.
 # Commit the baseline files too. docs/gating.md has the commands that make them.
+# A run on your own chats writes a .gitignore in its folder. Nothing is uploaded then.
 name: LoCoMo
 
 on:
@@ -49,7 +50,7 @@ jobs:
 
       # Also after a red gate, or the next night would pay again.
       - name: Keep the replies
-        if: always() && github.event_name != 'pull_request'
+        if: always() && github.event_name != 'pull_request' && !hashFiles('reports/*/.gitignore')
         uses: actions/cache/save@v6
         with:
           path: |
@@ -58,7 +59,7 @@ jobs:
           key: locomo-${{ github.run_id }}-${{ github.run_attempt }}
 
       - uses: actions/upload-artifact@v7
-        if: always()
+        if: always() && !hashFiles('reports/*/.gitignore')
         with:
           name: locomo-report
           path: reports/*/report.*
@@ -80,7 +81,7 @@ jobs:
           --locomo-baseline=scenarios-baseline.json
 
       - uses: actions/upload-artifact@v7
-        if: always()
+        if: always() && !hashFiles('reports/*/.gitignore')
         with:
           name: scenarios-report
           path: reports/*/report.*

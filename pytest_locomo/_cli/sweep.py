@@ -1,18 +1,22 @@
 """``locomo sweep`` runs a grid of systems and settings, and ranks them."""
 
+import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from .._analysis.ranking import rank
 from .._errors import RunStopped, SetupError
 from .._estimate.bill import Spending
 from .._files import write_text
+from .._privacy import holds_real_chats, ignore_in_git
 from .._render import gates, markdown, outline, ranking_writers
 from .._render.comparison_page import comparison_page
 from .._render.estimate import table as cost_table
 from .._render.folder import add_to_job_summary, read_report
 from .._render.outline import Block
+from .._run.store import Store
 from .._sweep.grid import Grid
 from .._sweep.pricing import Price, price
 from .._sweep.process import USAGE_ERROR, Ending
@@ -47,10 +51,13 @@ def _sweep(grid: Grid) -> int:
     try:
         for place, cell in enumerate(record.cells):
             endings.append(runner.run(place))
+            if holds_real_chats(grid.report_dir / cell.run):
+                ignore_in_git(grid.folder)
             _tell(grid, place, cell, endings[-1], faults)
     except KeyboardInterrupt:
         stopped = "INCOMPLETE: the sweep was interrupted. To resume it, run:"
         print_blocks(Block(lines=[stopped], tone="bad", command=record.command))
+        print_blocks(_chats_left_behind(grid))
         raise
     blocks = _publish(grid, record)
     if failed := [cell for cell in record.cells if cell.outcome.problem]:
@@ -60,7 +67,7 @@ def _sweep(grid: Grid) -> int:
         line = f"FAILED: {len(failed)} of {counted(len(record.cells), 'run')}. To resume, run:"
         blocks.append(Block(lines=[line], tone="bad", command=record.command))
     print()
-    print_blocks(*blocks)
+    print_blocks(*blocks, _chats_left_behind(grid))
     if all(ending.is_refusal for ending in endings):
         return USAGE_ERROR
     return 1 if failed else 0
@@ -86,6 +93,17 @@ def _tell(grid: Grid, place: int, cell: CellRecord, ending: Ending, faults: dict
     return print_blocks(Block(lines=[*lines, *(f"  {line}" for line in why)], tone="bad"))
 
 
+def _chats_left_behind(grid: Grid) -> Block:
+    for folder in filter(holds_real_chats, map(grid.run_folder, grid.cells)):
+        with suppress(SetupError), Store(folder) as store:
+            if any(each.state not in ("in process", "forgotten") for each in store.ingestions()):
+                command = shlex.join(["locomo", "clean", str(grid.folder)])
+                return Block(
+                    lines=["Real chats stay in a backend. To remove them:"], command=command
+                )
+    return Block()
+
+
 def _publish(grid: Grid, record: SweepRecord) -> list[Block]:
     systems, absent = load_systems(record, grid.report_dir)
     if not systems:
@@ -97,7 +115,8 @@ def _publish(grid: Grid, record: SweepRecord) -> list[Block]:
     write_text(grid.folder / _PAGE, comparison_page(ranking))
     for name, render in _TABLES.items():
         write_text(grid.folder / name, render(ranking))
-    add_to_job_summary(ranking_writers.to_markdown(ranking))
+    is_private = any(run.has_real_chats for system in systems for run in system.runs)
+    add_to_job_summary(ranking_writers.to_markdown(ranking, remarks=not is_private))
     return [*ranking_writers.to_terminal(ranking), Block(command=str(grid.folder / _PAGE))]
 
 

@@ -49,11 +49,14 @@ def to_terminal(ranking: Ranking, *, detailed: bool = False) -> list[Block]:
     return blocks
 
 
-def to_markdown(ranking: Ranking) -> str:
+def to_markdown(ranking: Ranking, *, remarks: bool = True) -> str:
+    """The ``remarks`` may quote a backend's errors and warnings, and so a chat."""
     table = RankingTable(ranking)
     first, *others = table.blocks(_PUBLISHED_DIGITS)
     notes = Block("Notes", [*ranking_text.evidence(ranking), *ranking_text.notes(ranking)])
     blocks = [Block(lines=table.reservations, table=first.table), *others, notes]
+    if not remarks:
+        blocks = [Block(table=first.table), *others]
     opening = [f"## {markdown.escape(table.full_title)}", markdown.escape(table.claim)]
     return "\n\n".join([*opening, *markdown.parts(blocks)]) + "\n"
 

@@ -123,3 +123,26 @@ def test_a_masked_report_is_still_json(before, gap, key, after):
 @pytest.mark.parametrize("text", ["a task-management-application", "sk-learn", "https://a.b/c@d"])
 def test_words_that_resemble_keys_stay(text):
     assert mask_known_keys(text) == text
+
+
+def test_a_sweep_is_as_private_as_its_runs(project, run, monkeypatch):
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", "job.md")
+    flags = ("--locomo-backend=mine:Mine", "--locomo-offline", "--locomo-option=fault=raises")
+    result = project.cli("sweep", "s", *CHATS, *flags)
+    assert "9911" in project.said(result)
+    assert "9911" not in (project.path / "job.md").read_text("utf-8")
+    assert (project.path / "reports/s/.gitignore").exists()
+    assert (project.cli(*result.outlines[-1].split()[1:]).ret, held(project)) == (0, 0)
+
+
+def test_a_leak_is_counted_in_the_jobs_summary_and_not_quoted(project, run, monkeypatch):
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", "job.md")
+    project.backend(
+        ON_A_SERVER.replace(
+            "turns = pickle", "namespace = min(os.listdir(self.store)); turns = pickle"
+        )
+    )
+    assert run().ret == 1
+    summary = (project.path / "job.md").read_text("utf-8")
+    assert "Leak: 20 of 21" in summary
+    assert not [word for word in ("locker", "9911", "dentist") if word in summary]

@@ -30,6 +30,7 @@ class Cognee(DocumentBackend):
     wait: Wait = 7200
     _origins: dict[str, dict[str, Origin]] = field(default_factory=dict, init=False)
 
+    read_only_search = True
     concurrency = 4
     top_k = 60
     ingest_options = ("window",)

@@ -20,16 +20,17 @@ T = TypeVar("T")
 
 
 class BuiltIn(Backend):
-    """The base of the incremental built-ins. A subclass with its own ``ingest`` has to opt in."""
+    """The base of the built-ins that take later sessions."""
 
     incremental = True
 
     def __init_subclass__(cls, **keywords: Any) -> None:
+        """What we declare of our own method may not hold for a user's that replaces it."""
         super().__init_subclass__(**keywords)
-        declarer = next(base for base in cls.__mro__ if "incremental" in vars(base))
-        homes = (cls.__module__, cls.ingest.__module__)
-        if declarer is BuiltIn and not any(home.startswith("locomo_backends.") for home in homes):
-            cls.incremental = False
+        for claim, method in (("incremental", cls.ingest), ("read_only_search", cls.search)):
+            declarer = next(base for base in cls.__mro__ if claim in vars(base))
+            if _is_ours(declarer) and not (_is_ours(cls) or _is_ours(method)):
+                setattr(cls, claim, False)
 
     @cached_property
     def _opened(self) -> ExitStack:
@@ -42,6 +43,10 @@ class BuiltIn(Backend):
 
     def _path(self, name: str, suffix: str = "json") -> Path:
         return self.workspace.directory / f"{plain_name(name)}.{suffix}"
+
+
+def _is_ours(code: object) -> bool:
+    return code.__module__.startswith("locomo_backends.")
 
 
 def plain_name(namespace: str) -> str:

@@ -60,6 +60,7 @@ class Graphiti(BuiltIn):
     _connections: AsyncExitStack = field(default_factory=AsyncExitStack, init=False)
 
     persistent = True
+    read_only_search = True
     concurrency = 10
     top_k = 40
     ingest_options = ("url", "model", "embedding_model")

@@ -39,6 +39,7 @@ class Hindsight(DocumentBackend):
     observations: Annotated[bool, Field(description="Consolidate facts after ingestion")] = False
     wait: Wait = 7200
 
+    read_only_search = True
     concurrency = 4
     top_k = 300  # The most that a server ranks by default, so that only the tokens limit a search.
     ingest_options = ("observations",)

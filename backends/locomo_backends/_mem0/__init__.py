@@ -69,6 +69,7 @@ class _GraphWorkload(_Mem0Workload):
 class Mem0(Options, StorePerSpeaker):
     """Mem0: the platform if MEM0_API_KEY is set, else the library. Needs the mem0 extra."""
 
+    read_only_search = True
     concurrency = 16
     top_k = 60
     ingest_options = ("infer", "batch_size", "instructions", "model", "embedding_model", "config")
@@ -81,6 +82,8 @@ class Mem0(Options, StorePerSpeaker):
 
     def start(self) -> dict[str, str]:
         mode = choose_mode(self.mode)
+        if mode == "platform":
+            self.read_only_search = False  # A project may have searches strengthen its memories.
         local_graph = self._graph and mode == "oss"
         _import_mem0(local_graph)
         self._kept = KeptCheck("Mem0", self.workspace)

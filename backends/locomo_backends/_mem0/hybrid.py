@@ -22,9 +22,8 @@ class HybridSearch:
         self._encoder = _keyword_encoder() if self._is_qdrant else None
         keywords = bool(self._encoder) if self._is_qdrant else _has_keywords(vector_store)
         self._entities = _load_spacy()
-        found = [
-            name for name, has in (("keywords", keywords), ("entities", self._entities)) if has
-        ]
+        works = {"keywords": keywords, "entities": self._entities}
+        found = [kind for kind in works if works[kind]]
         self.kinds = ", ".join(["semantic", *found]) if found else "semantic only"
         remedies = []
         if not keywords:

@@ -64,6 +64,7 @@ class Signet(BuiltIn):
     embedding_model: EmbeddingModel = None
 
     persistent = True
+    read_only_search = True
     concurrency = 8
     ingest_options = ("model", "embeddings", "embedding_model")
     _workload = _SignetWorkload
@@ -85,6 +86,7 @@ class Signet(BuiltIn):
                 "Leave out the option embedding_model, or give the option command."
             )
         else:
+            self.read_only_search = False  # By default, a daemon rehearses what it recalls.
             self._daemons = SharedDaemon(self.workspace, url, self.embeddings)
         self._opened.callback(self._daemons.close)
         return self._daemons.start()
