@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
 
-from ._text import HIDDEN, redact
+from ._text import HIDDEN
 
 Phase = Literal["ingest", "search", "relevance", "answer", "judge"]
 # Versions that reports may hold, of libraries that only carried requests or gave stop words.
@@ -55,8 +55,6 @@ class Provenance(BaseModel):
     backend_arguments: Annotated[dict[str, Any] | None, Shapes("ingest", chosen=False)] = None
     """What a fixture built the backend with."""
     backend_version: Annotated[str | None, Shapes("ingest", chosen=False)] = None
-    backend_source: Annotated[str | None, Shapes("ingest", chosen=False)] = None
-    """A hash of the file that defines the backend, which is all that the first release kept."""
     backend_code: Annotated[dict[str, str] | None, Shapes("ingest", chosen=False)] = None
     """A hash of each of the user's modules that the backend loaded."""
     backend_packages: Annotated[dict[str, str] | None, Shapes("ingest", chosen=False)] = None
@@ -139,14 +137,9 @@ def changes(
         one, other = first.get(key), second.get(key)
         if isinstance(one, dict) and isinstance(other, dict):
             found += [inner._replace(name=f"{key}.{inner.name}") for inner in changes(one, other)]
-        elif _as_shown(one) != _as_shown(other) and not _may_be_one_secret(one, other):
+        elif one != other and not _may_be_one_secret(one, other):
             found.append(Difference(key, spell(one), spell(other)))
     return found
-
-
-def _as_shown(value: object) -> object:
-    """An older run may have stored an address with a secret that is now hidden."""
-    return redact(value) if isinstance(value, str) and "?" in value else value
 
 
 def _may_be_one_secret(one: object, other: object) -> bool:

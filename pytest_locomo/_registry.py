@@ -63,16 +63,6 @@ def loaded_with(name: str) -> set[str]:
     return _loaded_with.get(name, set())
 
 
-def source_hash(backend: type[Backend]) -> str | None:
-    """A hash of the file that defines the backend. A packaged one has a version instead."""
-    if is_built_in(backend) or any(p.module == backend.__module__ for p in installed().values()):
-        return None
-    try:
-        return digest(inspect.getsource(sys.modules[backend.__module__]))[:16]
-    except (KeyError, OSError, TypeError):
-        return None
-
-
 def find(name: str, folders: Sequence[Path] = ()) -> type[Backend]:
     """Resolve an entry point, or a ``module:Class`` that may live in one of ``folders``."""
     if ":" in name:

@@ -28,7 +28,7 @@ from .upgrade import upgrade_fingerprints
 _FEWEST_PAIRS = 20
 _EACH = "each"
 _HASHES = {
-    **dict.fromkeys(("backend_source", "backend_code"), "the backend's code"),
+    "backend_code": "the backend's code",
     "question_set": "which questions were selected",
     **dict.fromkeys(("dataset_fingerprint", "dataset_sha256"), "the dataset's files"),
 }

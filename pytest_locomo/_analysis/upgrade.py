@@ -26,7 +26,7 @@ def upgrade(document: dict[str, Any]) -> dict[str, Any]:
         else:
             document["settings"].setdefault("max_context", None)  # 0.2 limited no context.
         settings = document.get("settings") or document["ruler"]
-        if settings.get("backend_source"):  # Today's record of the code cannot be compared with it.
+        if settings.get("backend_source"):  # A hash of one file, which backend_code replaced.
             del settings["backend_source"]
         _mask_addresses(settings)
     return document

@@ -258,7 +258,10 @@ class Plan:
         if not settings.answers:
             return None
         fields = FieldNames(settings.question_field, settings.answer_field, settings.verdict_field)
-        file = read_answers(settings.answers, self.dataset, fields)
+        try:
+            file = read_answers(settings.answers, self.dataset, fields)
+        except SetupError as error:  # It names the flags of the locomo command.
+            raise SetupError(re.sub(r"--(?=\w+-field)", "--locomo-", str(error))) from None
         self.expected = {question.id for question in file.expected}
         self.available = set(file.answers)
         return file

@@ -74,7 +74,6 @@ class ProvenanceKeeper:
             backend_details=profile.details,
             backend_options=profile.options,
             backend_arguments=profile.arguments or None,
-            backend_source=profile.source,
             backend_code=profile.code.modules or None,
             backend_packages=profile.code.packages or None,
             backend_calls={name: fact(name) for name in stored.backend_calls or ()} or None,
@@ -105,7 +104,7 @@ class ProvenanceKeeper:
         self._extend(backend_calls=calls)
 
     def warn(self, note: Note) -> None:
-        if str(note) not in map(str, self._warnings):  # Older stores kept no labels.
+        if str(note) not in map(str, self._warnings):
             self._warnings[note] = None
             self._save()
 
@@ -277,9 +276,6 @@ def _as_after_an_upgrade(stored: Provenance, profile: Profile) -> Provenance:
 
 def _drift(name: str, stored: Provenance, proposed: Provenance) -> Iterator[str]:
     old, new = getattr(stored, name), getattr(proposed, name)
-    # The first release kept one list of servers, without their roles.
-    if name.endswith("_server") and not old and new not in (None, *stored.servers):
-        old = next(iter(stored.servers), None)
     if name == "backend_version" and old == stored.pytest_locomo and new == proposed.pytest_locomo:
         return  # A built-in backend has the plugin's own version.
     if name == "backend_code":
@@ -287,9 +283,6 @@ def _drift(name: str, stored: Provenance, proposed: Provenance) -> Iterator[str]
         old, new = old or {}, new or {}
         if old and (changed := sorted(key for key in old | new if old.get(key) != new.get(key))):
             yield f"the backend's code has changed in {', '.join(changed)}"
-    elif name == "backend_source":
-        if old and old != new and not stored.backend_code:
-            yield "the backend's code has changed"
     elif isinstance(old, dict):
         yield from (
             f"{key} has changed from {value} to {(new or {}).get(key)}"

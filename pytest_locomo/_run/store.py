@@ -11,6 +11,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from .._analysis.upgrade import upgrade
 from .._errors import SetupError
 from .._files import check_format, unwritable
 from .._grading.judges import Vote
@@ -42,10 +43,9 @@ PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 
-# Between a conversation and its last ingested session. No id has a tab, so an earlier release
-# cannot mistake part of a conversation for the whole.
+# Between a conversation and its last ingested session. No id has a tab.
 _CUT = "\t"
-_ROW_NAMES = {"provenance": "ruler"}  # Format 1 stores this fact under another name.
+_ROW_NAMES = {"provenance": "ruler"}  # Where a row and its field differ in name.
 
 
 class RunIsLive(SetupError):
@@ -89,7 +89,8 @@ class Store(AbstractContextManager["Store", None]):
         try:
             self._prepare()
             rows = self._run("SELECT * FROM facts")
-            self.facts = Facts.model_validate({name: json.loads(value) for name, value in rows})
+            stored = {name: json.loads(value) for name, value in rows}
+            self.facts = Facts.model_validate(upgrade(stored))
         except SetupError:
             self.close()
             raise

@@ -112,7 +112,6 @@ class BackendHost:
                 defaults=_registry.default_options(kind) if self._options else {},
                 arguments=self._arguments,
                 details={str(key): redact(str(value)) for key, value in details.items()},
-                source=_registry.source_hash(kind),
                 code=self._code.fingerprint(stored),
             )
 

@@ -47,7 +47,6 @@ class Profile:
     arguments: dict[str, Any]
     """What a fixture built it with, as far as its attributes show."""
     details: dict[str, str]
-    source: str | None
     code: Code
 
 

@@ -62,6 +62,7 @@ def test_fields_can_be_named_and_nested(project):
     project.refused(project.cli("score", "a.json"), "--question-field")
     fields = ["--question-field", "q", "--answer-field", "out.text", "--verdict-field", "ok"]
     assert project.cli_json("score", "a.json", *fields)["overall"]["judge"] == 0.5
+    project.refused(project.offline("--locomo-answers=a.json", backend=None), "--locomo-question-f")
     fields = [field.replace("--", "--locomo-") for field in fields]
     result = project.offline("--locomo-answers", "a.json", *fields, "-n1", backend=None)
     assert project.report()["overall"]["judge"] == pytest.approx(0.5, abs=0.04)
