@@ -39,11 +39,13 @@ def summarise(
             turns[key] = texts
 
     benchmark, level = dataset.benchmark, searches.level()
+    notes = [*map(Note.remark, benchmark.notes), *dataset.notes, *searches.notes()]
     pool: dict[Memory, int] = {}
     entries, known = [], fingerprints(dataset)
     for record in records:
         question = record.question
-        search = None if record.error else searches.by_question.get(question.id)
+        # Each search is let go as its row is made, so that the two do not add up in memory.
+        search = None if record.error else searches.by_question.pop(question.id, None)
         entry = _entry(record, search, level, question.id in (disputed or ()))
         if benchmark.cause and entry.cause in causes.BY_AMOUNT_FOUND.values():
             by_system = provenance.answerer in ("agent", "file")
@@ -62,7 +64,7 @@ def summarise(
         settings=provenance | Provenance(question_set=digest([e.id for e in entries])[:16]),
         undisputed=None if disputed is None else Scores(count=0),
         retrieval_level=level,
-        notes=[*map(Note.remark, benchmark.notes), *dataset.notes, *searches.notes()],
+        notes=notes,
         questions=entries,
         memories=[FoundMemory(text=m.text, time=m.time, sources=list(m.sources)) for m in pool],
         turns=turns,

@@ -13,6 +13,7 @@ from .._errors import SetupError
 from .._files import write_text
 from .._render import ranking_text, ranking_writers
 from .._render.comparison_page import comparison_page
+from .._render.folder import folder_for_page
 from .._render.outline import Block
 from .._sweep.record import FILE_NAME, SweepRecord, load_systems
 from .._text import digest, slug
@@ -29,7 +30,8 @@ def run(arguments: Namespace) -> None:
         raise SetupError("--json and --format each choose what is printed. Drop one.")
     systems, absent = _load(arguments)
     names = arguments.sources if len(arguments.sources) == 1 else [s.name for s in systems]
-    path = arguments.html or arguments.report_dir / _page_name(names)
+    runs = [run for system in systems for run in system.runs]
+    path = arguments.html or folder_for_page(arguments.report_dir, runs) / _page_name(names)
     systems = _named_apart(systems)
     ranking = rank(systems, arguments.metric, absent)
     write_text(path, comparison_page(ranking))

@@ -2,6 +2,7 @@
 
 import os
 import zlib
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 from functools import cache
@@ -15,6 +16,7 @@ from .._analysis.loading import open_report
 from .._analysis.report import FILE_NAME, Report
 from .._errors import SetupError
 from .._files import opened, read_bytes, unwritable, write_text
+from .._privacy import ignore_in_git
 from .._text import counted
 from . import markdown, outline, page
 
@@ -41,6 +43,14 @@ def add_to_job_summary(summary: str) -> None:
                 stream.write(f"\n{summary}")
         except OSError as error:
             raise unwritable(Path(job_page), error) from None
+
+
+def folder_for_page(report_dir: Path, reports: Iterable[Report]) -> Path:
+    """Where a page on several runs goes. One that quotes real chats is kept out of git."""
+    if not any(report.has_real_chats for report in reports):
+        return report_dir
+    ignore_in_git(folder := report_dir / "private-pages")
+    return folder
 
 
 def read_report(folder: Path) -> Report:

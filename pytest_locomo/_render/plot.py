@@ -114,6 +114,5 @@ def _amount_axis(amounts: Sequence[float]) -> Axis:
         return round(start + (end - start) * (power - first) / (last - first), 1)
 
     powers = range(lowest, last + 1, math.ceil((last - first) / 5))
-    return Axis(
-        place, [*([0.0] if 0 in amounts else []), *(10.0**p for p in powers)], logarithmic=True
-    )
+    ticks = [10.0**power for power in powers]
+    return Axis(place, [0.0, *ticks] if 0 in amounts else ticks, logarithmic=True)

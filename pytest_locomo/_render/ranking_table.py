@@ -19,7 +19,7 @@ _ORIGINS: dict[str, Callable[[Report], object]] = {
     "backend": lambda run: run.settings.backend or run.settings.answers,
     "options": lambda run: spell(run.settings.backend_options or {}).removesuffix("none"),
     "top k": lambda run: top_k(run.settings),
-    "max context": lambda run: getattr(run.settings, "max_context", None),
+    "max context": lambda run: run.settings.max_context,
     "answers": lambda run: ranking_text.answerer(run.settings),
     "judged by": lambda run: ranking_text.judge(run.settings),
     "dataset": lambda run: run.settings.dataset,

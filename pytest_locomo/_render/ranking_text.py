@@ -295,7 +295,7 @@ def answerer(settings: Provenance) -> str:
 _CHOICES: dict[str, Callable[[Provenance], object]] = {
     "backend": lambda own: own.backend,
     "top k": top_k,
-    "max context": lambda own: getattr(own, "max_context", None) or "none",
+    "max context": lambda own: own.max_context or "none",
     "answers": answerer,
     "answer prompt": lambda own: own.answer_prompt,
 }

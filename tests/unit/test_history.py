@@ -139,6 +139,15 @@ def test_a_baseline_file_compares_as_its_run_does(locomo, other):
     assert "is a baseline" in locomo("show", "base.json", status=4)
 
 
+def test_a_page_that_quotes_real_chats_stays_out_of_git(locomo):
+    git("init")
+    for report in (missing(0, run="a"), missing(9, run="b")):
+        report.has_real_chats = True
+        store(report)
+    page = locomo("compare", "a", "b", "--json")["page"]
+    assert git("check-ignore", page) == Path(page).as_posix()
+
+
 def test_baselines_of_two_datasets_share_no_question(locomo):
     export(missing(0))
     export(missing(0, dataset_fingerprint="another"), "other.json")

@@ -253,6 +253,12 @@ def test_only_differences_that_the_names_do_not_tell_are_listed():
     assert "They differ" not in printed("mine k=1", "mine k=10")
 
 
+def test_runs_with_different_limits_on_context_are_told_apart():
+    ranked = ranking(report("a", range(9), settings={"max_context": 3000}), report("b", ()))
+    assert "max context: 3000 (a) against none (b)" in "\n".join(lines(ranked))
+    assert [row["max_context"] for row in rows(ranked)] == ["3000", ""]
+
+
 def test_a_tie_does_not_hide_a_sure_difference_in_another_metric():
     mute = make_report(score=lambda question: 0, run="mute")
     said = verdict(ranking(mute, make_report(run="good")))
