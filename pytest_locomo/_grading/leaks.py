@@ -42,7 +42,7 @@ class Match(NamedTuple):
     """Whether the assistant gave it to several owners, so that it is nobody's own."""
 
 
-class _Index(NamedTuple):
+class _MessageIndex(NamedTuple):
     lengths: dict[tuple[str, ...], set[int]]
     """The lengths of the messages, by their first two words."""
     sayers: dict[int, dict[str, Said]]
@@ -113,8 +113,8 @@ class OtherUsers:
                 yield from (Said(conversation.id, session.time, turn) for turn in session.turns)
 
     @cached_property
-    def _index(self) -> _Index:
-        index = _Index(defaultdict(set), defaultdict(dict), {})
+    def _index(self) -> _MessageIndex:
+        index = _MessageIndex(defaultdict(set), defaultdict(dict), {})
         for said in self._turns():
             for piece in _pieces(said.turn.text):
                 index.lengths[piece[:2]].add(len(piece))

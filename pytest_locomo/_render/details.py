@@ -10,7 +10,7 @@ from .._provenance import spell
 from .._text import counted
 from . import gates
 from .figures import duration, interval, number, percent
-from .outline import LEXICAL, Block, Row, rows, task_averaged
+from .outline import LEXICAL, Block, ScoreRow, add_ids, rows, task_averaged
 from .terms import label
 
 _RANKING = ("recall", "hit", "precision", "mrr", "ndcg")
@@ -26,7 +26,7 @@ def details(report: Report) -> list[Block]:
 def origin(report: Report) -> Block:
     """What it takes to make the run again. A result file has no command."""
     settings = report.settings
-    facts = f" ({spell(settings.backend_details)})" * bool(settings.backend_details)
+    facts = f" ({spell(settings.backend_details)})" if settings.backend_details else ""
     answerer = "the agent's own" if settings.answerer == "agent" else settings.answerer
     judge = " ".join(filter(None, [settings.judge, settings.judge_model]))
     lines = [
@@ -41,7 +41,7 @@ def origin(report: Report) -> Block:
     return Block("Origin", lines, command=report.command if report.date else None)
 
 
-def _changes(report: Report, own: Sequence[Row]) -> Iterator[Block]:
+def _changes(report: Report, own: Sequence[ScoreRow]) -> Iterator[Block]:
     if not (baseline := report.baseline) or not baseline.categories:
         return
     overall = {**baseline.metrics, "judge": baseline}
@@ -63,7 +63,7 @@ def _changes(report: Report, own: Sequence[Row]) -> Iterator[Block]:
     yield Block("Change from the baseline (points)", lines, table, links=links)
 
 
-def _causes(report: Report, own: Sequence[Row]) -> Iterator[Block]:
+def _causes(report: Report, own: Sequence[ScoreRow]) -> Iterator[Block]:
     counts, lines = count_causes(report), []
     counting = [entry for entry in report.questions if report.counts(entry.category)]
     if diagnosed := [entry for entry in counting if entry.not_stored is not None]:
@@ -84,24 +84,25 @@ def _causes(report: Report, own: Sequence[Row]) -> Iterator[Block]:
         yield Block(title, lines)
 
 
-def _answers(report: Report, own: Sequence[Row]) -> Iterator[Block]:
-    ids = any(row.scores.id for row in own)
-    table = [["category", *["id"] * ids, "count", label("judge"), "95% interval"]]
+def _answers(report: Report, own: Sequence[ScoreRow]) -> Iterator[Block]:
+    table = [["category", "count", label("judge"), "95% interval"]]
     beside = ["f1", "bleu"] if report.overall.longest_option is None else ["longest_option"]
     table[0] += map(label, beside)
     for row in own:
         scores = row.scores
-        counts = [*[str(scores.id or "")] * ids, f"{scores.count:,}"]
         judged = percent(scores.judge), interval(scores.judge_interval)
-        table.append([row.name, *counts, *judged, *row.percents(beside)])
-    lines = [LEXICAL] * (report.settings.judge == "lexical") + report.benchmark.notes
-    lines += task_averaged(report) * (report.headline != "judge")
+        table.append([row.name, f"{scores.count:,}", *judged, *row.percents(beside)])
+    add_ids(table, own)
+    lines = [LEXICAL] if report.settings.judge == "lexical" else []
+    lines += report.benchmark.notes
+    if report.headline != "judge":  # Otherwise it stands under the main table.
+        lines += task_averaged(report)
     if any(entry.judge not in (None, 0, 1) for entry in report.questions):
         lines.append("Some answers have part marks, so accuracy is the mean mark.")
     yield Block("Answers (%)", lines, table)
 
 
-def _retrieval(report: Report, own: Sequence[Row]) -> Iterator[Block]:
+def _retrieval(report: Report, own: Sequence[ScoreRow]) -> Iterator[Block]:
     at = "" if report.settings.answerer == "agent" else f" at {report.settings.top_k}"
     searched = [row for row in own if row.scores.retrieval_count]
     if searched and (basis := level_of(report, "hit")):

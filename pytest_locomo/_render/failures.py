@@ -34,13 +34,16 @@ def listed(report: Report, failed: Iterable[Entry], metric: str, *, whole: bool)
 
     for entry in sorted(failed, key=order):
         why = entry.named_cause or cause(entry, metric) or entry.cause
-        title = f"{entry.id}: {why}{', lost since the baseline' * (entry.id in lost)}"
+        title = f"{entry.id}: {why}"
+        if entry.id in lost:
+            title += ", lost since the baseline"
         if story := story_of(report, entry):
             yield Block(title, story)
             continue
-        lines = _answered(entry)[: None if metric == "judge" or entry.error else 2]
-        lacking = missed_evidence(report, entry)[: None if whole else _EVIDENCE_SHOWN]
-        lines += [f"evidence: {text}" for text in lacking]
+        lines, lacking = _answered(entry), missed_evidence(report, entry)
+        if metric != "judge" and not entry.error:
+            del lines[2:]  # Only the search is scored, so the answer and its verdict are left out.
+        lines += [f"evidence: {text}" for text in (lacking if whole else lacking[:_EVIDENCE_SHOWN])]
         yield Block(title, lines if whole else shortened(lines), indent=_INDENT)
 
 

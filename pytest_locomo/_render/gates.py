@@ -1,4 +1,4 @@
-"""Each gate's outcome as a sentence. The report's own ``detail`` has the p-values."""
+"""Words each gate's outcome for people. The report's own ``detail`` has the p-values."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,6 @@ from .._analysis.scores import LEAKS, MEASURES, OVERALL, Entry
 from .._text import brief, counted
 from .figures import percent, sentence, some
 from .outline import Block, metric_title
-from .terms import label
 
 _CHANGES_NAMED = 2
 
@@ -23,7 +22,7 @@ def blocks(report: Report) -> list[Block]:
 
 def line(check: Check, report: Report) -> str:
     opening = f"Gate {'passed' if check.passed else 'failed'}:"
-    remarks = f" ({'; '.join(check.remarks)})" * bool(check.remarks)
+    remarks = f" ({'; '.join(check.remarks)})" if check.remarks else ""
     match check:
         case Check(obstacle=str(obstacle)):
             return f"{opening} {check.gate} cannot pass: {obstacle}."
@@ -38,7 +37,7 @@ def line(check: Check, report: Report) -> str:
             allowed = f"at most {check.maximum:,.10g}" if check.maximum else "none"
             return f"{opening} {counted(int(value), 'leak')}, with {allowed} allowed{remarks}."
         case CeilingCheck(value=float(value)):
-            unit = " s" * check.measure.endswith("_seconds")
+            unit = " s" if check.measure.endswith("_seconds") else ""
             value = round(value, 4 if value < 10 else 1)
             figure = f"{check.statistic} {MEASURES[check.measure].label} {value:,.10g}{unit}"
             verb = "at most" if check.passed else "over"
@@ -55,7 +54,7 @@ def lead_test(report: Report) -> DropTest | None:
 
 
 def _precedence(test: DropTest) -> tuple[bool, bool]:
-    """A failure comes first. Then a forbidden text, even if chance could explain it."""
+    """Sorts failed tests first, and then one in which something forbidden newly came back."""
     return test.passed, not (test.metric == "clean" and test.gated_lost)
 
 
@@ -86,7 +85,8 @@ def loss_words(metric: str) -> tuple[str, str]:
 
 
 def _subject(report: Report, scope: str, metric: str) -> str:
-    return f"{scope} " * (scope != OVERALL) + metric_title(report, metric)
+    title = metric_title(report, metric)
+    return title if scope == OVERALL else f"{scope} {title}"
 
 
 def _against_baseline(check: BaselineCheck, report: Report) -> Iterator[str]:
@@ -104,10 +104,11 @@ def _against_baseline(check: BaselineCheck, report: Report) -> Iterator[str]:
         yield f"{'; '.join([str(test.obstacle), *check.remarks])}."
     elif test.difference:
         verb = "fell" if test.difference < 0 else "rose"
-        chance = ", which chance could explain" * (test.passed and test.difference < 0)
-        limit = f", past the allowed {100 * (check.max_drop or 0):g}" * test.too_far
+        chance = ", which chance could explain" if test.passed and test.difference < 0 else ""
+        limit = f", past the allowed {100 * (check.max_drop or 0):g}" if test.too_far else ""
         yield f"{subject} {verb} {points} points from {check.run}{chance}{limit} ({counts})."
-        yield from [sentence(test.obstacle)] if test.obstacle else []
+        if test.obstacle:
+            yield sentence(test.obstacle)
     else:
         yield f"{subject} is as in {check.run} ({counts})."
     if not check.passed:
@@ -127,5 +128,5 @@ def _elsewhere(report: Report, test: DropTest, others: list[DropTest]) -> Iterat
         yield f"Most in {test.most_in}."
     # The offline judge's score follows the search, and is no finding of its own.
     others = [own for own in others if not (report.offline and own.metric == "judge")]
-    if names := [f"{own.scope} " * (own.scope != OVERALL) + label(own.metric) for own in others]:
+    if names := [_subject(report, own.scope, own.metric) for own in others]:
         yield f"It fails on {some(names, 2)} too."

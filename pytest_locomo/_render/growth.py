@@ -32,8 +32,10 @@ def curves(report: Report) -> dict[str, list[tuple[str, str, float]]]:
 
 def _sizes(report: Report) -> dict[str, dict[str, float]]:
     """What was measured, by the number of sessions."""
+    if report.benchmark.name != "growth":
+        return {}
     sizes = {}
-    for name, scores in report.categories.items() if report.benchmark.name == "growth" else ():
+    for name, scores in report.categories.items():
         entries = [entry for entry in report.questions if entry.category == name]
         ingestion = mean({entry.conversation: entry.ingest_seconds for entry in entries}.values())
         figures = {"score": scores.judge, "ingestion": ingestion}

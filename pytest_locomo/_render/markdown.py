@@ -12,6 +12,7 @@ from .outline import Block
 
 _LOSSES_SHOWN = 10
 _EVIDENCE_SHOWN = 3
+# Text that GitHub cannot take for markup, a link, an emoji's name or a mention.
 _PLAIN = re.compile(
     r"(?:[^\W_]|[ ,;()%+=/?!\"\xb1\u2019'-]|(?<=[^\W_])_(?=[^\W_])|[.:](?![^\s\d])|>=|<= )*"
 )
@@ -69,10 +70,11 @@ def parts(blocks: Iterable[Block]) -> Iterator[str]:
                 row[0] += f" ({block.asides[name]})" if name in block.asides else ""
             rule = [":--", *["--:"] * (len(rows[0]) - 1)]
             yield "\n".join(f"| {' | '.join(row)} |" for row in (rows[0], rule, *rows[1:]))
-        if block.tone in _MARKS:
-            yield from (f"{_MARKS[block.tone]}{escape(line)}" for line in block.lines[:1])
-        if rest := block.lines[block.tone in _MARKS :]:
-            yield "\n".join(f"- {escape(line)}" for line in rest)
+        lines = list(block.lines)
+        if lines and block.tone in _MARKS:
+            yield _MARKS[block.tone] + escape(lines.pop(0))
+        if lines:
+            yield "\n".join(f"- {escape(line)}" for line in lines)
         if block.command:
             yield _code(printable(block.command))
 
@@ -85,7 +87,8 @@ def _losses(report: Report) -> Iterator[str]:
     yield f"### {counted(len(lost), 'question')} {gates.loss_words(metric)[0]}"
     for entry in lost[:_LOSSES_SHOWN]:
         facts = [f"Gold: {entry.gold or 'none, so decline'}"]
-        facts += [f"Answer: {entry.answer}"] * (metric == "judge")
+        if metric == "judge":
+            facts.append(f"Answer: {entry.answer}")
         facts += filter(None, [entry.named_cause])
         facts += failures.missed_evidence(report, entry)[:_EVIDENCE_SHOWN]
         facts = failures.story_of(report, entry) or facts

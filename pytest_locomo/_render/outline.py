@@ -1,7 +1,7 @@
 """What a run's summary says, in blocks that the terminal, Markdown and the page each lay out."""
 
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -17,23 +17,25 @@ from .._text import brief, counted
 from .figures import dollars, duration, interval, percent, some
 from .terms import floors, label
 
-Rows = Sequence[Sequence[str]]
-"""A table. Its first row is the header."""
+Cells = Sequence[Sequence[str]]
+"""A table's rows. The first is the header."""
 LEXICAL = "Judged offline by lexical rules: this is not the LLM judge's score."
 SAMPLE = "The sample is model-written, and its scores compare with nothing."
 _FAULTS_LISTED = 3
 _REMEDIES = {
-    causes.BY_AMOUNT_FOUND["none"]: "Mostly the search missed the evidence",
-    causes.BY_AMOUNT_FOUND["all"]: "Mostly the evidence was found, so improve the answers",
-    causes.NOT_STORED: "Mostly the evidence was never stored, so improve ingestion",
+    causes.BY_AMOUNT_FOUND["none"]: "Mostly the search missed the evidence.",
+    causes.BY_AMOUNT_FOUND["all"]: "Mostly the evidence was found, so improve the answers.",
+    causes.NOT_STORED: "Mostly the evidence was never stored, so improve ingestion.",
 }
 
 
 @dataclass(frozen=True)
 class Block:
+    """A paragraph of a summary. Any part may be missing, and an empty block is not shown."""
+
     title: str = ""
     lines: Sequence[str] = ()
-    table: Rows = ()
+    table: Cells = ()
     tone: str = ""
     """One of good, bad and warn, or none."""
     command: str | None = None
@@ -47,7 +49,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Row:
+class ScoreRow:
     """A row of the table of scores."""
 
     name: str
@@ -64,7 +66,7 @@ class Row:
 
 
 def labels(report: Report) -> list[str]:
-    """What must be said wherever the run's score appears."""
+    """The caveats, a word each, that must stand wherever the run's score does."""
     is_judged = report.headline == "judge" and report.graded
     found = {
         "leaks": report.leaks,
@@ -78,7 +80,7 @@ def labels(report: Report) -> list[str]:
     return [word for word, applies in found.items() if applies]
 
 
-def rows(report: Report) -> list[Row]:
+def rows(report: Report) -> list[ScoreRow]:
     """The categories that count, their total, and then the rows that stand apart."""
     marks, metric = defaultdict(list), report.headline
     for entry in report.questions:
@@ -89,7 +91,7 @@ def rows(report: Report) -> list[Row]:
     extra = {"undisputed": report.undisputed, ABSTENTION: report.abstentions}
     scores |= {OVERALL: report.overall} if scores else {}
     scores |= {name: own for name, own in extra.items() if own} | report.categories
-    return [Row(name, own, marks[name]) for name, own in scores.items()]
+    return [ScoreRow(name, own, marks[name]) for name, own in scores.items()]
 
 
 def rows_of(report: Report, entry: Entry) -> list[str]:
@@ -115,7 +117,7 @@ def guesses(report: Report) -> bool:
 
 
 def top_k(settings: Provenance) -> int | None:
-    """None where no limit applied."""
+    """None where the number limited nothing, as for an agent or a whole transcript."""
     is_unlimited = settings.selective is False or settings.answerer == "agent" or settings.control
     return None if is_unlimited else settings.top_k
 
@@ -154,23 +156,33 @@ def shown_metrics(report: Report) -> list[str]:
 def score_table(report: Report) -> Block:
     if not (metrics := shown_metrics(report)):
         return Block()
-    # Other harnesses give the same categories other names, so their files are matched by id.
-    ids = report.settings.answerer == "file" and any(s.id for s in report.categories.values())
-    table = [["category", *["id"] * ids, "count", *map(label, metrics)]]
-    for row in rows(report):
+    table, scored = [["category", "count", *map(label, metrics)]], rows(report)
+    for row in scored:
         count = len(row.marks) if report.headline in metrics else row.scores.count
-        counts = [*[str(row.scores.id or "")] * ids, f"{count:,}"]
-        table.append([row.name, *counts, *row.percents(metrics)])
+        table.append([row.name, f"{count:,}", *row.percents(metrics)])
+    if report.settings.answerer == "file":
+        add_ids(table, scored)
     asides = {name: "not in overall" for name in report.categories if not report.counts(name)}
     if any(report.categories[name].clean is not None for name in asides):
         asides[OVERALL] = "clean counts every row"
-    asides |= {ABSTENTION: "also in the rows above"} if report.abstentions else {}
-    return Block("", task_averaged(report) * (report.headline == "judge"), table, asides=asides)
+    if report.abstentions:
+        asides[ABSTENTION] = "also in the rows above"
+    lines = task_averaged(report) if report.headline == "judge" else []
+    return Block(lines=lines, table=table, asides=asides)
+
+
+def add_ids(table: list[list[str]], scored: Sequence[ScoreRow]) -> None:
+    """Other harnesses give the same categories other names, so a reader matches them by id."""
+    if any(row.scores.id for row in scored):
+        ids = ["id", *(str(row.scores.id or "") for row in scored)]
+        for cells, number in zip(table, ids, strict=True):
+            cells.insert(1, number)
 
 
 def task_averaged(report: Report) -> list[str]:
-    mean = report.overall.task_averaged if report.benchmark.task_averaged else None
-    return [f"Task-averaged, the mean of the categories: {percent(mean)}%."] * (mean is not None)
+    if not report.benchmark.task_averaged or (mean := report.overall.task_averaged) is None:
+        return []
+    return [f"Task-averaged, the mean of the categories: {percent(mean)}%."]
 
 
 def advice(report: Report) -> Block:
@@ -180,23 +192,32 @@ def advice(report: Report) -> Block:
         return Block()
     if not (counts := causes.count_causes(report)[OVERALL]):
         return Block()
-    own = [row for row in rows(report) if row.name in report.categories and report.counts(row.name)]
-    losses = {row.name: len(row.marks) - sum(row.marks) for row in own}
-    worst = sorted(filter(losses.get, losses), key=lambda name: -losses[name])
-    worst = worst[: 1 if 2 * max(losses.values()) > sum(losses.values()) else 2]
-    is_most = 2 * sum(losses[name] for name in worst) > sum(losses.values())
-    where = f"{'Most is lost' if is_most else 'The largest losses are'} in {some(worst)}."
-    said = [where] * (0 < len(worst) < len(own))
-    counts[causes.BY_AMOUNT_FOUND["none"]] += counts.pop(causes.BY_AMOUNT_FOUND["part"], 0)
-    [(cause, _)] = counts.most_common(1)
-    remedy = _REMEDIES.get(cause, f"The commonest cause is {cause!r}")
-    diagnosed = [e.not_stored for e in report.questions if e.not_stored is not None]
-    if cause == causes.BY_AMOUNT_FOUND["none"] and diagnosed:
-        share = "Most" if any(diagnosed) else "All"
-        remedy = f"{share} missed evidence was stored, so improve the search"
-    said += [f"{remedy}."] * (cause != causes.BY_AMOUNT_FOUND[None])
+    said = " ".join(filter(None, [_weakest_categories(report), _remedy(report, counts)]))
     command = show(report, "--failures") if report.command else None
-    return Block(lines=[" ".join(said)] if said else [], command=command)
+    return Block(lines=[said] if said else [], command=command)
+
+
+def _weakest_categories(report: Report) -> str | None:
+    """Names the category that has over half of what was lost, or else the worst two."""
+    own = [row for row in rows(report) if row.name in report.categories and report.counts(row.name)]
+    losses = +Counter({row.name: len(row.marks) - sum(row.marks) for row in own})
+    half = losses.total() / 2
+    worst = dict(losses.most_common(1 if max(losses.values(), default=0) > half else 2))
+    if not 0 < len(worst) < len(own):
+        return None
+    opening = "Most is lost" if sum(worst.values()) > half else "The largest losses are"
+    return f"{opening} in {some(list(worst))}."
+
+
+def _remedy(report: Report, counts: Counter[str]) -> str | None:
+    missed, unknown = causes.BY_AMOUNT_FOUND["none"], causes.BY_AMOUNT_FOUND[None]
+    counts[missed] += counts.pop(causes.BY_AMOUNT_FOUND["part"], 0)
+    [(cause, _)] = counts.most_common(1)
+    diagnosed = [entry.not_stored for entry in report.questions if entry.not_stored is not None]
+    if cause == missed and diagnosed:
+        share = "Most" if any(diagnosed) else "All"
+        return f"{share} missed evidence was stored, so improve the search."
+    return None if cause == unknown else _REMEDIES.get(cause, f"The commonest cause is {cause!r}.")
 
 
 def show(report: Report, *arguments: str) -> str:
@@ -211,7 +232,7 @@ def expenses(report: Report) -> Block:
         said.append(f"Search {duration(search.p50)}, p95 {duration(search.p95)}.")
     paid = sum(used.cost or 0 for used in report.usage.values())
     if unpriced := [phase for phase, used in report.usage.items() if used.cost is None]:
-        known = f"{dollars(paid)}, and " * bool(paid)
+        known = f"{dollars(paid)}, and " if paid else ""
         said.append(f"Cost {known}unknown for {some(unpriced)}.")
     elif said or paid:
         said.append(f"Cost {dollars(paid)}." if paid else "No cost.")
@@ -221,7 +242,7 @@ def expenses(report: Report) -> Block:
 def warnings(report: Report) -> list[Block]:
     """A sentence for each of the run's labels and warnings."""
     settings = report.settings
-    lines = [LEXICAL] * ("lexical judge" in labels(report))
+    lines = [LEXICAL] if "lexical judge" in labels(report) else []
     if settings.dataset == "sample":
         lines.append(SAMPLE)
     if settings.control:
@@ -232,7 +253,7 @@ def warnings(report: Report) -> list[Block]:
     blocks = [Block(lines=lines, tone="warn")] if lines else []
     if report.subset and (report.whole_command or not report.gates):  # A gate's line names it too.
         part = f"Only a part was run ({report.subset})."
-        whole = " For the whole, run:" * bool(report.whole_command)
+        whole = " For the whole, run:" if report.whole_command else ""
         blocks.append(Block(lines=[part + whole], tone="warn", command=report.whole_command))
     return blocks
 
@@ -254,9 +275,11 @@ def incompleteness(report: Report) -> Block:
     if report.complete:
         return Block()
     graded = f"{report.graded:,} of {counted(report.selected, 'question')} graded"
-    caution = " These figures are not the run's score." * bool(report.graded)
+    caution = " These figures are not the run's score." if report.graded else ""
     lines = [f"INCOMPLETE: {graded}, {counted(report.errors, 'error')}.{caution}"]
-    lines += [*faults(report), *["To finish it, run:"] * bool(report.finish_command)]
+    lines += faults(report)
+    if report.finish_command:
+        lines.append("To finish it, run:")
     return Block(lines=lines, tone="bad", command=report.finish_command)
 
 
@@ -283,5 +306,6 @@ def _odd_rows(report: Report) -> Iterator[str]:
     if file := report.rows:
         odd = {"missing": file.missing, "extra": file.extra, "unmatched": file.unmatched}
         counts = ", ".join(f"{len(items):,} {kind}" for kind, items in odd.items())
-        yield from [f"Rows: {file.matched:,} matched, {counts}."] * any(odd.values())
+        if any(odd.values()):
+            yield f"Rows: {file.matched:,} matched, {counts}."
         yield from (f"{kind}: {some(items, 2)}" for kind, items in odd.items() if items)

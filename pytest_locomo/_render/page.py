@@ -47,7 +47,7 @@ def run_page(report: Report) -> bytes:
         expenses=outline.expenses(report),
         curves=growth.curves(report),
         warnings=outline.warnings(report),
-        details=[*[sizes] * bool(sizes.table), *details(report), *[notes] * bool(notes.lines)],
+        details=[block for block in (sizes, *details(report), notes) if block.table or block.lines],
         provenance=provenance(report),
     )
 

@@ -10,7 +10,7 @@ from .._text import printable
 from . import markdown, ranking_text, terminal
 from .exports import spreadsheet
 from .figures import short_names
-from .outline import Block, Rows
+from .outline import Block, Cells
 from .ranking_table import RankingTable, turned
 
 _LEAST_NAME_WIDTH = 20
@@ -85,7 +85,7 @@ def _fitted(table: RankingTable, block: Block) -> list[Block]:
     used = sum(map(_width, list(zip(*block.table, strict=True))[1:]))
     room = max(terminal.WIDTH - used, _LEAST_NAME_WIDTH)
     names = short_names([printable(system.name) for system in table.systems], room)
-    rows: Rows = [header, *([name, *row[1:]] for name, row in zip(names, body, strict=False))]
+    rows: Cells = [header, *([name, *row[1:]] for name, row in zip(names, body, strict=False))]
     rows = [*rows, *body[len(names) :]]  # A floor's row follows those of the systems.
     if block.title:
         rows = turned(Block(table=rows)).table
@@ -94,7 +94,7 @@ def _fitted(table: RankingTable, block: Block) -> list[Block]:
     return [Block(block.title, table=first, asides=asides), *(Block(table=part) for part in rest)]
 
 
-def _split(rows: Rows, width: int) -> Iterator[Rows]:
+def _split(rows: Cells, width: int) -> Iterator[Cells]:
     """Several tables that are no wider than this, each with the first column."""
     names, *rest = zip(*rows, strict=True)
     room = max(width - max(map(len, names)), 1)

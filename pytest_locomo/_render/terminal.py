@@ -1,4 +1,4 @@
-"""Blocks as lines of at most 80 columns."""
+"""Lays a summary's blocks out for a terminal: 80 columns wide and, by default, one screen high."""
 
 import textwrap
 import unicodedata
@@ -34,10 +34,13 @@ def summary(report: Report, *closing: Block, detailed: bool = False) -> list[Blo
     if detailed:  # A terminal is read from the bottom, so the detail goes above the answer.
         return [details.origin(report), *reversed(details.details(report)), *blocks]
     more = Block(lines=[f"There are more notes: {outline.show(report)}"])
-    for spare in [expenses, *losses[:0:-1], advice, *remarks[::-1], *losses[:1]]:
-        if len(list(render(blocks))) > _MOST_LINES:
-            place = blocks.index(spare)
-            blocks[place : place + 1] = [more] * (spare in remarks and more not in blocks)
+    for spare in [expenses, *reversed(losses[1:]), advice, *reversed(remarks), *losses[:1]]:
+        if len(list(render(blocks))) <= _MOST_LINES:
+            break
+        if spare in remarks and more not in blocks:
+            blocks[blocks.index(spare)] = more
+        else:
+            blocks.remove(spare)
     return blocks
 
 
@@ -57,11 +60,15 @@ def render(blocks: Iterable[Block]) -> Iterator[tuple[str, str]]:
 
 
 def _loss(report: Report, entry: Entry) -> Block:
-    is_of_answer = gates.compared_metric(report) == "judge"
-    why = [] if is_of_answer else failures.missed_evidence(report, entry)
-    why = [entry.named_cause] if entry.named_cause else why or [f"answer: {entry.answer}"]
-    why = failures.story_of(report, entry)[-2:] or why
-    lines = [f"  {entry.id}: {entry.question}", f"    {why[0]}"]
+    """A question that fell since the baseline, and one line on why."""
+    missed = failures.missed_evidence(report, entry)
+    if story := failures.story_of(report, entry):
+        why = story[-2:][0]  # The last line is the rule, and the one before it what came back.
+    elif missed and gates.compared_metric(report) != "judge":
+        why = entry.named_cause or missed[0]
+    else:
+        why = entry.named_cause or f"answer: {entry.answer}"
+    lines = [f"  {entry.id}: {entry.question}", f"    {why}"]
     return Block(lines=failures.shortened(map(printable, lines), WIDTH - 3))
 
 
