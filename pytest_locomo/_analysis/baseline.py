@@ -1,4 +1,4 @@
-"""The scores of an earlier run, in a form that can be committed."""
+"""The scores of an earlier run, as a small file that a team can commit and gate on."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -7,16 +7,17 @@ from typing import Annotated, Any, Literal, Self
 from more_itertools import map_reduce
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from .._errors import SetupError
+from .._benchmarks.registry import BENCHMARKS
+from .._errors import SetupError, unknown
 from .._files import check_format, read_json
 from .._grading.retrieval import Level
 from .._model import question_id, question_number
 from .._notes import Note
 from .._provenance import SCALE, Provenance
-from .fingerprints import Fingerprint
+from .causes import BY_AMOUNT_FOUND
 from .loading import damaged, open_report
 from .metrics import METRICS
-from .pairing import DECIMALS
+from .pairing import DECIMALS, Fingerprint
 from .report import Report
 from .scores import Entry
 from .upgrade import upgrade
@@ -158,3 +159,60 @@ class Baseline(BaseModel):
                 f"The baseline {self.run} and this run differ in {listed}. "
                 "Use the baseline's dataset and judge, or make a new baseline."
             )
+
+
+class _BaselineReport(Report):
+    from_baseline = True
+
+
+def as_report(baseline: Baseline, name: str) -> Report:
+    """A report with scores and no text, so that a baseline can be compared and listed."""
+    settings = baseline.settings
+    # A baseline has no text. This one names the dataset, so that no other's questions pair with it.
+    untold = f"(A question of {settings.dataset} {(settings.dataset_fingerprint or '')[:8]})"
+    values = {"score" if metric == "judge" else metric: baseline.values(metric) for metric in KEPT}
+    entries = [
+        Entry(
+            id=key,
+            conversation=conversation,
+            category=category,
+            question=untold,
+            gold=None,
+            fingerprint=baseline.fingerprints.get(key),
+            correct=correct,
+            cause=None if correct else BY_AMOUNT_FOUND[None],
+        ).model_copy(update={field: own.get(key) for field, own in values.items()})
+        for key, conversation, category, correct in baseline.questions()
+    ]
+    benchmark = next((known for known in BENCHMARKS if known.name == settings.benchmark), None)
+    if benchmark is None:
+        raise unknown("benchmark", settings.benchmark, (known.name for known in BENCHMARKS))
+    return _BaselineReport.of(
+        benchmark,
+        run=name,
+        settings=settings,
+        retrieval_level=baseline.retrieval_level,
+        notes=baseline.flaws,
+        questions=entries,
+    )
+
+
+def match_questions(reports: Sequence[Report]) -> None:
+    """Give baselines' questions the ids and text of the same questions in the other reports.
+
+    Comparisons pair questions by those.
+    """
+    known: dict[object, Entry] = {}
+    for report in sorted(reports, key=lambda report: report.from_baseline):
+        for entry in report.questions:
+            keys: list[object] = [(report.settings.dataset_fingerprint, entry.id)]
+            if entry.fingerprint:
+                keys.append(entry.fingerprint.content)
+            twin = next((known[key] for key in keys if key in known), None)
+            if report.from_baseline and twin:
+                entry.id, entry.question, entry.gold = twin.identity
+            elif report.from_baseline and entry.fingerprint:
+                # A question that was matched may have taken over this one's number.
+                entry.id += f"-{entry.fingerprint.content[:6]}"
+            for key in keys:
+                known.setdefault(key, entry)

@@ -1,4 +1,4 @@
-"""Why a question was lost."""
+"""Names why a question was lost, so that a user knows which part of a system to improve."""
 
 from collections import Counter
 

@@ -1,4 +1,4 @@
-"""All of a run's gates."""
+"""Reads a run's gates from its flags before anything is paid for, and applies them at its end."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,5 +1,6 @@
-"""One score of two runs, on the questions that both have."""
+"""Finds the questions that two runs share, and how one score differs between them there."""
 
+from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple, Self
@@ -7,6 +8,9 @@ from typing import NamedTuple, Self
 from more_itertools import map_reduce
 from pydantic import BaseModel
 
+from .._benchmarks.base import Dataset
+from .._model import marking
+from .._text import digest
 from .statistics import difference_p_value, resampled_interval
 
 DECIMALS = 4
@@ -91,3 +95,32 @@ class BaselineChange(Pairing):
         ]
         won = {key: "won" for change in changes for key in change.won}
         return won | {key: "lost" for change in changes for key in change.lost}
+
+
+class Fingerprint(NamedTuple):
+    """Tells a team's own questions apart without their text. An id will not do, since it holds
+    its row's number, which shifts when a row is inserted.
+    """
+
+    content: str
+    """A hash of the question's owner, text and answer. A baseline pairs questions by it."""
+    labels: str
+    """A hash of its category, evidence, dates and forbidden texts."""
+    messages: int | None = None
+    """How many messages its history has."""
+
+
+def fingerprints(dataset: Dataset) -> dict[str, Fingerprint]:
+    """By question. A published benchmark's questions never change, so they have none."""
+    if not dataset.benchmark.grows:
+        return {}
+    found, seen = {}, Counter[object]()
+    for q in dataset.questions.values():
+        seen[content := (q.conversation, q.text, q.gold)] += 1  # A question may stand twice.
+        evidence = sorted([*q.evidence, *marking(q).sessions])
+        found[q.id] = Fingerprint(
+            content=digest([content, seen[content]])[:16],
+            labels=digest([q.category, evidence, q.time, q.after, sorted(q.forbidden)])[:8],
+            messages=sum(len(session.turns) for session in dataset.history(q).sessions),
+        )
+    return found

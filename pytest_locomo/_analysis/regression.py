@@ -16,10 +16,9 @@ from .._text import counted
 from .baseline import Baseline
 from .checks import BaselineCheck, DropTest
 from .comparison import recorded_by_both
-from .fingerprints import Fingerprint, fingerprints
 from .limits import ROUNDING, level_of, reach_of
 from .metrics import FREE_METRICS, LEVELLED_METRICS, metric_name
-from .pairing import BaselineChange, Change, Paired, Pairing, pair
+from .pairing import BaselineChange, Change, Fingerprint, Paired, Pairing, fingerprints, pair
 from .report import Report
 from .scores import OVERALL
 from .statistics import SIGNIFICANCE, drop_p_value, holm

@@ -11,8 +11,8 @@ from typing import Any, Self
 from pydantic import BaseModel, field_serializer
 
 from .._model import Exposure
-from .fingerprints import Fingerprint
 from .metrics import Metrics
+from .pairing import Fingerprint
 from .statistics import mean, percentile, score_interval
 
 OVERALL, ABSTENTION = "overall", "abstention"

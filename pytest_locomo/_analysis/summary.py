@@ -1,4 +1,4 @@
-"""From results to a report."""
+"""Turns each question's record into a row of the report, with its retrieval scores and cause."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -13,7 +13,7 @@ from .._notes import Note
 from .._provenance import Provenance
 from .._text import digest
 from . import causes
-from .fingerprints import fingerprints
+from .pairing import fingerprints
 from .report import FoundMemory, Report
 from .scores import Entry, RubricItem, Scores
 from .searches import Search, Searches

@@ -10,7 +10,7 @@ from more_itertools import map_reduce
 from .._benchmarks.base import Dataset
 from .._model import Conversation, marking
 from .._text import digest, redact
-from .fingerprints import Fingerprint, fingerprints
+from .pairing import Fingerprint, fingerprints
 
 _NO_CODE = "Warning: this run was begun by 0.1, so a change to the backend's code is not noticed."
 

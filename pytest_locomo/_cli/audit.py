@@ -7,8 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from .._analysis.sampling import stratified_sample
-from .._analysis.statistics import Agreement
+from .._analysis.statistics import Agreement, stratified_sample
 from .._benchmarks.base import Benchmark
 from .._errors import SetupError, StepFailed
 from .._grading.judges import Attempt, Judge, JudgeChoice, Vote, majority
@@ -18,8 +17,7 @@ from .._llm.cache import ReplyCache
 from .._llm.pool import Limits, ModelPool
 from .._model import Question
 from .._render import failures
-from .._render.answer import answer_lines
-from .._render.figures import number
+from .._render.figures import answer_lines, number
 from .._render.outline import Block
 from .._run.models import ModelChoice
 from .._run.settings import Settings

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from .._analysis.baseline_reports import match_questions
+from .._analysis.baseline import match_questions
 from .._analysis.ranking import Figure, Ranking, Standing, System, rank
 from .._errors import SetupError
 from .._files import write_text

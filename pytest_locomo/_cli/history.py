@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
-from .._analysis.baseline import Baseline
-from .._analysis.baseline_reports import as_report
+from .._analysis.baseline import Baseline, as_report
 from .._analysis.history import Scorecard, by_scale
 from .._analysis.report import FILE_NAME, Report
 from .._errors import SetupError

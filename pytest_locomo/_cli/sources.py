@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from .._analysis.baseline import Baseline
-from .._analysis.baseline_reports import as_report
+from .._analysis.baseline import Baseline, as_report
 from .._analysis.loading import open_report
 from .._analysis.report import FILE_NAME, Report
 from .._benchmarks.base import Dataset

@@ -6,7 +6,7 @@ from types import ModuleType
 
 import pytest
 
-from .._analysis.sampling import stratified_sample
+from .._analysis.statistics import stratified_sample
 from .._model import Question, marking
 from .._run.selection import Selection, group_up, share_out
 from .._workers.messages import WorkerConfig

@@ -7,7 +7,7 @@ import pytest
 
 from .._errors import StepFailed
 from .._model import Record, marking
-from .._render.answer import answer_lines
+from .._render.figures import answer_lines
 from .._text import printable, redact
 from .private_apis import json_report_stages
 

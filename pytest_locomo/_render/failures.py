@@ -7,8 +7,7 @@ from .._analysis.report import Report
 from .._analysis.scores import Entry
 from .._benchmarks.scenarios.rules import JUDGE
 from . import gates
-from .answer import answer_lines
-from .figures import percent
+from .figures import answer_lines, percent
 from .outline import Block
 from .terms import label
 

@@ -1,4 +1,4 @@
-"""Numbers, lists and names, as people read them."""
+"""Numbers, lists, names and answers as people read them. Workers import it, so it stays light."""
 
 import re
 from collections.abc import Sequence
@@ -75,3 +75,14 @@ def _own_parts(name: str, names: Sequence[str]) -> str:
 def _elide(name: str, width: int) -> str:
     head = (width - 1) // 2
     return name if len(name) <= width else f"{name[:head]}…{name[head + 1 - width :]}"
+
+
+def answer_lines(question: str, gold: str | None, answer: str | None, why: str | None) -> list[str]:
+    reason, *story = (why or "-").split("\n")
+    return [
+        f"question: {question}",
+        f"gold:     {gold or '(none: decline, or correct the premise)'}",
+        f"answer:   {'-' if answer is None else answer}",
+        f"reason:   {reason}",
+        *(f"          {line}" for line in story if line.strip()),
+    ]

@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from pytest_locomo._analysis.baseline import Baseline
-from pytest_locomo._analysis.baseline_reports import as_report, match_questions
+from pytest_locomo._analysis.baseline import Baseline, as_report, match_questions
 from pytest_locomo._analysis.comparison import compare
 from pytest_locomo._analysis.gate import Gates
 from pytest_locomo._benchmarks.registry import read_dataset

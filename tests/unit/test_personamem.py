@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 from fakes.provider import ENDPOINT, Provider, ok
 from locomo_backends._full_context import FullContext
 from pytest_locomo import Agent, Memory, SetupError
-from pytest_locomo._analysis.baseline import Baseline
-from pytest_locomo._analysis.baseline_reports import as_report
+from pytest_locomo._analysis.baseline import Baseline, as_report
 from pytest_locomo._analysis.history import Scorecard
 from pytest_locomo._analysis.ranking import System, rank
 from pytest_locomo._benchmarks.personamem import PERSONAMEM

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from fakes.models import SAMPLE
 from pytest_locomo._analysis.comparison import contrasts
 from pytest_locomo._analysis.pairing import Paired, pair
-from pytest_locomo._analysis.sampling import stratified_sample
 from pytest_locomo._analysis.statistics import (
     difference_p_value,
     drop_p_value,
     holm,
     resampled_interval,
     score_interval,
+    stratified_sample,
     wilson,
 )
 
