@@ -21,7 +21,7 @@ def page(series: Sequence[Sequence[Scorecard]], gaps: Sequence[str]) -> bytes:
 
 
 def _headline(points: Sequence[Scorecard]) -> str:
-    """The latest run's headline metric, since older files may hold fewer metrics."""
+    """The latest run's headline metric, since the points before it may hold fewer."""
     return next((metric for point in reversed(points) for metric in point.scores), "judge")
 
 
@@ -31,14 +31,16 @@ def table(points: Sequence[Scorecard]) -> Block:
     one_file = len({point.name for point in points}) == 1
     rows = [["commit" if one_file else "commit, run", "date", label(metric)]]
     has_floor = any(point.overall.longest_option is not None for point in points)
-    rows[0] += ["95% interval", *[label("longest_option")] * has_floor, "questions"]
+    floor = [label("longest_option")] if has_floor else []
+    rows[0] += ["95% interval", *floor, "questions"]
     asides = {}
     for point in points:
         commit = short_commit(point.commit)
         name = commit if one_file else f"{commit:8} {point.name}"
         score = point.scores.get(metric)
         figures = [percent(score.mean), interval(score.interval)] if score else ["-", "-"]
-        figures += [percent(point.overall.longest_option)] * has_floor
+        if has_floor:
+            figures.append(percent(point.overall.longest_option))
         rows.append(
             [
                 name,
@@ -49,10 +51,10 @@ def table(points: Sequence[Scorecard]) -> Block:
         )
         level = [score.level or ""] if score and len(levels) > 1 else []
         asides[name] = ", ".join([*point.labels, *level])
-    title = f"{last.name}: " * one_file + f"{last.settings.dataset}, {last.judge} judge"
+    title = f"{last.settings.dataset}, {last.judge} judge"
     is_dirty = any((point.commit or "").endswith("-dirty") for point in points)
-    lines = ["A + marks a run with changes that were not committed."] * is_dirty
-    return Block(title, lines, rows, asides=asides)
+    lines = ["A + marks a run with changes that were not committed."] if is_dirty else []
+    return Block(f"{last.name}: {title}" if one_file else title, lines, rows, asides=asides)
 
 
 class _Trend:
