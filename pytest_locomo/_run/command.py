@@ -33,7 +33,7 @@ class Commands:
         """The command that resumes the run: as typed, without a budget or other early stop."""
         self.whole = spell(["pytest", *map(_portable, whole), *ending])
         """As ``finish``, and without the flags that select only some of the questions."""
-        self._going_on = [*going_on, *overrides]
+        self._going_on = list(map(_without_secret, [*going_on, *overrides]))
 
     def changed(self, flags: Sequence[str], dropped: Collection[str] = ()) -> str:
         """As ``finish``, with these ``--name=value`` flags in place of any of the same names."""

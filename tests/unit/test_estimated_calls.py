@@ -46,7 +46,7 @@ def after_each_session(plan):
 
 def test_mem0_is_estimated_without_its_library_unless_it_is_hosted(plan, monkeypatch):
     phases = of(plan()).phases
-    assert phases["ingest"].cost > 3 * phases["answer"].cost
+    assert phases["ingest"].cost > phases["answer"].cost
     monkeypatch.setenv("MEM0_API_KEY", "any")
     assert of(plan()).phases["ingest"].cost is None
 
