@@ -74,6 +74,8 @@ class Backend(ABC):
     _knows_all_sessions: bool = False
     """Its memories were made beforehand from whole conversations, so it cannot stop at one."""
     _answers_itself: bool = False
+    _lacks: Collection[str] = ()
+    """The optional methods that its class defines, but that its system does not have."""
     _workload: "ClassVar[type[Workload] | None]" = None
     """The model calls that it makes, for an estimate."""
 

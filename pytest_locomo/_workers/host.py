@@ -224,7 +224,8 @@ class BackendHost:
 
 def _overrides(backend: Backend, name: str, base: type) -> bool:
     owners = (backend, *type(backend).__mro__)
-    return next(owner for owner in owners if name in vars(owner)) is not base
+    definer = next(owner for owner in owners if name in vars(owner))
+    return definer is not base and name not in backend._lacks
 
 
 def _checked(returned: object, limit: int, rule: str) -> tuple[Memory, ...]:
