@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ._llm.protocol import LOCAL_MODEL
 from ._llm.tokens import in_text
 from ._model import Conversation, Question, Turn
 
@@ -110,6 +111,8 @@ class Workload:
 
     def _embed(self, count: float, read: float) -> Calls:
         model = self.options.get("embedding_model") or os.environ.get("EMBEDDING_MODEL")
+        if model == "local":
+            model = LOCAL_MODEL
         return Calls(model or "text-embedding-3-small", count, read)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from .._errors import SetupError, StopSignal
-from .protocol import Call
+from .protocol import LOCAL_MODEL, Call
 
 POLL_SECONDS = 0.02
 
@@ -34,6 +34,8 @@ class Tally:
 
     def price(self, model: str, tier: str | None = None) -> float | None:
         """In dollars. None for a model with no known price."""
+        if model == LOCAL_MODEL:
+            return 0.0
         import genai_prices
 
         # Rates rise with the size of one request, so it is the mean call that is priced.

@@ -17,9 +17,12 @@ from .._text import guard_secrets
 from . import replies, tokens
 from .budget import Budget
 from .cache import ReplyCache
+from .local import LocalConnection
 from .pacing import Pacer
 from .protocol import (
     EMBEDDINGS,
+    IN_PROCESS,
+    LOCAL_MODEL,
     MODELS,
     Call,
     Connection,
@@ -52,6 +55,8 @@ class Reply(Generic[T]):
 
 
 def open_connection(endpoint: Endpoint, timeout: float, connect_timeout: float = 10) -> Connection:
+    if endpoint == IN_PROCESS:
+        return LocalConnection()
     from .sdk import OpenAIConnection  # Late, since an offline run has no use for openai.
 
     return OpenAIConnection(endpoint, timeout, connect_timeout)
@@ -119,6 +124,8 @@ class ModelPool:
     async def relay(self, phase: str, path: str, body: Document, cached: bool) -> Reply[Document]:
         """Make a backend's own call. Unless ``cached``, its reply replaces the cached one."""
         endpoint = Endpoint.of("EMBEDDING" if path == EMBEDDINGS else None)
+        if path == EMBEDDINGS and (endpoint == IN_PROCESS or body.get("model") == "local"):
+            endpoint, body = IN_PROCESS, body | {"model": LOCAL_MODEL}
         request = Request(endpoint, phase, body, path)
         keep = partial(replies.is_worth_keeping, request)
         read = partial(replies.for_backend, request)

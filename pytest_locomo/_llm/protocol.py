@@ -14,6 +14,8 @@ from .._text import header_lines, redact
 CHAT = "/chat/completions"
 EMBEDDINGS = "/embeddings"
 MODELS = "/models"
+LOCAL_MODEL = "all-MiniLM-L6-v2 (local)"
+"""The name on the bill for ``EMBEDDING_MODEL=local``. A server's model may be called "local"."""
 Role = Literal["answer", "judge"]
 Document = dict[str, Any]
 """The JSON object of a request or a reply."""
@@ -32,6 +34,8 @@ class Endpoint:
     @classmethod
     def of(cls, role: Literal["JUDGE", "EMBEDDING"] | None = None) -> "Endpoint":
         """The default server, unless the environment gives the role an address or a key."""
+        if role == "EMBEDDING" and os.environ.get("EMBEDDING_MODEL") == "local":
+            return IN_PROCESS
         url_name, key_name = f"LOCOMO_{role}_BASE_URL", f"LOCOMO_{role}_API_KEY"
         if not (role and os.environ.get(url_name)):  # Another server never gets the default key.
             url_name = "OPENAI_BASE_URL"
@@ -74,6 +78,9 @@ class Endpoint:
 
     def __str__(self) -> str:
         return redact(self.url)
+
+
+IN_PROCESS = Endpoint(LOCAL_MODEL, "", "none")
 
 
 def _base_url(variable: str) -> str:

@@ -171,7 +171,8 @@ class Sender:
                 body, without = self._parameters.fit(request, marks)
                 started = now()
                 response = faults.unwrapped(await self._server.connection.send(request.path, body))
-                response = replace(response, seconds=now() - started, without=without)
+                seconds = response.seconds or now() - started  # A local model times itself.
+                response = replace(response, seconds=seconds, without=without)
         finally:
             self.pacer.release()
         if faults.is_rate_limit(response) and not faults.exceeds_whole_limit(response, size):

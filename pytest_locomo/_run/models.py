@@ -122,6 +122,8 @@ class ModelRelay:
                 self._pool.discard(reply)
 
     def facts_used_by(self, call: ModelCall) -> dict[str, Any]:
+        if call.path == EMBEDDINGS and call.body.get("model") == "local":
+            return {}
         server = "embedding server" if call.path == EMBEDDINGS else "model server"
         names = [server, "model", "params"] if self._is_on_runs_model(call) else [server]
         return {name: self.fact(name) for name in names}

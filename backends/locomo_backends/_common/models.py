@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from pytest_locomo import Memory, Workspace
+from pytest_locomo import Memory, SetupError, Workspace
 
 from .turns import parse_time, split_text
 
@@ -23,6 +23,8 @@ _EMBEDDED_BYTES = 8000  # OpenAI embeds 8,192 tokens at most, and a token is a b
 
 
 def choose_embedding_model(option: str | None) -> str:
+    if option not in (None, "local") and os.environ.get("EMBEDDING_MODEL") == "local":
+        raise SetupError(f"EMBEDDING_MODEL=local makes every embedding. Unset it to use {option}.")
     return option or os.environ.get("EMBEDDING_MODEL") or "text-embedding-3-small"
 
 
