@@ -76,6 +76,8 @@ class Backend(ABC):
     _answers_itself: bool = False
     _lacks: Collection[str] = ()
     """The optional methods that its class defines, but that its system does not have."""
+    _code_option: ClassVar[str | None] = None
+    """The option that names a ``module:function`` of the user's, which is part of its code."""
     _workload: "ClassVar[type[Workload] | None]" = None
     """The model calls that it makes, for an estimate."""
 

@@ -58,16 +58,22 @@ def is_built_in(backend: type[Backend]) -> bool:
     return backend.__module__.startswith("locomo_backends.")
 
 
-def loaded_with(name: str) -> set[str]:
-    """The modules that came in when ``find`` imported this backend."""
-    return _loaded_with.get(name, set())
+def users_modules(name: str, backend: type[Backend], options: Mapping[str, str]) -> set[str]:
+    """The modules that came in when ``find`` imported this backend, or that an option names.
+
+    A built-in's own are left out, since it gives its SDK's version when it starts.
+    """
+    modules = set() if is_built_in(backend) else _loaded_with.get(name, set())
+    if function := options.get(backend._code_option or ""):
+        return modules | {function.partition(":")[0]}
+    return modules
 
 
 def find(name: str, folders: Sequence[Path] = ()) -> type[Backend]:
     """Resolve an entry point, or a ``module:Class`` that may live in one of ``folders``."""
     if ":" in name:
         target = name
-        sys.path[:0] = [str(folder) for folder in folders if str(folder) not in sys.path]
+        _import_from(folders)
     elif point := installed().get(name):
         target = point.value
     else:
@@ -89,7 +95,13 @@ def find(name: str, folders: Sequence[Path] = ()) -> type[Backend]:
     if inspect.isabstract(found):
         missing = " and ".join(sorted(found.__abstractmethods__))
         raise SetupError(f"The backend {name!r} is unfinished. Define {missing}.")
+    if found._code_option:
+        _import_from(folders)
     return found
+
+
+def _import_from(folders: Sequence[Path]) -> None:
+    sys.path[:0] = [str(folder) for folder in folders if str(folder) not in sys.path]
 
 
 def parse_options(pairs: Iterable[str]) -> dict[str, str]:

@@ -61,9 +61,7 @@ class BackendHost:
         kind = _registry.find(name, folders)
         arguments = _registry.resolve_options(kind, options)
         self._options = _registry.reportable_options(kind, options)
-        # A built-in backend gives its SDK's version itself, when it starts.
-        loaded = () if _registry.is_built_in(kind) else _registry.loaded_with(name)
-        self._code = CodeWatcher(kind, loaded)
+        self._code = CodeWatcher(kind, _registry.users_modules(name, kind, options))
         building = self._submit("check", "", lambda: kind(**arguments), watch=False)
         try:
             return wait_for(building, seconds).value
