@@ -21,6 +21,8 @@ _AROUND_THE_REPLY = re.compile(
 
 def without_reasoning(text: str) -> str:
     """What the model said to the user. Reasoning that is never closed runs to the end."""
+    if not any(opening in text for opening in "<[\u25c1"):  # The usual case, and a quick one.
+        return text.strip()
     said: list[str] = []
     start: int | None = 0  # Where the present stretch of speech began. None inside reasoning.
     for marker in _MARKER.finditer(text):

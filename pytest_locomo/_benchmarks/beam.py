@@ -13,7 +13,7 @@ from .._grading.answerers import Answering
 from .._grading.judges import Rubrics
 from .._inputs.dataset_file import DatasetFile
 from .._inputs.downloads import Download, folder_hash, hugging_face
-from .._inputs.folders import files_in, is_folder
+from .._inputs.folders import Files, files_in, is_folder
 from .._inputs.nodes import Node
 from .._model import Conversation, Marking, Question, Session, Style, question_id
 from .._text import brief
@@ -34,6 +34,7 @@ _STYLES: dict[str, Style] = {
 }
 CHAT_FILE = "chat.json"
 QUESTIONS_FILE = "probing_questions/probing_questions.json"
+_NAMES = (CHAT_FILE, Path(QUESTIONS_FILE).name)
 _REFERENCES = ("answer", "ideal_response", "ideal_answer", "ideal_summary", "expected_compliance")
 # Left by the program that wrote the chats, such as "->-> 2,N/A".
 _RESIDUE = re.compile(r"->->\s*(?:[\d\s,)]|N/A)*\Z")
@@ -46,8 +47,9 @@ def _read(file: DatasetFile) -> Dataset | None:
     path = file.path
     if path.name == CHAT_FILE and (path.parent / QUESTIONS_FILE).exists():
         path = path.parent
-    if is_folder(path):
-        chats, file_hash = _in_folder(path)
+    files = files_in(path, lambda each: each.name in _NAMES) if is_folder(path) else {}
+    if any(each.name == CHAT_FILE for each in files):
+        chats, file_hash = _in_folder(path, files)
     elif "probing_questions" in file.keys:
         chats, file_hash = list(map(_in_row, file.rows)), file.sha256
     else:
@@ -74,14 +76,9 @@ def _read(file: DatasetFile) -> Dataset | None:
     )
 
 
-def _in_folder(folder: Path) -> tuple[list[_Chat], str]:
+def _in_folder(folder: Path, files: Files) -> tuple[list[_Chat], str]:
     """The chats, and one hash of their files."""
-    files = files_in(folder)
     homes = [path.parent for path in files if path.name == CHAT_FILE]
-    if not homes:
-        raise SetupError(
-            f"{folder} is not a file, and holds none of BEAM's {CHAT_FILE}. Name the file itself."
-        )
     if len(tiers := sorted({str(home.parent) for home in homes})) > 1:
         raise SetupError(
             f"{folder} holds several sets of chats. Name one: {brief(', '.join(tiers))}"

@@ -58,7 +58,7 @@ class History:
         holders = {t: key for t, key in holders.items() if self.places[key] <= last} or holders
         return list(holders.values()) if len(holders) == 1 else []
 
-    def last_seen(self, after: Node) -> int:
+    def last_seen(self, after: Node, date_order: str | None) -> int:
         """The place of the session that a question's ``after`` names, by an id or by a date."""
         text = after.text()
         if keys := self._ids(text) or self._ids(text.removesuffix(".0")):
@@ -67,7 +67,7 @@ class History:
             session = self.sessions[self.places[keys[0]]].id
             raise after.fail(f"{brief(text, 60)!r} is a message. Name its session, {session}")
         try:
-            moment = parse_moment(after.value)
+            moment = parse_moment(after.value, date_order)
         except ValueError as error:
             raise after.fail(
                 f"{error}, or name one of this owner's sessions: an id from the logs, or "

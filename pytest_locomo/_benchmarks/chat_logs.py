@@ -1,27 +1,29 @@
-"""A team's chat logs, as each owner's sessions."""
+"""Reading a team's chat logs into each owner's sessions: what was said, by whom and when."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
-from typing import NamedTuple
+from datetime import datetime
+from functools import cached_property
+from hashlib import sha256
 
 from .._errors import SetupError
+from .._files import decode
+from .._grading.forbidden import words
 from .._inputs.dataset_file import DatasetFile
-from .._inputs.nodes import Fields, Node
+from .._inputs.dates import date_order, needs_order
+from .._inputs.folders import is_folder
+from .._inputs.nodes import Fields, Node, WrongShape
 from .._inputs.rows import field_name
 from .._notes import Note
 from .._reasoning import without_reasoning
-from .._text import brief, counted
-from . import assistant
+from .._text import brief, counted, digest
+from . import assistant, chat_exports
 from .chat_history import History
-from .chat_layouts import Thread, fields_of, threads
+from .chat_layouts import GOOD_ROW, GOOD_TABLE, Thread, fields_of, rows_of, threads, time_of
+from .chat_order import PAUSE, Logged, Message, are_reversed, without_repeats
 
-TIME_FIELDS = (
-    *("timestamp", "time", "datetime", "date_time", "created_at", "created", "create_time"),
-    *("started_at", "start_time", "sent_at", "date", "ts"),
-)
 _ROLES = {
     **dict.fromkeys(("user", "human", "customer"), "user"),
     **dict.fromkeys(("assistant", "ai", "bot", "agent", "model"), "assistant"),
@@ -33,46 +35,26 @@ _UNSAID = {
     **dict.fromkeys(("thinking", "redacted_thinking", "reasoning"), "reasoning step"),
 }
 """What is left out, by a message's role or by the type of an item or a part."""
-_TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
+_TEXT_PARTS = ("text", "input_text", "output_text", "refusal", "voice_note")
 _UNREAD_REPLIES = ("output", "outputs", "completion", "reply", "answer", "candidates")
-_CLOCK = re.compile(r"\s*\d\d?:")
+_SEQUENCE_FIELDS = ("seq", "sequence", "turn", "turn_index", "turn_number", "message_index")
 _REAL_YEARS = range(1971, 9999)  # Databases write the year 1, 1970 or 9999 for no time.
-_PAUSE = timedelta(hours=1)
-_DOUBTS = {
-    "row": "beginning with all the messages of the owner's row before, so that backends get them "
-    "twice. If each request was logged, keep only a session's last",
-    "logged answer": "left out, in a shape that is not read. Add each to its row's 'messages', "
-    "with the role 'assistant'",
-    "message": "dated as the one before, since its own time cannot be read. "
-    "Write it like 2024-05-08 13:56",
-}
-"""The warnings, by what they count."""
-
-
-class _Message(NamedTuple):
-    place: int
-    """Its number in its thread, counting the messages that were left out."""
-    role: str
-    text: str
-    id: str
-    moment: datetime | None
+_GOOD_JSON = f"Each chat can be a row like {GOOD_ROW}, or each message a row with those fields."
 
 
 @dataclass
 class _Session:
-    thread: str
-    """Where its thread stands in the file."""
     ids: list[str]
     start: datetime
     end: datetime
     skipped: int = 0
     """The places that the earlier sessions of its thread take up."""
-    messages: list[_Message] = field(default_factory=list)
+    messages: list[Message] = field(default_factory=list)
 
     def is_apart_from(self, moment: datetime) -> bool:
         """Whether it is on another day and after a pause. A chat across midnight stays whole."""
         days = (moment.date(), moment.astimezone(self.start.tzinfo).date())
-        paused = abs(moment - self.end) >= _PAUSE or abs(moment - self.start).days > 0
+        paused = abs(moment - self.end) >= PAUSE or abs(moment - self.start).days > 0
         return paused and self.start.date() not in days
 
 
@@ -80,10 +62,22 @@ class Logs:
     def __init__(self, file: DatasetFile, owner_field: str | None) -> None:
         self._folder = str(file.path).removesuffix(file.path.name)
         self._left_out: Counter[str] = Counter()
-        self._doubts: dict[str, list[str]] = defaultdict(list)
+        self._undated: list[str] = []
+        """The places of the messages whose own time is no date."""
         self._sessions: dict[str, list[_Session]] = defaultdict(list)
-        for thread in threads(file, owner_field, self._left_out):
-            self._sessions[thread.owner] += self._split(thread)
+        good = GOOD_TABLE if file.is_table else _GOOD_JSON
+        try:
+            self._threads = threads(self._rows(file), owner_field, self._left_out)
+            for (owner, *_), rows in self._read_threads().items():
+                for chat in without_repeats(rows, self._left_out):
+                    self._sessions[owner] += _split(chat)
+        except WrongShape as error:
+            raise SetupError(
+                f"{file.name} does not fit a known layout. {good} It differs at {error}"
+            ) from None
+        del self._threads
+        if not self._sessions:
+            raise SetupError(f"{file.path} has no chat with both text and a date. {good}")
 
     @property
     def owners(self) -> list[str]:
@@ -94,66 +88,108 @@ class Logs:
 
     @property
     def notes(self) -> list[Note]:
-        notes = [
-            note
-            for noun, problem in _DOUBTS.items()
-            for note in assistant.warning(self._doubts[noun], noun, problem)
-        ]
+        problem = "dated as the one before, since its own time is not like 2024-05-08 13:56"
+        notes = assistant.warning(self._undated, "message", problem)
         if left_out := sorted((+self._left_out).items()):
             counts = ", ".join(counted(count, kind) for kind, count in left_out)
             said = f"Backends get what the user and the assistant said. Left out: {counts}."
             notes.append(Note.remark(said))
         return notes
 
+    def has_said(self, text: str) -> bool:
+        """Whether any owner's chats hold these words."""
+        return words(text) in self._words
+
+    @cached_property
+    def _words(self) -> str:
+        sessions = (session for own in self._sessions.values() for session in own)
+        return "\n".join(words(m.text) for session in sessions for m in session.messages)
+
     def history(self, owner: str) -> History:
         history = History()
-        before: list[tuple[str, str]] = []
         for number, found in enumerate(sorted(self._sessions[owner], key=lambda s: s.start), 1):
             turns = []
             for place, role, text, own_id, _ in found.messages:
                 turns.append(assistant.turn(number, place - found.skipped, role, text))
                 if own_id:
                     history.named.setdefault(own_id, []).append(turns[-1].id)
-            if not turns:
-                continue
             # The time on the owner's own clock, from which their "yesterday" counts.
             session = assistant.session(number, found.start.replace(tzinfo=None), turns)
             history.sessions.append(session)
             history.spans.append((found.start, max(found.start, found.end)))
             for own_id in dict.fromkeys(found.ids):
                 history.named.setdefault(own_id, []).append(session.id)
-            said = [(message.role, message.text) for message in found.messages]
-            if len(before) > 1 and said[: len(before)] == before:
-                self._doubt("row", found.thread)
-            before = said
         return history
 
-    def _split(self, thread: Thread) -> list[_Session]:
-        """A thread is one session, unless its messages' own times lie on several days."""
-        found = list(map(fields_of, thread.messages))
-        if not thread.fields:  # Rows of single messages come in any order.
-            moments = list(map(_moment, found))
-            order = range(len(found))[:: -1 if moments[0] > moments[-1] else 1]
-            found = [found[n] for n in sorted(order, key=moments.__getitem__)]
-        start = _moment(thread.fields, *found)
+    def _rows(self, file: DatasetFile) -> Iterable[Node]:
+        chat_exports.require_whole(file.path)
+        if not is_folder(file.path):
+            self.sha256 = file.sha256
+            return rows_of(file)
+        files = chat_exports.read_files(file.path)
+        self.sha256 = digest([sha256(data).hexdigest() for data in files.values()])
+        parsed = (Node.parse(decode(files.pop(path), path), path) for path in list(files))
+        return (row for root in parsed for row in root.each())
+
+    def _read_threads(self) -> dict[tuple[str, ...], list[Logged]]:
+        """By their owner, and then their session's ids."""
+        found = defaultdict(list)
+        for thread, messages in self._in_order():
+            if logged := self._read(thread, messages):
+                found[thread.owner, *thread.session_ids].append(logged)
+        return found
+
+    def _in_order(self) -> Iterator[tuple[Thread, list[Fields]]]:
+        """Each thread with its messages. Only those that are rows of their own need sorting."""
+        tables = []
+        for thread in self._threads:
+            messages = list(map(fields_of, thread.messages))
+            if thread.layout == "messages":
+                tables.append((thread, [(self._start(row), row) for row in messages]))
+            else:
+                yield thread, messages
+        newest_first, ties_too = are_reversed(
+            [[(time, _role(row)) for time, row in rows] for _, rows in tables]
+        )
+        for thread, rows in reversed(tables) if newest_first else tables:
+            if ties_too:
+                rows.reverse()
+            rows.sort(key=lambda pair: (pair[0], _sequence(pair[1])))
+            yield thread, [row for _, row in rows]
+
+    def _read(self, thread: Thread, found: Sequence[Fields]) -> Logged | None:
         messages = [m for n, fields in enumerate(found, 1) if (m := self._message(n, fields))]
+        sent = len(messages)
         last = messages[-1] if messages and messages[-1].role == "assistant" else None
         for n, item in enumerate(self._reply(thread.fields, answered=bool(last)), len(found) + 1):
             reply = self._message(n, fields_of(item))
             if reply and not (last and last.text == reply.text):
                 messages.append(reply)
-        place = thread.fields.node.place
-        sessions = [_Session(place, thread.ids, start, start)]
-        for message in messages:
-            if (moment := message.moment) and sessions[-1].is_apart_from(moment):
-                if sessions[-1].messages:
-                    sessions.append(_Session(place, thread.ids, moment, moment, message.place - 1))
-                sessions[-1].start = moment
-            sessions[-1].end = moment or sessions[-1].end
-            sessions[-1].messages.append(message)
-        return sessions
+        if not messages:
+            self._left_out["empty chat"] += 1
+            return None
+        # People can mend their own logs, but not an export.
+        if thread.layout == "export" and not any(map(time_of, (thread.fields, *found))):
+            self._left_out["undated chat"] += 1
+            return None
+        start = self._start(thread.fields, *found)
+        return Logged([*thread.session_ids, *thread.row_ids], start, messages, sent)
 
-    def _message(self, place: int, fields: Fields) -> _Message | None:
+    def _start(self, *candidates: Fields) -> datetime:
+        """The time of the first of these objects that has one."""
+        if time := next(filter(None, map(time_of, candidates)), None):
+            return self._moment(time)
+        return self._moment(candidates[0]["timestamp"])
+
+    def _moment(self, time: Node) -> datetime:
+        return time.moment(self._date_order if needs_order(time.value) else None)
+
+    @cached_property
+    def _date_order(self) -> str | None:
+        rows = (row for t in self._threads for row in (t.fields, *map(fields_of, t.messages)))
+        return date_order(time.value for time in map(time_of, rows) if time)
+
+    def _message(self, place: int, fields: Fields) -> Message | None:
         named = fields.first("role", "type")
         role = named.text().lower()
         if role in _UNSAID or ("role" not in fields and role not in (*_ROLES, "message")):
@@ -161,23 +197,27 @@ class Logs:
             return None
         if role not in _ROLES:
             raise named.fail(
-                f"unknown role {brief(role, 40)!r}. Use user, assistant, system or tool"
+                f"unknown role {brief(role, 40)!r}. Use user, assistant, system or tool",
+                WrongShape,
             )
-        text = logged = "\n".join(filter(None, self._texts(fields)))
+        text = logged = chat_exports.without_markers("\n".join(filter(None, self._texts(fields))))
         if _ROLES[role] == "assistant":
             text = without_reasoning(logged)
-            self._left_out["reasoning step"] += text != logged or "reasoning_content" in fields
+            if text != logged or "reasoning_content" in fields:
+                self._left_out["reasoning step"] += 1
         if not text:
             return None
-        time, moment = _time(fields), None
+        time, moment = time_of(fields), None
         try:
-            moment = time.moment() if time else None
+            moment = self._moment(time) if time else None
         except SetupError:
-            self._doubt("message", fields.node.place)
+            if time and needs_order(time.value):
+                raise
+            self._undated.append(fields.node.place.removeprefix(self._folder).removesuffix(": "))
         if moment and moment.year not in _REAL_YEARS:
             moment = None
         own_id = "".join(fields.texts("id" if "id" in fields else "message_id"))
-        return _Message(place, _ROLES[role], text, own_id, moment)
+        return Message(place, _ROLES[role], text, own_id, moment)
 
     def _texts(self, fields: Fields) -> Iterator[str]:
         calls = [fields[name] for name in ("tool_calls", "function_call") if name in fields]
@@ -188,7 +228,7 @@ class Logs:
             if "audio" in fields and (spoken := fields["audio"].fields().get("transcript")):
                 yield spoken.text(may_be_empty=True)
             elif not calls and "content" not in map(field_name, fields.node.value):
-                raise fields.node.fail("add the missing 'content'")
+                raise fields.node.fail("add the missing 'content'", WrongShape)
             return
         for part in content.each():
             if not isinstance(part.value, dict):
@@ -199,7 +239,7 @@ class Logs:
             if kind in _TEXT_PARTS:
                 yield found.first("text", "refusal").text(may_be_empty=True)
             else:
-                self._left_out[_UNSAID.get(kind, "image or other attachment")] += 1
+                self._left_out[_UNSAID.get(kind, chat_exports.ATTACHMENT)] += 1
 
     def _reply(self, fields: Fields, *, answered: bool) -> list[Node]:
         """A log of requests has the assistant's last message beside those that were sent."""
@@ -211,24 +251,35 @@ class Logs:
                 return [Node({"role": "assistant", "content": content}, node.place)]
             case {"output": [{"type": _}, *_] as items}:  # OpenAI's Responses API.
                 return Node(items, f"{node.place}.output").items()
+            case {"error": error} if error:
+                self._left_out["failed request"] += 1
+                return []
         others = [] if answered else [fields[name] for name in _UNREAD_REPLIES if name in fields]
         if unread := [each for each in (node, *others) if each.value]:
-            self._doubt("logged answer", unread[0].place)
+            raise unread[0].fail(
+                "this reply cannot be read. Put its text in the row's 'response'", WrongShape
+            )
         return []
 
-    def _doubt(self, noun: str, place: str) -> None:
-        self._doubts[noun].append(place.removeprefix(self._folder).removesuffix(": "))
+
+def _role(row: Fields) -> str | None:
+    return _ROLES.get(str(row.value("role")).strip().lower())
 
 
-def _time(fields: Fields) -> Node | None:
-    time = next((fields[name] for name in TIME_FIELDS if name in fields), None)
-    if time and time is fields.get("time") and "date" in fields and _CLOCK.match(str(time.value)):
-        return Node(f"{fields['date'].value} {time.value}", time.place)
-    return time
+def _sequence(row: Fields) -> int:
+    """The message's number, if the table has a column for it."""
+    numbers = (str(row[name].value) for name in _SEQUENCE_FIELDS if name in row)
+    return next((int(n) for n in numbers if re.fullmatch(r"\d{1,18}", n)), 0)
 
 
-def _moment(*candidates: Fields) -> datetime:
-    """The timestamp of the first of these objects that has one."""
-    if time := next(filter(None, map(_time, candidates)), None):
-        return time.moment()
-    raise candidates[0].node.fail("add the missing 'timestamp', such as 2024-05-08 13:56")
+def _split(chat: Logged) -> list[_Session]:
+    """A thread is one session, unless its messages' own times lie on several days."""
+    sessions = [_Session(chat.ids, chat.start, chat.start)]
+    for message in chat.messages:
+        if (moment := message.moment) and sessions[-1].is_apart_from(moment):
+            if sessions[-1].messages:
+                sessions.append(_Session(chat.ids, moment, moment, message.place - 1))
+            sessions[-1].start = moment
+        sessions[-1].end = moment or sessions[-1].end
+        sessions[-1].messages.append(message)
+    return sessions

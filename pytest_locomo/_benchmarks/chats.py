@@ -12,6 +12,7 @@ from .._grading.answerers import Answering
 from .._grading.forbidden import words
 from .._grading.judges import Rubrics
 from .._inputs.dataset_file import DatasetFile
+from .._inputs.folders import is_folder
 from .._model import Question, unanswerable
 from .._text import digest
 from . import assistant
@@ -23,6 +24,8 @@ from .chat_questions import Sheet
 
 
 def holds_logs(file: DatasetFile) -> bool:
+    if is_folder(file.path):
+        return True  # The other benchmarks that come as folders have been tried by now.
     has_own_questions = not file.keys.isdisjoint(("qa", "question", "questions"))
     return not has_own_questions and bool(
         file.questions or file.is_table or not file.keys.isdisjoint((*THREAD_FIELDS, "role"))
@@ -63,7 +66,7 @@ def _read(file: DatasetFile) -> Dataset | None:
     conversations |= {copy: conversations[source] for copy, source in copies.items()}
     return Dataset(
         name=file.name,
-        sha256=digest([file.sha256, DatasetFile(questions).sha256]),
+        sha256=digest([logs.sha256, DatasetFile(questions).sha256]),
         fingerprint=assistant.fingerprint(hashes, asked),
         conversations=conversations,
         questions={question.id: question for question in asked},

@@ -17,6 +17,7 @@ from .._inputs.nodes import Node
 from .._model import Conversation, Marking, Question, Session, Turn, question_id
 from .._text import brief, digest
 from .base import Benchmark, Dataset
+from .chat_layouts import GOOD_ROW
 
 # Published tables disagree on these names. The ids are the dataset's own.
 _IDS = {"multi_hop": 1, "temporal": 2, "open_domain": 3, "single_hop": 4, "adversarial": 5}
@@ -29,6 +30,13 @@ _MARKINGS = {
     "single_hop": Marking("fact"),
     _ADVERSARIAL: Marking("decline"),
 }
+_QUESTION_LISTS = ("qa", "question", "questions")
+_UNKNOWN_LAYOUT = (
+    'this layout is not known. Write each conversation with its questions as {"conversation": '
+    '[{"speaker": "Ana", "timestamp": "2024-05-08 13:56", "text": "I live in Oslo."}], "qa": '
+    '[{"question": "Where does Ana live?", "answer": "Oslo", "category": "single_hop"}]}. '
+    f"Or write each chat with an assistant as {GOOD_ROW}, and add --locomo-questions"
+)
 _TURN_ID = re.compile(r"D:?(\d{1,9}):(\d{1,9})", re.I)
 
 
@@ -37,12 +45,14 @@ def _read(file: DatasetFile) -> Dataset:
     conversations: dict[str, Conversation] = {}
     questions: list[Question] = []
     for index, (key, entry) in enumerate(_entries(root)):
+        if not index and not _is_entry(entry):
+            raise root.fail(_UNKNOWN_LAYOUT)
         fields = entry.fields()
         identifier = fields["sample_id"].text() if "sample_id" in fields else key
         if identifier in conversations or not identifier.isprintable():
             raise entry.fail(f"the id {identifier!r} is taken or unprintable. Choose another")
         conversations[identifier] = _conversation(identifier, index, fields["conversation"])
-        asked = fields.first("qa", "question", "questions")
+        asked = fields.first(*_QUESTION_LISTS)
         questions += _questions(conversations[identifier], asked)
     if not questions:
         raise root.fail("it has no questions. Add some under 'qa'")
@@ -70,14 +80,17 @@ def _fingerprint(conversations: Sequence[Conversation], questions: Sequence[Ques
 def _entries(root: Node) -> list[tuple[str, Node]]:
     if isinstance(root.value, list):
         return [(f"conv-{index}", entry) for index, entry in enumerate(root.items())]
-    if not isinstance(root.value, dict):
-        raise root.fail("expected a list of conversations")
-    if "conversation" in root.fields():
+    if not isinstance(root.value, dict) or "conversation" in root.fields():
         return [("conv-0", root)]
     return [
         (f"conv-{key}" if key.isdigit() else key, Node(entry, f"{root.place}[{key!r}]"))
         for key, entry in root.value.items()
     ]
+
+
+def _is_entry(node: Node) -> bool:
+    names = node.fields().keys() if isinstance(node.value, dict) else set[str]()
+    return "conversation" in names and not names.isdisjoint(_QUESTION_LISTS)
 
 
 def _conversation(identifier: str, index: int, dialogue: Node) -> Conversation:

@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import lru_cache
 
 _LOCOMO = "%I:%M %p on %d %B, %Y"
@@ -13,6 +14,11 @@ _DIGITS_ALONE = re.compile(
     r"(?:\.0)?"
 )
 _SHORT_YEAR = re.compile(r"(?<![\d:])\d\d[-/. ]\d\d?[-/. ]\d\d(?![\d:])|^\d{6}(?!\d)")
+_ALL_NUMBERS = re.compile(
+    r"(?P<before>\D*(?:\d\d?:[\d:]+\D+)?)(?P<date>\d\d?[-/.] ?\d\d?[-/.] ?(?:\d{4}|\d\d))(?![\d:])"
+)
+"""A date such as 05/02/2024, which does not show by itself which number is the day."""
+_ORDERS = ("dmy", "mdy", "ymd")
 _REMEDY = "Write it like 2023-05-08 13:56"
 _EAST_ASIAN_DATE = re.compile(r"(\d{4})\s*[年년]\s*(\d\d?)\s*[月월]\s*(\d\d?)\s*[日号일]")
 _EAST_ASIAN_CLOCK = re.compile(
@@ -27,9 +33,39 @@ def parse_time(value: object) -> datetime:
     return parse_moment(value).replace(tzinfo=None)
 
 
-def parse_moment(value: object) -> datetime:
-    """With its zone, or UTC where none is given, so that moments can be put in order."""
+def needs_order(value: object) -> bool:
+    return isinstance(value, str) and bool(_ALL_NUMBERS.match(value))
+
+
+def date_order(column: Iterable[object]) -> str | None:
+    """The one order of day, month and year that fits all of a column's dates, if there is one."""
+    found = (_ALL_NUMBERS.match(value) for value in column if isinstance(value, str))
+    fits = {
+        frozenset(order for order in _ORDERS if _in_order(numbers, order))
+        for numbers in {match["date"] for match in found if match}
+    }
+    # A value that is no date in any order gets an error of its own, so it is not counted here.
+    orders = set(_ORDERS).intersection(*filter(None, fits))
+    return orders.pop() if len(orders) == 1 else None
+
+
+@lru_cache(maxsize=4096)
+def _in_order(numbers: str, order: str) -> date | None:
+    parts = dict(zip(order, re.findall(r"\d+", numbers), strict=True))
+    year = "%Y" if len(parts["y"]) == 4 else "%y"
+    with suppress(ValueError):
+        return datetime.strptime("{y} {m} {d}".format(**parts), f"{year} %m %d").date()
+    return None
+
+
+def parse_moment(value: object, order: str | None = None) -> datetime:
+    """With its zone, or UTC where none is given, so that moments can be put in order.
+
+    ``order`` is the ``date_order`` of the value's column.
+    """
     text = str(value).strip()
+    if order and (match := _ALL_NUMBERS.match(text)) and (day := _in_order(match["date"], order)):
+        text = f"{match['before']}{day}{text[match.end() :]}"
     if digits := _DIGITS_ALONE.fullmatch(text):
         if len(digits[1]) == len("2024050813"):
             raise ValueError(f"{text!r} can be read as Unix time or as a date and hour. {_REMEDY}")

@@ -17,6 +17,10 @@ TEXT_LIMIT = 2_000_000
 """The characters in one message, question or answer. BEAM's longest message has 350,000."""
 
 
+class WrongShape(SetupError):
+    """A field is missing or of another type. The file may be in a layout that is not known."""
+
+
 def require_short(text: str, place: str) -> str:
     """Scoring a text takes many times its size in memory, so a vast one is refused at once."""
     if len(text) > TEXT_LIMIT:
@@ -50,12 +54,12 @@ class Node:
             )
         return cls(parse_json(text, path), f"{path}: ")
 
-    def fail(self, problem: str) -> SetupError:
-        return SetupError(f"{self.place.removesuffix(': ')}: {problem}.")
+    def fail(self, problem: str, kind: type[SetupError] = SetupError) -> SetupError:
+        return kind(f"{self.place.removesuffix(': ')}: {problem}.")
 
     def fields(self, respell: Callable[[str], str] = str.lower) -> "Fields":
         if not isinstance(self.value, dict):
-            raise self.fail("expected an object")
+            raise self.fail("expected an object", WrongShape)
         prefix = self.place if self.place.endswith(": ") else f"{self.place}."
         fields = Fields(self)
         for key, value in self.value.items():
@@ -65,7 +69,7 @@ class Node:
 
     def items(self) -> list["Node"]:
         if not isinstance(self.value, list):
-            raise self.fail("expected a list")
+            raise self.fail("expected a list", WrongShape)
         return [
             value if isinstance(value, Node) else Node(value, f"{self.place}[{index}]")
             for index, value in enumerate(self.value)
@@ -77,7 +81,7 @@ class Node:
 
     def text(self, *, may_be_empty: bool = False) -> str:
         if not isinstance(self.value, (str, int, float)):
-            raise self.fail("expected text")
+            raise self.fail("expected text", WrongShape)
         text = clean(require_short(str(self.value), self.place))
         if not (text or may_be_empty):
             raise self.fail("is empty. Fill it in")
@@ -93,12 +97,12 @@ class Node:
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             raise self.fail("expected a list or a dict, as Python writes it") from None
 
-    def time(self) -> datetime:
-        return self.moment().replace(tzinfo=None)
+    def time(self, order: str | None = None) -> datetime:
+        return self.moment(order).replace(tzinfo=None)
 
-    def moment(self) -> datetime:
+    def moment(self, order: str | None = None) -> datetime:
         try:
-            return parse_moment(self.value)
+            return parse_moment(self.value, order)
         except ValueError as error:
             raise self.fail(str(error)) from None
 
@@ -110,7 +114,7 @@ class Fields(dict[str, Node]):
         self.node = node
 
     def __missing__(self, name: str) -> Node:
-        raise self.node.fail(f"add the missing {name!r}")
+        raise self.node.fail(f"add the missing {name!r}", WrongShape)
 
     def first(self, *names: str) -> Node:
         return self[next((name for name in names if name in self), names[0])]

@@ -19,6 +19,7 @@ Cells = Iterator[tuple[str, list[str]]]
 IsHeader = Callable[[Sequence[str]], bool]
 
 _SEPARATORS = ",;\t|"
+_ESCAPED_FORMULA = re.compile(r"'\s*[=+@-]")
 _HEADER_WITHIN = 50
 _MOST_CELLS = 2_000_000
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -45,7 +46,7 @@ def csv_cells(text: str, path: Path, is_header: IsHeader) -> Cells:
                     f"Put quotes around text that holds {separator!r}."
                 )
             # An export puts an apostrophe before what a spreadsheet would take as a formula.
-            yield place, [re.sub(r"^'(?=\s*[=+@-])", "", cell) for cell in cells]
+            yield place, [cell[1:] if _ESCAPED_FORMULA.match(cell) else cell for cell in cells]
     except csv.Error as error:
         place = f"line {start + reader.line_num}"
         raise SetupError(f"{path}, {place}: not valid CSV ({error}). Check its quotes.") from None

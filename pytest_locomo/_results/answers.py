@@ -114,7 +114,7 @@ def read_answers(
 def _files(paths: Sequence[Path]) -> Iterator[tuple[Path, Callable[[], bytes]]]:
     for path in paths:
         if is_folder(path):
-            yield from (f for f in files_in(path).items() if _RESULT_SUFFIXES & {*f[0].suffixes})
+            yield from files_in(path, lambda file: _RESULT_SUFFIXES & {*file.suffixes}).items()
         else:
             yield path, partial(read_bytes, path)
 

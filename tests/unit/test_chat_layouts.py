@@ -1,13 +1,18 @@
 """Chat logs in the layouts that teams have them in."""
 
 import json
+import shutil
+import zipfile
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_locomo import SetupError
+from pytest_locomo._benchmarks import chat_exports
 from pytest_locomo._benchmarks.registry import read_dataset
+from pytest_locomo._inputs import folders
 
 AT = "2024-05-08T09:00:00Z"
 UNIX = 1715158800
@@ -119,18 +124,128 @@ def test_what_was_not_said_is_left_out_and_counted(read, logs, counts):
     assert (said(dataset), left_out(dataset)) == (BOTH, counts)
 
 
+def test_a_message_whose_time_is_no_date_is_counted_and_named(read):
+    (note,) = read([row(at(ASKED, "9:01"))]).notes
+    assert "1 message dated as the one before" in str(note)
+    assert "(first: logs.json: [0]." in str(note)
+
+
+def table(*rows):
+    return "\n".join(["user_id,session_id,timestamp,role,content", *map(",".join, rows)])
+
+
+def exchanges(times, order):
+    """A session for each letter, and an exchange for each of its times."""
+    return [
+        ("u1", name, f"2024-{time}", *[("user", f"Q{time}"), ("assistant", f"A{time}")][side])
+        for name, time in times
+        for side in order
+    ]
+
+
+@pytest.mark.parametrize("within_a_time", [(0, 1), (1, 0)])
 @pytest.mark.parametrize(
-    ("logs", "warning"),
+    "times",
     [
-        (row(ASKED, response={"candidates": [{"text": "Oolong."}]}), "1 logged answer left out"),
-        (row(ASKED, completion="Oolong."), "1 logged answer left out"),
-        (row(at(ASKED, "05/06/2024")), "1 message dated as the one before"),
+        [("a", "01-01 10:00"), ("a", "01-01 10:05"), ("b", "02-01 10:00")],
+        [("a", "01-01 10:00"), ("b", "02-01 10:00")],
     ],
 )
-def test_what_cannot_be_read_is_counted_and_named(read, logs, warning):
-    (note,) = read([logs]).notes
-    assert warning in str(note)
-    assert "(first: logs.json: [0]." in str(note)
+def test_a_table_that_is_newest_first_keeps_each_reply_after_its_question(
+    read, times, within_a_time
+):
+    expected = said(read(table(*exchanges(times, (0, 1)))))
+    assert expected[0][0].startswith("User")
+    assert said(read(table(*exchanges(times[::-1], within_a_time)))) == expected
+
+
+def test_a_column_of_numbers_orders_rows_with_one_time(read):
+    rows = [at(REPLY, AT) | {"turn": 10}, at(ASKED, AT) | {"turn": 9}]
+    assert said(read([each | {"user_id": "u1"} for each in rows])) == BOTH
+
+
+def dated(*dates):
+    return table(*(("u1", "", date, "user", "Hi") for date in dates))
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ("05/02/2024 10:00", "25/03/2024 10:00"),
+        ("2/5/24 10:00 AM", "3/25/24 10:00 AM"),
+        ("5.2.2024", "2024-03-01", "25.3.2024"),
+        ("10:00 05-02-2024", "10:00 25-03-2024"),
+    ],
+)
+def test_a_columns_dates_are_read_in_the_one_order_that_fits_them_all(read, dates):
+    asked = "question,answer,after,asked_at\nQ,A,06/02/2024,2/7/2024\nR,A,30/03/2024,3/30/2024"
+    dataset = read(dated(*dates), asked)
+    assert f"{sessions(dataset)[0].time:%d %B %Y}" == "05 February 2024"
+    first = next(iter(dataset.questions.values()))
+    assert (first.after, f"{first.time:%d %B}") == ("session_1", "07 February")
+
+
+@pytest.mark.parametrize(
+    "logs",
+    [
+        dated("05/02/2024", "06/03/2024"),
+        dated("05/02/2024", "25/03/2024", "03/25/2024"),
+        [row(at(ASKED, "05/02/2024"))],
+    ],
+)
+def test_dates_that_fit_both_orders_or_neither_are_refused(read, logs):
+    with pytest.raises(SetupError, match="'05/02/2024' can be read day first or month first"):
+        read(logs)
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [("U1", "both 'U1' and 'u1'"), ("N/A", "cannot be an owner"), ("", "missing 'user_id'")],
+)
+def test_no_row_is_lost_to_its_owner(read, other, message):
+    rows = (f"{owner},c1,{AT},user,Hi" for owner in ("u1", other))
+    logs = "\n".join(["user_id,conversation_id,timestamp,role,content", *rows])
+    with pytest.raises(SetupError, match=message):
+        read(logs, "user_id,question,answer\nu1,Q,A")
+
+
+def requests(name, count, window=0, **fields):
+    history, rows = [], []
+    for n in range(count):
+        history.append({"role": "user", "content": f"{name}{n}?"})
+        sent = [{"role": "system", "content": "Be kind."}, *history[-window:]]
+        rows.append(
+            row(*sent, timestamp=UNIX + 60 * n, response="Noted.", id=f"{name}{n}") | fields
+        )
+        history.append({"role": "assistant", "content": "Noted."})
+    return rows
+
+
+@given(st.integers(1, 5), st.sampled_from([0, 3, 5]), st.booleans(), st.booleans(), st.randoms())
+def test_a_log_of_each_request_gives_each_message_once(read, count, window, named, retried, random):
+    logs = [
+        each
+        for name in "ab"
+        for each in requests(name, count, window, session_id=name if named else None)
+    ]
+    if retried and named:
+        logs.append(logs[count - 1] | {"response": {"error": "busy"}})
+    random.shuffle(logs)
+    assert sorted(said(read(logs))) == [
+        [turn for n in range(count) for turn in (f"User: {name}{n}?", "Assistant: Noted.")]
+        for name in "ab"
+    ]
+
+
+def test_a_request_on_a_later_day_starts_a_session_with_only_its_new_messages(read):
+    first, second = requests("a", 2)
+    dataset = read([first, second | {"timestamp": "2024-06-01"}])
+    assert [turns[0] for turns in said(dataset)] == ["User: a0?", "User: a1?"]
+    assert left_out(dataset) == "2 repeated messages, 2 system messages."
+
+
+def test_the_same_words_on_another_day_are_no_repeat(read):
+    assert said(read([row(ASKED, REPLY), row(ASKED, REPLY, timestamp="2024-06-01")])) == BOTH * 2
 
 
 def node(parent, role, *parts, kind="text", **fields):
@@ -191,7 +306,102 @@ CLAUDE = {
 def test_claudes_export_is_read_along_its_last_branch(read):
     dataset = read([CLAUDE, CLAUDE | {"chat_messages": []}])
     assert (list(dataset.conversations), said(dataset)) == (["u7"], BOTH)
-    assert left_out(dataset) == "1 image or other attachment, 1 reasoning step, 1 replaced message."
+    assert left_out(dataset) == (
+        "1 empty chat, 1 image or other attachment, 1 reasoning step, 1 replaced message."
+    )
+
+
+def chatgpt(name, *texts, time=UNIX):
+    roles = ("user", "assistant")
+    tree = {str(n): node(str(n - 1), roles[n], t, create_time=time) for n, t in enumerate(texts)}
+    return {"id": name, "create_time": time, "mapping": tree, "current_node": None}
+
+
+def test_a_chat_that_is_empty_or_undated_is_left_out_and_counted(read):
+    dataset = read(
+        [
+            {"id": "only a title", "create_time": UNIX},
+            chatgpt("a", "Any tea?", "Oolong."),
+            chatgpt("b"),
+            chatgpt("c", "Hi", time=None),
+        ]
+    )
+    assert (said(dataset), left_out(dataset)) == (BOTH, "2 empty chats, 1 undated chat.")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Oolong.\ue200cite\ue202turn0search1\ue202turn0news2\ue201",
+        '\ue200entity\ue202["food", "Oolong", "a tea"]\ue201.',
+        '\ue200product_entity\ue202["turn0product1","Oolong"]\ue201. \ue200memcite\ue201',
+        "\ue200url\ue202Oolong\ue202https://example.com\ue201.",
+        "\ue203Oolong\u30104:0\u2020source\u3011.\ue204:contentReference[oaicite:0]{index=0}",
+    ],
+)
+def test_citation_markers_are_not_text(read, text):
+    assert said(read([chatgpt("a", "Any tea?", text)])) == BOTH
+
+
+def test_pasted_text_is_the_users(read):
+    pasted = {"attachments": [{"extracted_content": "A list."}], "content": [{"type": "text"}]}
+    dataset = read([CLAUDE | {"chat_messages": [claude("a", None, "human", "Any tea?", **pasted)]}])
+    assert (said(dataset), dataset.notes) == ([["User: A list.\nAny tea?"]], ())
+
+
+PARTS = {
+    "conversations-000.json": [chatgpt("a", "Any tea?", "Oolong.")],
+    "conversations-001.json": [chatgpt("b", "Any cake?", time=UNIX + 10**6)],
+    "shared_conversations.json": [{"id": "a"}],
+    "__MACOSX/._conversations-000.json": "not JSON",
+}
+
+
+def zipped(path, files):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, json.dumps(content))
+    return path
+
+
+@pytest.fixture
+def read_export(tmp_path):
+    (tmp_path / "asked.csv").write_text("question,answer\nQ,A")
+    return lambda path: read_dataset(path, questions=tmp_path / "asked.csv")
+
+
+def test_an_export_is_the_same_as_a_zip_a_folder_or_several_zips(read_export, tmp_path):
+    archive = zipped(tmp_path / "export.zip", {f"export/{n}": c for n, c in PARTS.items()})
+    shutil.unpack_archive(archive, tmp_path / "unpacked")
+    (batches := tmp_path / "batches").mkdir()
+    for n in range(3):  # The third repeats the first.
+        content = PARTS[f"conversations-00{n % 2}.json"]
+        zipped(batches / f"data-batch-000{n}.zip", {"conversations.json": content})
+    for path in (archive, tmp_path / "unpacked", batches):
+        assert said(read_export(path)) == [*BOTH, ["User: Any cake?"]]
+    for part in ("unpacked/export/conversations-000.json", "batches/data-batch-0001.zip"):
+        with pytest.raises(SetupError, match=f"Name their folder.*{Path(part).parent.name}$"):
+            read_export(tmp_path / part)
+
+
+def test_the_limit_holds_for_an_exports_chats_together(read_export, tmp_path, monkeypatch):
+    for module in (folders, chat_exports):
+        monkeypatch.setattr(module, "SIZE_LIMIT", 3000)
+    assert said(read_export(zipped(tmp_path / "a.zip", PARTS | {"image.png": "x" * 9000})))
+    parts = {f"conversations-00{n}.json": [chatgpt(n, "x" * 1500)] for n in "01"}
+    shutil.unpack_archive(zipped(tmp_path / "b.zip", parts), tmp_path / "b")
+    for name in ("b.zip", "b"):
+        with pytest.raises(SetupError, match="has too much in it"):
+            read_export(tmp_path / name)
+
+
+def test_a_zip_that_is_no_export_or_is_cut_short_says_so(read_export, tmp_path):
+    with pytest.raises(SetupError, match=r"holds no conversations\.json"):
+        read_export(zipped(tmp_path / "a.zip", {"logs.json": []}))
+    archive = zipped(tmp_path / "a.zip", PARTS)
+    archive.write_bytes(archive.read_bytes()[:200])
+    with pytest.raises(SetupError, match="damaged or unfinished zip"):
+        read_export(archive)
 
 
 @pytest.mark.parametrize(
@@ -201,6 +411,11 @@ def test_claudes_export_is_read_along_its_last_branch(read):
         {"userId": "u1", "timestamp": AT, "input": [ASKED], "output": REPLY},
         [row() | {"messages": "Any tea?"}],
         ["Any tea?"],
+        {"conversationId": "c1", "messages": [{"sender": "User", "text": "Hi", "createdAt": AT}]},
+        {"name": {"speaker_1": "Kim"}, "session_1": [{"clean_text": "Hi"}], "qa": [{}]},
+        [row(ASKED, response={"candidates": [{"text": "Oolong."}]})],
+        [row(ASKED, completion="Oolong.")],
+        "when,speaker,text\n2024-05-08,Kim,Hi",
         "user_id,prompt,reply\nu1,Any tea?,Oolong.",
     ],
 )

@@ -72,6 +72,16 @@ def test_the_id_of_several_rows_means_the_last_of_them(ask):
         ({"after": "jan", "evidence": "for Ghent"}, "evidence: it is in session_2, but 'after'"),
         ({"after": "jan", "evidence": "D1:1; 17"}, "it is in session_3"),
         ({"answer": "Ghent, not Oslo", "forbidden": "oslo"}, "the right answer holds 'oslo'"),
+        *(({"answer": cell}, "gives no answer") for cell in ("", "N/A", "-")),
+        ({"answer": "No answer"}, "may be a fact"),
+        *(
+            ({"forbidden": cell}, "put ';' between")
+            for cell in ("4452, 7100", "Oslo|Ghent", "Oslo / Ghent", "Oslo and Rome", "['x', 'y']")
+        ),
+        *(({name: "jan"}, "If it means 'after'") for name in ("After date", "afer", "As of")),
+        *(({name: "x"}, "If it means 'forbidden'") for name in ("forbiden", "Must not contain")),
+        ({"forbidden": "x", "Forbidden 2": "y"}, "If it means 'forbidden'"),
+        ({"Evidence quote": "Oslo"}, "If it means 'evidence'"),
     ],
 )
 def test_what_is_unclear_or_cannot_pass_is_refused(ask, columns, message):
@@ -91,6 +101,7 @@ def test_a_quote_is_traced_in_what_the_question_sees(ask):
         (["a; b", 7], ("a; b", "7")),
         (7100.0, ("7100",)),
         ("-", ()),
+        ("Oslo-and-Rome; salt and pepper", ("Oslo-and-Rome", "salt and pepper")),
     ],
 )
 def test_forbidden_is_a_list_of_texts(ask, cell, texts):
@@ -104,15 +115,21 @@ def test_forbidden_is_a_list_of_texts(ask, cell, texts):
         ({"asked_at": "2024-02-01", "after": "mar"}, "column 'after'"),
         ({"asked_at": "2024-02-01", "after": "jan"}, None),
         ({"asked_at": "2024-06-01"}, None),
-        ({"forbidden": "7100, Oslo"}, "Put ';' between"),
         ({"forbidden": "Oslo, Norway"}, None),
-        ({"forbiden": "Oslo"}, "Did you mean 'forbidden'"),
+        ({"author": "Kim", "notes": ""}, "are not read: 'author'."),
+        ({"evidence": "D1:1", "evidence notes": "x"}, "are not read: 'evidence_notes'."),
         ({"forbidden": "Oslo", "answer": ""}, None),
     ],
 )
-def test_a_likely_slip_gets_one_warning(ask, columns, warning):
+def test_a_likely_slip_gets_one_note(ask, columns, warning):
     notes = ask(**columns)[1].notes
     assert [warning in str(note) for note in notes] == ([True] if warning else [])
+
+
+@pytest.mark.parametrize("cell", ["N/A", "n/a", "NA", "none", "NULL", "-"])
+def test_a_placeholder_is_an_empty_cell(ask, cell):
+    columns = dict.fromkeys(("evidence", "after", "forbidden", "asked_at", "unanswerable"), cell)
+    assert ask(**columns)[1].fingerprint == ask()[1].fingerprint
 
 
 def test_the_columns_enter_the_fingerprint_only_where_they_are_used(ask):

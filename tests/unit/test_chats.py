@@ -197,11 +197,18 @@ def test_a_merged_cell_counts_in_each_of_its_rows(read):
 
 
 def test_a_sheet_that_is_not_read_is_named(read):
-    def add_sheets(book):
-        book.create_sheet("Empty")
-        book.create_sheet("More").append(["user_id", "Questions", "answer"])
+    def with_sheet(*rows):
+        def add(book):
+            book.create_sheet("Empty")
+            more = book.create_sheet("More")
+            for row in rows:
+                more.append(row)
 
-    assert "is not read: 'More'." in str(read(workbook(TWO_ROWS[:2], add_sheets)).notes[-1])
+        return workbook(TWO_ROWS[:2], add)
+
+    assert "is not read: 'More'." in str(read(with_sheet(["Notes", "May"])).notes[-1])
+    with pytest.raises(SetupError, match="More, row 2: it has no column 'question'"):
+        read(with_sheet(["user_id", "Questions", "answer"], ["u1", "Q", "A"]))
 
 
 def test_a_vast_sheet_is_refused(read):
@@ -230,50 +237,44 @@ def test_a_category_is_a_harmless_marker(read, given, name):
 
 
 @pytest.mark.parametrize(
-    ("fields", "gold", "warned"),
+    ("fields", "gold"),
     [
-        ({"answer": "", "category": "Unanswerable"}, None, False),
-        ({"answer": "Never said", "unanswerable": True}, None, False),
-        ({"answer": None, "answerable": "no"}, None, False),
-        ({"answer": "(no answer)"}, None, False),
-        ({"answer": "N/A"}, None, False),
-        ({"answer": "No answer"}, "No answer", True),
-        ({"answer": "No answer", "unanswerable": "no"}, "No answer", False),
-        ({"answer": "No answer", "unanswerable": "yes"}, None, False),
-        ({"answer": "No answer", "category": "abstention"}, None, False),
-        ({"answer": ""}, None, True),
-        ({"answer": "None"}, "None", False),
-        ({"answer": 0}, "0", False),
-        ({"evidence": "D1:2; words that nobody said"}, "A", True),
+        ({"answer": "", "category": "Unanswerable"}, None),
+        ({"answer": "Never said", "unanswerable": True}, None),
+        ({"answer": None, "answerable": "no"}, None),
+        ({"answer": "(no answer)"}, None),
+        ({"answer": "N/A", "forbidden": "7100"}, None),
+        ({"answer": "No answer", "unanswerable": "no"}, "No answer"),
+        ({"answer": "No answer", "unanswerable": "yes"}, None),
+        ({"answer": "No answer", "category": "abstention"}, None),
+        ({"answer": "None"}, "None"),
+        ({"answer": 0}, "0"),
+        ({"category": "N/A"}, "A"),
     ],
 )
-def test_what_is_doubtful_gets_a_warning(read, fields, gold, warned):
+def test_whether_a_question_has_an_answer(read, fields, gold):
     question, dataset = one(read, **fields)
-    assert (question.gold, question.evidence) == (gold, ())
-    assert any(note.warns for note in dataset.notes) == warned
+    assert question.gold == gold
+    assert not any(note.warns for note in dataset.notes)
+
+
+def quoting(read, quote):
+    said = ["I took a vacation", "My cat is Tom", "Tom is old", "我的小猫很好", "My cat is Tom"]
+    logs = [LOGS[0] | {"messages": [{"role": "user", "content": text} for text in said]}]
+    return one(read, logs, evidence=quote)[0].evidence
 
 
 @pytest.mark.parametrize(
-    ("quote", "evidence"),
-    [
-        ("cat", ("D1:2",)),
-        ("Tom", ()),
-        ("vacat", ()),
-        ("Tom is old", ("D1:3",)),
-        ("小猫", ("D1:4",)),
-    ],
+    ("quote", "turn"), [("cat", "D1:2"), ("Tom is old", "D1:3"), ("小猫", "D1:4")]
 )
-def test_a_quote_is_whole_words_of_one_message(read, quote, evidence):
-    said = ["I took a vacation", "My cat is Tom", "Tom is old", "我的小猫很好", "My cat is Tom"]
-    logs = [LOGS[0] | {"messages": [{"role": "user", "content": text} for text in said]}]
-    question, dataset = one(read, logs, evidence=quote)
-    assert question.evidence == evidence
-    assert any("just one" in str(note) for note in dataset.notes) == (not evidence)
+def test_a_quote_is_whole_words_of_one_message(read, quote, turn):
+    assert quoting(read, quote) == (turn,)
 
 
-def test_logs_of_whole_requests_get_a_warning(read):
-    shorter = LOGS[2] | {"messages": LOGS[2]["messages"][:2]}
-    assert "get them twice" in str(one(read, [shorter, LOGS[2]], user_id="u2")[1].notes[0])
+@pytest.mark.parametrize("quote", ["Tom", "vacat", "D1:2; words that nobody said"])
+def test_evidence_that_cannot_be_traced_is_refused(read, quote):
+    with pytest.raises(SetupError, match="just one of their messages"):
+        quoting(read, quote)
 
 
 @pytest.mark.parametrize(
