@@ -159,7 +159,8 @@ def _idle_flags(plan: Plan, known: Provenance) -> Iterator[Note]:
     """Someone who varies one of these would take the unchanged score for a finding."""
     settings, flags = plan.settings, {}
     if known.answerer in ("agent", "file"):
-        sizes = {"top-k": settings.top_k, "max-context": settings.max_context}
+        unused_limit = None if known.max_context else settings.max_context
+        sizes = {"top-k": settings.top_k, "max-context": unused_limit}
         flags = {name: f"the {known.answerer} gives the answers" for name in sizes if sizes[name]}
     answerer = plan.graders.answerer
     backend_uses_it = settings.needs_backend and "model" in (known.backend_calls or {})

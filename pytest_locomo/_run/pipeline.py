@@ -147,7 +147,8 @@ class Pipeline:
         if most := self.store.facts.provenance.max_context:
             kept = self._contexts.within(most, question, kept)
         memories = tuple(replace(memory, text=hide_keys(memory.text)) for memory in kept)
-        answer = raw.answer and hide_keys(raw.answer)
+        # Where rules mark what came back, an agent's answer counts as its only memory.
+        answer = raw.answer and hide_keys(raw.answer[:most])
         exposures = []
         if Found(memories, answer) != raw:  # What is cut or masked could not be checked later.
             exposures = self._inspector.find(question, raw.memories, raw.answer or "")

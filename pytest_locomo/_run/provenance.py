@@ -55,10 +55,10 @@ class ProvenanceKeeper:
         self._files = dict(store.facts.backend_files)
         self._has_begun = False
         max_context = plan.dataset.benchmark.max_context  # Stored searches do not take a default.
-        if self._stored.answerer == "agent":  # Only a started backend shows whether it still is.
-            planned = planned.without([*ANSWERING, "max_context"])
-        elif max_context and self._phases <= {"ingest"} and planned.answerer != "file":
+        if max_context and self._phases <= {"ingest"} and planned.answerer != "file":
             planned = Provenance(max_context=max_context) | planned
+        if self._stored.answerer == "agent":  # Only a started backend shows whether it still is.
+            planned = planned.without(ANSWERING if max_context else [*ANSWERING, "max_context"])
         self._check(self._stored, planned)
         self.current = self._stored | planned
 
@@ -82,7 +82,8 @@ class ProvenanceKeeper:
             selective=profile.selective,
         )
         proposed |= planned.only(ANSWERING)
-        if profile.answers_itself:  # It has read its memories by the time they could be cut.
+        if profile.answers_itself and not self._plan.dataset.benchmark.max_context:
+            # It has read its memories by the time they could be cut.
             proposed |= Provenance(max_context=None)
         if profile.is_built_in and stored.pytest_locomo != self.current.pytest_locomo:
             stored = _as_after_an_upgrade(stored, profile)
@@ -165,13 +166,9 @@ class ProvenanceKeeper:
         """Let a run that reuses memories change the options that only searches read."""
         old, declared = stored.backend_options or {}, profile.ingest_options
         if declared is None and (changed := changes(old, profile.options)):
-            self.warn(
-                Note.warning(
-                    "reused memories",
-                    f"the memories come from {stored.reuses}, which differs in the option "
-                    f"{'; '.join(map(str, changed))}. An option that shapes what is stored has had "
-                    "no effect. List such options in the backend's ingest_options.",
-                )
+            raise SetupError(
+                f"The option {changed[0]} may have shaped the reused memories. If it does not, "
+                "declare the backend's ingest_options without it. Otherwise start a new run."
             )
         fixed = {name: old[name] for name in declared or () if name in old}
         return stored | Provenance(backend_options=profile.options | fixed)

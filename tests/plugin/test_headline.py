@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from harness import SPY
+
 SCENARIOS = ("--locomo-dataset=scenarios", "-m", "stated")
 EVERYTHING = """
  def search(self, namespace, query, limit):
@@ -61,3 +63,12 @@ def test_forbidden_text_beyond_the_limit_is_found(project):
     flags = ("--locomo-dataset=scenarios", "-m", "secret", "--locomo-max-context=20")
     project.run(*flags, backend=project.backend(EVERYTHING))
     assert project.report()["overall"]["clean"] == 0
+
+
+def test_an_agent_that_answers_with_everything_does_not_pass_the_scenarios(project):
+    answer = "\n def answer(self, ns, query): return self.search(ns, query, 1)[0].text"
+    project.write("spies.py", f"{SPY}from pytest_locomo import Agent")
+    backend = project.backend(EVERYTHING + answer, base="Spy, Agent")
+    for _ in range(2):
+        assert project.run(*SCENARIOS, "--locomo-fail-under=0.95", backend=backend).ret == 1
+        assert project.report()["complete"]

@@ -185,8 +185,10 @@ def test_the_server_behind_a_backends_own_calls_counts_too(project, models, monk
         project.refused(project.offline(*FEW, backend="rag"), "embedding server has changed")
 
 
-@pytest.mark.parametrize(("declaration", "warns"), [("", True), ("ingest_options = ()", False)])
-def test_reuse_warns_of_an_option_that_may_shape_the_memories(project, declaration, warns):
+@pytest.mark.parametrize(
+    ("declaration", "is_refused"), [("", True), ("ingest_options = ()", False)]
+)
+def test_reuse_refuses_an_option_that_may_shape_the_memories(project, declaration, is_refused):
     backend = project.backend(
         f"\n persistent = True\n stores = {{}}\n {declaration}"
         "\n def __init__(self, chunk=1): pass\n def search(self, *a): return []"
@@ -195,9 +197,8 @@ def test_reuse_warns_of_an_option_that_may_shape_the_memories(project, declarati
     flags = (*FEW, "--locomo-reuse=a", "--locomo-from=search", "--locomo-option=chunk=4")
     for _ in range(2):
         result = project.offline(*flags, backend=None)
-        files = [project.path / "reports/r" / name for name in ("report.html", "summary.md")]
-        for text in (project.said(result), *(path.read_text("utf-8") for path in files)):
-            assert ("chunk (1 against 4)" in text) == warns
+        assert (result.ret == pytest.ExitCode.USAGE_ERROR) == is_refused
+        assert ("chunk (1 against 4)" in project.said(result)) == is_refused
 
 
 def test_memories_that_another_model_wrote_are_not_reused_in_silence(project, models):
