@@ -77,6 +77,7 @@ class Spy(Keywords):
 
 class Lasting(Spy):
     persistent = True
+    read_only_search = True
     concurrency = 4
     ingest_options = ["flavour"]
 

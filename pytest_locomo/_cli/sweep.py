@@ -98,9 +98,8 @@ def _chats_left_behind(grid: Grid) -> Block:
         with suppress(SetupError), Store(folder) as store:
             if any(each.state not in ("in process", "forgotten") for each in store.ingestions()):
                 command = shlex.join(["locomo", "clean", str(grid.folder)])
-                return Block(
-                    lines=["Real chats stay in a backend. To remove them:"], command=command
-                )
+                line = "Real chats stay in a backend. To remove them:"
+                return Block(lines=[line], command=command)
     return Block()
 
 

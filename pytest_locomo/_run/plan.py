@@ -172,6 +172,13 @@ class Plan:
                 f"The run {self.settings.reuse!r} did not get far enough with "
                 f"{counted(selection.unavailable, 'question')}. Finish it first, or deselect them."
             )
+        kind, between = self.backend_class, [q.id for q in selection.questions if q.after]
+        if between and kind and kind._knows_all_sessions:
+            raise SetupError(
+                f"The backend {self.backend} knows whole conversations, so it would see later "
+                f"sessions than {between[0]} may. Deselect the questions that are asked between "
+                f"sessions ({len(between):,}), or use another backend."
+            )
         if self.gated and selection.questions and not selection.last_failed:
             self.gates.require_overlap(selection.questions)
 

@@ -91,7 +91,9 @@ class ProvenanceKeeper:
             stored = self._with_search_options(stored, profile)
             stored = _with_model(stored, fact("model"), profile)
         self._check(stored, proposed)
-        self._store.record(ingest_options=profile.ingest_options)
+        self._store.record(
+            ingest_options=profile.ingest_options, read_only_search=profile.read_only_search
+        )
         # Another worker may have found further code by now.
         self.current |= proposed.without(("backend_code", "backend_packages", "backend_calls"))
         self._add_code(profile.code)

@@ -57,6 +57,7 @@ class Facts(BaseModel):
     commit: str | None = None
     """The git commit of the user's project, when the run last did any work."""
     ingest_options: list[str] | None = None
+    read_only_search: bool = False
     backend_files: dict[str, str] = {}
     """Where each module of the provenance's ``backend_code`` is."""
     warnings: list[str] = []

@@ -59,7 +59,7 @@ def _estimate(grid: Grid, cell: Cell) -> Estimate | Ending:
 def _will_share(grid: Grid, cell: Cell, earlier: list[Cell], uses_model: bool) -> bool:
     """Whether the cell will reuse an earlier ingestion. When in doubt, its own is counted."""
     backend = grid.backends[cell.backend]
-    if not backend or backend.persistent is not True:
+    if not backend or backend.persistent is not True or backend.read_only_search is not True:
         return False
     declared = backend.ingest_options if declares_ingest_options(backend, cell.options) else None
     options = declared if isinstance(declared, Collection) else None

@@ -111,6 +111,7 @@ def _conversations_for(grid: Grid, cell: Cell, source: Cell) -> int:
     with suppress(SetupError), Store(grid.run_folder(source)) as store:
         facts = store.facts
         uses_model = "model" in (facts.provenance.backend_calls or ())
-        if not facts.mixed and cell.ingests_as(source, facts.ingest_options, uses_model):
+        is_unchanged = facts.read_only_search and not facts.mixed
+        if is_unchanged and cell.ingests_as(source, facts.ingest_options, uses_model):
             return sum(ingestion.outlives_process for ingestion in store.ingestions())
     return 0

@@ -95,6 +95,7 @@ class BackendHost:
             return Profile(
                 persistent=bool(backend.persistent),
                 incremental=bool(backend.incremental),
+                read_only_search=bool(backend.read_only_search),
                 concurrency=backend.concurrency,
                 top_k=int(backend.top_k),
                 selective=bool(backend.selective),
@@ -172,7 +173,7 @@ class BackendHost:
             self._loop.close()
 
     def _named_extras(self, method: Callable[..., object], query: Query) -> dict[str, Any]:
-        offered: dict[str, Any] = {"time": query.time}
+        offered: dict[str, Any] = {"time": query.time, "_options": query.options}
         if self._backend._is_control:
             offered["evidence"] = query.evidence
         name = getattr(method, "__name__", "")

@@ -30,6 +30,7 @@ class Profile:
 
     persistent: bool
     incremental: bool
+    read_only_search: bool
     concurrency: int | None
     top_k: int
     selective: bool
@@ -60,10 +61,13 @@ class Query:
     """The question's id, under which the call's logs are kept. The backend never sees it."""
     evidence: tuple[str, ...] = ()
     """The turns that hold the answer. Only the control ``oracle`` is told them."""
+    options: tuple[str, ...] = ()
+    """A multiple-choice question's. Only ``aml`` asks for them, as its contract says."""
 
     @classmethod
     def of(cls, question: Question, namespace: str, limit: int) -> Self:
-        return cls(namespace, question.text, limit, question.time, question.id, question.evidence)
+        hints = question.evidence, question.options
+        return cls(namespace, question.text, limit, question.time, question.id, *hints)
 
 
 @dataclass(frozen=True, slots=True)

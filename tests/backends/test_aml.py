@@ -1,3 +1,4 @@
+from contextlib import closing
 from dataclasses import replace
 from itertools import count
 
@@ -7,9 +8,13 @@ from pydantic import ValidationError
 import direct
 from direct import CHAT, NOON, PEOPLE, holds_the_long_turn, started
 from fakes.aml import Entrant
+from fakes.models import SAMPLE
 from fakes.server import DROP, KEY, Reply
 from locomo_backends._aml import Aml
 from pytest_locomo import Conversation, Memory, Session, SetupError, Turn
+from pytest_locomo._workers.host import BackendHost
+from pytest_locomo._workers.messages import Query
+from pytest_locomo._workers.workspace import RunWorkspace
 from systems import TURNS, EveryBackend, System
 
 
@@ -62,6 +67,17 @@ def test_a_chat_keeps_its_roles_and_all_of_a_long_turn(aml, server):
     assert holds_the_long_turn(server.stored())
     assert server.stored()[0] == "My parrot is called Quillfeather."
     assert [m["role"] for m in server.messages()] == ["user", *["assistant"] * 5, "user"]
+
+
+def test_a_multiple_choice_questions_options_are_sent(server, tmp_path):
+    server.fault = lambda call: Reply(200, {"data": []}) if call.path == "/search" else None
+    question = replace(next(iter(SAMPLE.questions.values())), options=("(a) Oslo", "(b) Rome"))
+    host = BackendHost(RunWorkspace(tmp_path, str, None))
+    with closing(host):
+        host.adopt(Aml(server.url))
+        host.start().result()
+        host.search(Query.of(question, "n", 5)).result()
+    assert server.calls[-1].body["options"] == ["(a) Oslo", "(b) Rome"]
 
 
 def test_each_piece_of_a_long_turn_has_its_speaker(aml, server):

@@ -117,6 +117,13 @@ def test_a_cell_whose_code_changed_is_red_and_its_old_score_is_not_ranked(projec
     project.refused(project.cli("compare", "s"), "Nothing has a score yet")
 
 
+def test_cells_share_no_ingestion_that_a_search_may_change(project):
+    backend = project.backend("\n read_only_search = False", base="Lasting")
+    flags = (f"--locomo-backend={backend}", "--locomo-top-k=9", "--locomo-top-k=1")
+    assert project.cli("sweep", "s", *flags, *OFFLINE).ret == 0
+    assert len(project.events("ingest")) == 2 * 2
+
+
 def test_a_failing_cell_spoils_no_other_and_is_finished_by_the_same_command(project):
     backend = project.backend(
         "\n def search(self, namespace, query, limit):"

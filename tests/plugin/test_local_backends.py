@@ -3,6 +3,7 @@
 import pytest
 
 from fakes.models import SAMPLE
+from locomo_backends._bm25 import BM25
 from pytest_locomo._testing.conformance import FIRST, SECOND
 from systems import EveryBackend, System
 
@@ -68,6 +69,21 @@ class TestChatGPT(EveryBackend):
 )
 def test_what_is_missing_is_named(project, backend, phrase):
     project.refused(project.offline(backend=backend), phrase)
+
+
+def test_memories_of_a_whole_conversation_are_refused_between_its_sessions(project, chatgpt):
+    result = project.offline("--locomo-dataset=scenarios", backend="openai")
+    project.refused(result, "would see later sessions")
+
+
+def test_a_subclass_with_its_own_search_is_not_taken_for_read_only():
+    class Rehearses(BM25):
+        def search(self, namespace, query, limit): ...
+
+    class Wider(BM25):
+        top_k = 20
+
+    assert (Rehearses.read_only_search, Wider.read_only_search) == (False, True)
 
 
 def test_rag_batches_its_embeddings_and_gets_them_from_the_cache(project, models, rag):

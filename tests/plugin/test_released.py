@@ -10,7 +10,6 @@ import re
 import shutil
 import sqlite3
 from contextlib import closing
-from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -21,7 +20,6 @@ from pytest_locomo._analysis.report import Report
 from pytest_locomo._cli.main import _parser
 
 STORED = Path(__file__).parents[1] / "stored"
-BM25S = (r'(?<="bm25s": ")[\d.]+', version("bm25s"))
 
 
 def python_names():
@@ -117,7 +115,7 @@ def holds(new, old):
 
 
 def test_a_finished_run_of_format_1_opens_resumes_and_gates(project):
-    stored = restore(project, "format-1", bm25s=BM25S)
+    stored = restore(project, "format-1", older=(r'(?<="bm25s": ")[\d.]+', "0.0.1"))
     assert holds(project.cli_json("show", "old"), stored)
     for baseline in ("old", "reports/old/baseline.json"):
         flags = ("-k", "sample-1", f"--locomo-baseline={baseline}")
@@ -144,7 +142,7 @@ def test_an_unfinished_run_of_format_1_pays_only_for_the_rest(project, models):
 
 @pytest.mark.parametrize("release", ["a83ea2c/chats", "41df18c"])
 def test_a_run_on_chats_opens_resumes_and_gates(project, release):
-    stored = restore(project, release, "chats", bm25s=BM25S)
+    stored = restore(project, release, "chats")
     assert holds(project.cli_json("show", "chats"), stored)
     files = ["--locomo-dataset=reports/chats/logs.jsonl"]
     files += ["--locomo-questions=reports/chats/questions.csv"]
@@ -158,7 +156,7 @@ def test_a_run_on_chats_opens_resumes_and_gates(project, release):
 
 
 def test_a_baseline_of_442f111_gates_chats_that_have_grown_since(project):
-    stored = restore(project, "442f111/chats", "chats", bm25s=BM25S)
+    stored = restore(project, "442f111/chats", "chats")
     assert holds(project.cli_json("show", "chats"), stored)
     flags = ["--locomo-dataset=reports/chats/logs.csv", "--locomo-top-k=2"]
     flags += ["--locomo-questions=reports/chats/questions.csv"]
@@ -176,7 +174,7 @@ def test_a_baseline_of_442f111_gates_chats_that_have_grown_since(project):
 
 
 def test_scenarios_of_442f111_open_resume_and_gate(project):
-    stored = restore(project, "442f111/scenarios", bm25s=BM25S)
+    stored = restore(project, "442f111/scenarios")
     assert holds(project.cli_json("show", "old"), stored)
     flags = ["--locomo-dataset=scenarios", "--locomo-top-k=2", "-k", "ana- or ben-stated"]
     flags += ["--locomo-baseline=reports/old/baseline.json", "--locomo-max-drop=0"]
@@ -189,7 +187,7 @@ def test_scenarios_of_442f111_open_resume_and_gate(project):
 
 def test_the_second_releases_unfinished_run_pays_only_for_the_rest(project, models):
     server = (r"http://127.0.0.1:\d+", models.url)
-    stored = restore(project, "a83ea2c/unfinished", server=server, bm25s=BM25S)
+    stored = restore(project, "a83ea2c/unfinished", server=server)
     assert holds(project.cli_json("show", "old"), stored)
     project.run("-k", "sample-1 and temporal", run="old").assert_outcomes(passed=7)
     assert len(models.made("judge")) == 7 - stored["graded"] < 7
@@ -197,7 +195,7 @@ def test_the_second_releases_unfinished_run_pays_only_for_the_rest(project, mode
 
 def test_the_second_releases_sweep_opens_and_is_not_run_again(project):
     runs = ("grid.bm25.k1", "grid.bm25.k3")
-    stored = [restore(project, f"a83ea2c/{run}", run, bm25s=BM25S) for run in runs]
+    stored = [restore(project, f"a83ea2c/{run}", run) for run in runs]
     shutil.copytree(STORED / "a83ea2c/grid", project.path / "reports/grid")
     assert project.cli("compare", "grid").ret == 0
     flags = ["--locomo-backend=bm25", "--locomo-dataset=sample", "--locomo-offline"]
