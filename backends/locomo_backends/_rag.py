@@ -13,7 +13,7 @@ from pydantic import Field
 from pytest_locomo import Conversation, Memory
 from pytest_locomo._workload import Calls, EmbeddingWorkload, Shape
 
-from ._common.base import BuiltIn
+from ._common.base import BuiltIn, one_at_a_time
 from ._common.models import (
     EmbeddingModel,
     append_memories,
@@ -84,6 +84,7 @@ class Rag(BuiltIn):
         self._embed(["probe"])
         return {"embedding_model": self._model}
 
+    @one_at_a_time
     def ingest(self, namespace: str, conversation: Conversation) -> None:
         for suffix in ("npy", "json"):
             self._path(namespace, suffix).touch()

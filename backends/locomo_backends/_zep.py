@@ -13,7 +13,16 @@ from pydantic import BaseModel, Field
 
 from pytest_locomo import Conversation, Memory
 
-from ._common.base import BuiltIn, interleave, required, sdk, setting, share, versions
+from ._common.base import (
+    BuiltIn,
+    interleave,
+    one_at_a_time,
+    required,
+    sdk,
+    setting,
+    share,
+    versions,
+)
 from ._common.errors import status
 from ._common.extraction import require_some
 from ._common.service import ByNamespace, Service, Wait, ignoring, wait_until
@@ -68,6 +77,7 @@ class Zep(BuiltIn):
         self._service.reach(check, "Check the network, and ZEP_BASE_URL if it is set.")
         return versions("zep-cloud") | ({"address": url} if url else {})
 
+    @one_at_a_time
     def ingest(self, namespace: str, conversation: Conversation) -> None:
         job = self._job(namespace)
         earlier = job if job and job.last_session not in (None, _last_id(conversation)) else None

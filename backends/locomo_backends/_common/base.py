@@ -3,20 +3,22 @@
 import hashlib
 import os
 import re
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from contextvars import copy_context
-from functools import cached_property
+from functools import cached_property, wraps
 from importlib import import_module, metadata
 from itertools import zip_longest
 from pathlib import Path
-from threading import Thread
-from typing import Any, TypeVar
+from threading import Lock, Thread
+from typing import Any, TypeVar, cast
 
 from pytest_locomo import Backend, Memory, SetupError
 
 T = TypeVar("T")
+Method = TypeVar("Method", bound=Callable[..., object])
 
 
 class BuiltIn(Backend):
@@ -47,6 +49,18 @@ class BuiltIn(Backend):
 
 def _is_ours(code: object) -> bool:
     return code.__module__.startswith("locomo_backends.")
+
+
+def one_at_a_time(ingest: Method) -> Method:
+    """For an ``ingest`` that reads what a namespace holds, and then adds to it."""
+    locks: defaultdict[str, Lock] = defaultdict(Lock)
+
+    @wraps(ingest)
+    def locked(self: object, namespace: str, *arguments: object) -> object:
+        with locks[namespace]:
+            return ingest(self, namespace, *arguments)
+
+    return cast(Method, locked)
 
 
 def plain_name(namespace: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from pytest_locomo import Conversation, Session, SetupError, Turn
 
 from . import errors
-from .base import BuiltIn
+from .base import BuiltIn, one_at_a_time
 
 _NAMED_IN_WARNINGS = 10
 # Only exception names and codes match: plain words might come from a quoted conversation.
@@ -73,6 +73,7 @@ class DocumentBackend(BuiltIn):
     _system: ClassVar[str]
     _warnings = 0
 
+    @one_at_a_time
     def ingest(self, namespace: str, conversation: Conversation) -> None:
         try:
             self._ingest(namespace, conversation)

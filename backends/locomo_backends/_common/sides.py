@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from pytest_locomo import Conversation, Memory, Session, Turn
 
-from .base import BuiltIn, in_background, interleave, share
+from .base import BuiltIn, in_background, interleave, one_at_a_time, share
 from .turns import dated, is_chat
 
 T = TypeVar("T")
@@ -28,6 +28,7 @@ class StorePerSpeaker(BuiltIn):
     @abstractmethod
     def _forget_store(self, name: str) -> None: ...
 
+    @one_at_a_time
     def _ingest_stores(
         self, namespace: str, conversation: Conversation, add: Callable[[Conversation, str, str], T]
     ) -> list[T]:

@@ -1,5 +1,6 @@
 """Graphiti, the library behind Zep's graphs."""
 
+import asyncio
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -76,6 +77,7 @@ class Graphiti(BuiltIn):
         database = await self._database.connect(self._connections)
         self._kept = KeptCheck("Graphiti", self.workspace)
         self._state_schema = Event()
+        self._writing: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._model = self.model or self.workspace.model
         embedding_model = choose_embedding_model(self.embedding_model)
         self._embedder = Embedder(self.workspace, embedding_model)
@@ -87,12 +89,13 @@ class Graphiti(BuiltIn):
 
     async def ingest(self, namespace: str, conversation: Conversation) -> None:
         group = _group(namespace)
-        earlier = await self._database.count_episodes(group)
-        kept = await self._fill(group, conversation, earlier, cached=True)
-        if not (earlier or any(kept)):
-            # The cache kept the empty replies. Replace them, or every new run would fail too.
-            await self._database.drop(group)
-            kept = await self._fill(group, conversation, earlier, cached=False)
+        async with self._writing[group]:  # Graphiti needs each episode done before the next.
+            earlier = await self._database.count_episodes(group)
+            kept = await self._fill(group, conversation, earlier, cached=True)
+            if not (earlier or any(kept)):
+                # The cache kept the empty replies. Replace them, or every new run would fail too.
+                await self._database.drop(group)
+                kept = await self._fill(group, conversation, earlier, cached=False)
         self._kept.verify(namespace, [Kept(kept, had_earlier=earlier > 0)])
 
     async def search(self, namespace: str, query: str, limit: int) -> list[Memory]:

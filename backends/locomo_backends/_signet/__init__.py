@@ -11,7 +11,7 @@ from pydantic import Field
 from pytest_locomo import Conversation, Memory, Question, SetupError
 from pytest_locomo._workload import MEMORY_TOKENS, Calls, EmbeddingWorkload, Shape
 
-from .._common.base import BuiltIn, setting
+from .._common.base import BuiltIn, one_at_a_time, setting
 from .._common.extraction import require_some
 from .._common.models import EmbeddingModel, append_memories, choose_embedding_model, read_memories
 from .._common.service import ByNamespace, Wait, wait_until
@@ -91,6 +91,7 @@ class Signet(BuiltIn):
         self._opened.callback(self._daemons.close)
         return self._daemons.start()
 
+    @one_at_a_time
     def ingest(self, namespace: str, conversation: Conversation) -> None:
         self._path(namespace).touch()
         known = self._origins[namespace]
