@@ -4,6 +4,7 @@ A cell or a heading that is not understood is refused, since it could switch a c
 """
 
 import re
+import unicodedata
 from collections import Counter
 from datetime import datetime
 from difflib import get_close_matches
@@ -293,4 +294,5 @@ def _is_a_list(text: str, logs: Logs) -> bool:
 
 def _loose(owner: str) -> str:
     """Spreadsheets drop the zeros of "007", and people type "Ana" for "ana"."""
-    return re.sub(r"^0+(?=\d+$)", "", owner.casefold().removesuffix(".0"))
+    plain = unicodedata.normalize("NFKC", owner).casefold().removesuffix(".0").rstrip(".")
+    return re.sub(r"^0+(?=\d+$)", "", plain)

@@ -14,7 +14,8 @@ from .._grading.judges import Rubrics
 from .._inputs.dataset_file import DatasetFile
 from .._inputs.folders import is_folder
 from .._model import Question, unanswerable
-from .._text import digest
+from .._notes import Note
+from .._text import counted, digest
 from . import assistant
 from .base import Benchmark, Dataset
 from .chat_history import History
@@ -64,6 +65,9 @@ def _read(file: DatasetFile) -> Dataset | None:
     }
     hashes = list(map(assistant.content_hash, conversations.values()))
     conversations |= {copy: conversations[source] for copy, source in copies.items()}
+    notes = logs.notes
+    if unused := len(logs.owners) - len(histories):
+        notes.append(Note.remark(f"Left out {counted(unused, 'owner')} with no questions."))
     return Dataset(
         name=file.name,
         sha256=digest([logs.sha256, DatasetFile(questions).sha256]),
@@ -71,7 +75,7 @@ def _read(file: DatasetFile) -> Dataset | None:
         conversations=conversations,
         questions={question.id: question for question in asked},
         benchmark=_benchmark(asked),
-        notes=(*logs.notes, *sheet.notes),
+        notes=tuple(notes + sheet.notes),
         partners={asker: list(sources) for asker, sources in partners.items()},
         private=True,
     )

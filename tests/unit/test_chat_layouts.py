@@ -200,13 +200,23 @@ def test_dates_that_fit_both_orders_or_neither_are_refused(read, logs):
 
 @pytest.mark.parametrize(
     ("other", "message"),
-    [("U1", "both 'U1' and 'u1'"), ("N/A", "cannot be an owner"), ("", "missing 'user_id'")],
+    [
+        ("U1", "both 'U1' and 'u1'"),
+        ("\uff551.", "have both"),
+        ("N/A", "cannot be an owner"),
+        ("", "missing 'user_id'"),
+    ],
 )
 def test_no_row_is_lost_to_its_owner(read, other, message):
     rows = (f"{owner},c1,{AT},user,Hi" for owner in ("u1", other))
     logs = "\n".join(["user_id,conversation_id,timestamp,role,content", *rows])
     with pytest.raises(SetupError, match=message):
         read(logs, "user_id,question,answer\nu1,Q,A")
+
+
+def test_an_owner_without_questions_is_counted(read):
+    dataset = read([row(ASKED), row(ASKED, user_id="u11")], "user_id,question,answer\nu1,Q,A")
+    assert list(map(str, dataset.notes)) == ["Left out 1 owner with no questions."]
 
 
 def requests(name, count, window=0, **fields):
