@@ -1,6 +1,5 @@
 """Backends for tests in a session that has no run, and the fixture ``locomo_user``."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
@@ -96,6 +95,5 @@ def users(
         host, calls, profile = lender.lend(request)
         driver = request.node.stash[DRIVER] = Driver(host, calls, settings)
         driver.profile = profile
-    yield (given := Users(driver, show))
-    for failure in given.tidy_up():
-        warnings.warn(f"locomo_user did not forget the namespace {failure}", stacklevel=1)
+    with Users(driver, show) as given:
+        yield given

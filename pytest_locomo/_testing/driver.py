@@ -118,7 +118,7 @@ class OwnDriver(Driver):
         self._folders = folders
         self._second: SecondProcess | None = None
         self._moved: set[str] = set()
-        self._refuses_second = False
+        self.refuses_second_process = False
 
     def start(self, given: Backend | None = None) -> None:
         """Start the given backend, or else the one that the settings name."""
@@ -153,12 +153,12 @@ class OwnDriver(Driver):
             self.restart()
 
     def move_to_second_process(self, namespace: str) -> bool:
-        if self._refuses_second or not (self.can_restart and self.profile.persistent):
+        if self.refuses_second_process or not (self.can_restart and self.profile.persistent):
             return False
         try:
             self._second = self._second or self._new_process()
         except SetupError:  # Some stores lock their whole folder.
-            self._refuses_second = True
+            self.refuses_second_process = True
             return False
         self._moved.add(namespace)
         return True

@@ -1,6 +1,7 @@
 """What the users of ``locomo_user`` send to a backend, and get back."""
 
 from datetime import date, datetime
+from threading import Barrier
 
 import pytest
 
@@ -54,7 +55,8 @@ def test_a_user_can_go_on_after_a_search(users_of, incremental, again):
     times = [memory.time for memory in users("ana").search("?")]
     assert times == [datetime(2024, 1, 3)] * 2 + [datetime(2024, 5, 1)] * 2
     assert backend.given == [["D1:1", "D1:2", "D2:1"], [*again, "D3:1"]]
-    assert (users.tidy_up(), backend.stores) == ([], {})
+    users.__exit__()
+    assert backend.stores == {}
 
 
 @pytest.mark.parametrize("takes_nothing", [True, False])
@@ -93,3 +95,35 @@ def test_in_looks_for_whole_words_or_a_memory():
     assert [each in found for each in wanted] == [True, False, True]
     with pytest.raises(TypeError, match="7100"):
         assert 7100 not in found
+
+
+def test_ids_are_literal_and_outlast_erasing(users_of):
+    users = users_of(backend := Notes(incremental=True))
+    users("u1").hears("Your code is 7100.")
+    users("José 1").says("Hello")
+    assert "7100" in users("u1").search("?")
+    first, second = backend.stores
+    assert second == first.removesuffix("u1") + "Jos_e9__20_1"
+    users("u1").erase()
+    users("u1").says("Again", on="2024-01-05")
+    found = users("u1").search("?")
+    assert ("7100" in found, date(2024, 1, 5) in found, first in backend.stores) == (
+        False,
+        True,
+        True,
+    )
+
+
+def test_together_makes_a_call_for_each_message_at_the_same_time(users_of):
+    class Meets(Notes):
+        concurrency, all_there = 3, Barrier(3, timeout=30)
+
+        def ingest(self, namespace, conversation):
+            self.all_there.wait()
+            super().ingest(namespace, conversation)
+
+    users = users_of(backend := Meets(incremental=True))
+    with users.together():
+        for name in "ana", "ana", "ben":
+            users(name).says("Hello")
+    assert sorted(backend.given) == [["D1:1"], ["D1:1"], ["D2:1"]]
