@@ -78,6 +78,8 @@ class Backend(ABC):
     """The optional methods that its class defines, but that its system does not have."""
     _code_option: ClassVar[str | None] = None
     """The option that names a ``module:function`` of the user's, which is part of its code."""
+    _adapter_keeps: Collection[str] = ()
+    """Of "users", "erasing" and "times", what the adapter does in place of the system behind it."""
     _workload: "ClassVar[type[Workload] | None]" = None
     """The model calls that it makes, for an estimate."""
 
