@@ -26,6 +26,7 @@ STARTING = (
     ("ingest-only", None, "Ingest, and ask nothing."),
     ("estimate", None, "Print the calls, tokens and cost that the run would take, and stop."),
     ("conformance", None, "Check that the backend keeps its contract."),
+    ("explore", None, "Also search for the backend's bugs, and write a test for each."),
 )
 TWINNED = (
     ("option", "KEY=VALUE", "A backend's own setting. Repeatable."),
@@ -141,7 +142,7 @@ def locomo_result(request: pytest.FixtureRequest, locomo_question: Question) -> 
 
 @pytest.fixture
 def locomo_user(request: pytest.FixtureRequest) -> Iterator[Callable[[str], User]]:
-    """locomo_user("ana") has says(text, on=DATE) and search(query), in a new namespace."""
+    """locomo_user("ana") says, hears, searches and is erased, in a new namespace."""
     from ._hooks.own_tests import users
 
     yield from users(request, _flags(request.config), [_attribute(name) for name, _, _ in TWINNED])

@@ -64,7 +64,20 @@ jobs:
           name: locomo-report
           path: reports/*/report.*
 
-  # LoCoMo's licence rules out commercial use. If that applies to you, keep only this job.
+  # LoCoMo's licence rules out commercial use. If that applies to you, keep only the jobs below.
+  explore:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.12"
+          cache: pip
+      - run: pip install -r requirements.txt
+
+      - name: No generated history breaks a rule
+        run: pytest --locomo-backend="$BACKEND" --locomo-explore
+
   scenarios:
     runs-on: ubuntu-latest
     steps:

@@ -9,9 +9,10 @@ from pydantic import BaseModel
 
 from .._analysis.costs import PHASES
 from .._llm.budget import Tally
+from .._llm.model import Model
 from .._llm.parameters import has_prompt_cache
 from .._notes import StoredNote
-from .._run.plan import Plan
+from .._run.models import ModelChoice
 from .._workload import Calls
 
 ESTIMATE_FILE = "_LOCOMO_ESTIMATE_FILE"
@@ -49,15 +50,14 @@ class Estimate(BaseModel):
 
 
 class Bill:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, models: ModelChoice, judge: Model | None = None) -> None:
         self.sums: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
         """By phase and model. ``cache_read`` is what the provider's cache could serve."""
         self.unknown: dict[str, set[str]] = defaultdict(set)
         """The fields of each phase that cannot be told."""
         self.ingests_with_model = False
-        self._model = plan.models.answering_name
-        self._tier = plan.models.params.get("service_tier")
-        judge = plan.graders.models.get("judge")
+        self._model = models.answering_name
+        self._tier = models.params.get("service_tier")
         self._judges_tier = judge.params.get("service_tier") if judge else None
 
     def add(self, phase: str, expected: Iterable[Calls] | None) -> None:

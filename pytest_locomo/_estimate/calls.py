@@ -27,7 +27,7 @@ _PICK_TOKENS = 15
 def estimate(plan: Plan, selection: Selection) -> Estimate:
     questions, expected = selection.questions, plan.workload
     remaining = find_remaining(plan, selection)
-    bill = Bill(plan)
+    bill = Bill(plan.models, plan.graders.models.get("judge"))
     sent: Counter[tuple[str, int]] = Counter()
     for shape in (*remaining.to_ingest, *remaining.shorter):
         bill.add("ingest", expected.ingest(shape))

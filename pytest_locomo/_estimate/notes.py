@@ -67,7 +67,7 @@ def _ingestion(plan: Plan, selection: Selection, bill: Bill, remaining: Remainin
     if "ingest" not in bill.phases():
         return
     if shorter := remaining.shorter:
-        again = Bill(plan)
+        again = Bill(plan.models)
         for calls in map(plan.workload.ingest, shorter):
             again.add("ingest", calls)
         price = f", and ${cost:.4f} of this bill" if (cost := again.cost()) else ""

@@ -42,8 +42,9 @@ class _Root(pytest.Directory):
 class PackagedTests:
     """With no paths, collects a packaged module alone. With paths, leaves them to pytest."""
 
-    def __init__(self, config: pytest.Config, module: ModuleType) -> None:
-        self._module = module
+    def __init__(self, config: pytest.Config, module: ModuleType, always: bool = False) -> None:
+        """With ``always``, the module is collected beside any paths too."""
+        self._module, self._always = module, always
         given = config.args if config.args_source is config.ArgsSource.ARGS else []
         self._ids = [arg for arg in given if arg.startswith(f"{NAME}::")]
         self._paths = [arg for arg in given if arg not in self._ids]
@@ -61,7 +62,7 @@ class PackagedTests:
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
-        if isinstance(collector, pytest.Session) and (self._ids or not self._paths):
+        if isinstance(collector, pytest.Session) and (self._always or self._ids or not self._paths):
             root = _Root.from_parent(collector, path=collector.config.rootpath)
             root.module = self._module
             report.result.append(root)

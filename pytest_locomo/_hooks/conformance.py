@@ -1,5 +1,6 @@
 """Collects the conformance suite in place of the benchmark."""
 
+from types import ModuleType
 from typing import NoReturn
 
 import pytest
@@ -13,13 +14,17 @@ from .own_tests import OwnTests
 
 
 class Conformance(OwnTests):
+    module: ModuleType = conformance
+
     def __init__(self, config: pytest.Config, settings: Settings, *, named: bool) -> None:
         super().__init__(config, settings)
         self._leaves_memories = False
+        self._kind = None
         if named:  # A misspelt name or option is refused once, before any test or worker starts.
-            kind = _registry.find(str(settings.backend), search_folders(config))
-            _registry.resolve_options(kind, settings.backend_options())
-        config.pluginmanager.register(PackagedTests(config, conformance), "locomo-collection")
+            self._kind = _registry.find(str(settings.backend), search_folders(config))
+            _registry.resolve_options(self._kind, settings.backend_options())
+        packaged = PackagedTests(config, self.module, always=True)
+        config.pluginmanager.register(packaged, "locomo-collection")
 
     def lend(self, request: pytest.FixtureRequest) -> Driver:
         driver = super().lend(request)
@@ -29,7 +34,8 @@ class Conformance(OwnTests):
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         if self._leaves_memories:
             terminalreporter.line(
-                "This backend cannot forget, so its namespaces locomo-conformance-* stay in it."
+                "This backend cannot forget, so its namespaces locomo-conformance-* and "
+                "locomo-user-* stay in it."
             )
 
     def _refuse(self, why: str) -> NoReturn:

@@ -58,10 +58,10 @@ def _start(config: pytest.Config, flags: Mapping[str, Any], values: Mapping[str,
     register, overridden = config.pluginmanager.register, _overridden(config)
     if overridden and settings.option:
         raise SetupError("conftest.py builds the backend itself, so set its options there.")
-    if settings.conformance:
-        from .conformance import Conformance
+    if settings.explore or settings.conformance:
+        from .explore import checker
 
-        register(Conformance(config, settings, named=not overridden), "locomo-runner")
+        register(checker(config, settings, flags, named=not overridden), "locomo-runner")
     elif hasattr(config, "workerinput"):  # A worker that was sent no run has none to join.
         register(OwnTests(config, settings), "locomo-runner")
     elif _asks_for_run(config, flags):

@@ -55,6 +55,7 @@ class Settings(BaseModel):
     start: Start | None = Field(default=None, alias="from")
     ingest_only: bool = False
     conformance: bool = False
+    explore: bool = False
     estimate: bool = False
     diagnose: bool = False
     fail_under: list[str] = []
@@ -148,6 +149,10 @@ class Settings(BaseModel):
                 self.ingest_only and self.start in ("answer", "judge"),
                 f"--locomo-from={self.start} ingests nothing. Drop --locomo-ingest-only.",
             ),
-            (self.estimate and self.conformance, "--locomo-conformance has no estimate. Drop one."),
+            (
+                self.estimate and self.conformance and not self.explore,
+                "--locomo-conformance has no estimate. Drop one.",
+            ),
+            (self.explore and not self.backend, "--locomo-explore needs --locomo-backend."),
             (self.conformance and not self.backend, "--locomo-conformance needs --locomo-backend."),
         ]

@@ -26,6 +26,7 @@ _REFUSED = {
     "--locomo-answers": "A sweep runs backends, and locomo compare ranks result files",
     "--locomo-ingest-only": "A sweep ends with scores",
     "--locomo-conformance": "A sweep ends with scores",
+    "--locomo-explore": "A sweep ends with scores",
 }
 
 
