@@ -96,7 +96,7 @@ def test_a_benchmark_is_selected_resumed_gated_compared_and_exported(project, fl
 
     for name in ("mem0.json", "rows.csv"):
         assert project.cli("export", "r", "-o", name).ret == 0
-        scored = project.cli_json("score", name, *flags)
+        scored = project.cli_json("score", name, *(f.replace("locomo-", "", 1) for f in flags))
         assert scored["complete"]
         assert scored["overall"]["judge"] == pytest.approx(overall["judge"])
 
