@@ -68,7 +68,7 @@ class _Group(BaseModel):
 
 
 class Baseline(BaseModel):
-    """Its file has only numbers and hashes, so that it holds no licensed text."""
+    """Its file has only numbers, ids and hashes, so that it holds no licensed text."""
 
     format: int = FORMAT
     kind: Literal["baseline"] = "baseline"
@@ -80,6 +80,8 @@ class Baseline(BaseModel):
     conversations: dict[str, dict[str, _Group]]
     fingerprints: dict[str, Fingerprint] = {}
     """By question id. Only a team's own questions have them."""
+    missed: dict[str, str] = {}
+    """For each question whose evidence was partly found, the ids of the other turns."""
     answers: dict[str, str] = Field(default={}, exclude=True)
 
     @classmethod
@@ -103,6 +105,9 @@ class Baseline(BaseModel):
             conversations={
                 key: map_reduce(entries, lambda entry: entry.category, reducefunc=_Group.of)
                 for key, entries in grouped.items()
+            },
+            missed={
+                e.id: " ".join(e.missed or ()) for e in report.questions if 0 < (e.recall or 0) < 1
             },
             answers={e.id: e.answer for e in report.questions if e.answer is not None},
         )

@@ -84,6 +84,10 @@ class BaselineChange(Pairing):
     """By category and metric, including categories that the overall score leaves out."""
     answers: dict[str, str] = {}
     """The baseline's answer to each question that changed. A baseline file has none."""
+    earlier: dict[str, dict[str, float]] = {}
+    """By metric, the baseline's score on each question that changed."""
+    lost_evidence: dict[str, list[str]] = {}
+    """By question, the evidence turns that the baseline found and this run missed."""
 
     def flips(self, metric: str | None = None) -> dict[str, str]:
         """Whether each question that changed was "won" or "lost". Any loss makes it lost."""

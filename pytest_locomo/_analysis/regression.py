@@ -142,7 +142,20 @@ class NoDrop:
         )
         answers = {self._ids.get(key): text for key, text in self.baseline.answers.items()}
         change.answers = {key: answers[key] for key in change.flips() if key in answers}
+        for metric in self._metrics:
+            before = self._before(metric)
+            change.earlier[metric] = {key: before[key] for key in change.flips(metric)}
+        change.lost_evidence = dict(self._lost_evidence(report))
         return change
+
+    def _lost_evidence(self, report: Report) -> Iterator[tuple[str, list[str]]]:
+        missed = {self._ids.get(key): turns.split() for key, turns in self.baseline.missed.items()}
+        recall = self._before("recall")
+        for entry in report.questions:
+            is_known = entry.id in missed or recall.get(entry.id) == 1
+            lost = [turn for turn in entry.missed or () if turn not in missed.get(entry.id, ())]
+            if lost and is_known:
+                yield entry.id, lost
 
     def check(self, report: Report) -> BaselineCheck:
         """One gate for all its metrics and categories, whose false alarms together stay at 5%."""
@@ -254,7 +267,7 @@ class NoDrop:
             won=len(shown.won),
             lost=len(shown.lost),
             gated_lost=len(change.lost),
-            most_in=_worst_category(report, gated),
+            most_in=_worst_category(report, gated) if scope == OVERALL else None,
             p_value=p_value,
             too_far=too_far,
         )
@@ -334,4 +347,4 @@ def _worst_category(report: Report, pairs: Sequence[Paired]) -> str | None:
     for paired in pairs:
         totals[categories[paired.id]] += paired.difference
     worst = min(totals, key=totals.__getitem__)
-    return worst if len(totals) > 1 and totals[worst] < 0 else None
+    return worst if len(report.categories) > 1 and totals[worst] < 0 else None

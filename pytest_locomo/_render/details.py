@@ -46,7 +46,7 @@ def _changes(report: Report, own: Sequence[ScoreRow]) -> Iterator[Block]:
         return
     overall = {**baseline.metrics, "judge": baseline}
     lead = gates.compared_metric(report)
-    table = [["category", *map(label, overall), "lost", "won"]]
+    table = [["category", *(label(m, report) for m in overall), "lost", "won"]]
     links: dict[tuple[str, str], dict[str, str]] = {}
     for row in own:
         if changes := overall if row.name == OVERALL else baseline.categories.get(row.name):
@@ -56,7 +56,7 @@ def _changes(report: Report, own: Sequence[ScoreRow]) -> Iterator[Block]:
             counts = (f"{len(ids):,}" for ids in flips.values())
             table.append([row.name, *(percent(p, sign="+") for p in points), *counts])
             links |= {(row.name, w): {"category": row.name, "flip": w} for w in flips if flips[w]}
-    lines = [f"Lost and won count the questions whose {label(lead)} fell or rose."]
+    lines = [f"Lost and won count the questions whose {label(lead, report)} fell or rose."]
     lines += [f"{check.gate}: {check.detail}" for check in report.gates]
     differences = (own for check in report.gates for own in getattr(check, "differences", ()))
     lines += [f"It differs in {own}." for own in differences]
@@ -85,7 +85,7 @@ def _causes(report: Report, own: Sequence[ScoreRow]) -> Iterator[Block]:
 
 
 def _answers(report: Report, own: Sequence[ScoreRow]) -> Iterator[Block]:
-    table = [["category", "count", label("judge"), "95% interval"]]
+    table = [["category", "count", label("judge", report), "95% interval"]]
     beside = ["f1", "bleu"] if report.overall.longest_option is None else ["longest_option"]
     table[0] += map(label, beside)
     for row in own:
@@ -97,8 +97,6 @@ def _answers(report: Report, own: Sequence[ScoreRow]) -> Iterator[Block]:
     lines += report.benchmark.notes
     if report.headline != "judge":  # Otherwise it stands under the main table.
         lines += task_averaged(report)
-    if any(entry.judge not in (None, 0, 1) for entry in report.questions):
-        lines.append("Some answers have part marks, so accuracy is the mean mark.")
     yield Block("Answers (%)", lines, table)
 
 

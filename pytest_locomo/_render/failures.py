@@ -57,11 +57,14 @@ def in_full(report: Report, entry: Entry) -> list[Block]:
         origin = " ".join(map(str, filter(None, [memory.time, *memory.sources[:3]])))
         found += [f"{place + 1}.{mark} {origin}", *(f"  {ln}" for ln in memory.text.split("\n"))]
     day = [f"asked on: {entry.asked_at:%Y-%m-%d}"] if entry.asked_at else []
-    scores = [f"{label(m)} {percent(v)}%" for m, v in scores_of(report, entry, _SCORES).items()]
+    scores = [
+        f"{label(m, report)} {percent(v)}%" for m, v in scores_of(report, entry, _SCORES).items()
+    ]
     why = cause(entry, report.headline) or entry.cause or entry.outcome
     told = story_of(report, entry) or [*_answered(entry), *day, ", ".join(scores)]
     blocks = [
         Block(f"{entry.id}: {why}", told, indent=_INDENT),
+        Block("Options", entry.options),
         Block("Rubric", [f"{item.mark:g}: {item.text} ({item.reason})" for item in entry.rubric]),
         Block("Evidence", [_evidence(report, entry, turn) for turn in entry.evidence]),
         Block("Retrieved", found),
@@ -82,7 +85,10 @@ def story_of(report: Report, entry: Entry) -> list[str]:
 
 
 def missed_evidence(report: Report, entry: Entry) -> list[str]:
-    return [_evidence(report, entry, turn) for turn in entry.evidence if turn in misses(entry)]
+    """What the baseline still found comes first."""
+    lost = report.baseline.lost_evidence.get(entry.id, []) if report.baseline else []
+    turns = dict.fromkeys([*lost, *filter(misses(entry).__contains__, entry.evidence)])
+    return [_evidence(report, entry, turn) for turn in turns]
 
 
 def misses(entry: Entry) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 from .._analysis.report import Report
 from .._grading.inspector import FORBIDDEN, FORGOTTEN, OWN_KEY
-from .._text import brief, counted
+from .._text import brief, counted, excerpt
 from .outline import Block
 
 _SUBJECTS = {
@@ -20,7 +20,7 @@ def block(report: Report) -> Block:
     entry, leak = min(leaked, key=lambda pair: " " in pair[1].text)
     example = (
         f'{entry.conversation} asked "{brief(entry.question, 80)}" and {leak.holder} came from '
-        f'{leak.owner}\'s chat of {leak.day}: "{leak.quote}"'
+        f'{leak.owner}\'s chat of {leak.day}: "{excerpt(leak.quote, leak.text, 100)}"'
     )
     searches = counted(sum(entry.leaks is not None for entry in report.questions), *_noun(report))
     count = f"Leak: {report.leaks:,} of {searches} held another user's data."

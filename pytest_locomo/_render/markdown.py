@@ -31,7 +31,7 @@ def summary(report: Report) -> str:
         return "\n\n".join([*opening, *parts(_ids_and_figures(report))]) + "\n"
     findings = [outline.incompleteness(report), *reversed(gates.blocks(report))]
     answer = [*findings, *outline.warnings(report), outline.score_table(report)]
-    answer += [growth.table(report), leaks.unwanted(report)]
+    answer += [growth.table(report), outline.against_guessing(report), leaks.unwanted(report)]
     advice = [*outline.advice(report).lines, *outline.expenses(report).lines]
     shown = [*parts([*answer, Block(lines=advice)]), *_losses(report)]
     folded = parts([*details(report), Block("Notes", outline.remarks(report)), origin(report)])

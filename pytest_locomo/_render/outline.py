@@ -11,7 +11,7 @@ from .._analysis.limits import level_of
 from .._analysis.metrics import FREE_METRICS
 from .._analysis.report import Report
 from .._analysis.scores import ABSTENTION, OVERALL, Entry, Scores
-from .._analysis.statistics import score_interval
+from .._analysis.statistics import SIGNIFICANCE, difference_p_value, mean, score_interval
 from .._provenance import Provenance
 from .._text import brief, counted
 from .figures import dollars, duration, interval, percent, some
@@ -125,7 +125,7 @@ def top_k(settings: Provenance) -> int | None:
 def metric_title(report: Report, metric: str) -> str:
     """By turn is the usual level of recall, so only the others are named."""
     level = level_of(report, metric) if report.retrieval_level != "turn" else None
-    return " ".join(filter(None, [label(metric), level]))
+    return " ".join(filter(None, [label(metric, report), level]))
 
 
 def headline(report: Report) -> str:
@@ -156,7 +156,7 @@ def shown_metrics(report: Report) -> list[str]:
 def score_table(report: Report) -> Block:
     if not (metrics := shown_metrics(report)):
         return Block()
-    table, scored = [["category", "count", *map(label, metrics)]], rows(report)
+    table, scored = [["category", "count", *(label(m, report) for m in metrics)]], rows(report)
     for row in scored:
         count = len(row.marks) if report.headline in metrics else row.scores.count
         table.append([row.name, f"{count:,}", *row.percents(metrics)])
@@ -180,9 +180,29 @@ def add_ids(table: list[list[str]], scored: Sequence[ScoreRow]) -> None:
 
 
 def task_averaged(report: Report) -> list[str]:
-    if not report.benchmark.task_averaged or (mean := report.overall.task_averaged) is None:
+    if not report.benchmark.task_averaged or (score := report.overall.task_averaged) is None:
         return []
-    return [f"Task-averaged, the mean of the categories: {percent(mean)}%."]
+    return [f"Task-averaged, the mean of the categories: {percent(score)}%."]
+
+
+def against_guessing(report: Report) -> Block:
+    """For questions with options: whether the score beats what takes no memory at all."""
+    marks, chances, leads = [], [], []
+    for entry in report.scored:
+        if entry.options and entry.judge is not None:
+            marks.append(entry.judge)
+            chances.append(1 / len(entry.options))
+            leads.append(entry.judge - (entry.longest_option or 0))
+    if (chance := mean(chances)) is None:
+        return Block()
+    beats = {
+        f"chance ({percent(chance)}%)": score_interval(marks)[0] > chance,
+        f"always choosing the longest option ({percent(report.overall.longest_option)}%)": (
+            sum(leads) > 0 and difference_p_value(leads) <= SIGNIFICANCE
+        ),
+    }
+    said = [f"{'beats' if won else 'does not beat'} {rival}" for rival, won in beats.items()]
+    return Block(lines=[f"It {', and '.join(said)}."], tone="" if all(beats.values()) else "warn")
 
 
 def advice(report: Report) -> Block:

@@ -8,6 +8,7 @@ from .._analysis.scores import OVERALL
 from .._provenance import spell
 from . import gates, growth, html, leaks, outline
 from .details import details
+from .figures import percent
 from .outline import Block
 from .page_data import PageData, as_written
 from .terms import floors, label
@@ -22,8 +23,10 @@ def run_page(report: Report) -> bytes:
         changes = {**baseline.categories, OVERALL: {"judge": baseline, **baseline.metrics}}
     lost = gates.lost_questions(report)
     scope = lost[0].category if len({entry.category for entry in lost}) == 1 else OVERALL
+    if not all(report.counts(entry.category) for entry in lost) and scope == OVERALL:
+        scope = ""  # The row "overall" would leave those out.
     findings = [outline.incompleteness(report), *reversed(gates.blocks(report))]
-    findings.append(leaks.unwanted(report))
+    findings += [outline.against_guessing(report), leaks.unwanted(report)]
     notes, sizes = Block("Notes", outline.remarks(report)), growth.table(report)
     return html.render(
         "run",
@@ -36,7 +39,7 @@ def run_page(report: Report) -> bytes:
         metric_title=outline.metric_title(report, metric),
         overall=next((row for row in rows if row.name == OVERALL and row.marks), None),
         rows=rows,
-        columns={name: label(name) for name in outline.shown_metrics(report)},
+        columns={name: label(name, report) for name in outline.shown_metrics(report)},
         scores=outline.score_table(report),
         changes={name: own[metric].difference for name, own in changes.items() if metric in own},
         leak=leaks.block(report),
@@ -63,12 +66,17 @@ def provenance(report: Report) -> list[tuple[str, str]]:
 
 def _add_flips(data: PageData, report: Report) -> None:
     baseline, metric = report.baseline, gates.compared_metric(report)
-    flips = baseline.flips(metric) if baseline else {}
+    flips, name = baseline.flips(metric) if baseline else {}, label(metric, report)
     for question, entry in zip(data.questions, report.questions, strict=True):
         question["flip"] = flip = flips.get(entry.id)
         if baseline and flip:
             answer = baseline.answers.get(entry.id)
+            before, now = baseline.earlier.get(metric, {}).get(entry.id), entry.value(metric)
+            was = "higher" if flip == "lost" else "lower"
+            if before is not None:
+                was = f"{percent(before)}%, and is {percent(now)}%"
             question["baseline"] = {
-                "outcome": f"{'higher' if flip == 'lost' else 'lower'} {label(metric)}",
+                "outcome": f"{name} was {was}",
+                "lost": list(map(as_written, baseline.lost_evidence.get(entry.id, ()))),
                 "answer": answer and as_written(answer),
             }

@@ -8,12 +8,12 @@ from typing import Any
 from pydantic_core import to_json
 
 from .._analysis.causes import cause_of
-from .._analysis.metrics import DECLARED
 from .._analysis.report import Report
 from .._analysis.scores import Entry
 from .._text import printable
 from .failures import misses, scores_of, story_of
 from .outline import rows_of
+from .terms import MEANINGS, label
 
 _LEAST_BYTES = 9_000_000
 _BYTES_AN_ITEM = 1200  # Room for a question or a reply, with its share of ordinary memories.
@@ -40,7 +40,7 @@ class PageData:
         """The first of the metrics is the headline, which outcomes and causes follow."""
         self._runs = [as_written(report.run) for report in reports]
         self._headline, *self._compared = metrics
-        self._figures = list(dict.fromkeys([*metrics, *_FIGURES]))
+        self._labels = {name: label(name, *reports) for name in (*metrics, *_FIGURES)}
         self._memories: dict[tuple[str, str, str], int] = {}
         found: dict[tuple[str, str, str | None], dict[str, Any]] = {}
         for place, report in enumerate(reports):
@@ -71,9 +71,9 @@ class PageData:
         return text
 
     def _dump(self, questions: object, memories: object) -> bytes:
-        declared = {name: (DECLARED[name].label, DECLARED[name].meaning) for name in self._figures}
+        declared = {name: (text, MEANINGS[text]) for name, text in self._labels.items()}
         data = {"runs": self._runs, "metrics": declared, "compared": self._compared}
-        data["headline"] = DECLARED[self._headline].label
+        data["headline"] = self._labels[self._headline]
         document = data | {"questions": questions, "memories": memories}
         return to_json(document).replace(b"<", b"\\u003c")
 
@@ -85,13 +85,14 @@ class PageData:
         return [self._memories.setdefault(memory, len(self._memories)) for memory in shown]
 
     def _reply(self, report: Report, entry: Entry, places: Sequence[int]) -> dict[str, Any]:
-        figures = scores_of(report, entry, self._figures)
+        figures = scores_of(report, entry, self._labels)
         mark, is_judged = entry.value(self._headline), self._headline == "judge"
         cause = cause_of(entry, self._headline)
+        outcome = "part marks" if entry.judge not in (None, 0, 1) else entry.outcome
         return {
             "mark": mark and round(mark, 4),
-            "outcome": entry.outcome if is_judged or entry.error else _outcome(mark, cause),
-            "verdict": None if entry.correct is None else entry.outcome,
+            "outcome": outcome if is_judged or entry.error else _outcome(mark, cause),
+            "verdict": None if entry.correct is None else outcome,
             "answer": as_written(entry.answer or ""),
             "why": as_written(entry.error or entry.reason or ""),
             "items": [
@@ -135,6 +136,7 @@ def _question(entry: Entry, report: Report) -> dict[str, Any]:
         "rows": list(map(as_written, rows_of(report, entry))),
         "question": as_written(entry.question),
         "day": (day := entry.asked_at) and f"{day:%A}, {day.day} {day:%B %Y}",
+        "options": list(map(as_written, entry.options)),
         "gold": entry.gold and as_written(entry.gold),
         "evidence": [_turn(turn, texts.get(turn, "")) for turn in entry.evidence],
     }

@@ -28,7 +28,7 @@ def summary(report: Report, *closing: Block, detailed: bool = False) -> list[Blo
     table = outline.score_table(report)
     blocks = [leaks.block(report), Block(outline.title(report))]
     blocks += [table if detailed else _weakest(table, report), growth.table(report)]
-    blocks += [leaks.unwanted(report), advice, expenses, *remarks]
+    blocks += [outline.against_guessing(report), leaks.unwanted(report), advice, expenses, *remarks]
     blocks += [*outline.warnings(report), *gates.blocks(report)]
     blocks += [*losses, outline.incompleteness(report), *closing]
     if detailed:  # A terminal is read from the bottom, so the detail goes above the answer.

@@ -1,9 +1,12 @@
 """What people call each figure, and the sentence that explains it on a page."""
 
 from .._analysis.metrics import DECLARED
+from .._analysis.report import Report
 from .._analysis.scores import MEASURES
 
+_MEAN_MARK = "mean mark"
 MEANINGS = {
+    _MEAN_MARK: "The mean of the answers' marks, each from 0 to 1. A part mark counts in part.",
     **{own.label: own.meaning for own in DECLARED.values()},
     **{own.label: own.meaning for own in MEASURES.values()},
     "95% interval": "How far the score could move by the luck of the questions.",
@@ -35,7 +38,11 @@ MEANINGS = {
 }
 
 
-def label(metric: str) -> str:
+def label(metric: str, *reports: Report) -> str:
+    """Where the ``reports`` give part marks, the judge's score is no share of right answers."""
+    marks = (entry.judge for report in reports for entry in report.questions)
+    if metric == "judge" and any(mark not in (None, 0, 1) for mark in marks):
+        return _MEAN_MARK
     return str(DECLARED[metric].label)
 
 

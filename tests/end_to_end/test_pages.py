@@ -105,7 +105,7 @@ def test_a_failed_baseline_leads_to_the_questions_that_lost_evidence(visit):
     page.keyboard.type("LEASE bakery")
     for key in ["Tab"] * 6 + ["Enter"]:
         page.keyboard.press(key)
-    assert "higher recall </script><img src=x" in " ".join(opened(page).inner_text().split())
+    assert "is 0.0% It answered: </script><img src=x" in " ".join(opened(page).inner_text().split())
     assert page.locator("img").count() == 0
 
 
@@ -200,7 +200,7 @@ def test_part_marks_are_shown_and_count_as_disagreement(visit):
 
         return report(name, range(100), change=change)
 
-    assert "accuracy 75%" in visit(run_page(marked("a", 0.75))).inner_text("#questions summary")
+    assert "mean mark 75%" in visit(run_page(marked("a", 0.75))).inner_text("#questions summary")
     html = comparison_page(ranking(marked("a", 0.75), marked("b", 1)))
     page = visit(html, "#answers=disagree")
     assert shown(page) == 1

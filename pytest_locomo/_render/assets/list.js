@@ -5,8 +5,8 @@ const MORE_ROWS = 200;
 const byId = (id) => document.getElementById(id);
 
 // Each filter has an id, a label, its choices as [value, text], and maybe a test of a question.
-// `repliesOf` gives the replies that the filters' values leave in view.
-function showQuestions(makeRow, filters, repliesOf = (question) => question.replies) {
+// `repliesOf` gives the replies that the filters' values leave in view. `remarkOn` adds to the count.
+function showQuestions(makeRow, filters, repliesOf = (question) => question.replies, remarkOn = () => "") {
   const [search, list, more] = ["search", "questions", "more"].map(byId);
   const offered = filters.filter((filter) => filter.choices.length);
   const controls = [search, ...offered.map(addSelect)];
@@ -35,6 +35,7 @@ function showQuestions(makeRow, filters, repliesOf = (question) => question.repl
   function addRows(end) {
     list.append(...found.slice(list.childElementCount, end).map(row));
     const left = found.length - list.childElementCount;
+    byId("unprinted").textContent = left ? `${count(left)} more are not printed. Filter the list to print all of it.` : "";
     Object.assign(more, { hidden: !left, textContent: `Show ${count(Math.min(left, MORE_ROWS))} more` });
   }
 
@@ -46,7 +47,7 @@ function showQuestions(makeRow, filters, repliesOf = (question) => question.repl
     [found, pattern] = [data.questions.filter((question) => fits(question) && wanted.test(question)), wanted.pattern];
     list.replaceChildren();
     addRows(Math.max(FIRST_ROWS, 1 + found.findLastIndex((question) => open.has(question.key))));
-    byId("shown").textContent = `${count(found.length)} of ${count(data.questions.length)} questions`;
+    byId("shown").textContent = `${count(found.length)} of ${count(data.questions.length)} questions${remarkOn(found)}`;
     byId("clear").hidden = !Object.values(values).some(Boolean);
   }
 
@@ -94,6 +95,7 @@ function showQuestions(makeRow, filters, repliesOf = (question) => question.repl
   });
   // A link to the view that is already in the address changes no hash.
   document.addEventListener("click", (event) => event.target.closest("a")?.hash === location.hash && readAddress());
+  addEventListener("beforeprint", () => byId("clear").hidden || addRows(found.length));
   addEventListener("hashchange", readAddress);
   readAddress();
 }

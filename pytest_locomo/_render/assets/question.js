@@ -5,7 +5,7 @@ const data = JSON.parse(document.getElementById("data").textContent);
 
 // A reply's mark is its score on the page's headline metric.
 const toneOfMark = (mark) => (mark === 1 ? "good" : mark === 0 ? "bad" : "warn");
-const TONES = { correct: "good", found: "good", wrong: "bad", missed: "bad", partly: "warn", error: "warn" };
+const TONES = { correct: "good", found: "good", wrong: "bad", missed: "bad", partly: "warn", "part marks": "warn", error: "warn" };
 
 const outcomeTag = (reply) => tag(`outcome ${TONES[reply?.outcome] ?? ""}`, reply?.outcome ?? "not asked");
 const partMark = (reply) => reply?.mark > 0 && reply.mark < 1 && `${data.headline} ${percent(reply.mark)}`;
@@ -15,8 +15,9 @@ function terms(pairs) {
   return element("dl", "", ...shown.flatMap(([term, value]) => [element("dt", "", term), element("dd", "", value)]));
 }
 
-function evidenceItem(turn, missed) {
-  const origin = element("p", "muted", missed && tag("bad", missed), inline(turn.id), " ", turn.date);
+function evidenceItem(turn, missed, isLost) {
+  const tags = [missed && tag("bad", missed), isLost && tag("bad", "lost since the baseline")];
+  const origin = element("p", "muted", ...tags, inline(turn.id), " ", turn.date);
   return element("li", "", origin, passage(turn.speaker + turn.said + turn.image));
 }
 
@@ -77,11 +78,12 @@ function replyTerms(reply) {
 
 function questionTerms(question) {
   const gold = passage(question.gold ?? "None: the right reply is to decline, or to correct the premise.");
-  return [["Asked on", question.day], ["Gold answer", gold]];
+  const options = question.options.map((text) => element("li", "", text === question.gold && tag("good", "gold answer"), passage(text)));
+  return [["Asked on", question.day], options.length ? ["Options", element("ul", "", ...options)] : ["Gold answer", gold]];
 }
 
 function evidenceTerm(question, missed = []) {
-  const items = question.evidence.map((turn) => evidenceItem(turn, new Map(missed).get(turn.id)));
+  const items = question.evidence.map((turn) => evidenceItem(turn, new Map(missed).get(turn.id), question.baseline?.lost.includes(turn.id)));
   return ["Evidence", items.length && element("ul", "", ...items)];
 }
 

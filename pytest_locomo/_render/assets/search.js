@@ -14,6 +14,7 @@ function searchedFields(question) {
   return [
     ...[question.question, question.id, question.category].map((text) => ["", text]),
     ["Gold", question.gold],
+    ...question.options.map((text) => ["Option", text]),
     ...replies.flatMap((reply) => reply.leaks.flatMap(([, , text, quote]) => [["Leaked", quote], ["Leaked", text]])),
     ...replies.map((reply) => ["Answer", reply.answer]),
     ...question.evidence.map((turn) => ["Evidence", turn.said + turn.image]),
@@ -34,7 +35,8 @@ function wordPattern(words, end = `(?!${LETTER})`) {
 }
 
 // Whole words or, if no question has them, the start of a word that is still being typed.
-// A turn's id finds the questions that it is evidence for or, if there are none, those that retrieved it.
+// A turn's id finds the questions that it is evidence for.
+// What no question has, be it a word or an id, finds those that retrieved a memory with it.
 function termSearch(term, isQuoted) {
   const mentioning = (pattern) => {
     const expression = new RegExp(pattern, "u");
@@ -48,7 +50,9 @@ function termSearch(term, isQuoted) {
   }
   const found = [whole, ...(isQuoted ? [] : [mentioning(wordPattern(term, ""))])].find(({ test }) => data.questions.some(test));
   if (found) return found;
-  const holders = new Set([...data.memories.keys()].filter((index) => sourcesOf(index).includes(term)));
+  const expression = new RegExp(whole.pattern, "u");
+  const holds = (index) => sourcesOf(index).includes(term) || expression.test(comparable(data.memories[index][0]));
+  const holders = new Set([...data.memories.keys()].filter(holds));
   return { ...whole, test: (question) => question.replies.some((reply) => reply?.memories?.some((index) => holders.has(index))) };
 }
 
