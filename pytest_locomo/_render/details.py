@@ -55,7 +55,8 @@ def _changes(report: Report, own: Sequence[ScoreRow]) -> Iterator[Block]:
             flips = {"lost": change.lost if change else (), "won": change.won if change else ()}
             counts = (f"{len(ids):,}" for ids in flips.values())
             table.append([row.name, *(percent(p, sign="+") for p in points), *counts])
-            links |= {(row.name, w): {"category": row.name, "flip": w} for w in flips if flips[w]}
+            scope = "" if (row.name, lead) == (OVERALL, "clean") else row.name  # It has every row.
+            links |= {(row.name, w): {"category": scope, "flip": w} for w in flips if flips[w]}
     lines = [f"Lost and won count the questions whose {label(lead, report)} fell or rose."]
     lines += [f"{check.gate}: {check.detail}" for check in report.gates]
     differences = (own for check in report.gates for own in getattr(check, "differences", ()))

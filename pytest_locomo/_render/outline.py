@@ -212,21 +212,23 @@ def advice(report: Report) -> Block:
         return Block()
     if not (counts := causes.count_causes(report)[OVERALL]):
         return Block()
-    said = " ".join(filter(None, [_weakest_categories(report), _remedy(report, counts)]))
+    worst, is_most = weakest_categories(report)
+    where = f"{'Most is lost' if is_most else 'The largest losses are'} in {some(worst)}."
+    said = " ".join(filter(None, [where if worst else None, _remedy(report, counts)]))
     command = show(report, "--failures") if report.command else None
     return Block(lines=[said] if said else [], command=command)
 
 
-def _weakest_categories(report: Report) -> str | None:
-    """Names the category that has over half of what was lost, or else the worst two."""
+def weakest_categories(report: Report) -> tuple[list[str], bool]:
+    """The category with over half of what was lost, or else the worst two, and whether they have.
+
+    There are none if that would name them all.
+    """
     own = [row for row in rows(report) if row.name in report.categories and report.counts(row.name)]
     losses = +Counter({row.name: len(row.marks) - sum(row.marks) for row in own})
     half = losses.total() / 2
     worst = dict(losses.most_common(1 if max(losses.values(), default=0) > half else 2))
-    if not 0 < len(worst) < len(own):
-        return None
-    opening = "Most is lost" if sum(worst.values()) > half else "The largest losses are"
-    return f"{opening} in {some(list(worst))}."
+    return list(worst) if len(worst) < len(own) else [], sum(worst.values()) > half
 
 
 def _remedy(report: Report, counts: Counter[str]) -> str | None:

@@ -8,7 +8,7 @@ from .._analysis.scores import OVERALL
 from .._provenance import spell
 from . import gates, growth, html, leaks, outline
 from .details import details
-from .figures import percent
+from .figures import percent, some
 from .outline import Block
 from .page_data import PageData, as_written
 from .terms import floors, label
@@ -26,7 +26,13 @@ def run_page(report: Report) -> bytes:
     if not all(report.counts(entry.category) for entry in lost) and scope == OVERALL:
         scope = ""  # The row "overall" would leave those out.
     findings = [outline.incompleteness(report), *reversed(gates.blocks(report))]
-    findings += [outline.against_guessing(report), leaks.unwanted(report)]
+    cautions = outline.against_guessing(report), leaks.unwanted(report)
+    worst, _ = outline.weakest_categories(report)
+    for (
+        question
+    ) in data.questions:  # The filter takes one value, so two categories get a joint one.
+        if len(worst) > 1 and question["category"] in worst:
+            question["rows"].append(some(worst))
     notes, sizes = Block("Notes", outline.remarks(report)), growth.table(report)
     return html.render(
         "run",
@@ -46,6 +52,8 @@ def run_page(report: Report) -> bytes:
         findings=[block for block in findings if block.lines],
         lost_filters=lost and {"category": scope, "flip": "lost"},
         loss_words=gates.loss_words(gates.compared_metric(report))[0],
+        cautions=[block for block in cautions if block.lines],
+        advice_filters={"category": some(worst) or OVERALL, "outcome": "fell short"},
         advice=outline.advice(report),
         expenses=outline.expenses(report),
         curves=growth.curves(report),

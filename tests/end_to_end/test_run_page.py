@@ -69,6 +69,16 @@ def test_a_row_that_opens_more_than_its_count_says_why(visit):
     assert "including 1 that the scores leave out" in page.inner_text("#shown")
 
 
+def test_see_which_opens_the_categories_that_its_sentence_names(visit):
+    def regroup(number, entry):
+        entry.category = "abc"[number % 3]
+
+    page = visit(run_page(report("r", range(20, 100), change=regroup)))
+    assert page.inner_text("#advice").startswith("Most is lost in a and b.")
+    follow(page, page.get_by_text("See which"))
+    assert shown(page) == 14
+
+
 def test_search_finds_a_caption_a_story_and_what_only_a_memory_says(visit):
     made = with_memories(("We saw a heron.", []))
     made.turns["c0"]["D1:1"] += " [image: a brass kettle]"
