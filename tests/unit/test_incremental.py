@@ -1,5 +1,7 @@
 """The local backends hold the same, however a history is divided among calls of ``ingest``."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -60,6 +62,16 @@ def test_rag_goes_on_in_another_process_and_embeds_only_its_last_chunk_again(tmp
     second.ingest("whole", PEOPLE)
     third = start(_rag.Rag(chunk_size=60), tmp_path)
     assert third.search("steps", "the rain", 99) == third.search("whole", "the rain", 99)
+
+
+def test_sessions_that_arrive_at_once_are_all_kept(tmp_path, embedded, monkeypatch):
+    quick = _rag.embed
+    monkeypatch.setattr(_rag, "embed", lambda *given: time.sleep(0.01) or quick(*given))
+    backend = start(_rag.Rag(), tmp_path)
+    with ThreadPoolExecutor(len(SESSIONS)) as pool:
+        list(pool.map(lambda session: in_steps(backend, [session]), SESSIONS))
+    kept = {source for memory in backend.search("steps", "rain", 99) for source in memory.sources}
+    assert kept == {turn.id for turn in TURNS}
 
 
 def test_a_subclass_with_its_own_ingest_is_incremental_only_if_it_says_so():
