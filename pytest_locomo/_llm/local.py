@@ -37,7 +37,7 @@ class LocalConnection:
 
 def _respond(body: Document) -> Response:
     given = body.get("input")
-    texts = given if isinstance(given, list) else [given]
+    texts: list[Any] = given if isinstance(given, list) else [given]
     if not all(isinstance(text, str) for text in texts):
         raise SetupError(
             "EMBEDDING_MODEL=local takes text, and the backend sent tokens. "
