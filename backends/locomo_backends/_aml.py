@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -57,7 +57,6 @@ class Aml(BuiltIn):
     add_path: Route = "/add"
     search_path: Route = "/search"
     health_path: Route = "/health"
-    _ingested_here: set[str] = field(default_factory=set, init=False)
 
     persistent = True
     concurrency = 4
@@ -83,22 +82,29 @@ class Aml(BuiltIn):
         for session in conversation.sessions:
             for number, messages in enumerate(_parts(conversation, session)):
                 self._add(namespace, f"{namespace}:{session.id}", number, messages)
-        self._ingested_here.add(namespace)
+        turns = (turn for session in conversation.sessions for turn in session.turns)
+        if longest := max(map(str, turns), key=len, default=None):
+            self._path(namespace).write_text(json.dumps(longest[:200]), encoding="utf-8")
 
     def search(
         self, namespace: str, query: str, limit: int, _options: Sequence[str] = ()
     ) -> list[Memory]:
-        body: dict[str, object] = {"query": query, "user_id": namespace, "top_k": limit}
-        if _options:  # The platform sends a multiple-choice question's options too.
-            body["options"] = list(_options)
-        # The run's own time-out bounds it.
-        found = _Results.model_validate(self._post(self.search_path, body, None)).data
-        if not found and namespace not in self._ingested_here:
-            self.workspace.warn(
-                "The server found nothing for some questions whose conversation was ingested "
-                "earlier. If it has lost its memories since, as in a restart, start a new run."
-            )
+        # The platform sends a multiple-choice question's options too.
+        extra = {"options": list(_options)} if _options else {}
+        found = self._search(namespace, query=query, top_k=limit, **extra)
+        if not found and (known := self._path(namespace)).exists():
+            with self.workspace._untimed():
+                if not self._search(namespace, query=json.loads(known.read_bytes()), top_k=1):
+                    raise LookupError(
+                        "the server does not find a message from its own text. If it has lost "
+                        "its memories, as in a restart, start a new run"
+                    )
         return [result.memory() for result in found[:limit]]
+
+    def _search(self, user: str, **body: object) -> list[_Result]:
+        # The run's own time-out bounds it.
+        reply = self._post(self.search_path, body | {"user_id": user}, None)
+        return _Results.model_validate(reply).data
 
     def _add(self, user: str, session: str, number: int, messages: _Messages) -> None:
         # A retry or a resume repeats this id, by which the server knows not to store it again.

@@ -12,6 +12,7 @@ import pytest
 from .._analysis.report import Report
 from .._benchmarks.base import HALVES
 from .._errors import SetupError
+from .._privacy import mask_known_keys
 from .._render import failures, gates, terminal
 from .._render.folder import write_reports
 from .._render.outline import Block
@@ -91,7 +92,11 @@ class Controller:
         return [printable(f"locomo: {line}") for line in lines]
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_logreport(self) -> Generator[None, None, None]:
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:
+        if self._plan.has_real_chats and report.failed:
+            masked = mask_known_keys(report.longreprtext)
+            if masked != report.longreprtext:
+                report.longrepr = masked  # Before JUnit and the other reporters see it.
         yield
         if self._engine and self._session.shouldfail:
             self._engine.stop("pytest stopped at a failure, as -x or --maxfail asks.")

@@ -131,9 +131,13 @@ def test_results_may_have_a_time_in_milliseconds_or_none_but_must_have_content(a
         aml.search("n", "q", 5)
 
 
-def test_a_server_that_may_have_lost_an_earlier_ingestion_is_warned_of(aml):
-    assert aml.search("ingested-earlier", "parrot", 5) == []
-    assert "start a new run" in aml.workspace.warnings[0]
+def test_finding_nothing_is_an_error_only_if_the_memories_are_lost(aml, server):
+    aml.ingest("n", PEOPLE)
+    server.fault = lambda call: Reply(200, {"data": []}) if call.body["query"] == "yak" else None
+    assert aml.search("n", "yak", 5) == []
+    server.requests.clear()
+    with pytest.raises(LookupError, match="start a new run"):
+        aml.search("n", "yak", 5)
 
 
 def test_a_missing_or_wrong_address_is_named(server, tmp_path):

@@ -100,10 +100,8 @@ def test_more_files_than_a_call_or_a_page_takes_are_all_found(server, tmp_path):
     assert (found.time, found.sources) == (NOON, ("0:1008",))
 
 
-@pytest.mark.parametrize(("limit", "passages", "warnings"), [(30, 10, 0), (60, 20, 1)])
-def test_passages_beyond_the_servers_cap_are_fetched_with_a_warning(
-    backend, limit, passages, warnings
-):
+@pytest.mark.parametrize(("limit", "passages"), [(30, 10), (60, 20)])
+def test_passages_beyond_the_servers_cap_are_fetched(backend, limit, passages):
     backend.ingest("n", numbered(*[6] * 30))
     found = backend.search("n", "line", limit)
     assert [memory.text for memory in found[1:3]] == [
@@ -111,7 +109,6 @@ def test_passages_beyond_the_servers_cap_are_fetched_with_a_warning(
         "Ines talks.",
     ]
     assert len({memory.sources for memory in found if memory.sources}) == passages
-    assert len(backend.workspace.warnings) == warnings
 
 
 def test_an_empty_graph_is_an_error_and_is_removed(server, backend):

@@ -72,6 +72,13 @@ def test_keys_are_masked_and_git_sees_nothing_of_the_run(project, run):
     assert not subprocess.check_output(["git", "status", "--porcelain", "reports"])
 
 
+@pytest.mark.parametrize("fault", ["blank", "raises"])
+def test_keys_are_masked_in_junit(project, run, fault):
+    run(f"--locomo-option=fault={fault}", "--locomo-fail-under=0", "--junitxml=junit.xml")
+    assert "my key is ***" in (project.path / "junit.xml").read_text("utf-8")
+    assert KEY not in (project.path / "junit.xml").read_text("utf-8")
+
+
 def test_a_run_on_public_data_can_be_committed_and_is_kept(project):
     result = project.offline(backend=project.backend(ON_A_SERVER), run=None)
     assert not list(project.path.glob("reports/*/.gitignore"))

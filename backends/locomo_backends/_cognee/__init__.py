@@ -68,11 +68,6 @@ class Cognee(DocumentBackend):
         found = result["objects_result"]
         chunks = self._passages(result, found["chunks"])
         if len(chunks) == _HYBRID_DEPTH < count:
-            self.workspace.warn(
-                f"Cognee's server gives at most {_HYBRID_DEPTH} passages, entities and facts, "
-                f"where {count} of each were asked for. Further passages came from its plain "
-                "search."
-            )
             further = self._nearest_passages(namespace, query, count)
             chunks = list(dict.fromkeys(chunks + further))[:count]
         carriers = [chunk["payload"] for chunk in found["chunks"]] + found["entities"]
