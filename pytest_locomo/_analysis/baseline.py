@@ -73,6 +73,8 @@ class Baseline(BaseModel):
     format: int = FORMAT
     kind: Literal["baseline"] = "baseline"
     run: str
+    commit: str | None = None
+    """The git commit at which the run was made."""
     settings: Provenance
     retrieval_level: Level | None = None
     flaws: list[Note] = []
@@ -98,6 +100,7 @@ class Baseline(BaseModel):
         grouped = map_reduce(report.questions, lambda entry: entry.conversation)
         return cls(
             run=report.run,
+            commit=report.commit,
             settings=report.settings,
             retrieval_level=report.retrieval_level,
             flaws=report.flaws,
@@ -195,6 +198,7 @@ def as_report(baseline: Baseline, name: str) -> Report:
     return _BaselineReport.of(
         benchmark,
         run=name,
+        commit=baseline.commit,
         settings=settings,
         retrieval_level=baseline.retrieval_level,
         notes=baseline.flaws,

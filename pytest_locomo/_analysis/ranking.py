@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 from more_itertools import map_reduce
 
 from .._errors import SetupError
+from .._grading.passages import size_of
 from .._model import PASS_MARK
 from .comparison import Comparison, compare, compared_metrics, dataset_of, judge_of
 from .metrics import Metrics
@@ -98,6 +99,19 @@ class System:
             return None
         spreads = (run.measures.get(name) for run in self.scored)
         return Figure.of(scale * getattr(spread, statistic) for spread in spreads if spread)
+
+    @cached_property
+    def largest_context(self) -> Figure | None:
+        """The most characters that one search returned, in any repeat."""
+        if not self.measure("context_characters", "mean"):
+            return None
+        largest = 0
+        for run in self.scored:
+            sizes = [size_of(memory.text, memory.time) for memory in run.memories]
+            largest = max(
+                largest, *(sum(sizes[i] for i in e.memories or ()) for e in run.questions)
+            )
+        return Figure(largest)
 
     @property
     def unpriced(self) -> tuple[str, ...]:

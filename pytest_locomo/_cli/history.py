@@ -4,87 +4,157 @@ import json
 import os
 import subprocess
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote, urlencode
 
-from .._analysis.baseline import Baseline, as_report
-from .._analysis.history import Scorecard, by_scale
+from .._analysis.baseline import Baseline, as_report, match_questions
+from .._analysis.history import Scorecard, Step, by_scale, largest_change
+from .._analysis.ranking import System, rank
 from .._analysis.report import FILE_NAME, Report
+from .._analysis.scores import OVERALL
 from .._errors import SetupError
 from .._files import write_text
 from .._render import history
-from .._render.folder import read_scorecard, scorecard
+from .._render.comparison_page import comparison_page
+from .._render.folder import folder_for_page, read_report, read_scorecard, scorecard
 from .._render.outline import Block
-from .._sweep.record import SweepRecord, load_systems
+from .._sweep.record import FILE_NAME as SWEEP_FILE
+from .._sweep.record import SweepRecord
 from .output import print_result
 from .sources import load_scores, run_folder
 
 
+class _Source(NamedTuple):
+    """A scorecard, and the way to its whole report."""
+
+    card: Scorecard
+    load: Callable[[], Report]
+
+
 def run(arguments: Namespace) -> None:
     folder: Path = arguments.report_dir
-    cards: list[Scorecard] = []
+    sources: list[_Source] = []
     gaps: list[str] = []
-    every_run = sorted(str(path.parent.absolute()) for path in folder.glob(f"*/{FILE_NAME}"))
-    for source in arguments.sources or every_run:
+    for name in arguments.sources or _runs_outside_sweeps(folder, gaps):
         try:
-            cards += _cards(source, arguments, gaps)
+            sources += _read(name, arguments, gaps)
         except SetupError as error:
             if arguments.sources:
                 raise
             gaps.append(f"Left out: {error}")
-    if not cards:
+    if not (sources or gaps):
         raise SetupError(f"There are no runs in {folder}. Name a baseline file, or --report-dir.")
-    series = by_scale(cards)
+    series = by_scale(source.card for source in sources)
+    steps = [step for own in series for step in own]
     page = arguments.html or folder / "history.html"
-    write_text(page, history.page(series, gaps))
-    runs = [_as_json(card) for own in series for card in own]
-    document = {"format": 1, "runs": runs, "notes": gaps, "page": str(page)}
-    closing = Block(lines=gaps, tone="warn", command=str(page))
-    print_result(arguments, document, *map(history.table, series), closing)
+    questions, link = None, ""
+    if step := largest_change(steps):
+        fall = largest_change(own for own in steps if own.verdict == "fell")
+        told = [step, fall] if fall and fall is not step else [step]  # No rise may hide a fall.
+        answer = [history.finding(own, _subject(own.card.commit)) for own in told]
+        questions = _write_questions(step, sources, page)
+        view = {"first": "before", "second": "after", "category": OVERALL, "answers": "disagree"}
+        link = f"{quote(questions.relative_to(page.parent).as_posix())}#{urlencode(view)}"
+    elif any(step.before for step in steps):
+        answer = ["No score changed by more than chance explains."]
+    else:
+        answer = ["There are no two runs to compare yet."]
+    write_text(page, history.page(series, answer, link, gaps))
+    runs = list(map(_as_json, steps))
+    print_result(
+        arguments,
+        {"format": 1, "findings": answer, "runs": runs, "notes": gaps, "page": str(page)},
+        Block(lines=answer, command=str(questions) if questions else None),
+        *map(history.table, series),
+        Block(lines=[history.KEY] if steps else []),
+        Block(lines=gaps, tone="warn", command=str(page)),
+    )
 
 
-def _as_json(card: Scorecard) -> dict[str, object]:
-    own = {"name", "commit", "date", "whole", "scores", "labels", "scale"}
+def _runs_outside_sweeps(folder: Path, gaps: list[str]) -> list[str]:
+    runs = {path.parent for path in folder.glob(f"*/{FILE_NAME}")}
+    for path in sorted(folder.glob(f"*/{SWEEP_FILE}")):
+        with suppress(SetupError):
+            if sweep := SweepRecord.read(path.parent):
+                runs -= {folder / cell.run for cell in sweep.cells}
+                gaps.append(f"Left out: {_no_trend(path.parent)}")
+    return sorted(str(path.absolute()) for path in runs)
+
+
+def _no_trend(sweep: Path) -> str:
+    return f"{sweep.name} is a sweep, whose runs are no trend. Give its name to locomo compare."
+
+
+def _read(name: str, arguments: Namespace, gaps: list[str]) -> list[_Source]:
+    path = Path(name) if Path(name).is_file() else run_folder(name, arguments)
+    if (path / SWEEP_FILE).is_file():
+        raise SetupError(_no_trend(path))
+    if (path / FILE_NAME).is_file():
+        return [_Source(read_scorecard(path), partial(read_report, path))]
+    report = load_scores(name, arguments)
+    latest = _Source(scorecard(report, path), report.model_copy)
+    if not report.from_baseline:
+        return [latest]
+    sources = list(_committed(path.resolve(), gaps))[::-1]
+    # Compared as they were read, since git may change line ends when it checks a file out.
+    if not sources or sources[-1].load() != report:
+        sources.append(latest)
+        latest.card.date = max(source.card.date for source in sources)
+        latest.card.labels.append("not committed")
+    return sources
+
+
+def _write_questions(step: Step, sources: Sequence[_Source], page: Path) -> Path:
+    """A page that sets the two runs side by side."""
+    reports = [next(e.load() for e in sources if e.card is own) for own in (step.before, step.card)]
+    match_questions(reports)
+    systems = [System("before", reports[:1]), System("after", reports[1:])]
+    path = folder_for_page(page.parent, reports) / f"{page.stem}-change.html"
+    write_text(path, comparison_page(rank(systems, [step.metric])))
+    return path
+
+
+def _as_json(step: Step) -> dict[str, object]:
+    card, own = step.card, {"name", "commit", "date", "whole", "scores", "labels", "scale"}
+    change = {n: getattr(step, n) for n in ("metric", "difference", "worse", "better", "verdict")}
     return card.model_dump(mode="json", include=own) | {
         "dataset": card.settings.dataset,
         "judge": card.judge,
         "backend": card.settings.backend,
         "count": card.overall.count,
         "longest_option": card.overall.longest_option,
+        "change": change if step.before else None,
     }
 
 
-def _cards(source: str, arguments: Namespace, gaps: list[str]) -> list[Scorecard]:
-    path = Path(source) if Path(source).is_file() else run_folder(source, arguments)
-    if sweep := SweepRecord.read(path):
-        systems, _ = load_systems(sweep, path.absolute().parent)
-        return [scorecard(report, path) for system in systems for report in system.runs]
-    if (path / FILE_NAME).is_file():
-        return [read_scorecard(path)]
-    report = load_scores(source, arguments)
-    if not report.from_baseline:
-        return [scorecard(report, path)]
-    committed = list(_committed(path.resolve(), gaps))
-    cards = [scorecard(version, path) for version in reversed(committed)]
-    # Compared as they were read, since git may change line ends when it checks a file out.
-    if not committed or dict(committed[0]) | {"commit": None, "date": None} != dict(report):
-        cards.append(latest := scorecard(report, path))
-        latest.date = max(card.date for card in cards)
-        latest.labels.append("not committed")
-    return cards
-
-
-def _committed(path: Path, gaps: list[str]) -> Iterator[Report]:
+def _committed(path: Path, gaps: list[str]) -> Iterator[_Source]:
     if _git(path, "rev-parse", "--is-shallow-repository").strip() == b"true":
         gaps.append("This clone lacks older commits. For all of them, run: git fetch --unshallow")
     for commit, date, content in _versions(path):
         try:
-            report = as_report(Baseline.parse(json.loads(content), path), path.name)
+            baseline = Baseline.parse(json.loads(content), path)
+            card = scorecard(as_report(baseline, path.name), path)
         except (ValueError, SetupError):
             gaps.append(f"Left out: {path.name} is no readable baseline at commit {commit[:7]}.")
-        else:
-            yield report.model_copy(update={"commit": commit, "date": date})
+            continue
+        card.date = date
+        if not card.commit:  # The file does not say at which commit its run was made.
+            card.commit = commit
+            card.labels.append("commit that saved it")
+        yield _Source(card, partial(as_report, baseline, path.name))
+
+
+def _subject(commit: str | None) -> str:
+    name = (commit or "").removesuffix("-dirty")
+    if not name.isalnum():
+        return ""
+    subject = _git(Path(), "log", "-1", "--no-show-signature", "--format=%s", name, "--")
+    return subject.decode(errors="replace").strip()
 
 
 def _versions(path: Path) -> Iterator[tuple[str, datetime, bytes]]:

@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from .._analysis.history import Scorecard
 from .._analysis.report import FILE_NAME as REPORT
@@ -39,12 +39,14 @@ class _Listing(BaseModel):
     """The headline metric's."""
     longest_option: float | None = None
     remark: str = ""
+    score_label: str = Field(default="", exclude=True)
 
     def describe(self, repeats: Sequence[Scorecard]) -> None:
         first = repeats[0]
         self.dataset, self.commit = first.settings.dataset, first.commit
         self.judge, self.recall = _mean(repeats, "judge"), _mean(repeats, "recall")
         self.headline, self.score = first.headline, _mean(repeats, first.headline)
+        self.score_label = first.judge_label if first.headline == "judge" else label(first.headline)
         self.longest_option = _mean(repeats, "longest_option")
 
 
@@ -65,7 +67,7 @@ def run(arguments: Namespace) -> None:
 def _lines(rows: Sequence[_Listing]) -> Iterator[str]:
     table = [["date", "commit", "dataset", "score", "name"]]
     for row in rows:
-        score = f"{percent(row.score):>5}% {label(row.headline or 'judge')}"
+        score = f"{percent(row.score):>5}% {row.score_label}"
         floor = row.longest_option and f"{label('longest_option')} {percent(row.longest_option)}%"
         remark = ", ".join(filter(None, [row.remark, floor or ""]))
         name = f"{row.name} ({remark})" if remark else row.name

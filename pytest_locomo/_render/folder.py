@@ -19,6 +19,7 @@ from .._files import opened, read_bytes, unwritable, write_text
 from .._privacy import ignore_in_git
 from .._text import counted
 from . import markdown, outline, page
+from .terms import label
 
 _SCORECARD = ".scorecard.json"
 _TOTALS_BYTES = 1 << 16  # A report's date, settings and totals lie within its start.
@@ -75,6 +76,7 @@ def read_scorecard(folder: Path) -> Scorecard:
 def scorecard(report: Report, source: Path) -> Scorecard:
     """The date of the ``source`` file stands in for a report that has none."""
     card = Scorecard.of(report, datetime.fromtimestamp(source.stat().st_mtime))
+    card.judge_label = label("judge", report)
     card.labels = [*outline.labels(report), *(flaw.label for flaw in report.flaws)]
     remarks = {
         **dict.fromkeys(outline.labels(report), True),

@@ -1,60 +1,104 @@
-"""Scores by commit, as tables and as a page."""
+"""What changed and when: a sentence, then the scores by commit as tables and plots."""
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from .._analysis.history import Scorecard
+from .._analysis.comparison import recorded_by_both
+from .._analysis.history import Scorecard, Step
+from .._provenance import SHAPING
+from .._text import brief, counted
 from . import html
-from .figures import interval, percent, short_commit
+from .figures import percent, sentence, short_commit
 from .outline import Block
 from .plot import even_axis
-from .terms import label
+from .terms import heading, label
 
+KEY = (
+    "A commit is the one at which the run was made, with a + for uncommitted changes. A change is "
+    "since the last run of the same backend and questions, and a baseline's gate gives the verdict."
+)
 _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 432, 12, 200
 _MOST_NAMED = 6  # Points whose commit is written under the axis.
+_MOST_SETTINGS = 3
+_LEAST_RANGE = 0.02  # Or the axis would blow noise up to the height of the plot.
+_HASHES = {"backend_code": "the backend's code", "answer_prompt": "the answer prompt"}
+_UNTOLD = {*_HASHES, "reuses", "dataset_fingerprint", "answers_hash"}
 
 
-def page(series: Sequence[Sequence[Scorecard]], gaps: Sequence[str]) -> bytes:
-    sections = [(table(points), _Trend(points)) for points in series]
-    return html.render("history", title="Scores by commit", labels=(), sections=sections, gaps=gaps)
+def finding(step: Step, subject: str) -> str:
+    """``subject`` is the first line of the message of the run's commit, if git has it."""
+    assert step.before
+    card, commit = step.card, short_commit(step.card.commit)
+    quoted = f' ("{brief(subject)}")' if subject else ""
+    if not card.commit or (card.commit == step.before.commit and not commit.endswith("+")):
+        where = f"in {card.name}"
+    elif commit.endswith("+"):
+        where = f"in uncommitted changes after {commit.removesuffix('+')}{quoted}"
+    else:
+        where = f"at {commit}{quoted}"
+    if step.began_leaking:
+        what = f"Leaks began {where}."
+    else:
+        moves = [(step.worse, "worse"), (step.better, "better")]
+        (most, way), (rest, other_way) = moves if step.difference < 0 else reversed(moves)
+        size = f"{heading(_label(step))} {step.verdict} {percent(abs(step.difference))} points"
+        others = f"{rest:,}" if rest else "none"
+        what = f"{size} {where}: {counted(most, 'question')} got {way}, {others} {other_way}."
+    return " ".join([what, *list(_changed_settings(step.before, card))[:_MOST_SETTINGS]])
 
 
-def _headline(points: Sequence[Scorecard]) -> str:
-    """The latest run's headline metric, since the points before it may hold fewer."""
-    return next((metric for point in reversed(points) for metric in point.scores), "judge")
+def _label(step: Step) -> str:
+    return step.card.judge_label if step.metric == "judge" else label(step.metric)
 
 
-def table(points: Sequence[Scorecard]) -> Block:
-    metric, last = _headline(points), points[-1]
-    levels = {point.scores[metric].level for point in points if metric in point.scores}
-    one_file = len({point.name for point in points}) == 1
-    rows = [["commit" if one_file else "commit, run", "date", label(metric)]]
-    has_floor = any(point.overall.longest_option is not None for point in points)
-    floor = [label("longest_option")] if has_floor else []
-    rows[0] += ["95% interval", *floor, "questions"]
-    asides = {}
-    for point in points:
-        commit = short_commit(point.commit)
-        name = commit if one_file else f"{commit:8} {point.name}"
-        score = point.scores.get(metric)
-        figures = [percent(score.mean), interval(score.interval)] if score else ["-", "-"]
-        if has_floor:
-            figures.append(percent(point.overall.longest_option))
-        rows.append(
-            [
-                name,
-                f"{point.date.astimezone():%Y-%m-%d}",
-                *figures,
-                f"{score.count if score else 0:,}",
-            ]
-        )
+def _changed_settings(earlier: Scorecard, later: Scorecard) -> Iterator[str]:
+    before, now = recorded_by_both(earlier.settings, later.settings)
+    known = [name for name in SHAPING if name in before.model_fields_set & now.model_fields_set]
+    names = ["backend"] if before.backend != now.backend else known
+    for name, was, is_now in before.changes(now, [n for n in names if n not in _UNTOLD]):
+        option = name.removeprefix("backend_options.")
+        called = name.replace("_", " ") if option == name else f"the option {option}"
+        yield sentence(f"{called} was {was}, and is {is_now}")
+    for name, called in _HASHES.items():
+        if name in names and before.changes(now, [name]):
+            yield sentence(f"{called} changed")
+
+
+def table(steps: Sequence[Step]) -> Block:
+    metric, last = steps[-1].metric, steps[-1].card
+    cards = [step.card for step in steps]
+    is_one_file = len({card.name for card in cards}) == 1
+    levels = {card.scores[metric].level for card in cards if metric in card.scores}
+    floors = ["longest_option"] if last.overall.longest_option is not None else []
+    header = [
+        "commit" if is_one_file else "commit, run",
+        "date",
+        _label(steps[-1]),
+        *map(label, floors),
+    ]
+    rows, asides = [[*header, "change", "worse", "better", "verdict"]], {}
+    for place, step in enumerate(steps, 1):
+        card, score = step.card, step.card.scores.get(metric)
+        name = short_commit(card.commit) + ("" if is_one_file else f" {card.name}")
+        name += f" ({place})" if name in asides else ""
+        figures = [percent(getattr(card.overall, own)) for own in [metric, *floors]]
+        change = ["-"] * 4
+        if step.before:
+            points = percent(step.difference, sign="+")
+            change = [points, f"{step.worse:,}", f"{step.better:,}", step.verdict]
+        rows.append([name, f"{card.date.astimezone():%Y-%m-%d}", *figures, *change])
         level = [score.level or ""] if score and len(levels) > 1 else []
-        asides[name] = ", ".join([*point.labels, *level])
+        asides[name] = ", ".join([*card.labels, *level])
     title = f"{last.settings.dataset}, {last.judge} judge"
-    is_dirty = any((point.commit or "").endswith("-dirty") for point in points)
-    lines = ["A + marks a run with changes that were not committed."] if is_dirty else []
-    return Block(f"{last.name}: {title}" if one_file else title, lines, rows, asides=asides)
+    return Block(f"{last.name}: {title}" if is_one_file else title, table=rows, asides=asides)
+
+
+def page(
+    series: Sequence[Sequence[Step]], answer: Sequence[str], link: str, gaps: Sequence[str]
+) -> bytes:
+    sections = [(table(steps), _Trend(steps)) for steps in series]
+    content = {"answer": answer, "link": link, "sections": sections, "gaps": gaps, "key": KEY}
+    return html.render("history", None, title="Scores by commit", labels=(), **content)
 
 
 class _Trend:
@@ -62,22 +106,20 @@ class _Trend:
 
     left, right, bottom = _LEFT, _RIGHT, _BOTTOM
 
-    def __init__(self, points: Sequence[Scorecard]) -> None:
-        metric = _headline(points)
-        self.label = label(metric)
-        scored = [(point, point.scores[metric]) for point in points if metric in point.scores]
-        ends = [end for _, score in scored for end in score.interval] or [0, 1]
-        self.axis = even_axis(min(ends), max(ends), _BOTTOM, _TOP)
-        step, every = (_RIGHT - _LEFT) / max(len(scored), 1), math.ceil(len(scored) / _MOST_NAMED)
+    def __init__(self, steps: Sequence[Step]) -> None:
+        metric = steps[-1].metric
+        self.label = _label(steps[-1])
+        scored = [step for step in steps if metric in step.card.scores]
+        means = [step.card.scores[metric].mean for step in scored] or [0, 1]
+        low, high = max(min(means) - _LEAST_RANGE / 2, 0), min(max(means) + _LEAST_RANGE / 2, 1)
+        self.axis = even_axis(low, high, _BOTTOM, _TOP)
+        width, every = (_RIGHT - _LEFT) / len(means), math.ceil(len(means) / _MOST_NAMED)
         self.dots = []
-        self.lines: dict[object, list[str]] = defaultdict(list)
-        """Each joins the whole runs of one backend, at one level of retrieval."""
-        for place, (point, score) in enumerate(scored):
-            x = round(_LEFT + step * (place + 0.5), 1)
+        spots = {}
+        for place, (step, mean) in enumerate(zip(scored, means, strict=False)):
+            spot = round(_LEFT + width * (place + 0.5), 1), self.axis.place(mean)
+            spots[id(step.card)] = spot
             is_named = (len(scored) - 1 - place) % every == 0
-            commit = short_commit(point.commit) if is_named else ""
-            self.dots.append({"x": x, "point": point, "score": score, "commit": commit})
-            if point.whole:
-                self.lines[point.settings.backend, score.level].append(
-                    f"{x},{self.axis.place(score.mean)}"
-                )
+            commit = short_commit(step.card.commit) if is_named else ""
+            start = spots.get(id(step.before)) if step.card.whole else None
+            self.dots.append((step, mean, spot, start, commit))

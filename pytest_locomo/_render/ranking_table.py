@@ -59,7 +59,13 @@ class RankingTable:
         self.systems = systems = ranking.systems
         self.lead = lead = ranking.metrics[0]
         benchmarks = " and ".join(dict.fromkeys(run.benchmark.title for run in ranking.runs))
-        self.title = f"{benchmarks}: {counted(len(systems), 'system')} by {label(lead)}"
+        counts = [len(system.averaged.marks(lead)) for system in systems]
+        self.questions = [Column("questions", list(map(Figure, counts)), _WHOLE)]
+        if len(set(counts)) == 1:  # What holds for every row goes in the title.
+            self.questions = []
+            benchmarks += f", {counted(counts[0], 'question')}"
+        self._judge_label = label("judge", *ranking.runs)
+        self.title = f"{benchmarks}: {counted(len(systems), 'system')} by {self.label(lead)}"
         self.claim = ranking_text.claim(ranking)
         self.reservations = list(ranking_text.reservations(ranking))
 
@@ -75,10 +81,14 @@ class RankingTable:
         self.score = self.overall(lead)
         self.interval = Column("95% interval", [system.interval(lead) for system in systems])
         self.floors = measured(map(self.overall, floors(lead)))
-        counts = [Figure(len(system.averaged.marks(lead))) for system in systems]
-        self.questions = Column("questions", counts, _WHOLE)
-        sizes = [system.measure("context_characters", "p50") for system in systems]
-        self.context = Column("context", sizes, _WHOLE, "context_characters")
+        median, p95 = (
+            [s.measure("context_characters", p) for s in systems] for p in ("p50", "p95")
+        )
+        self.context = [
+            Column("median chars", median, _WHOLE, "context_characters"),
+            Column("p95 chars", p95, _WHOLE, "context_p95"),
+            Column("max chars", [s.largest_context for s in systems], _WHOLE, "context_max"),
+        ]
         self.cost = Column("cost", [s.known_cost for s in systems], figures.dollars, "cost_usd")
         self.paid = Column("paid", [s.known_paid for s in systems], figures.dollars, "paid_usd")
 
@@ -97,8 +107,11 @@ class RankingTable:
             names += [metric, *(name for name in beside if any(self.overall(name).cells))]
         return list(dict.fromkeys([*names, *_PUBLISHED_METRICS]))
 
+    def label(self, metric: str) -> str:
+        return self._judge_label if metric == "judge" else label(metric)
+
     def overall(self, metric: str) -> Column:
-        return Column(label(metric), [system.score(metric) for system in self.systems], key=metric)
+        return Column(self.label(metric), [s.score(metric) for s in self.systems], key=metric)
 
     def by_category(self, metric: str) -> list[Column]:
         return measured(
@@ -114,11 +127,11 @@ class RankingTable:
     def essentials(self) -> list[Column]:
         """What a choice between systems rests on, beside their score."""
         search = replace(self.latency("search", "p50"), header="search")
-        return [*self._cost_if_any(), *measured([self.context, search])]
+        return [*self._cost_if_any(), *measured([*self.context, search])]
 
     def expenses(self) -> list[Column]:
         times = [self.latency(step, p) for step in ("search", "answer") for p in ("p50", "p95")]
-        return [*times, self.context, self.cost, self.paid]
+        return [*times, *self.context, self.cost, self.paid]
 
     def origins(self) -> list[Column]:
         """What was run, and when."""
@@ -138,7 +151,7 @@ class RankingTable:
     def category_block(self, metric: str, digits: int = 1) -> Block:
         whole = replace(self.overall(metric), header="overall")
         shown = measured([whole, *self.by_category(metric)])
-        block = self.block(f"{heading(metric)} by category (%)", shown, digits)
+        block = self.block(f"{heading(self.label(metric))} by category (%)", shown, digits)
         # The systems are scored on the same questions, so one row holds the floor of them all.
         holder = next((system for system in self.systems if system.score(_FLOOR)), None)
         if not (holder and metric == "judge"):
@@ -150,7 +163,7 @@ class RankingTable:
     def blocks(self, digits: int, *, turn: bool = False) -> list[Block]:
         """Every table of the ranking, for a page or a paper."""
         ties = Column("ties", [standing.groups for standing in self.ranking.standings])
-        standings = [self.rank, ties, self.score, self.interval, self.questions]
+        standings = [self.rank, ties, self.score, self.interval, *self.questions]
         standings += [*measured(map(self.overall, self.metrics[1:])), *self._cost_if_any()]
         metrics = dict.fromkeys([*self.ranking.metrics, *_PUBLISHED_METRICS])
         by_category = [self.category_block(metric, digits) for metric in metrics]

@@ -129,7 +129,7 @@ def _other_leads(ranking: Ranking) -> Iterator[str]:
                 verb = "leads" if comparison.ahead(own) == leader.name else "is behind"
                 found[own.metric, verb].append(other.name)
     for (metric, verb), names in found.items():
-        yield f"On {label(metric)}, {leader.name} {verb} {some(names, _MOST_NAMED)}."
+        yield f"On {label(metric, *ranking.runs)}, {leader.name} {verb} {some(names, _MOST_NAMED)}."
 
 
 def common_caveats(ranking: Ranking) -> Iterator[Caveat]:

@@ -36,10 +36,11 @@ _LIGATURE = re.compile(r"([-',])(?=\1)")
 
 def to_terminal(ranking: Ranking, *, detailed: bool = False) -> list[Block]:
     table = RankingTable(ranking)
-    shown = [table.rank, table.score, table.interval, *table.floors, table.questions]
+    shown = [table.rank, table.score, table.interval, *table.floors, *table.questions]
+    shown += [column for column in table.essentials() if column.key != "context_p95"]  # For room.
     blocks = [
         Block(table.full_title, [table.claim]),
-        *_fitted(table, table.block("", [*shown, *table.essentials()])),
+        *_fitted(table, table.block("", shown)),
         Block(lines=table.reservations, tone="warn"),
     ]
     if detailed:

@@ -11,11 +11,14 @@ MEANINGS = {
     **{own.label: own.meaning for own in MEASURES.values()},
     "95% interval": "How far the score could move by the luck of the questions.",
     **dict.fromkeys(("questions", "count"), "How many questions the score rests on."),
-    "change": "The points won or lost since the baseline, on the questions that both have.",
+    "change": "The points won or lost since the earlier run, on the questions that both have.",
     "rank": "Systems share a rank, marked =, if chance could explain the gap between them.",
     "ties": "Systems that share a letter cannot be told apart on these questions.",
     "cost": "What one run's model calls cost in US dollars, with nothing cached.",
     "paid": "What was paid for the model calls, after the cache.",
+    "median chars": "The characters of context that a search returned. Half returned more.",
+    "p95 chars": "19 in 20 searches returned fewer characters.",
+    "max chars": "The most characters that one search returned. --locomo-max-context caps it.",
     "p50": "The median: half of the questions are below it.",
     "p95": "19 in 20 questions are below it.",
     "p, adjusted": "How often chance alone gives such a gap, allowing for the number of tests.",
@@ -51,5 +54,6 @@ def floors(metric: str) -> list[str]:
     return {"coverage": ["random_coverage"], "judge": ["longest_option"]}.get(metric, [])
 
 
-def heading(metric: str) -> str:
-    return label(metric).capitalize() if label(metric).islower() else label(metric)
+def heading(name: str) -> str:
+    """A label at the start of a title. One such as "nDCG" stays as it is."""
+    return name.capitalize() if name.islower() else name

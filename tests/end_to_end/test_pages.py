@@ -10,8 +10,10 @@ from itertools import combinations
 import pytest
 
 from invented import ranking, report
+from pytest_locomo._analysis.ranking import System, rank
 from pytest_locomo._analysis.report import FoundMemory, Usage
 from pytest_locomo._analysis.scores import RubricItem
+from pytest_locomo._cli.main import main
 from pytest_locomo._notes import Note
 from pytest_locomo._render.comparison_page import comparison_page
 from pytest_locomo._render.page import run_page
@@ -351,12 +353,12 @@ def test_the_ranking_sorts_and_marks_its_best_cells(visit, three):
     page = visit(three)
     assert page.inner_text("#claim") == "whole leads middle by 39.0 points."
     assert column(page, 2) == ["whole", "middle", "small it is cut"]
-    assert page.locator(".best").all_inner_texts() == ["80.0%", "$0.0200", "294"]
+    assert page.locator(".best").all_inner_texts() == ["80.0%", "$0.0200", *["294"] * 3]
     assert "small: it read little." in page.inner_text("#caveats")
     assert "Raise num_ctx." in page.text_content("#details")
     for first in ("294", "100,000"):
-        page.get_by_role("button", name="context").click()
-        assert column(page, 7)[0] == first
+        page.get_by_role("button", name="median chars").click()
+        assert column(page, 6)[0] == first
 
 
 def test_each_row_says_how_many_questions_it_rests_on(visit):
@@ -377,7 +379,8 @@ def test_a_judge_without_a_price_leaves_the_known_cost(visit):
             calls=1, cached_calls=0, input_tokens=9, output_tokens=1, cost=None
         )
     page = visit(comparison_page(ranking(*runs)))
-    assert column(page, 6) == ["$2.00+", "$0.50+"]
+    assert column(page, 5) == ["$2.00+", "$0.50+"]
+    assert page.text_content("#details").count("$2.00+") == 2
     assert "leaves out the judge calls, which have no known price" in page.inner_text("#caveats")
     assert "against cost" in page.inner_text("figcaption")
 
@@ -408,7 +411,7 @@ def test_two_chosen_systems_are_compared_on_the_rankings_metric_alone(visit):
         assert shown(page) == 14 + 7
         page.select_option(control, "")
     page.click("#questions summary")
-    assert opened(page).locator("h3").all_inner_texts() == ["foundb", "misseda"]
+    assert opened(page).locator("h3").all_inner_texts() == ["misseda", "foundb"]
 
 
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs pdftotext")
@@ -431,7 +434,7 @@ def test_a_printed_comparison_has_every_column_and_each_title_with_its_plot(visi
 def test_any_two_systems_disagreements_open_readably_on_a_phone(visit, three):
     page = visit(three, **PHONE)
     page.get_by_text("See where the systems disagree").click()
-    page.wait_for_selector("#shown:has-text('40 of 100')")
+    page.wait_for_selector("#shown:has-text('39 of 100')")
     page.select_option("#first", "middle")
     page.select_option("#second", "small")
     assert shown(page) == 1
@@ -443,6 +446,63 @@ def test_any_two_systems_disagreements_open_readably_on_a_phone(visit, three):
     assert small.locator("ol").inner_text().strip().startswith("small...")
     assert small.locator("dd").first.bounding_box()["width"] > 300
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_the_link_lists_the_questions_that_its_sentence_counts(visit, repeats):
+    def losing(name, *categories):
+        return make_report(lambda q: () if q.category in categories else evidence(q), run=name)
+
+    best = System("a&b", [losing("a", "adversarial"), losing("a", "multi_hop")][:repeats])
+    rest = [System(c, [losing(c, "temporal", c)] * repeats) for c in ("open_domain", "single_hop")]
+    page = visit(comparison_page(rank([*rest, best])))
+    counts = re.search(r"on (\d+) of .* worse on (\d+)", page.inner_text("#claim + p")).groups()
+    follow(page, page.get_by_text("See where the systems disagree"))
+    assert shown(page) == sum(map(int, counts)) > 0
+    equal = visit(comparison_page(ranking(losing("a", "adversarial"), losing("b"))))
+    assert equal.get_by_text("See where").count() == 0
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_signs_stand_under_their_names_in_the_chosen_order(visit, width):
+    names = [f"bm25 window={n} k=20" for n in range(4)]
+    runs = (report(name, range(20 * n)) for n, name in enumerate(names))
+    page = visit(comparison_page(ranking(*runs)), width=width)
+    for chosen, marks in ((names[::-1], "✓✓✓✗"), ([names[0], names[2]], "✗✓")):
+        for picker, name in zip(("#first", "#second"), chosen, strict=False):
+            page.select_option(picker, name if len(chosen) == 2 else "")
+            assert page.locator(picker).bounding_box()["width"] > 170
+        heads, signs = page.locator("#names .sign"), page.locator("details:first-child .sign")
+        assert (heads.all_inner_texts(), "".join(signs.all_inner_texts())) == (chosen, marks)
+        for head, sign in zip(heads.all(), signs.all(), strict=True):
+            assert head.bounding_box()["x"] == pytest.approx(sign.bounding_box()["x"], abs=2)
+
+
+def test_a_phone_shows_how_far_each_systems_searches_overrun_without_a_swipe(visit):
+    def overrun(number, entry):
+        entry.memories = [0] * (3 if number == 0 else 2 if number < 20 else 1)
+
+    runs = (report(n, range(80), context=2900, cost=2.0, change=overrun) for n in "ab")
+    page = visit(comparison_page(ranking(*runs)), **PHONE)
+    for name, size in {"median": "2,900", "p95": "5,800", "max": "8,700"}.items():
+        cell = page.locator(f"td[data-name='{name} chars']").first
+        assert (cell.inner_text().strip(), fits(page, cell)) == (size, True)
+    assert page.locator("#ranking").evaluate("table => table.scrollWidth <= table.clientWidth")
+
+
+def test_a_historys_first_line_leads_to_its_questions(browser, tmp_path):
+    for day, right in enumerate((80, 81, 60), 1):
+        made = report(f"day{day}", range(right), date=f"2025-01-0{day}T12:00:00Z")
+        (tmp_path / made.run).mkdir()
+        (tmp_path / made.run / "report.json").write_text(made.model_dump_json())
+    assert main(["history", f"--report-dir={tmp_path}"]) == 0
+    with browser.new_page() as page:
+        page.goto((tmp_path / "history.html").as_uri())
+        assert page.inner_text("#claim").startswith("Accuracy fell 21.0 points in day3: 21 ")
+        assert page.locator("svg .bad").count() == 1
+        follow(page, page.get_by_text("See which questions changed"))
+        assert shown(page) == 21
+        assert page.locator("#names .sign").all_inner_texts() == ["before", "after"]
 
 
 def test_only_equal_questions_are_joined(visit):

@@ -13,9 +13,10 @@ import pytest
 import pytest_locomo
 from pytest_locomo._analysis.baseline import Baseline
 from pytest_locomo._cli.main import main
+from pytest_locomo._model import Exposure
 from pytest_locomo._render import folder
 from pytest_locomo._run.store import Store
-from reports import QUESTIONS, evidence, make_report
+from reports import QUESTIONS, against, evidence, make_report
 
 STORED = Path(__file__).parents[1] / "stored/format-1"
 
@@ -75,9 +76,71 @@ def test_runs_are_in_order_of_time_with_each_judge_apart(locomo):
     recall = second["scores"]["recall"]
     assert recall["interval"][0] < recall["mean"] == 45 / 54 < recall["interval"][1]
     said = " ".join(locomo("history").split())
-    assert "ccccccc+ a 2025-01-03 83.3 71.3 to 91.0 54" in said
+    assert "ccccccc+ a 2025-01-03 83.3 -16.7 9 0 fell" in said
     page = Path("reports/history.html").read_text()
-    assert (page.count("<svg"), page.count("<circle"), "z<b>" in page) == (2, 3, False)
+    assert (page.count("<svg"), page.count("<circle"), "z<b>" in page) == (1, 2, False)
+
+
+def test_a_fall_is_told_first_and_at_the_commit_of_its_run_from_runs_and_baselines(locomo):
+    git("init")
+    commits = []
+    for day, (lost, top_k) in enumerate([(0, 12), (1, 12), (10, 7), (10, 7)], 1):
+        git("commit", "--allow-empty", f"--message=Day {day}")
+        commits.append(git("rev-parse", "HEAD"))
+        export(store(missing(lost, run=f"r{day}", backend="m", top_k=top_k), day, commits[-1]))
+        commit()
+    for source in ((), ("base.json",)):
+        found = locomo("history", *source, "--json")
+        [finding] = found["findings"]
+        assert finding == (
+            f'Recall fell 16.7 points at {commits[2][:7]} ("Day 3"): 9 questions got worse, none '
+            "better. Top k was 12, and is 7."
+        )
+        assert [row["commit"] for row in found["runs"]] == commits
+        assert verdicts(found) == [None, "chance", "fell", "same"]
+        assert locomo("history", *source).startswith("Recall fell")
+
+
+def verdicts(history):
+    return [row["change"] and row["change"]["verdict"] for row in history["runs"]]
+
+
+@pytest.mark.parametrize("lost", range(3, 8))
+def test_a_row_fell_exactly_if_the_gate_fails_its_headline(locomo, lost):
+    before, after = store(missing(0, run="a"), 1), store(missing(lost, run="b"), 2)
+    [test, *_] = against(before, after).gates[0].tests
+    assert verdicts(locomo("history", "--json"))[1] == ("chance" if test.passed else "fell")
+
+
+def test_no_control_sample_broken_run_or_other_backend_hides_a_fall(locomo):
+    sample, broken = missing(9, run="sample", backend="m"), missing(9, run="broken", backend="m")
+    del sample.questions[3:]
+    broken.questions[-20].correct = None
+    between = [missing(54, run="none", control=True), missing(40, run="rival"), sample, broken]
+    runs = [missing(0, run="a", backend="m"), *between, missing(9, run="b", backend="m")]
+    for day, run in enumerate(runs, 1):
+        store(run, day)
+    found = locomo("history", "--json")
+    assert verdicts(found) == [None, None, "fell", "chance", None, "fell"]
+    assert found["findings"][0].startswith("Recall fell 16.7 points in b:")
+
+
+def test_a_new_leak_comes_before_any_change_of_score(locomo):
+    leaking = missing(20, run="c", backend="m")
+    leaking.questions[0].leaks = [Exposure(0, "text", "quote", owner="eli")]
+    for day, run in enumerate([missing(0, run="a"), missing(20, run="b", backend="m"), leaking], 1):
+        store(run, day, f"{day}" * 40 + "-dirty")
+    leak, fall = locomo("history", "--json")["findings"]
+    assert leak == "Leaks began in uncommitted changes after 3333333."
+    assert fall.startswith("Recall fell 37.0 points")
+
+
+def test_a_sweep_is_no_trend(locomo):
+    shutil.copytree(STORED.parent / "a83ea2c", "reports")
+    found = locomo("history", "--json")
+    assert not any("grid" in row["name"] for row in found["runs"])
+    assert "grid is a sweep" in found["notes"][0]
+    assert "locomo compare" in locomo("history", "grid", status=4)
 
 
 def test_a_damaged_run_hides_no_other_unless_it_was_asked_for(locomo):

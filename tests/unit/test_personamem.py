@@ -13,7 +13,7 @@ from fakes.provider import ENDPOINT, Provider, ok
 from locomo_backends._full_context import FullContext
 from pytest_locomo import Agent, Memory, SetupError
 from pytest_locomo._analysis.baseline import Baseline, as_report
-from pytest_locomo._analysis.history import Scorecard
+from pytest_locomo._analysis.history import Scorecard, by_scale
 from pytest_locomo._analysis.ranking import System, rank
 from pytest_locomo._benchmarks.personamem import PERSONAMEM
 from pytest_locomo._benchmarks.registry import read_dataset
@@ -221,8 +221,8 @@ def guessed(write, rig):
 def test_a_history_shows_the_floor_of_a_run_and_of_its_baseline_file(guessed):
     stored = Baseline.model_validate_json(Baseline.of(guessed).model_dump_json())
     points = [Scorecard.of(own, datetime.now()) for own in (guessed, as_report(stored, "file"))]
-    block = history.table(points)
-    assert [row[-2] for row in block.table] == ["longest option", "50.0", "50.0"]
+    block = history.table(*by_scale(points))
+    assert [row[3] for row in block.table] == ["longest option", "50.0", "50.0"]
 
 
 def test_a_comparison_shows_each_categorys_floor_and_that_no_model_chose(guessed):

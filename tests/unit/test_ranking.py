@@ -80,7 +80,7 @@ def test_a_control_takes_no_rank():
     ranked = ranking(ceiling, report("a", range(60)), report("b", range(10)))
     assert [standing.rank for standing in ranked.standings] == [None, 1, 2]
     assert claim(ranked) == "a leads b by 50.0 points."
-    assert lines(ranked)[4].endswith("(control)")
+    assert re.search(r"oracle[^a]* \(control\)", " ".join(lines(ranked)))
 
 
 def fail_some(number, entry):
@@ -110,7 +110,16 @@ def test_a_question_that_was_only_searched_is_not_among_those_that_the_score_res
 
     stopped = report("stopped", range(50), change=interrupt)
     ranked = rank([System("stopped", [stopped])], ["recall"])
-    assert RankingTable(ranked).questions.texts() == ["70"]
+    assert RankingTable(ranked).title == "LoCoMo, 70 questions: 1 system by recall"
+
+
+def test_part_marks_are_not_called_accuracy():
+    def half(number, entry):
+        entry.score = 0.5
+
+    assert (
+        "accuracy" not in writers.to_markdown(ranking(report("a", range(99), change=half))).lower()
+    )
 
 
 def leak_once(number, entry):

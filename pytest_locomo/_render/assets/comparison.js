@@ -16,10 +16,11 @@ for (const button of document.querySelectorAll("#ranking thead button")) {
   button.addEventListener("click", () => sortBy(button.closest("th")));
 }
 
-// With two systems chosen, only they are in view. One alone is set against each of the others.
+// With two systems chosen, only they are in view, in that order. One alone is set against each of the others.
 function placesInView({ first, second }) {
-  const places = [...data.runs.keys()];
-  return first && second ? places.filter((place) => [first, second].includes(data.runs[place])) : places;
+  const others = first && second ? [] : data.runs;
+  const names = new Set([first, ...others.filter((name) => name !== second), second]);
+  return [...names].filter(Boolean).map((name) => data.runs.indexOf(name));
 }
 
 const repliesInView = (question, values) => placesInView(values).map((place) => question.replies[place]);
@@ -94,3 +95,14 @@ const filters = [
   byValue("conversation", "Conversation", (question) => question.conversation),
 ];
 showQuestions(comparedRow, filters, repliesInView);
+
+// The systems' names stand over their signs.
+const signNames = Object.assign(element("div", ""), { id: "names" });
+function nameSigns() {
+  const places = placesInView({ first: byId("first")?.value, second: byId("second")?.value });
+  signNames.replaceChildren(...places.map((place) => element("span", "sign", inline(data.runs[place]))));
+  byId("list").classList.toggle("few", places.length <= 3);
+}
+byId("questions").before(signNames);
+new MutationObserver(nameSigns).observe(byId("questions"), { childList: true });
+nameSigns();
