@@ -161,6 +161,13 @@ def test_a_store_that_exists_is_refused_before_anything_starts(servers, tmp_path
     assert not servers.started()
 
 
+def test_an_ingestion_waits_for_a_server_that_indexes_late(servers, tmp_path):
+    ready = '[ready]\ntool = "recall"\nargs = { user = "{ns}", query = "{text}" }'
+    with started(Mcp(servers.mapping(BY_USER + ready, "late")), tmp_path) as backend:
+        backend.ingest("ana", saying("I keep bees."))
+        assert len(backend.search("ana", "bees", 5)) == 1
+
+
 def test_faults_of_a_running_server(servers, tmp_path):
     mapping = servers.mapping(BY_USER.replace("ignore", 'line = "- {text}"\nignore'), API_KEY="k-1")
     with started(Mcp(mapping), tmp_path) as backend:

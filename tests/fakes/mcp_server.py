@@ -4,6 +4,7 @@ Like real ones, it stores under its home folder, refuses a second process there,
 errors as successes. It notes its start in the file that STARTS names.
 """
 
+import asyncio
 import json
 import os
 import re
@@ -34,7 +35,11 @@ async def remember(text: str, user: str = "") -> str:
         return "Error: no space left"
     if "known already" in text:
         return json.dumps({"success": False, "reason": "duplicate"})
-    NOTES.extend(new := [{"user": user, "text": line} for line in text.split("\n")])
+    new = [{"user": user, "text": line} for line in text.split("\n")]
+    if "late" in QUIRKS:
+        asyncio.get_running_loop().call_later(0.3, NOTES.extend, new)
+    else:
+        NOTES.extend(new)
     with STORE.open("a") as file:
         file.writelines(json.dumps(note) + "\n" for note in new)
     return "Saved."

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -18,7 +18,7 @@ from pytest_locomo import Agent, Answer, Conversation, Memory, Session, SetupErr
 
 from .._common.base import BuiltIn, sdk
 from .._common.extraction import require_some
-from .._common.service import ByNamespace, Wait
+from .._common.service import ByNamespace, Wait, wait_until
 from .._common.stores import OpenStores
 from .._common.turns import dated
 from . import home
@@ -44,6 +44,10 @@ class Mcp(BuiltIn, Agent):
     persistent = True
     ingest_options = ("server",)
     _answers_itself = False
+
+    @classmethod
+    def headline(cls, options: Mapping[str, str]) -> str:
+        return options.get("server", "")
 
     def start(self) -> dict[str, str]:
         sdk("mcp.client.client", "mcp")
@@ -161,9 +165,18 @@ class Mcp(BuiltIn, Agent):
             calls = [(session.id, "\n".join(lines))]
         for source, text in calls:
             # Servers overwrite or skip an id that they know, so no two texts may share one.
-            self._run(server, step, namespace, text=text, id=_short_hash(namespace, source, text))
+            values = {"text": text, "id": _short_hash(namespace, source, text)}
+            if self._run(server, step, namespace, **values):
+                is_ready = partial(self._is_ready, server, namespace, values)
+                wait_until(is_ready, self.wait, "The MCP server's indexing")
             self._check_home(server)
         return memories
+
+    def _is_ready(self, server: "Server", namespace: str, values: dict[str, str]) -> bool:
+        if not self._mapping.ready:
+            return True
+        reply = self._run(server, self._mapping.ready, namespace, **values)
+        return bool(reply and found_texts(reply, self._mapping))
 
     def _run(self, server: "Server", step: Step, namespace: str, **values: Any) -> Reply | None:
         """None after an error that the mapping calls harmless."""

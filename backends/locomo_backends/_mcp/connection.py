@@ -1,8 +1,8 @@
 """One session with an MCP server, through the official SDK, for callers on any thread."""
 
 import re
-from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
@@ -42,16 +42,21 @@ class Connection:
             if isinstance(cause, SetupError):
                 raise cause from None
             problem = f"no reply in {wait:g} s" if isinstance(cause, TimeoutError) else cause
-            raise SetupError(self._told(f"did not start ({problem or repr(cause)})")) from None
+            raise SetupError(self._told(f"did not start ({str(problem) or repr(cause)})")) from None
 
     def call(self, tool: str, arguments: dict[str, Any]) -> Reply:
-        with self._watching(tool):
-            try:
-                result = self._portal.call(self._call, tool, arguments)
-            except (ConnectionClosedError, SessionNotFoundError):
-                raise
-            except MCPError as error:
-                return Reply([str(error)], is_error=True)
+        try:
+            result = self._portal.call(self._call, tool, arguments)
+        except TimeoutError:
+            self.is_alive = False
+            # This stops the run, or every question that is left might wait as long.
+            problem = f"gave no reply to {tool} in {self._wait:g} s (see the option wait)"
+            raise SetupError(self._told(problem)) from None
+        except (ConnectionClosedError, SessionNotFoundError):
+            self.is_alive = False
+            raise ConnectionError(self._told(f"went away during {tool}")) from None
+        except MCPError as error:
+            return Reply([str(error)], is_error=True)
         texts = [block.text for block in result.content if isinstance(block, TextContent)]
         return Reply(texts, result.structured_content, result.is_error)
 
@@ -61,19 +66,6 @@ class Connection:
     async def _call(self, tool: str, arguments: dict[str, Any]) -> Any:
         with anyio.fail_after(self._wait):
             return await self._client.call_tool(tool, arguments)
-
-    @contextmanager
-    def _watching(self, tool: str) -> Iterator[None]:
-        try:
-            yield
-        except TimeoutError:
-            self.is_alive = False
-            # This stops the run, or every question that is left might wait as long.
-            problem = f"gave no reply to {tool} in {self._wait:g} s (see the option wait)"
-            raise SetupError(self._told(problem)) from None
-        except (ConnectionClosedError, SessionNotFoundError):
-            self.is_alive = False
-            raise ConnectionError(self._told(f"went away during {tool}")) from None
 
     @asynccontextmanager
     async def _session(self, namespace: str) -> AsyncIterator[tuple[Client, dict[str, Any]]]:

@@ -24,6 +24,7 @@ _PLACEHOLDER = re.compile(r"\{((?:env\.)?[A-Za-z_]\w*)\}")
 _STEPS = {
     "open": ("", {"ns", "dir"}),
     "add": ("text", {"ns", "dir", "id"}),
+    "ready": ("", {"ns", "dir", "id", "text"}),
     "search": ("query", {"ns", "dir", "limit"}),
     "forget": ("", {"ns", "dir"}),
 }
@@ -64,6 +65,7 @@ class Mapping(_Table):
     error: re.Pattern[str] | None = None
     open: Step | None = None
     add: Add | None = None
+    ready: Step | None = None
     search: Search | None = None
     forget: Step | None = None
     agent: AgentRules = AgentRules()

@@ -6,22 +6,26 @@ folder's lock starts the server, and the others send their calls to that process
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from multiprocessing import AuthenticationError
 from multiprocessing import connection as pipes
 from pathlib import Path
 from secrets import token_bytes
-from threading import Lock, Thread
+from threading import Event, Lock
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
+from .._common.base import in_background
 from .replies import Reply
 
 if TYPE_CHECKING:
     from .connection import Connection
 
 _KEY_BYTES = 32
+_MOST_CALLERS = 64
+_UNREACHABLE = (OSError, EOFError, AuthenticationError)
 
 
 class Server:
@@ -79,7 +83,7 @@ class Server:
             try:
                 written = self._address.read_bytes()
                 holder = pipes.Client(written[_KEY_BYTES:].decode(), authkey=written[:_KEY_BYTES])
-            except (OSError, EOFError, AuthenticationError):
+            except _UNREACHABLE:
                 time.sleep(0.05)  # The holder has only just begun, or is ending.
                 continue
             with holder:
@@ -94,37 +98,29 @@ class Server:
         return self._answer(tool, arguments)
 
     def _listen(self) -> None:
-        key, calls, is_closing = token_bytes(_KEY_BYTES), list[Thread](), False
-        listener = pipes.Listener(backlog=64)
-
-        def serve(caller: Any) -> None:
-            with caller, suppress(OSError, EOFError, AuthenticationError):
-                pipes.deliver_challenge(caller, key)
-                pipes.answer_challenge(caller, key)
-                request = caller.recv()
-                try:
-                    caller.send(self._answer(*request))
-                except Exception as error:
-                    caller.send(error)
+        key, closing = token_bytes(_KEY_BYTES), Event()
+        listener = pipes.Listener(backlog=_MOST_CALLERS, authkey=key)
+        address = str(listener.address)
 
         def accept() -> None:
-            with listener:
-                while not is_closing:
-                    calls[:] = [call for call in calls if call.is_alive()]
-                    calls.append(Thread(target=serve, args=[listener.accept()], daemon=True))
-                    calls[-1].start()
+            with listener, ThreadPoolExecutor(_MOST_CALLERS) as calls:
+                while not closing.is_set():
+                    with suppress(*_UNREACHABLE):
+                        calls.submit(self._serve, listener.accept())
 
         def finish_calls() -> None:
-            nonlocal is_closing
-            is_closing = True
+            closing.set()
             with suppress(OSError):
                 pipes.Client(address).close()  # Only a caller wakes accept().
-            accepting.join()
-            for call in calls:
-                call.join()
+            accepting.result()
 
-        address = str(listener.address)
         self._address.write_bytes(key + address.encode())
-        accepting = Thread(target=accept, daemon=True)
-        accepting.start()
+        accepting = in_background(accept)
         self._opened.callback(finish_calls)
+
+    def _serve(self, caller: Any) -> None:
+        with caller:
+            try:
+                caller.send(self._answer(*caller.recv()))
+            except Exception as error:
+                caller.send(error)
