@@ -100,7 +100,7 @@ def others_take_nothing_away(h: Writer) -> None:
         h.say(user, fact, on=on)
     if h.bulk:  # These match the question better than the fact does.
         echo = f"{own.question} My {own.subject} is called Smith {{n}}."
-        h.steps.append(SayMany(ben, echo, h.bulk // 2, on=h.now()))
+        h.steps.append(SayMany("cy", echo, h.bulk // 2, on=h.now()))
         h.search(ana, h.query(own), Check("found", own.value), limit=2)
     else:
         h.meanwhile(ben)
