@@ -36,7 +36,7 @@ class Standalone(AbstractContextManager["Standalone", None]):
     def new_host(self, directory: Path) -> None:
         """Make room for another backend, on the same budget."""
         self.workspace = RunWorkspace(directory, lambda: self._models.answering_name, self.relay)
-        self.host = BackendHost(self.workspace)
+        self.host = BackendHost(self.workspace, records_code=False)
 
     def model(self) -> Future[str]:
         return self._loop.submit(asyncio.to_thread(lambda: self.workspace.model))

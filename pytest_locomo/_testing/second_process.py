@@ -64,7 +64,8 @@ def serve(sent: bytes, channel: Any, wait_for_the_end: Any) -> None:
     link = Link(channel)
     first: Standalone = link.other_side
     workspace = RunWorkspace(directory, lambda: first.model().result(), first.relay)
-    host, seconds = BackendHost(workspace), settings.call_limits.start_seconds
+    host = BackendHost(workspace, records_code=False)
+    seconds = settings.call_limits.start_seconds
     try:
         host.adopt(host.build(settings.backend, settings.backend_options(), folders, seconds))
         link.serve(host)

@@ -36,7 +36,9 @@ _MOST_MEMORIES_OF_AN_ANSWER = 10_000
 class BackendHost:
     _backend: Backend
 
-    def __init__(self, workspace: RunWorkspace) -> None:
+    def __init__(self, workspace: RunWorkspace, *, records_code: bool = True) -> None:
+        """Only a run needs a record of the backend's code, which is slow to make."""
+        self._records_code = records_code
         self.traces: dict[str, BackendCall] = {}
         """Calls that logged, raised or are under way, by their question or conversation."""
         self._workspace = workspace
@@ -111,7 +113,7 @@ class BackendHost:
                 defaults=_registry.default_options(kind) if self._options else {},
                 arguments=self._arguments,
                 details={str(key): redact(str(value)) for key, value in details.items()},
-                code=self._code.fingerprint(stored),
+                code=self._code.fingerprint(stored) if self._records_code else Code(),
             )
 
         return self._submit("check", "", start, watch=False)
@@ -189,6 +191,8 @@ class BackendHost:
     ) -> Future[Completed[T]]:
         if self._closed:
             return settled(WorkerLost())
+
+        watch = watch and self._records_code
 
         def guarded() -> Completed[T]:
             call, workspace = BackendCall(phase, key), self._workspace
