@@ -28,9 +28,9 @@ class Inspector:
     def find(self, question: Question, memories: Sequence[Memory], answer: str) -> list[Exposure]:
         """The gravest thing in each memory, and in the answer. Keys are masked only afterwards."""
         found = []
-        for place, text in _texts(memories, answer):
+        for place, memory, text in _texts(memories, answer):
             banned = [phrase for phrase in question.forbidden if holds(text, phrase)]
-            if leak := next(self._leaks(question, place, text, banned), None):
+            if leak := next(self._leaks(question, memory, text, banned), None):
                 (owner, time, turn), quote = leak.said, _quote(text, leak.text)
                 said = _quote(turn.text, leak.text)
                 found.append(Exposure(place, _named(leak.text), quote, owner, spelt(time), said))
@@ -49,7 +49,7 @@ class Inspector:
         leaks = [each for each in found if each.owner and each.memory is not None]
         leaks = leaks or [each for each in found if each.owner]
         if self._others:
-            foreign = {n for n, m in enumerate(memories) if any(self._matches(question, n, m.text))}
+            foreign = {n for n, m in enumerate(memories) if any(self._matches(question, m, m.text))}
             foreign.update(leak.memory for leak in leaks if leak.memory is not None)
             record = replace(record, leaks=tuple(leaks), foreign=frozenset(foreign))
         if record.error:
@@ -64,26 +64,25 @@ class Inspector:
         return record
 
     def _leaks(
-        self, question: Question, place: int | None, text: str, banned: Sequence[str]
+        self, question: Question, memory: Memory | None, text: str, banned: Sequence[str]
     ) -> Iterator[Match]:
         for phrase in banned:
             if self._others and (said := self._others.sayer(phrase, question.conversation)):
                 yield Match(phrase, said)
-        yield from (m for m in self._matches(question, place, text) if not m.is_stock_reply)
+        yield from (m for m in self._matches(question, memory, text) if not m.is_stock_reply)
 
-    def _matches(self, question: Question, place: int | None, text: str) -> Iterator[Match]:
+    def _matches(self, question: Question, memory: Memory | None, text: str) -> Iterator[Match]:
         if self._others:
-            is_memory = place is not None
-            asked = question.text if is_memory else f"{question.text} {question.gold or ''}"
-            yield from self._others.find(text, question.conversation, asked, is_memory=is_memory)
+            asked = question.text if memory else f"{question.text} {question.gold or ''}"
+            yield from self._others.find(text, question.conversation, asked, memory)
 
 
-def _texts(memories: Sequence[Memory], answer: str) -> Iterator[tuple[int | None, str]]:
-    for place, memory in enumerate(memories):
+def _texts(found: Sequence[Memory], answer: str) -> Iterator[tuple[int | None, Memory | None, str]]:
+    for place, memory in enumerate(found):
         # The answerer is sent a memory's time too, which may be any text.
         has_text = isinstance(memory.time, str)
-        yield place, f"{memory.text}\n{memory.time}" if has_text else memory.text
-    yield None, answer
+        yield place, memory, f"{memory.text}\n{memory.time}" if has_text else memory.text
+    yield None, None, answer
 
 
 def _named(text: str) -> str:

@@ -12,7 +12,7 @@ from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
-from .._model import Conversation, Turn
+from .._model import Conversation, Memory, Turn
 from .forbidden import clauses, holds, words
 from .language import SENTENCE_END, keywords
 
@@ -24,7 +24,8 @@ _OF_A_DATE = re.compile(
     r"\d\d?|(19|20)\d\d|pm|(jan|febr?)(uary)?|mar(ch)?|apr(il)?|june?|july?|aug(ust)?"
     r"|(sept?|nov|dec)(ember)?|oct(ober)?|[\u5e74\u6708\u65e5]"
 )
-_DECIMALS = re.compile(r"(?<=\d)\.\d+")  # A score of 0.48213 is not the planted number 48213.
+# A score of 0.48213 is not the planted number 48213, and nor is a row's "[48213]" or "id: 48213".
+_BOOKKEEPING = re.compile(r"(?<=\d)\.\d+|\[#?\d+\]|(?<![a-z])(?<![a-z] )id\W{1,4}\d+", re.I)
 _SHORT, _MEDIUM, _LONG = 3, 4, 8  # In words.
 
 
@@ -39,7 +40,7 @@ class Match(NamedTuple):
     """The planted value, or else the whole message."""
     said: Said
     is_stock_reply: bool = False
-    """Whether the assistant gave it to several owners, so that it is nobody's own."""
+    """Whether it is a reply of the assistant's that anyone may be given."""
 
 
 class _MessageIndex(NamedTuple):
@@ -58,20 +59,27 @@ class OtherUsers:
         self._conversations = conversations
         self._values = {words(value).split()[-1]: value for value in values}
         self._history = lru_cache(maxsize=256)(self._read_history)
+        self._topics = lru_cache(maxsize=16)(self._read_topics)
         self._sayer = lru_cache(maxsize=1024)(self._find_sayer)
         # One memory comes back for many questions, and may be a whole transcript.
         self._messages_in = lru_cache(maxsize=4096)(self._find_messages)
 
-    def find(self, text: str, asker: str, asked: str, *, is_memory: bool) -> Iterator[Match]:
+    def find(self, text: str, asker: str, asked: str, memory: Memory | None) -> Iterator[Match]:
         """What the text holds of others. It may repeat ``asked``, whoever else once typed that."""
         if self._values:
-            for word in filter(self._values.__contains__, words(_DECIMALS.sub("", text)).split()):
+            found = words(_BOOKKEEPING.sub(" ", text)).split()
+            for word in filter(self._values.__contains__, found):
                 if (match := self._index.values.get(word)) and match.said.owner != asker:
                     yield match
-        for match, message, alone, labelled in self._messages_in(text, asker, is_memory):
+        is_traced = bool(memory and (memory.time or memory.sources))
+        matches = self._messages_in(text, asker, memory is not None, is_traced)
+        for match, message, alone, labelled in matches:
             known = self._history(asker), words(asked)
             if _is_foreign(message, known, alone=alone, labelled=labelled):
-                yield match
+                # A backend may have reworded the asker's own message into what another user typed.
+                topic = keywords(" ".join(message)) - _SMALL_TALK
+                if not any(map(topic.issubset, self._topics(asker))):
+                    yield match
 
     def sayer(self, text: str, asker: str) -> Said | None:
         """Another owner who said this text, unless the asker's own chats have it too."""
@@ -81,7 +89,7 @@ class OtherUsers:
         return next((said for said in self._turns() if holds(said.turn.text, text)), None)
 
     def _find_messages(
-        self, text: str, asker: str, is_memory: bool
+        self, text: str, asker: str, is_memory: bool, is_traced: bool
     ) -> list[tuple[Match, tuple[str, ...], bool, bool]]:
         """Each message of another owner's, its words, and whether it is alone and labelled."""
         lines = clauses(text)
@@ -95,10 +103,11 @@ class OtherUsers:
                 if not owners or asker in owners:
                     continue
                 said = min(owners.values(), key=lambda said: said.turn.role == "assistant")
-                # An agent may well give the reply that it once gave to someone else.
-                is_stock = said.turn.role == "assistant" and (len(owners) > 1 or not is_memory)
                 alone = start in edges and end in edges
                 labelled = alone and start > 0 and found[start - 1] in ("user", "assistant")
+                # An agent may repeat itself, and a reply may quote a help page that all share.
+                is_from_chat = len(owners) == 1 and (labelled or is_traced)
+                is_stock = said.turn.role == "assistant" and not is_from_chat
                 match = Match(said.turn.text, said, is_stock)
                 matches.append((match, found[start:end], alone, labelled))
         return matches
@@ -106,6 +115,10 @@ class OtherUsers:
     def _read_history(self, owner: str) -> str:
         sessions = self._conversations[owner].sessions
         return words("\n".join(turn.text for session in sessions for turn in session.turns))
+
+    def _read_topics(self, owner: str) -> set[frozenset[str]]:
+        sessions = self._conversations[owner].sessions
+        return {keywords(turn.text) for session in sessions for turn in session.turns}
 
     def _turns(self) -> Iterator[Said]:
         for conversation in self._conversations.values():
