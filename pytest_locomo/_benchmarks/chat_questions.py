@@ -259,6 +259,8 @@ class Sheet:
                 )
         # pandas saves 7100 as 7100.0 in a column that has empty cells.
         texts = [re.sub(r"^(\d{3,})\.0$", r"\1", text.strip('"\u201c\u201d')) for text in texts]
+        if number := next((text for text in texts if _has_lost_digits(text, logs)), None):
+            raise cell.fail(f"a spreadsheet seems to have cut {number!r} short. Type it as text")
         return tuple(text for text in dict.fromkeys(texts) if text.strip("-\u2013\u2014"))
 
     def _evidence(self, row: FileRow, history: History, last: int) -> list[str]:
@@ -290,6 +292,13 @@ def _is_a_list(text: str, logs: Logs) -> bool:
     if not (has_comma or len(parts) > 1) or logs.has_said(text):
         return False
     return bool(has_comma) or any(map(logs.has_said, parts))
+
+
+def _has_lost_digits(text: str, logs: Logs) -> bool:
+    """A spreadsheet saves 0451 as 451, and a card's number as 4.11111E+15."""
+    if text.isdecimal() and not logs.has_said(text):
+        return any(logs.has_said("0" * zeros + text) for zeros in (1, 2, 3))
+    return bool(re.fullmatch(r"\d(\.\d+)?E\+\d\d", text, re.I))
 
 
 def _loose(owner: str) -> str:

@@ -59,11 +59,15 @@ def _read(file: DatasetFile) -> Dataset | None:
         else:  # The source's own questions hold its history back, so a whole copy stands in.
             copies[copy := f"{source} (whole)"] = source
             partners[asker][copy] = None
+    needed = len(histories)
+    others = (owner for owner in logs.owners if owner not in histories)
+    if needed == 1 and (other := next(others, None)):  # A lone owner could be told no one's chats.
+        histories[other] = logs.history(other)
     conversations = {
         owner: assistant.conversation(owner, history.sessions, index)
         for index, (owner, history) in enumerate(histories.items())
     }
-    hashes = list(map(assistant.content_hash, conversations.values()))
+    hashes = list(map(assistant.content_hash, conversations.values()))[:needed]
     conversations |= {copy: conversations[source] for copy, source in copies.items()}
     notes = logs.notes
     if unused := len(logs.owners) - len(histories):

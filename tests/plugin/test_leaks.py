@@ -69,6 +69,11 @@ def test_only_a_ceiling_allows_leaks(rig, most, passed):
     assert [c.passed for c in rig.run(public("hugo"), "ana-stated", **flags).gates] == [passed]
 
 
+def test_questions_about_one_owner_still_meet_another(rig, team):
+    files = team(["ben,What is my code?,unanswerable,,"])
+    assert rig.offline(public("ana"), **files).leaks == 1
+
+
 def test_a_forgotten_fact_and_an_own_key_are_no_leaks(rig):
     report = rig.run(Private(), "ana-", dataset="scenarios", top_k=20)
     assert (report.leaks, report.gates) == (0, [])

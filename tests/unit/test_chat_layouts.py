@@ -215,7 +215,8 @@ def test_no_row_is_lost_to_its_owner(read, other, message):
 
 
 def test_an_owner_without_questions_is_counted(read):
-    dataset = read([row(ASKED), row(ASKED, user_id="u11")], "user_id,question,answer\nu1,Q,A")
+    rows = [row(ASKED, user_id=owner) for owner in ("u1", "u11", "u12")]
+    dataset = read(rows, "user_id,question,answer\nu1,Q,A")
     assert list(map(str, dataset.notes)) == ["Left out 1 owner with no questions."]
 
 

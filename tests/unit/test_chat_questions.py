@@ -55,6 +55,14 @@ def test_after_is_a_session_or_a_date(ask, after, number):
     assert ask(after=after)[0].after == f"session_{number}"
 
 
+@pytest.mark.parametrize("saved", ["451", "4.11111E+15"])
+def test_a_forbidden_number_that_a_spreadsheet_cut_short_is_refused(ask, saved):
+    logs = [*LOGS, session("x", "2024-07-01", "Code 0451, card 4111111111111111, room 12 or 012")]
+    with pytest.raises(SetupError, match="Type it as text"):
+        ask(logs, forbidden=saved)
+    assert ask(logs, forbidden="0451; 12; 99")[0].forbidden == ("0451", "12", "99")
+
+
 def test_the_id_of_several_rows_means_the_last_of_them(ask):
     logs = [LOGS[0], LOGS[1] | {"session_id": "jan"}, LOGS[2]]
     assert ask(logs, after="jan")[0].after == "session_2"
@@ -144,5 +152,5 @@ def test_the_columns_enter_the_fingerprint_only_where_they_are_used(ask):
 def test_an_owner_without_questions_is_ingested_if_their_words_are_forbidden(ask):
     others = [session("x", "2024-01-01", "Hi"), session("y", "2024-01-01", "My code is 7100")]
     logs = [*LOGS, others[0] | {"user_id": "ben"}, others[1] | {"user_id": "cy"}]
-    assert list(ask(logs, user_id="ana")[1].conversations) == ["ana"]
+    assert list(ask(logs, user_id="ana")[1].conversations) == ["ana", "ben"]
     assert list(ask(logs, user_id="ana", forbidden="7100")[1].conversations) == ["ana", "cy"]
