@@ -33,6 +33,9 @@ def upgrade(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def _upgrade_report(report: dict[str, Any]) -> None:
+    settings = report["settings"]
+    if settings.get("benchmark") == "chats" or " with scenarios " in settings.get("dataset", ""):
+        report["has_real_chats"] = True
     for usage in report["usage"].values():
         if not usage["cached_calls"]:  # 0.1 priced only the calls that were paid for.
             usage.setdefault("uncached_cost", usage["cost"])

@@ -27,7 +27,7 @@ from .arguments import ignored_backends
 from .collection import NAME, Collection
 from .debugging import Tracebacks
 from .exit_status import ExitStatus
-from .outcomes import usage_error
+from .outcomes import is_shown_by_pytest, usage_error
 from .private_apis import add_junit_property
 from .progress import Progress
 from .runner import serve_tests
@@ -93,10 +93,11 @@ class Controller:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:
-        if self._plan.has_real_chats and report.failed:
-            masked = mask_known_keys(report.longreprtext)
-            if masked != report.longreprtext:
-                report.longrepr = masked  # Before JUnit and the other reporters see it.
+        if self._plan.has_real_chats and report.failed:  # Before JUnit and other reporters see it.
+            if not is_shown_by_pytest(report):
+                report.longrepr = "These are real chats, so only the run's own page quotes them."
+            elif (masked := mask_known_keys(report.longreprtext)) != report.longreprtext:
+                report.longrepr = masked
         yield
         if self._engine and self._session.shouldfail:
             self._engine.stop("pytest stopped at a failure, as -x or --maxfail asks.")

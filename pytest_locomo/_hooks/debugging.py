@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from .._errors import StepFailed
+from .._privacy import mask_known_keys
 from .._text import hide_keys, printable, redact
 from .._workers.host import OWN_ERRORS, is_harness
 from .._workers.workspace import BackendCall, current_call
@@ -112,4 +113,4 @@ class Tracebacks:
 
 
 def _harmless(text: str) -> str:
-    return "\n".join(map(printable, redact(text).split("\n")))
+    return "\n".join(map(printable, mask_known_keys(redact(text)).split("\n")))

@@ -73,10 +73,17 @@ def test_keys_are_masked_and_git_sees_nothing_of_the_run(project, run):
 
 
 @pytest.mark.parametrize("fault", ["blank", "raises"])
-def test_keys_are_masked_in_junit(project, run, fault):
+def test_junit_has_no_chat_text(project, run, fault):
     run(f"--locomo-option=fault={fault}", "--locomo-fail-under=0", "--junitxml=junit.xml")
-    assert "my key is ***" in (project.path / "junit.xml").read_text("utf-8")
-    assert KEY not in (project.path / "junit.xml").read_text("utf-8")
+    junit = (project.path / "junit.xml").read_text("utf-8")
+    assert "only the run's own page quotes them" in junit
+    assert not [word for word in (KEY, "locker", "Kelmantor") if word in junit]
+
+
+def test_a_backends_traceback_shows_no_key(project, run):
+    project.write("logs.csv", LOGS.replace(KEY, KEYS[1]))
+    said = project.said(run("--locomo-option=fault=raises"))
+    assert ("backend errors" in said, KEYS[1] in said) == (True, False)
 
 
 def test_a_run_on_public_data_can_be_committed_and_is_kept(project):

@@ -143,7 +143,7 @@ def test_an_unfinished_run_of_format_1_pays_only_for_the_rest(project, models):
 @pytest.mark.parametrize("release", ["a83ea2c/chats", "41df18c"])
 def test_a_run_on_chats_opens_resumes_and_gates(project, release):
     stored = restore(project, release, "chats")
-    assert holds(project.cli_json("show", "chats"), stored)
+    assert holds(project.cli_json("show", "chats"), stored | {"has_real_chats": True})
     files = ["--locomo-dataset=reports/chats/logs.jsonl"]
     files += ["--locomo-questions=reports/chats/questions.csv"]
     gate = ("--locomo-baseline=reports/chats/baseline.json", "--locomo-max-drop=0")
