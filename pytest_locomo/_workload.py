@@ -71,6 +71,10 @@ class Shape:
     def turn_tokens(self) -> float:
         return self.tokens / max(self.turns, 1)
 
+    def passage_tokens(self, turns: float) -> float:
+        """So many turns under one date."""
+        return turns * (self.turn_tokens - _DATE_TOKENS) + _DATE_TOKENS
+
     def batches(self, size: int) -> int:
         return sum(math.ceil(len(turns) / size) for turns in self.sessions)
 

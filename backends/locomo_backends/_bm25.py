@@ -93,7 +93,7 @@ class _BM25Workload(LocalWorkload):
     def context(self, shape: Shape) -> float:
         session = shape.turns / max(len(shape.sessions), 1)
         turns_a_memory: float = min(2 * self.options["window"] + 1, session)
-        return min(self.top_k, shape.turns) * turns_a_memory * shape.turn_tokens
+        return min(self.top_k, shape.turns) * shape.passage_tokens(turns_a_memory)
 
 
 class BM25(BuiltIn):

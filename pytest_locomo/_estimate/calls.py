@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from .._grading.answerers import Asked
+from .._grading.answerers import Asked, context
 from .._grading.prompts import RELEVANCE
 from .._llm.model import Model
 from .._llm.parameters import SHORTEST_CACHED
@@ -76,7 +76,7 @@ def _add_reading(
             sent[found.same_as] += 1
             # The first such prompt goes unmarked, and the second fills the provider's cache.
             if sent[found.same_as] > 2:
-                shared = found.tokens
+                shared = in_text(prompt.partition(context(()))[0]) + found.tokens
         add("answer", answerer.model, prompt, _answer_tokens(question), shared)
 
 

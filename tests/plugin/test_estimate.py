@@ -56,7 +56,7 @@ def test_it_is_near_the_real_bill(project, models, estimate, backend, flags):
     assert calls(phases) == calls(usage)
     for name, phase in phases.items():
         assert phase["input_tokens"] == pytest.approx(usage[name]["input_tokens"], rel=0.2)
-    assert phases["answer"]["cost"] == pytest.approx(usage["answer"]["cost"], rel=0.25)
+    assert phases["answer"]["cost"] == pytest.approx(usage["answer"]["cost"], rel=0.2)
 
 
 def test_stored_work_is_left_out(project, models, estimate):
