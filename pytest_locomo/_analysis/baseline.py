@@ -15,10 +15,9 @@ from .._model import question_id, question_number
 from .._notes import Note
 from .._provenance import SCALE, Provenance
 from .causes import BY_AMOUNT_FOUND
-from .loading import damaged, open_report
 from .metrics import METRICS
 from .pairing import DECIMALS, Fingerprint
-from .report import Report
+from .report import Report, damaged, open_report
 from .scores import Entry
 from .upgrade import upgrade
 

@@ -3,11 +3,14 @@
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, field_serializer
+from pydantic import BaseModel, ValidationError, field_serializer
 
 from .._benchmarks.base import Benchmark
+from .._errors import SetupError
+from .._files import check_format
 from .._grading.passages import size_of
 from .._grading.retrieval import Level
 from .._notes import Labels, Note, StoredNote, labels_of
@@ -17,6 +20,7 @@ from .metrics import FREE_METRICS
 from .pairing import BaselineChange
 from .scores import ABSTENTION, MEASURES, OVERALL, Entry, Scores, Spread
 from .statistics import mean
+from .upgrade import upgrade
 
 FORMAT = 1
 FILE_NAME = "report.json"
@@ -241,3 +245,22 @@ class Report(BaseModel, extra="allow"):
             name: Spread.of(measure.read(entry, sizes) for entry in entries)
             for name, measure in MEASURES.items()
         }
+
+
+def open_report(document: Any, path: Path) -> Report:
+    """From the JSON that any release wrote to ``path``."""
+    check_format(document.get("format") if isinstance(document, dict) else None, FORMAT, path)
+    try:
+        report = Report.model_validate(upgrade(document))
+    except ValidationError as error:
+        raise damaged(path, error) from None
+    places = (place for entry in report.questions for place in entry.memories or ())
+    if max(places, default=-1) >= len(report.memories):
+        raise SetupError(f"{path} is damaged: some of its memories are missing. Make it again.")
+    return report
+
+
+def damaged(path: Path, error: ValidationError) -> SetupError:
+    first = error.errors()[0]
+    place = ".".join(map(str, first["loc"]))
+    return SetupError(f"{path} is damaged at {place}: {first['msg']}. Make it again.")

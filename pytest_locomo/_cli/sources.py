@@ -7,8 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from .._analysis.baseline import Baseline, as_report
-from .._analysis.loading import open_report
-from .._analysis.report import FILE_NAME, Report
+from .._analysis.report import FILE_NAME, Report, open_report
 from .._benchmarks.base import Dataset
 from .._benchmarks.registry import load_dataset
 from .._errors import SetupError

@@ -12,8 +12,7 @@ from pathlib import Path
 from pydantic_core import from_json, to_json
 
 from .._analysis.history import Scorecard
-from .._analysis.loading import open_report
-from .._analysis.report import FILE_NAME, Report
+from .._analysis.report import FILE_NAME, Report, open_report
 from .._errors import SetupError
 from .._files import opened, read_bytes, unwritable, write_text
 from .._privacy import ignore_in_git

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from .._analysis.loading import open_report
 from .._analysis.metrics import Metrics
-from .._analysis.report import FILE_NAME
+from .._analysis.report import FILE_NAME, open_report
 from .._analysis.scores import Entry
 from .._errors import SetupError
 from .._files import read_json

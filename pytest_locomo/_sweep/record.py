@@ -8,10 +8,9 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
-from .._analysis.loading import damaged
 from .._analysis.ranking import System
 from .._analysis.report import FILE_NAME as REPORT
-from .._analysis.report import Report
+from .._analysis.report import Report, damaged
 from .._errors import SetupError
 from .._files import check_format, read_json, write_text
 from .._render.folder import read_report

@@ -13,8 +13,8 @@ from pytest_locomo import Memory
 from pytest_locomo._analysis.baseline import Baseline
 from pytest_locomo._analysis.comparison import compare
 from pytest_locomo._analysis.gate import Gates
-from pytest_locomo._analysis.loading import open_report
 from pytest_locomo._analysis.regression import NoDrop, Target
+from pytest_locomo._analysis.report import open_report
 from pytest_locomo._errors import SetupError
 from pytest_locomo._notes import Note
 from reports import QUESTIONS, TURNS, evidence, make_report, without_sources

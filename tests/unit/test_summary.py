@@ -10,7 +10,7 @@ import pytest
 from fakes.models import SAMPLE
 from pytest_locomo import Memory
 from pytest_locomo._analysis.causes import cause_of, count_causes
-from pytest_locomo._analysis.loading import open_report
+from pytest_locomo._analysis.report import open_report
 from pytest_locomo._analysis.summary import summarise
 from pytest_locomo._errors import SetupError
 from pytest_locomo._model import Marking, Record
