@@ -113,10 +113,11 @@ def compared_metrics(reports: Sequence[Report], asked: Sequence[str]) -> list[st
 
 def unjudged_metrics(reports: Sequence[Report]) -> list[str]:
     """The main metrics that all the reports have, and that no judge has a part in."""
+    # An offline answer only quotes a memory, so its F1 tells less than its search does.
     is_quoted = any(report.settings.answerer == "extractive" for report in reports)
     return [
         name
-        for name in (FREE_METRICS if is_quoted else ("f1", *FREE_METRICS))
+        for name in ((*FREE_METRICS, "f1") if is_quoted else ("f1", *FREE_METRICS))
         if all(getattr(report.overall, name) is not None for report in reports)
         and _is_level(name, reports)
     ]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from more_itertools import constrained_batches
 
@@ -37,7 +38,12 @@ _LIGATURE = re.compile(r"([-',])(?=\1)")
 def to_terminal(ranking: Ranking, *, detailed: bool = False) -> list[Block]:
     table = RankingTable(ranking)
     shown = [table.rank, table.score, table.interval, *table.floors, *table.questions]
-    shown += [column for column in table.essentials() if column.key != "context_p95"]  # For room.
+    shown += [column for column in table.essentials() if column.key != "context_p95"]
+    shown = [replace(c, header="max") if c.key == "context_max" else c for c in shown]
+    needed = sum(_width([column.header, *column.texts()]) for column in shown)
+    longest_name = max(len(system.name) for system in table.systems)
+    if shown[-1].header == "search" and needed + longest_name > terminal.WIDTH:
+        shown.pop()  # Whole names matter more, and the page has the times.
     blocks = [
         Block(table.full_title, [table.claim]),
         *_fitted(table, table.block("", shown)),

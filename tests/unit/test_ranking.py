@@ -339,6 +339,13 @@ def test_names_are_not_cut_so_short_that_they_look_alike():
     assert not any(line.startswith("1. ") for line in printed)
 
 
+def test_the_search_time_makes_way_for_whole_names():
+    names = [f"windows.bm25.k{k}.window-0" for k in (5, 20)]
+    printed = lines(ranking(*(report(name, range(9)) for name in names)))
+    assert [line.split()[0] for line in printed[4:6]] == names
+    assert "search" in lines(ranking(report("a", ()), report("b", ())))[3]
+
+
 def test_a_table_says_which_variant_of_its_benchmark_it_is():
     facts = BenchmarkFacts(notes=["This variant gives part marks."])
     ranked = ranking(*(report(name, (), benchmark=facts) for name in "ab"))
