@@ -1,5 +1,6 @@
 """Finds a text that must not come back, however a backend has cased, spaced or punctuated it."""
 
+import json
 import re
 import unicodedata
 from functools import lru_cache
@@ -7,6 +8,7 @@ from functools import lru_cache
 from . import unspaced
 
 _ESCAPED_SPACE = re.compile(r"\\[nrt]")  # As in a memory that is stored as JSON.
+_ESCAPED_LETTERS = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 
 
 class _Spacing(dict[int, str]):
@@ -32,6 +34,7 @@ _SPACING = _Spacing()
 
 
 def _spaced(text: str) -> str:
+    text = _ESCAPED_LETTERS.sub(lambda escaped: json.loads(f'"{escaped[0]}"'), text)
     return unspaced.composed(_ESCAPED_SPACE.sub("\n", text)).casefold().translate(_SPACING)
 
 

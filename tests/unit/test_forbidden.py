@@ -26,6 +26,7 @@ from pytest_locomo._provenance import Provenance
         ("Osloer", "Oslo", False),
         ("lives_in: **New\n York**", "new york", True),
         (json.dumps("City:\nOslo"), "Oslo", True),
+        (json.dumps("我住在北京 with José"), "北京 with josé", True),
         ("I write C++, daily", "c++", True),
         ("I write C and C#", "C++", False),
         ("It cost $20.", "$20", True),
