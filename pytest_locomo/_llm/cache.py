@@ -1,10 +1,11 @@
 """Replies to model requests, kept so that no request is paid for twice.
 
-A name with a list price always means the same weights, so its replies are kept from one run to
-the next. Under any other name a server may load other weights at any time, so those replies are
+At a provider, a name with a list price always means the same weights, so its replies are kept from
+one run to the next. Otherwise a server may load other weights at any time, so those replies are
 kept only in the folder of one run or sweep.
 """
 
+import re
 import sqlite3
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from .budget import has_price
 from .protocol import Request, Response
 
 FILE_NAME = "replies-v1.sqlite"  # Another format gets another file: a cache may be dropped.
+_CLOSED_WEIGHTS = re.compile(r"gpt-\d|\bo\d|claude|gemini|grok|text-embedding-(3|ada)")
 
 
 class ReplyCache:
@@ -30,15 +32,15 @@ class ReplyCache:
     def key(request: Request) -> str:
         return digest([request.endpoint.url, request.path, request.body, request.sample])
 
-    def get(self, key: str, model: str) -> Response | None:
+    def get(self, key: str, request: Request) -> Response | None:
         for replies in dict.fromkeys([self._own, self._lasting]):
             # Another run may have made a reply last that this one must not trust.
-            if (response := replies.get(key)) and self._place(response, model) is replies:
+            if (response := replies.get(key)) and self._place(response, request) is replies:
                 return response
         return None
 
-    def put(self, key: str, model: str, response: Response) -> None:
-        self._place(response, model).put(key, response.text, response.without)
+    def put(self, key: str, request: Request, response: Response) -> None:
+        self._place(response, request).put(key, response.text, response.without)
 
     def discard(self, key: str) -> None:
         self._lasting.discard(key)
@@ -48,10 +50,12 @@ class ReplyCache:
         self._lasting.close()
         self._own.close()
 
-    def _place(self, response: Response, model: str) -> "_Replies":
+    def _place(self, response: Response, request: Request) -> "_Replies":
         """It goes by the name that the server reports, since local servers answer to any name."""
-        reported = str(response.document.get("model") or model)
-        return self._lasting if has_price(reported) else self._own
+        reported = str(response.document.get("model") or request.model)
+        # Open weights such as Qwen's have a list price too, but no provider serves plain HTTP.
+        is_own = request.endpoint.url.startswith("http://") and not _CLOSED_WEIGHTS.search(reported)
+        return self._lasting if has_price(reported) and not is_own else self._own
 
 
 class _Replies:

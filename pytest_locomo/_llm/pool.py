@@ -106,19 +106,19 @@ class ModelPool:
         key = self._cache.key(request)
         # A request waits for an identical one in flight, so that both get the same reply.
         async with self._same_requests.setdefault(key, asyncio.Lock()):
-            if stored := self._cache.get(key, request.model):
+            if stored := self._cache.get(key, request):
                 response = without_keys(stored, request)  # It may quote a key that is new since.
                 with suppress(UnusableReply, StepFailed):
                     value = read(response.document)
                     if not fresh and keep(response.document):
                         if response.text != stored.text:
-                            self._cache.put(key, request.model, response)
+                            self._cache.put(key, request, response)
                         self._bill(tokens.line(request, response, cached=True))
                         return Reply(value, None, key)
                 self._cache.discard(key)
             response = await self._sender(request).fetch(request, read)
             if keep(response.document):
-                self._cache.put(key, request.model, response)
+                self._cache.put(key, request, response)
             return Reply(read(response.document), response.seconds, key)
 
     async def relay(self, phase: str, path: str, body: Document, cached: bool) -> Reply[Document]:

@@ -100,8 +100,9 @@ def test_a_baseline_whose_judge_is_gone_is_refused_with_commands_that_work(
     assert project.run(*HALF, "--locomo-baseline=locomo-baseline.json").ret == 0
 
 
-def test_other_weights_under_one_name_get_their_own_score(project, models):
-    models.reports = "weights.gguf"
+@pytest.mark.parametrize("name", ["weights.gguf", "deepseek-r1:8b"])  # The second has a price.
+def test_other_weights_under_one_name_get_their_own_score(project, models, name):
+    models.reports = name
     project.run(*FEW, run="first").assert_outcomes(passed=7)
     project.run(*FEW, "--locomo-cache", run="kept").assert_outcomes(passed=7)
     models.answer = lambda question: "No idea"

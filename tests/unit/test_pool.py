@@ -13,6 +13,7 @@ from pytest_locomo._llm.protocol import Endpoint, Request, Response, chat
 from pytest_locomo._llm.sender import without_keys
 from pytest_locomo._text import guard_secrets, hide_keys, redact
 
+ANY = Request(ENDPOINT, "answer", chat("m", "Where?"))
 JSON = {"response_format": {"type": "json_object"}}
 TOOLS = {"tools": [{"type": "function", "function": {"name": "note"}}]}
 
@@ -233,8 +234,8 @@ def test_an_unusable_reply_to_a_backend_is_neither_cached_nor_taken_from_the_cac
     provider = Provider(lambda body: bad, cache=cache)
     provider.run(provider.relay(**fields))
     key = cache.key(Request(ENDPOINT, "ingest", provider.bodies[0]))
-    assert cache.get(key, "m") is None
-    cache.put(key, "m", bad)  # As the first release did.
+    assert cache.get(key, ANY) is None
+    cache.put(key, ANY, bad)  # As the first release did.
     provider.respond = lambda body: ok("{}")
     assert provider.run(provider.relay(**fields)).value == ok("{}").document
 
@@ -251,7 +252,7 @@ def test_a_reply_that_a_backend_turned_down_leaves_the_cache(cache):
     assert provider.run(provider.relay()).seconds is not None
     provider.respond = lambda body: fault(400, "No")
     assert isinstance(provider.run(provider.relay(cached=False)), StepFailed)
-    assert cache.get(key, "m") is None
+    assert cache.get(key, ANY) is None
 
 
 def test_the_first_releases_cache_keys_still_hit():
@@ -266,10 +267,10 @@ def test_an_echoed_key_reaches_neither_the_answer_nor_the_cache(cache, spelling)
     provider = Provider(lambda body: echo, cache=cache)
     assert provider.run(provider.ask()) == "Yours is ***."
     key = cache.key(Request(ENDPOINT, "answer", provider.bodies[0]))
-    assert "0123456789" not in cache.get(key, "m").text
-    cache.put(key, "m", echo)
+    assert "0123456789" not in cache.get(key, ANY).text
+    cache.put(key, ANY, echo)
     assert provider.run(provider.ask()) == "Yours is ***."
-    assert "0123456789" not in cache.get(key, "m").text
+    assert "0123456789" not in cache.get(key, ANY).text
 
 
 def test_a_key_that_the_prompt_held_is_left_for_the_check_for_leaks():
@@ -307,7 +308,7 @@ def test_a_low_count_stops_the_run_only_if_padding_does_not_raise_it(cache, coun
     reply = provider.run(provider.ask("word" * 9_500))
     if is_cut:
         assert isinstance(reply, SetupError)
-        assert cache.get(cache.key(Request(ENDPOINT, "answer", provider.bodies[0])), "m") is None
+        assert cache.get(cache.key(Request(ENDPOINT, "answer", provider.bodies[0])), ANY) is None
     else:
         assert reply == provider.run(provider.ask("text" * 9_500)) == "Oslo"
     assert len(provider.bodies) == calls

@@ -70,7 +70,7 @@ def test_a_backend_that_steers_the_cache_itself_is_left_alone():
 def test_our_own_cache_knows_a_request_without_its_marks(tmp_path):
     extract(Provider(cache=(cache := ReplyCache(tmp_path))))
     request = Request(ENDPOINT, "ingest", {"model": "gpt-6-luna", "messages": messages("c")})
-    assert cache.get(cache.key(request), request.model)
+    assert cache.get(cache.key(request), request)
     cache.close()
 
 
