@@ -189,11 +189,11 @@ def warnings(project, system):
 
 
 def assert_tools_work_on_a_model_that_reasons(system, models):
-    models.served = {"gpt-6-luna": None}
+    models.served = ["gpt-6-luna"]
     assert grade_two_turns(system) == 0
     report = system.project.report()
     assert report["overall"]["recall"] == 1
-    assert any('reasoning_effort="none"' in note for note in report["notes"])
+    assert {call.body["reasoning_effort"] for call in models.made("extract")} == {"none"}
 
 
 def assert_unusable_replies_fail_one_run_only(system, models, reply, phrase):
