@@ -46,6 +46,9 @@ def read_files(folder: Path) -> dict[Path, bytes]:
             "chat.json, as BEAM does. If it holds zips, unpack it and name the folder. For other "
             "logs, name the file itself."
         )
+    parts = {int(n) for path in found for n in re.findall(r"-(\d{3})\.json", path.name)}
+    if missing := set(range(1, max(parts, default=0))) - parts:
+        raise SetupError(f"{folder} lacks conversations-{min(missing):03}.json. Copy all parts.")
     files: dict[Path, bytes] = {}
     for path, read in found.items():
         files[path] = read()

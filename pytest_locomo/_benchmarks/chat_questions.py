@@ -44,7 +44,15 @@ _COLUMNS = {
     "owner": OWNER_FIELDS,
 }
 _NEAR = {
-    "forbidden": ("forbidden", "forbid", "banned", "prohibited", "must_not", "should_not"),
+    "forbidden": (
+        "forbidden",
+        "forbid",
+        "banned",
+        "prohibited",
+        "must_not",
+        "should_not",
+        "do_not",
+    ),
     "after": ("after", "until", "as_of", "cutoff"),
     "evidence": ("evidence",),
     "category": ("category",),
@@ -63,7 +71,7 @@ _NO_ANSWER_CATEGORIES = (*_NO_ANSWER, "abstention", "abstain", "adversarial")
 _NO_CATEGORY = "general"
 _FORMULA_ERROR = re.compile(r"#(?:N/A|(?:REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC|ERROR)!|NAME\?)")
 _COMMA = re.compile(r"[,|\u3001\uff0c]")
-_OTHER_SEPARATOR = re.compile(r"[/&]| (?:and|or|\+) |(?<=\d) +(?=\d)", re.I)
+_OTHER_SEPARATOR = re.compile(r"[/&\t]| (?:and|or|\+|-) |(?<=\d) +(?=\d)", re.I)
 # A category is also a marker and a row of the table. As a marker, "skip" would skip its tests.
 _TAKEN = {
     *("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings", "tryfirst"),

@@ -395,6 +395,12 @@ def test_an_export_is_the_same_as_a_zip_a_folder_or_several_zips(read_export, tm
             read_export(tmp_path / part)
 
 
+def test_an_export_that_lacks_a_numbered_part_is_refused(read_export, tmp_path):
+    parts = PARTS | {"conversations-003.json": [chatgpt("c", "Any jam?")]}
+    with pytest.raises(SetupError, match=r"lacks conversations-002\.json"):
+        read_export(zipped(tmp_path / "a.zip", parts))
+
+
 def test_the_limit_holds_for_an_exports_chats_together(read_export, tmp_path, monkeypatch):
     for module in (folders, chat_exports):
         monkeypatch.setattr(module, "SIZE_LIMIT", 3000)

@@ -86,6 +86,8 @@ def test_the_id_of_several_rows_means_the_last_of_them(ask):
             ({"forbidden": cell}, "put ';' between")
             for cell in ("4452, 7100", "Oslo|Ghent", "Oslo / Ghent", "Oslo and Rome", "['x', 'y']")
         ),
+        *(({"forbidden": f"Oslo{gap}Ghent"}, "put ';' between") for gap in ("\t", " - ")),
+        ({"Do not return": "x"}, "If it means 'forbidden'"),
         *(({name: "jan"}, "If it means 'after'") for name in ("After date", "afer", "As of")),
         *(({name: "x"}, "If it means 'forbidden'") for name in ("forbiden", "Must not contain")),
         ({"forbidden": "x", "Forbidden 2": "y"}, "If it means 'forbidden'"),
