@@ -77,8 +77,9 @@ def scorecard(report: Report, source: Path) -> Scorecard:
     card = Scorecard.of(report, datetime.fromtimestamp(source.stat().st_mtime))
     card.judge_label = label("judge", report)
     card.labels = [*outline.labels(report), *(flaw.label for flaw in report.flaws)]
+    subset = report.subset or ""  # In full, where a label has only its first word.
     remarks = {
-        **dict.fromkeys(outline.labels(report), True),
+        **{subset if subset.startswith(word) else word: True for word in outline.labels(report)},
         "lexical judge": report.settings.judge == "lexical",
         # An incomplete run passes no gate, which says nothing of its scores.
         "gate FAILED": report.complete and not all(check.passed for check in report.gates),
