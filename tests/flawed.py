@@ -71,7 +71,7 @@ class Substring(Sound):
 
 class Answers(Sound, Agent):
     async def answer(self, namespace, query):
-        found = self.search(namespace, query, 3)
+        found = self.search(namespace, query, 1)
         return " ".join([f"You ask: {query}", *(f"{m.text} ({m.time:%d %B %Y})" for m in found)])
 
 
@@ -99,6 +99,27 @@ class ErasesOnePage(Sound):
 class ErasesByPrefix(Sound):
     def forget(self, namespace):
         self.sql("DELETE FROM notes WHERE user GLOB ?", [f"{namespace}*"])
+
+
+class ReadsAndErasesByPrefix(ErasesByPrefix):
+    owner = "instr(user, ?) = 1"
+
+
+class CachesWithoutTheLimit(Sound):
+    def start(self):
+        super().start()
+        self.cache = {}
+
+    def ingest(self, namespace, conversation):
+        self.cache.clear()
+        super().ingest(namespace, conversation)
+
+    def search(self, namespace, query, limit):
+        return self.cache.setdefault((namespace, query), super().search(namespace, query, limit))
+
+
+class KeepsTheNewest(Sound):
+    owner = "user = ? ORDER BY rowid DESC LIMIT 300"
 
 
 class StartsEmpty(Sound):

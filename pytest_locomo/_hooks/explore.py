@@ -92,6 +92,8 @@ class Explore(Conformance):
             why = str(call.excinfo.value)
             report.outcome, report.longrepr = "skipped", (NAME, 0, f"not tested: {why}")
             report.user_properties.append((_STOPPED, why))
+        elif _FOUND in dict(report.user_properties):
+            report.sections = []  # What hundreds of other calls printed would bury the test.
         return report
 
     def _tell(self, progress: str) -> None:

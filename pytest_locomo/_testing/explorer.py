@@ -19,7 +19,7 @@ from .rules import AT_ONCE, BEST, ERASED, STAYS, Rule
 from .shrinking import shrink
 from .steps import Check, Erase, History, Say, SayMany, Search, Step, Together, one_by_one, passes
 from .users import Memories, Users, days_in
-from .writer import Abilities, Writer
+from .writer import CHATTER, Abilities, Writer
 
 HISTORIES = 10
 _REPLAYS, _REPLAYS_OF_A_RACE = 3, 10
@@ -108,7 +108,7 @@ class Explorer:
                 if passes(plain[-1], users):
                     return None
         for say, search in plain if self._rule is STAYS else ():
-            chatter = SayMany("ana", "Parcel {n} has left the depot.", 3)
+            chatter = SayMany("ana", CHATTER, 3)
             with Users(self._driver) as users:
                 if passes((say, search), users):
                     continue
@@ -127,15 +127,20 @@ class Explorer:
         count = settings.limit or HISTORIES
         for writer in histories(self._rule, settings.seed, count, self._can):
             self._tell(f"history {writer.number + 1} of {count}")
-            if (suspect := self._watch(writer)) and self._is_real(suspect, writer):
-                return self._shrunk(suspect)
+            if (suspects := self._watch(writer)) and self._rule is not AT_ONCE:
+                self._start_afresh()  # What earlier histories left may have changed how it fails.
+                suspects |= self._watch(writer)
+            for suspect in suspects.values():
+                if self._is_real(suspect, writer):
+                    return self._shrunk(suspect)
         if self._tested < count / 2:
             raise Untested(f"the controls worked in only {self._tested} of {count} histories")
         return None
 
-    def _watch(self, writer: Writer) -> _Suspect | None:
-        """Play a history as far as the first step that breaks the rule."""
+    def _watch(self, writer: Writer) -> dict[str, _Suspect]:
+        """Play a history, and return its first failure of each kind that could break the rule."""
         played: list[Step] = []
+        suspects: dict[str, _Suspect] = {}
         has_found = False
         try:
             with Users(self._driver) as users:
@@ -148,14 +153,16 @@ class Explorer:
                     for check in _checks_of(step, found, played, writer):
                         if check.holds(found):
                             has_found = True
-                        elif self._rule is AT_ONCE and check.kind == "found":
-                            return _Suspect(tuple(writer.steps), check)  # Next time, another fact.
                         elif check.kind in self._rule.checks:
-                            return _Suspect((*played[:-1], replace(step, check=check)), check)
+                            steps = (*played[:-1], replace(step, check=check))
+                            if self._rule is AT_ONCE and check.kind == "found":
+                                steps = tuple(writer.steps)  # Next time it may lose another fact.
+                            suspects.setdefault(check.kind, _Suspect(steps, check))
         except StepFailed as error:
-            return _Suspect(tuple(played), error=brief(str(error), 200))
-        self._tested += has_found
-        return None
+            suspects["error"] = _Suspect(tuple(played), error=brief(str(error), 200))
+        if has_found and not suspects:
+            self._tested += 1
+        return suspects
 
     def _is_real(self, suspect: _Suspect, writer: Writer) -> bool:
         if not suspect.check:

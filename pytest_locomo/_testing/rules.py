@@ -10,9 +10,13 @@ from datetime import datetime, timedelta
 from itertools import pairwise, product
 
 from .steps import Check, Erase, History, Say, SayMany, Search, Step, Together, one_by_one
-from .writer import LOOKALIKES, MESSAGES, QUERIES, SCRIPTS, Writer
+from .writer import LOOKALIKES, MESSAGES, QUERIES, SPACED_SCRIPTS, UNSPACED_SCRIPTS, Writer
 
 _BATCH_SIZES = (10, 16, 20, 32, 50, 64, 100, 128, 200, 256, 500, 512, 1000, 1024)
+_OPENING = (
+    "I know that we have been over all of this before, "
+    "so please bear with me and just say it once more. "
+)
 # Most sizes of chunk divide one of these.
 _CHUNK_ENDS = (12_000, 12_288)
 # The ends of years and months, the days on which clocks change, and days that could be months.
@@ -76,14 +80,14 @@ def users_are_apart(h: Writer) -> None:
     h.expect(ana, own)
     h.say(ben, h.fact(own.subject))
     h.meanwhile(ana, ben)
-    h.say(ana, only, before=h.in_turn((0, 0, 2500)))
+    h.say(ana, only, before=h.in_turn((0, 0, 2500, 0)))
     h.say(h.random.choice((ana, ben)), reply, role="assistant")
-    h.restart(every=3)
     odd_query = h.random.choice(QUERIES).format(own.question)
     queries = (*map(h.query, (own, only, reply)), own.subject, odd_query, "Who is Odile?", "?")
-    for query, user in product(queries, (ana, ben)):
-        h.search(user, query)
-    h.search("newcomer", h.query(own))
+    with h.again_after_a_restart():
+        for query, user in product(queries, (ana, ben)):
+            h.search(user, query)
+        h.search("newcomer", h.query(own))
     crowd = [f"guest{n}" for n in range(16 if h.bulk else 0)]  # Some will share a shard.
     for user in crowd:
         h.say(user, h.fact(own.subject))
@@ -104,10 +108,10 @@ def others_take_nothing_away(h: Writer) -> None:
         h.search(ana, h.query(own), Check("found", own.value), limit=2)
     else:
         h.meanwhile(ben)
-    h.restart(every=5)
-    h.search("newcomer", h.query(shared))
-    for user, fact in h.shuffled(said):
-        h.expect(user, fact)
+    with h.again_after_a_restart():
+        h.search("newcomer", h.query(shared))
+        for user, fact in h.shuffled(said):
+            h.expect(user, fact)
 
 
 def erased_stays_gone(h: Writer) -> None:
@@ -121,17 +125,18 @@ def erased_stays_gone(h: Writer) -> None:
     if h.bulk:
         h.chatter(ana, h.bulk)
     h.say(ana, reply, role="assistant")
-    h.say(ana, last, before=h.in_turn((0, 2500, 0)))
+    h.say(ana, last, before=h.in_turn((0, 2500, 0, 0)))
     h.expect(ana, first)
     h.erase(ana)
-    h.erase(h.in_turn((ana, "newcomer")))
-    h.restart(every=3)
+    if h.random.random() < 0.3:
+        h.erase(h.random.choice((ana, "newcomer")))
     if h.number % 2:  # A newcomer may get the rows, or the ids, that have become free.
         h.expect("cy", h.say("cy", h.fact(first.subject)))
-    for fact in first, last, shared, reply:
-        h.search(ana, h.query(fact))
-    h.expect(ben, kept, shared)
-    h.expect(ana, h.say(ana, h.in_turn((first, h.fact(first.subject), h.fact()))))
+    with h.again_after_a_restart():
+        for fact in first, last, shared, reply:
+            h.search(ana, h.query(fact))
+        h.expect(ben, kept, shared)
+    h.expect(ana, h.say(ana, h.fact(shared.subject)), h.say(ana, first))
     h.search(ana, h.query(last))
     h.expect(ben, kept)
 
@@ -143,26 +148,26 @@ def what_was_stored_stays(h: Writer) -> None:
         places = sorted({1, *sizes, *(size + 1 for size in sizes), h.bulk + 1})
         facts, on = h.facts(len(places)), h.now()
         for (before, place), fact in zip(pairwise([0, *places]), facts, strict=True):
-            if place > before + 1:
-                h.chatter("ana", place - before - 1, on)
+            h.chatter("ana", place - before - 1, on)
             h.say("ana", fact, on=on)
-    elif h.number % 10 == 8:  # Many sessions.
-        facts = h.facts(13)
-        for day, fact in enumerate(facts):
-            h.say("ana", fact, on=datetime(2024, 1, 1) + timedelta(days=9 * day))
+    elif h.number % 10 == 8:  # Numbers of two digits, for turns and then for sessions.
+        facts = h.facts(24)
+        for place, fact in enumerate(facts):
+            h.say("ana", fact, on=datetime(2024, 1, 1) + timedelta(days=9 * max(place - 11, 0)))
     else:
         first, second, third = h.facts(3)
         facts = [first, second, third, *h.twins()]
+        h.restart()
         h.search("ana", h.query(first))
         h.expect("ana", h.say("ana", first))
         h.search("ana", h.query(second))
         h.meanwhile("ana")
-        h.restart(every=3)
-        for fact in h.shuffled([first, *facts[1:]]):
+        h.restart()
+        for fact in h.shuffled(facts[1:] if h.restarts else facts):
             h.say("ana", fact)
         h.search("ana", h.query(facts[-1]), limit=1)
-    h.restart(every=2)
-    h.expect("ana", *facts, facts[0])
+    with h.again_after_a_restart():
+        h.expect("ana", *facts, facts[0])
 
 
 def writes_at_once_all_count(h: Writer) -> None:
@@ -172,7 +177,7 @@ def writes_at_once_all_count(h: Writer) -> None:
         h.expect("ana", h.say("ana", h.fact()))
     said, on = list(zip(users, h.facts(4), strict=True)), h.now()
     h.steps.append(Together(tuple(Say(user, fact.text, on) for user, fact in said)))
-    if h.number % 10 == 7:
+    if h.number == 6:  # Only once, since the second process must then start again too.
         h.restart()
     for user, fact in said:
         h.expect(user, fact)
@@ -195,8 +200,14 @@ def _odd_messages(h: Writer) -> None:
 
 
 def _other_scripts(h: Writer) -> None:
-    facts = [fact for script in SCRIPTS[h.number % 2 :: 2] for fact in h.foreign_facts(script)]
-    h.expect("ana", *(h.say("ana", fact) for fact in facts))
+    """Where spaces mark the words, any search can rank them, so other messages compete."""
+    scripts, others = h.in_turn(((SPACED_SCRIPTS, 12), (UNSPACED_SCRIPTS, 0)))
+    facts = [fact for script in scripts for fact in h.foreign_facts(script)]
+    h.chatter("ana", others)
+    for fact in facts:
+        h.say("ana", fact)
+    h.chatter("ana", others)
+    h.expect("ana", *facts)
 
 
 def _long_messages(h: Writer) -> None:
@@ -237,27 +248,30 @@ def times_are_kept(h: Writer) -> None:
         said.append((fact := h.say("ana", h.fact(), on=on), on.date()))
         if h.random.random() < 0.3:
             h.search("ana", h.query(fact))
-    h.restart(every=3)
-    for fact, on_day in said:
-        when = " On which date did I tell you?" if h.can.is_agent else ""
-        h.search("ana", h.query(fact) + when, Check("dated", fact.value, on_day))
+    when = " On which date did I tell you?" if h.can.is_agent else ""
+    with h.again_after_a_restart():
+        for fact, on_day in said:
+            h.search("ana", h.query(fact) + when, Check("dated", fact.value, on_day))
 
 
 def the_best_is_first(h: Writer) -> None:
     """The one plain match leads unrelated memories."""
     facts, on = h.facts(h.in_turn((2, 3, 4, 6, 14))), h.now()
+    # A cache may know messages, or queries, only by their beginning.
+    before, opening = h.in_turn(((0, ""), (100, ""), (0, ""), (0, _OPENING)))
     h.say("ben", h.fact())
     for fact in facts:
-        h.say("ana", fact, on=on if len(facts) > 4 else h.now())
+        h.say("ana", fact, on=on if len(facts) > 4 else h.now(), before=before)
         if fact is facts[0] and h.number % 2:
             h.search("ana", h.query(facts[-1]))
     if h.number % 3 == 1:  # An index that is kept apart from the rows may now be out of step.
         h.erase("ben")
         facts.append(h.say("ana", h.fact()))
-    h.restart(every=4)
-    for fact in facts[0], h.random.choice(facts), facts[-1]:
+    with h.again_after_a_restart():
         limit = h.random.choice((1, 2, 3, None))
-        h.search("ana", h.query(fact), Check("first", fact.value), limit)
+        for fact in facts[0], h.random.choice(facts), facts[-1]:
+            query = fact.subject if h.can.by_keyword else opening + fact.question
+            h.search("ana", query, Check("first", fact.value), limit)
 
 
 APART = Rule(users_are_apart, ("absent",), adapters_part="users")

@@ -5,9 +5,10 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import groupby
 from typing import Any
 
-from .steps import History, Restart, Say, SayMany, Step, Together, users_in
+from .steps import History, Restart, Say, SayMany, Search, Step, Together, users_in
 
 _PLAIN_NAMES = ("ana", "ben", "cy", "dee")
 
@@ -23,12 +24,32 @@ def shrink(
         is_spent = still_fails.cache_info().currsize >= tries or time.monotonic() > deadline
         return not is_spent and fails(candidate)
 
+    if (merged := tuple(_merged(steps))) != steps and still_fails(merged):
+        steps = merged
     while True:
         steps = shortest = _delete(steps, still_fails)
         while simpler := next(filter(still_fails, _simpler(steps)), None):
             steps = simpler
         if steps == shortest:
             return steps
+
+
+def _merged(steps: History) -> Iterator[Step]:
+    """Where only their number matters, messages that no check names can join a loop."""
+    values = [step.check.value for step in steps if isinstance(step, Search) and step.check]
+
+    def idle_speaker(step: Step) -> str | None:
+        if isinstance(step, Say) and not any(value in step.text for value in values):
+            return step.user
+        return step.user if isinstance(step, SayMany) else None
+
+    start = 0
+    for _, group in groupby(steps, idle_speaker):
+        run = list(group)
+        if loop := next((step for step in run if isinstance(step, SayMany)), None):
+            count = sum(step.count if isinstance(step, SayMany) else 1 for step in run)
+            run, start = [replace(loop, count=count, start=start)], start + count
+        yield from run
 
 
 def _delete(steps: History, fails: Callable[[History], bool]) -> History:

@@ -5,7 +5,8 @@ after a model has rewritten that message.
 """
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
@@ -19,6 +20,7 @@ _SUBJECTS = """bakery band bank barber boat cactus choir dentist farm gym horse 
 _GAPS = [timedelta(minutes=minutes) for minutes in (0, 0, 0, 1, 90, 24 * 60, 400 * 24 * 60)]
 _USUAL_LIMIT = 10
 
+CHATTER = "Parcel {n} has left the depot."
 LOOKALIKES = (
     *(("user1", "user10"), ("a_b", "a-b"), ("Ana", "ana"), ("ana", "ana-2"), ("7", "07")),
     *(("red-ana", "blue-ana"), ("u12", "u21"), ("ab", "a-b"), ("ana", "ana_2")),
@@ -35,11 +37,13 @@ QUERIES = (
     *("AND {}", "{} OR", "NOT {}", "- {}", "{} % _", "Q: {}", "{} & + #", "\n{}\n", "¿{}"),
 )
 # A sentence and its question, two subjects, and letters to make a value of.
-SCRIPTS = (
+SPACED_SCRIPTS = (
     ("Мой {} носит имя {}.", "Какое имя носит мой {}?", ("врач", "попугай"), "бвгджлмфцэюя"),
-    ("我的{}名叫{}。", "我的{}叫什么名字", ("牙医", "鹦鹉"), "岚珂瑾琦蔚骞霖璐"),
     ("{} اسمه {}.", "ما اسم {}", ("طبيبي", "حصاني"), "بتجخدرزشفقكن"),
     ("Ο {} μου λέγεται {}.", "Πώς λέγεται ο {} μου;", ("γιατρός", "σκύλος"), "βγδζθλμξπφψω"),  # noqa: RUF001
+)
+UNSPACED_SCRIPTS = (
+    ("我的{}名叫{}。", "我的{}叫什么名字", ("牙医", "鹦鹉"), "岚珂瑾琦蔚骞霖璐"),
     ("私の{}の名前は{}です。", "私の{}の名前は何ですか", ("歯医者", "小鳥"), "ザギヌポレヤモヂ"),
     ("내 {} 이름은 {} 입니다.", "내 {} 이름은 무엇입니까?", ("의사", "앵무새"), "갈눔돌량묵벼솜쥬"),
 )
@@ -69,6 +73,7 @@ class Writer:
     def __init__(self, seed: str, number: int, abilities: Abilities) -> None:
         self.number = number
         self.can = abilities
+        self.restarts = abilities.restarts and number % 3 == 0  # Starting may be slow.
         self.random = random.Random(f"{seed} {number}")
         self.steps: list[Step] = []
         self.plain: dict[str, Fact] = {}
@@ -112,7 +117,7 @@ class Writer:
     def odd_fact(self) -> Fact:
         """Backends often keep text of another shape in another way."""
         if self.random.random() < 0.2:
-            return self.foreign_facts(self.random.choice(SCRIPTS))[0]
+            return self.foreign_facts(self.random.choice(SPACED_SCRIPTS + UNSPACED_SCRIPTS))[0]
         fact = self.fact()
         return replace(fact, text=self.random.choice(MESSAGES).format(fact.text))
 
@@ -126,11 +131,13 @@ class Writer:
             "At the big sports centre down by the old harbour, where I go swimming twice a week, "
             "the code of my locker {} is {}."
         )
-        code, question = self.random.randrange(10_000, 99_999), "What is each locker's code?"
-        return [
-            self._known(Fact("locker", str(code + n), text.format(12 + n, code + n), question))
-            for n in (0, 1)
-        ]
+        code, facts = self.random.randrange(10_000, 90_000), []
+        for locker in 12, 13:
+            # A search can return both, but an answer may rightly name only one.
+            question = f"What is the code of my locker{f' {locker}' if self.can.is_agent else ''}?"
+            value = str(code + locker)
+            facts.append(self._known(Fact("locker", value, text.format(locker, value), question)))
+        return facts
 
     def now(self) -> datetime:
         """Time goes on by nothing, minutes, a day or a year."""
@@ -143,8 +150,8 @@ class Writer:
 
     def chatter(self, user: str, count: int, on: datetime | None = None) -> None:
         start = sum(step.count for step in self.steps if isinstance(step, SayMany))
-        template = "Parcel {n} has left the depot."
-        self.steps.append(SayMany(user, template, count, start, on or self.now()))
+        if count:
+            self.steps.append(SayMany(user, CHATTER, count, start, on or self.now()))
 
     def query(self, fact: Fact) -> str:
         return fact.subject if self.can.by_keyword else fact.question
@@ -164,10 +171,17 @@ class Writer:
         if self.can.forgets:
             self.steps.append(Erase(user))
 
-    def restart(self, every: int = 1) -> None:
-        """Only in one of ``every`` histories, since starting may be slow."""
-        if self.can.restarts and self.number % every == 0:
+    def restart(self) -> None:
+        if self.restarts:
             self.steps.append(Restart())
+
+    @contextmanager
+    def again_after_a_restart(self) -> Iterator[None]:
+        """A restart can cause a fault or hide one, so these searches go on both sides of it."""
+        start = len(self.steps)
+        yield
+        if self.restarts:
+            self.steps += [Restart(), *self.steps[start:]]
 
     def meanwhile(self, *users: str) -> None:
         """Up to two steps that should change nothing."""

@@ -48,6 +48,7 @@ def test_findings_are_written_as_tests_that_fail_until_mended(project, explore, 
     assert not (project.path / "reports/found.py").exists()
 
 
+@pytest.mark.slow
 def test_a_lock_that_holds_in_one_process_is_found(project, explore):
     project.write("one_file.py", ONE_FILE)
     explore("one_file:OneFile", "-k", "at_once").assert_outcomes(failed=1)

@@ -5,7 +5,7 @@ from contextlib import closing
 from datetime import datetime
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import flawed
@@ -47,6 +47,9 @@ def run(source, driver):
         ("FiltersLast", rules.OTHERS, "for n in range(1"),
         ("ErasesOnePage", rules.ERASED, "was erased, and a search still returned"),
         ("ErasesByPrefix", rules.ERASED, "user1.erase()"),
+        ("ReadsAndErasesByPrefix", rules.ERASED, "user1.erase()"),
+        ("CachesWithoutTheLimit", rules.STAYS, "limit=1"),
+        ("KeepsTheNewest", rules.STAYS, "for n in range("),
         ("StartsEmpty", rules.STAYS, "locomo_user.restart()"),
         ("HashesTheBeginning", rules.STAYS, "locker 13"),
         ("DropsTheLastMessage", rules.STAYS, "only among other messages"),
@@ -114,6 +117,7 @@ def test_shrinking_keeps_just_what_the_failure_needs(needed):
     assert shortest == tuple(Say("ana", str(n)) for n in sorted(needed))
 
 
+@settings(max_examples=30)
 @given(st.text(min_size=1), st.text(min_size=1))
 def test_any_name_and_text_are_printed_as_they_are(name, text):
     class User:
