@@ -265,7 +265,7 @@ def test_no_value_is_planted_that_the_logs_already_hold(tmp_path):
     values = [marking(q).values[0] for q in planted('{"role": "user", "content": "Hello"}')]
     again = planted(f'{{"role": "user", "content": "{" ".join(values).lower()}"}}')
     assert not {marking(question).values[0] for question in again} & set(values)
-    with pytest.raises(SetupError, match="no messages"):
+    with pytest.raises(SetupError, match="no chat with both text and a date"):
         planted("")
 
 
