@@ -5,6 +5,7 @@ module or a class has kept. Its model calls come back to this process, so one bu
 """
 
 import pickle
+import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -34,7 +35,7 @@ class SecondProcess:
         self, system: Standalone, settings: Settings, directory: Path, folders: Sequence[Path]
     ) -> None:
         self._group = execnet.Group()
-        gateway = self._group.makegateway("popen")
+        gateway = self._group.makegateway("popen//execmodel=main_thread_only")
         self._program = gateway.remote_exec(_PROGRAM)
         link = Link(channel := gateway.newchannel())
         for value in (
@@ -52,7 +53,7 @@ class SecondProcess:
             raise SetupError(f"The backend did not start in a second process. {error}") from None
 
     def close(self) -> None:
-        with suppress(OSError, EOFError, execnet.RemoteError):  # Ctrl-C has reached it too.
+        with suppress(OSError, EOFError, execnet.RemoteError):  # It may have died.
             self._program.send("close")
             self._program.waitclose(_CLOSING_SECONDS)
         self._group.terminate(timeout=1)
@@ -60,6 +61,8 @@ class SecondProcess:
 
 def serve(sent: bytes, channel: Any, wait_for_the_end: Any) -> None:
     """What the second process runs."""
+    # Ctrl-C reaches both processes. This one must live on until its users are forgotten.
+    signal.signal(signal.SIGINT, lambda *_: None)
     settings, directory, folders = pickle.loads(sent)
     link = Link(channel)
     first: Standalone = link.other_side

@@ -14,9 +14,9 @@ from typing import Any, TypeVar
 from .steps import Check, Erase, History, Restart, Say, SayMany, Search, Step
 
 T = TypeVar("T")
-_SUBJECTS = """bakery band bank barber boat cactus choir dentist farm gym horse hotel island
-    landlord lawyer newspaper niece novel parrot perfume pharmacy plumber podcast printer robot
-    school street tailor tortoise tractor village violin"""
+_SUBJECTS = """bakery barber cactus camera choir dentist garden guitar horse hotel island kayak
+    landlord lawyer museum newspaper niece novel parrot perfume pharmacy plumber podcast printer
+    robot school street tailor tortoise tractor village wallet"""
 _GAPS = [timedelta(minutes=minutes) for minutes in (0, 0, 0, 1, 90, 24 * 60, 400 * 24 * 60)]
 _USUAL_LIMIT = 10
 
