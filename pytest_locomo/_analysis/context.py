@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from .._benchmarks.base import Dataset
-from .._grading.coverage import Coverage
-from .._grading.passages import size_of
-from .._grading.retrieval import Level, SourceMap
+from .._grading.evidence import EvidenceFinder
+from .._grading.retrieval import Level
 from .._model import Memory, Question, marking
 from .searches import amount_covered
 
@@ -18,42 +17,40 @@ _CONVERSATIONS_KEPT = 16  # Questions come mostly in order, and a conversation m
 
 class Contexts:
     def __init__(self, dataset: Dataset) -> None:
-        self._history = lru_cache(_CONVERSATIONS_KEPT)(lambda key: _History(dataset, key))
+        self._finder = lru_cache(_CONVERSATIONS_KEPT)(
+            lambda key: EvidenceFinder(dataset.conversations[key])
+        )
 
     def within(self, room: int, question: Question, found: Sequence[Memory]) -> tuple[Memory, ...]:
         """The first ``room`` characters. A memory that is cut cites only the turns left in it."""
         kept = []
         for memory in found:
-            if (room := room - size_of(memory.text, memory.time)) >= 0:
+            if (room := room - len(memory.text)) >= 0:
                 kept.append(memory)
                 continue
             if text := memory.text[:room]:
-                turns = self._history(question.conversation).turns
+                turns = self._finder(question.conversation).turns
                 left = [key for key in memory.sources if key in turns and turns[key].text in text]
                 kept.append(Memory(text, memory.time, left))
             break
         return tuple(kept)
 
     def lacking(self, question: Question, found: Sequence[Memory]) -> tuple[str, ...] | None:
-        """Lines on what the search missed, by recall or else by coverage. None without either."""
-        history = self._history(question.conversation)
-        citations = list(map(history.sources.citation, found))
+        """What a failed test says of the search: its recall and missed turns, or its coverage.
+
+        There are no lines if it found enough, and None if neither can be measured.
+        """
+        finder = self._finder(question.conversation)
+        citations = list(map(finder.sources.citation, found))
         levels = {citation.level for citation in citations}
         if not found or any(levels):
             level: Level = "session" if "session" in levels and "turn" not in levels else "turn"
             sessions = marking(question).sessions
-            if search := history.sources.measure(citations, question.evidence, level, 1, sessions):
+            if search := finder.sources.measure(citations, question.evidence, level, 1, sessions):
                 recall = search.scores["recall"]
-                missed = (f"missed:   {key} {history.turns.get(key, '')}" for key in search.missed)
+                missed = (f"missed:   {key} {finder.turns.get(key, '')}" for key in search.missed)
                 return () if recall == 1 else (f"recall:   {recall:.0%}", *missed)
-        coverage = history.coverage.score(history.coverage.need(question), found)
+        coverage = finder.coverage.score(finder.coverage.need(question), found)
         if coverage is None:
             return None
         return () if amount_covered(coverage) == "all" else (f"coverage: {coverage:.0%}",)
-
-
-class _History:
-    def __init__(self, dataset: Dataset, key: str) -> None:
-        conversation = dataset.conversations[key]
-        self.sources, self.coverage = SourceMap(conversation), Coverage(conversation)
-        self.turns = {turn.id: turn for session in conversation.sessions for turn in session.turns}

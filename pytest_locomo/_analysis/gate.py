@@ -57,7 +57,7 @@ class Gates:
         """Put their outcomes in the report. ``obstacle`` is a reason why none may pass."""
         checks: list[AnyCheck] = [limit.check(report) for limit in self.limits]
         if self.no_drop:
-            report.notes += self.no_drop.notes(report)
+            report.notes += self.no_drop.notes()
             report.baseline = self.no_drop.change(report)
             checks.append(self.no_drop.check(report))
         if not report.complete:

@@ -93,7 +93,7 @@ class BaselineChange(Pairing):
         """Whether each question that changed was "won" or "lost". Any loss makes it lost."""
         changes = [
             change
-            for by_metric in self.categories.values() or [{"judge": self}]
+            for by_metric in self.categories.values()
             for name, change in by_metric.items()
             if metric in (None, name)
         ]

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from statistics import fmean
 
 from .._benchmarks.base import Dataset
 from .._grading import overlap
@@ -77,15 +76,3 @@ def _notes(file: AnswerFile) -> Iterator[Note]:
         )
     if any(0 < score < 1 for score in scores.values()):
         yield Note.remark("The file gives part marks. The judge column is their mean.")
-    if differing := {q.id for q, given in file.repeats if given.score != scores.get(q.id)}:
-        yield Note.warning(
-            "repeated rows",
-            f"for {counted(len(differing), 'question')} an extra row has another verdict, "
-            "and the first row counts. If these are several runs, use locomo compare.",
-        )
-    means = [m for key in scores if (m := file.answers[key].item_mean) is not None]
-    if means and len(means) == len(scores) and abs(fmean(means) - fmean(scores.values())) > 5e-5:
-        yield Note.remark(
-            f"These are the file's own scores. From its marks for each rubric item, overall is "
-            f"{fmean(means):.4f}: BEAM's script used to round a mark of 0.5 down."
-        )

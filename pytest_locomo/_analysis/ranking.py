@@ -11,7 +11,6 @@ from typing import NamedTuple, Self
 from more_itertools import map_reduce
 
 from .._errors import SetupError
-from .._grading.passages import size_of
 from .._model import PASS_MARK
 from .comparison import Comparison, compare, compared_metrics, dataset_of, judge_of
 from .metrics import Metrics
@@ -107,7 +106,7 @@ class System:
             return None
         largest = 0
         for run in self.scored:
-            sizes = [size_of(memory.text, memory.time) for memory in run.memories]
+            sizes = [len(memory.text) for memory in run.memories]
             largest = max(
                 largest, *(sum(sizes[i] for i in e.memories or ()) for e in run.questions)
             )

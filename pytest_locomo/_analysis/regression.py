@@ -58,7 +58,7 @@ class NoDrop:
     untested: Sequence[str] = ()
     """The default metrics that the baseline lacks."""
     fingerprints: Mapping[str, Fingerprint] = field(default_factory=dict)
-    """Those of all the dataset's questions, selected or not, if the baseline has them too."""
+    """For a team's own questions, the fingerprint of each in the dataset, selected or not."""
 
     @classmethod
     def parse(
@@ -69,8 +69,8 @@ class NoDrop:
         max_drop: float | None,
         offline: bool,
     ) -> Self:
-        benchmark, untested = dataset.benchmark, []
-        targets = [Target.parse(text, benchmark.categories) for text in metrics]
+        targets = [Target.parse(text, dataset.benchmark.categories) for text in metrics]
+        untested = []
         for target in targets:
             if not baseline.values(target.metric):
                 raise SetupError(
@@ -79,8 +79,7 @@ class NoDrop:
                 )
         if not targets:
             free = FREE_METRICS if offline else ()
-            wanted = [name for name in (benchmark.headline, *free) if name != "judge"]
-            held = [name for name in wanted if baseline.values(name)]
+            held = [name for name in free if baseline.values(name)]
             clean = ["clean"] if baseline.values("clean") else []
             targets = [Target(OVERALL, name) for name in (*held, "judge", *clean)]
             # A backend without sources has no recall, but any search has coverage.
@@ -106,17 +105,14 @@ class NoDrop:
                 "run the baseline again on all of these."
             )
 
-    def notes(self, report: Report) -> Iterator[Note]:
-        if changes := self._differences(report):
-            listed = "; ".join(map(str, changes))
-            yield Note.remark(f"The baseline and this run differ in {listed}.")
+    def notes(self) -> Iterator[Note]:
         if self.untested:
             yield Note.remark(
                 f"The baseline has no {' or '.join(self.untested)}, so the gate tests only "
                 f"{' and '.join(self._metrics)}. If this run has more, export it as the baseline."
             )
         for flaw in self.baseline.flaws:
-            # Only a warning, since a baseline that is made from this run does not have the flaw.
+            # As a flaw, it would be copied into a baseline made from this run, which is sound.
             yield Note.warning("flawed baseline", f"in the baseline, {flaw.sentence}")
         if changed := sum(self._edits):
             some = f"{counted(changed, 'question')} of the baseline"
@@ -217,7 +213,7 @@ class NoDrop:
             yield from (Target(name, metric) for name in names or [OVERALL])
 
     def _pairs(self, report: Report, metric: str) -> dict[str, list[Paired]]:
-        """By category, and again under "overall" those that count."""
+        """Each question's two scores, by category. Those that count are also under "overall"."""
         before = self._before(metric) if self._same_level(report, metric) else {}
         pairs = defaultdict(list)
         for entry in report.questions:
@@ -303,7 +299,7 @@ class NoDrop:
 
     def _differences(self, report: Report) -> list[Difference]:
         before, now = recorded_by_both(self.baseline.settings, report.settings)
-        # What the baseline did not record is no change.
+        # A setting that the baseline does not hold is unknown, so it is not called a change.
         recorded = before.model_dump()
         shown = [name for name in recorded if name not in _HASHES]
         changed = [name for name in _HASHES if name in recorded and before.changes(now, [name])]

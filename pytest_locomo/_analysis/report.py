@@ -11,7 +11,6 @@ from pydantic import BaseModel, ValidationError, field_serializer
 from .._benchmarks.base import Benchmark
 from .._errors import SetupError
 from .._files import check_format
-from .._grading.passages import size_of
 from .._grading.retrieval import Level
 from .._notes import Labels, Note, StoredNote, labels_of
 from .._provenance import Provenance
@@ -126,7 +125,7 @@ class Report(BaseModel, extra="allow"):
 
     @classmethod
     def of(cls, benchmark: Benchmark, **fields: Any) -> Self:
-        """With every total worked out from the ``questions``."""
+        """A new report, whose totals are worked out from the ``questions`` in ``fields``."""
         ids = benchmark.category_ids
         report = cls(
             benchmark=BenchmarkFacts.model_validate(benchmark, from_attributes=True),
@@ -166,9 +165,8 @@ class Report(BaseModel, extra="allow"):
     @property
     def leading_metrics(self) -> list[str]:
         """The headline, and the others that a comparison tests unless told otherwise."""
-        names = dict.fromkeys([self.benchmark.headline, *(FREE_METRICS if self.offline else ())])
-        names.pop("judge", None)
-        return [*(name for name in names if getattr(self.overall, name, None) is not None), "judge"]
+        free = FREE_METRICS if self.offline else ()
+        return [*(name for name in free if getattr(self.overall, name) is not None), "judge"]
 
     @property
     def rows_by_scope(self) -> dict[str, Scores]:
@@ -203,7 +201,7 @@ class Report(BaseModel, extra="allow"):
         return graded or [e for e in self.questions if e.answer is not None and e.error is None]
 
     def marks(self, metric: str) -> list[float]:
-        """The values that its overall score is the mean of."""
+        """Each question's score on this metric, for the questions that count in overall."""
         values = (entry.value(metric) for entry in self.scored if self.counts(entry.category))
         return [value for value in values if value is not None]
 
@@ -240,7 +238,7 @@ class Report(BaseModel, extra="allow"):
 
         self.causes = dict(Counter(filter(None, (e.kind_of_cause for e in entries))).most_common())
         self.judge_disagreement = mean(len(set(e.votes)) > 1 for e in graded if len(e.votes) > 1)
-        sizes = [size_of(m.text, m.time) for m in self.memories]
+        sizes = [len(memory.text) for memory in self.memories]
         self.measures = {
             name: Spread.of(measure.read(entry, sizes) for entry in entries)
             for name, measure in MEASURES.items()
@@ -248,16 +246,12 @@ class Report(BaseModel, extra="allow"):
 
 
 def open_report(document: Any, path: Path) -> Report:
-    """From the JSON that any release wrote to ``path``."""
+    """The report in ``document``, which is the JSON of the file at ``path``."""
     check_format(document.get("format") if isinstance(document, dict) else None, FORMAT, path)
     try:
-        report = Report.model_validate(upgrade(document))
+        return Report.model_validate(upgrade(document))
     except ValidationError as error:
         raise damaged(path, error) from None
-    places = (place for entry in report.questions for place in entry.memories or ())
-    if max(places, default=-1) >= len(report.memories):
-        raise SetupError(f"{path} is damaged: some of its memories are missing. Make it again.")
-    return report
 
 
 def damaged(path: Path, error: ValidationError) -> SetupError:

@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 from .._grading import retrieval
 from .._grading.evidence import EvidenceFinder
-from .._grading.passages import size_of
 from .._grading.retrieval import Level, Retrieval
 from .._model import Conversation, Memory, Record, marking
 from .._notes import Note
@@ -61,11 +60,10 @@ class Search:
 class Searches:
     def __init__(self, records: Sequence[Record], provenance: Provenance) -> None:
         self.by_question: dict[str, Search] = {}
-        self._whole = 0
-        self._empty = 0
-        self._cut = 0
+        self._whole = self._empty = self._cut = 0
+        """How many searches gave the whole conversation, gave nothing, and were cut short."""
         self._cited: Counter[str | None] = Counter()
-        """The different memories that were found, by the level of their sources, or "inflated"."""
+        """How many memories cite turns, only sessions, nothing, or too much ("inflated")."""
         self._any_sources = False
         self._any_judged = any(record.relevant is not None for record in records)
         self._provenance = provenance
@@ -100,11 +98,12 @@ class Searches:
         question, judged, sources = record.question, record.relevant, finder.sources
         # An agent chooses how many memories it uses.
         k = max(len(memories), 1) if self._agent else self._provenance.top_k or 1
-        characters = sum([size_of(memory.text, memory.time) for memory in memories])
+        characters = sum([len(memory.text) for memory in memories])
         self._whole += characters >= _NEARLY_ALL * sources.characters
         self._empty += not memories
         self._cut += characters == self._provenance.max_context
-        if foreign := record.foreign:  # Owners' turns have the same ids, so these would count.
+        # Every owner has a turn D1:1, so another owner's memory could pass for evidence.
+        if foreign := record.foreign:
             memories = [Memory("") if n in foreign else m for n, m in enumerate(memories)]
             judged = judged and tuple(place for place in judged if place not in foreign)
         citations = list(map(sources.citation, memories))
@@ -123,7 +122,7 @@ class Searches:
     def _memories(self, record: Record) -> Sequence[Memory] | None:
         if not self._agent:
             return record.memories
-        # If an answer without memories were left out, showing only good ones would lift recall.
+        # Once an agent gives memories, an answer with none counts as a search that found nothing.
         shown = self._agent_shows_memories and record.answer is not None
         return (record.memories or ()) if shown else None
 

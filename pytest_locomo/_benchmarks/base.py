@@ -44,8 +44,6 @@ class Benchmark:
     judge: Callable[[JudgeChoice], Judge]
     cause: Callable[[Attempt], str | None] | None = None
     """Names the cause of a wrong answer, in a benchmark whose rules can tell it."""
-    headline: str = "judge"
-    """The metric that stands for the benchmark, and that a baseline gates unless told otherwise."""
     max_context: int | None = None
     """The default of ``--locomo-max-context``."""
     grows: bool = False
@@ -96,7 +94,7 @@ class Dataset:
     partners: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For a conversation, the others that must be in the same backend before it is searched."""
     private: bool = False
-    """Whether each conversation is one owner's secret. The run then ingests them in pairs."""
+    """Whether each conversation is one owner's real chats, which no other owner may be shown."""
     planted: Collection[str] = ()
     """The invented values in generated chats. Each belongs to the one user who says it."""
 

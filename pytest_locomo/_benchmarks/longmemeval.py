@@ -16,7 +16,6 @@ from .._inputs.downloads import Download, cache_folder, hugging_face
 from .._inputs.nodes import Fields, Node
 from .._inputs.streaming import LargeList, Span
 from .._model import Conversation, Marking, Question, Style, marking, question_id
-from .._notes import Note
 from .._text import brief, digest
 from . import assistant
 from .base import Benchmark, Dataset, LazyConversations
@@ -44,7 +43,6 @@ class _Index(BaseModel, defer_build=True):
     fingerprint: str
     spans: list[Span]
     questions: list[Question]
-    notes: list[Note]
 
 
 def _read(file: DatasetFile) -> Dataset | None:
@@ -64,7 +62,6 @@ def _read(file: DatasetFile) -> Dataset | None:
         conversations=LazyConversations(readers),
         questions={question.id: question for question in index.questions},
         benchmark=LONGMEMEVAL,
-        notes=tuple(index.notes),
     )
 
 
@@ -82,7 +79,7 @@ def _stored_index(file: DatasetFile, entries: LargeList) -> _Index:
 
 def _index(file: DatasetFile, entries: LargeList) -> _Index:
     questions: dict[str, Question] = {}
-    spans, hashes, empty = [], [], []
+    spans, hashes = [], []
     for place, (value, span) in enumerate(entries.scan()):
         node = Node(value, f"{file.path}: [{place}]")
         conversation, question = _entry(node, place)
@@ -91,8 +88,6 @@ def _index(file: DatasetFile, entries: LargeList) -> _Index:
         questions[conversation.id] = question
         spans.append(span)
         hashes.append(assistant.content_hash(conversation))
-        if not conversation.sessions:
-            empty.append(str(marking(question).source_id))
     return _Index(
         format=_INDEX_FORMAT,
         stamp=entries.stamp,
@@ -100,7 +95,6 @@ def _index(file: DatasetFile, entries: LargeList) -> _Index:
         fingerprint=assistant.fingerprint(hashes, questions.values()),
         spans=spans,
         questions=list(questions.values()),
-        notes=assistant.warning(empty, "question", "with an empty history"),
     )
 
 
@@ -113,7 +107,7 @@ def _entry(node: Node, index: int) -> tuple[Conversation, Question]:
     category = _category(fields["question_type"])
     answer = ", ".join(fields["answer"].texts())
     if source_id.lower().endswith("_abs"):
-        # It lists evidence too, which the official retrieval scores leave out.
+        # The file gives such a question evidence, but the official retrieval scores ignore it.
         known = Marking("abstain", explanation=answer or None, source_id=source_id)
         gold, turns = None, ()
     elif gold := answer:

@@ -72,11 +72,6 @@ def load_dataset(
 def read_dataset(
     path: Path, name: str | None = None, questions: Path | None = None, seed: int = 0
 ) -> Dataset:
-    if questions and _are_swapped(path, questions):
-        raise SetupError(
-            f"{questions} seems to hold the chat logs, so the two files may be swapped. Name the "
-            "logs with --locomo-dataset, and the questions with --locomo-questions."
-        )
     file = DatasetFile(path, name or path.absolute().name, questions, seed)
     dataset = next(filter(None, (each.read(file) for each in BENCHMARKS if each.read)))
     if questions and not dataset.benchmark.takes_questions:
@@ -85,13 +80,6 @@ def read_dataset(
             "Leave out --locomo-questions."
         )
     return dataset
-
-
-def _are_swapped(logs: Path, questions: Path) -> bool:
-    if not (logs.is_file() and questions.is_file()):
-        return False
-    first, second = DatasetFile(logs).start, DatasetFile(questions).start
-    return '"messages"' in second and '"question"' not in second and '"messages"' not in first
 
 
 def _name(choice: str) -> str:

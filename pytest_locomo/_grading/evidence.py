@@ -27,7 +27,7 @@ class EvidenceFinder:
     def __init__(self, conversation: Conversation) -> None:
         self.sources = SourceMap(conversation)
         self.coverage = Coverage(conversation)
-        self._turns = {t.id: t for session in conversation.sessions for t in session.turns}
+        self.turns = {t.id: t for session in conversation.sessions for t in session.turns}
 
     def holders(self, need: Need, memories: Sequence[Memory]) -> dict[str, list[int]]:
         """For each evidence turn, the places of the memories whose text has what is needed of it.
@@ -55,7 +55,7 @@ class EvidenceFinder:
         held = self.holders(self.coverage.need(question), memories)
         citations = list(map(self.sources.citation, memories))
         lacking = (key for key, places in held.items() if not places)
-        return [self._turns[key] for key in lacking if not self.sources.cites(citations, key)]
+        return [self.turns[key] for key in lacking if not self.sources.cites(citations, key)]
 
     def query(self, turn: Turn) -> str:
         """What to search for, to see whether the turn was stored."""
@@ -78,7 +78,7 @@ class EvidenceFinder:
         explained: dict[str, float] = defaultdict(float)
         shared: Counter[str] = Counter()
         for word in sorted(words):
-            rarity = math.log(1 + len(self._turns) / len(index[word]))
+            rarity = math.log(1 + len(self.turns) / len(index[word]))
             shared.update(index[word])
             for key in index[word]:
                 explained[key] += rarity
@@ -90,7 +90,7 @@ class EvidenceFinder:
     @cached_property
     def _turns_with_word(self) -> dict[str, set[str]]:
         index = defaultdict(set)
-        for turn in self._turns.values():
+        for turn in self.turns.values():
             for word in keywords(str(turn)):
                 index[word].add(turn.id)
         return dict(index)

@@ -10,17 +10,11 @@ from .periods import Period, periods_of
 
 Words = frozenset[str]
 _LENGTH = 60  # In words. Each passage overlaps half of the one before it.
-_LONGEST_DATE = 64  # In characters.
 _PIECE = rf"(?:{unspaced.OTHER_LETTER}+|{unspaced.WORD}|\d+(?:\.\d+)?)[\W_]*"
 
 
 def share(found: Words, wanted: Words) -> float:
     return len(found & wanted) / len(wanted) if wanted else 0.0
-
-
-def size_of(text: str, time: datetime | str | None) -> int:
-    """A memory's characters. A time that is longer than any date is text too, so it counts."""
-    return len(text) + (len(time) if isinstance(time, str) and len(time) > _LONGEST_DATE else 0)
 
 
 def without_question(text: str, question: str) -> str:
@@ -50,11 +44,10 @@ class Passage:
 
     @cached_property
     def periods(self) -> list[Period]:
-        """The dates that it names, or else those of its heading, and its memory's own."""
+        """Its memory's time, and the dates in its text or else in the memory's first line."""
         heading = self._whole.partition("\n")[0][:200]
         named = periods_of(self.text) or periods_of(heading)
-        time = self._time[:_LONGEST_DATE] if isinstance(self._time, str) else self._time
-        return [*named, *periods_of(time or "")]
+        return [*named, *periods_of(self._time or "")]
 
 
 def passages_of(text: str, time: datetime | str | None) -> list[Passage]:

@@ -55,7 +55,8 @@ def _changes(report: Report, own: Sequence[ScoreRow]) -> Iterator[Block]:
             flips = {"lost": change.lost if change else (), "won": change.won if change else ()}
             counts = (f"{len(ids):,}" for ids in flips.values())
             table.append([row.name, *(percent(p, sign="+") for p in points), *counts])
-            scope = "" if (row.name, lead) == (OVERALL, "clean") else row.name  # It has every row.
+            # Overall clean covers every category, so its link must not filter by one.
+            scope = "" if (row.name, lead) == (OVERALL, "clean") else row.name
             links |= {(row.name, w): {"category": scope, "flip": w} for w in flips if flips[w]}
     lines = [f"Lost and won count the questions whose {label(lead, report)} fell or rose."]
     lines += [f"{check.gate}: {check.detail}" for check in report.gates]
@@ -120,10 +121,6 @@ def _recall_lines(report: Report) -> Iterator[str]:
     overall, by_turn = report.overall, report.retrieval_level == "turn"
     if by_turn and overall.session_recall is not None:
         yield f"By session, overall recall is {percent(overall.session_recall)}%."
-    if lost := sum(len(entry.fact_lost) for entry in report.questions):
-        searched = (entry for entry in report.questions if entry.missed is not None)
-        share = lost / sum(len(entry.evidence) - len(entry.missed or ()) for entry in searched)
-        yield f"Of the evidence that memories cite, {share:.1%} has lost its fact in their text."
     if report.benchmark.all_evidence and overall.session_recall_all is not None:
         turns = f"{percent(overall.recall_all)}% by turn, " if by_turn else ""
         yield (

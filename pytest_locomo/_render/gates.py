@@ -54,14 +54,13 @@ def lead_test(report: Report) -> DropTest | None:
 
 
 def _precedence(test: DropTest) -> tuple[bool, bool]:
-    """Sorts failed tests first, and then one in which something forbidden newly came back."""
+    """Failed tests sort first. Among equals, one where forbidden text newly came back leads."""
     return test.passed, not (test.metric == "clean" and test.gated_lost)
 
 
 def compared_metric(report: Report) -> str:
     """The metric on which questions are said to be lost or won since the baseline."""
-    tested = report.baseline.metrics if report.baseline else {}
-    return test.metric if (test := lead_test(report)) else next(iter(tested), "judge")
+    return test.metric if (test := lead_test(report)) else "judge"
 
 
 def lost_questions(report: Report) -> list[Entry]:

@@ -123,7 +123,7 @@ def top_k(settings: Provenance) -> int | None:
 
 
 def metric_title(report: Report, metric: str) -> str:
-    """By turn is the usual level of recall, so only the others are named."""
+    """As "recall by session". By turn is the usual level, so that is just "recall"."""
     level = level_of(report, metric) if report.retrieval_level != "turn" else None
     return " ".join(filter(None, [label(metric, report), level]))
 
@@ -220,9 +220,9 @@ def advice(report: Report) -> Block:
 
 
 def weakest_categories(report: Report) -> tuple[list[str], bool]:
-    """The category with over half of what was lost, or else the worst two, and whether they have.
+    """The one or two categories that lost most, and whether they hold over half of the losses.
 
-    There are none if that would name them all.
+    One is named if it has over half alone. None is named if the run has no others.
     """
     own = [row for row in rows(report) if row.name in report.categories and report.counts(row.name)]
     losses = +Counter({row.name: len(row.marks) - sum(row.marks) for row in own})
@@ -281,16 +281,13 @@ def warnings(report: Report) -> list[Block]:
 
 
 def remarks(report: Report) -> list[str]:
-    """The notes that cast no doubt on the figures, without those that are told elsewhere."""
-    checks = (check for check in report.gates if isinstance(check, BaselineCheck))
-    told = ["; ".join(map(str, check.differences)) for check in checks if check.differences]
-    told += report.benchmark.notes
+    """The notes that cast no doubt on the figures. The benchmark's own stand under its table."""
     said = [note.sentence for note in report.notes if not note.warns]
     if report.judge_disagreement is not None:
         said.append(
             f"Repeated verdicts disagree on {report.judge_disagreement:.1%} of the questions."
         )
-    return [sentence for sentence in said if not any(text in sentence for text in told)]
+    return [sentence for sentence in said if sentence not in report.benchmark.notes]
 
 
 def incompleteness(report: Report) -> Block:

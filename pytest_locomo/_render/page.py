@@ -28,9 +28,8 @@ def run_page(report: Report) -> bytes:
     findings = [outline.incompleteness(report), *reversed(gates.blocks(report))]
     cautions = outline.against_guessing(report), leaks.unwanted(report)
     worst, _ = outline.weakest_categories(report)
-    for (
-        question
-    ) in data.questions:  # The filter takes one value, so two categories get a joint one.
+    # The page filters by one row at a time, so the two worst categories get a row in common.
+    for question in data.questions:
         if len(worst) > 1 and question["category"] in worst:
             question["rows"].append(some(worst))
     notes, sizes = Block("Notes", outline.remarks(report)), growth.table(report)
@@ -79,12 +78,9 @@ def _add_flips(data: PageData, report: Report) -> None:
         question["flip"] = flip = flips.get(entry.id)
         if baseline and flip:
             answer = baseline.answers.get(entry.id)
-            before, now = baseline.earlier.get(metric, {}).get(entry.id), entry.value(metric)
-            was = "higher" if flip == "lost" else "lower"
-            if before is not None:
-                was = f"{percent(before)}%, and is {percent(now)}%"
+            before, now = baseline.earlier[metric][entry.id], entry.value(metric)
             question["baseline"] = {
-                "outcome": f"{name} was {was}",
+                "outcome": f"{name} was {percent(before)}%, and is {percent(now)}%",
                 "lost": list(map(as_written, baseline.lost_evidence.get(entry.id, ()))),
                 "answer": answer and as_written(answer),
             }

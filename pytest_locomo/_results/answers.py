@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from statistics import fmean
 
 from .._benchmarks.base import Dataset
 from .._errors import SetupError
@@ -33,8 +32,6 @@ class GivenAnswer:
     grades: tuple[float, ...] = ()
     answered: bool = True
     """False where the file has only the verdict."""
-    item_mean: float | None = None
-    """The mean of its rubric items' marks, where the file lists them."""
 
     @property
     def score(self) -> float | None:
@@ -72,7 +69,7 @@ class AnswerFile:
 
 
 class _NoResults(SetupError):
-    """A file holds no results. If it is one of several, it is skipped: it may be a log."""
+    """A file holds no results. Among several files it is skipped, since it may be a log."""
 
 
 def read_answers(
@@ -173,10 +170,10 @@ def _given(columns: Columns, matches: list[RowMatch], part_marks: bool) -> list[
     if not (any(answers) or any(grades)):
         raise _NoResults(columns.ask("answer", "does not show which field is the system's answer"))
     return [
-        GivenAnswer(without_reasoning(text or ""), marks, text is not None, _item_mean(row))
+        GivenAnswer(without_reasoning(text or ""), marks, text is not None)
         if text is not None or marks
         else None
-        for row, text, marks in zip(columns.rows, answers, grades, strict=True)
+        for text, marks in zip(answers, grades, strict=True)
     ]
 
 
@@ -212,7 +209,7 @@ def _assign(
 
 
 def _merge(answers: dict[str, GivenAnswer], key: str, given: GivenAnswer) -> bool:
-    """Add what a row gives, and say whether it was new. Answers and verdicts may come apart."""
+    """Add a row's answer or verdicts, which may be in separate files. False if it adds neither."""
     known = answers.get(key)
     if known is None:
         answers[key] = given
@@ -223,13 +220,3 @@ def _merge(answers: dict[str, GivenAnswer], key: str, given: GivenAnswer) -> boo
     else:
         return False
     return True
-
-
-def _item_mean(row: FileRow) -> float | None:
-    """BEAM's script stores each item's mark beside the question's score."""
-    match row.fields.get("llm_judge_responses"):
-        case [_, *_] as items if all(isinstance(item, dict) for item in items):
-            marks = [item.get("score") for item in items]
-            if all(isinstance(mark, int | float) for mark in marks):
-                return fmean(marks)
-    return None

@@ -48,7 +48,7 @@ _HOLDS_VERDICTS = re.compile(
     r"|results?|scores?|metrics?|llm|gpt|as|a|auto|final|answer|qa|outputs?|(?:meta)?data|phases?"
     r"|cutoffs?|top|k|\d+o?)(?:[_.]|\b|(?<!\d)(?=\d)))*"
 )
-"""The objects in which a "label" judges the answer, such as "eval" but not "format_check"."""
+"""The names of objects whose verdicts are about the answer: "eval", but not "format_check"."""
 _SCALES = ("max", "maximum", "max_score", "max_points", "out_of", "scale")
 _JUDGES_REPLY = re.compile(r"(?:judg|grad|eval).*\.(?:response|output|reply|completion)$")
 _DEEPEST_FIELD = 4
@@ -122,8 +122,6 @@ class Columns:
                 )
         else:
             names = self._without_doubtful(self._verdict_names(part_marks), part_marks)
-            if not names:
-                self.notes += self._other_scales()
         # If a file has both a verdict and part marks, the part marks are used.
         ordered = sorted(map(self._read, names), key=lambda column: not _fractions(column))
         self._require_agreement("verdict", names, _same_verdict)
@@ -188,7 +186,7 @@ class Columns:
         return bool(_fractions(self._readable(name)[0]) - {0.5})
 
     def _without_doubtful(self, names: list[str], part_marks: bool) -> list[str]:
-        """Leaves out what may judge something else, or has another scale, and says so."""
+        """Leave out the fields that may be no verdict on the answer. If none is left, say why."""
         doubts = {}
         for name in names:
             if scale := self._scale(name):
@@ -204,18 +202,10 @@ class Columns:
                 for name in names
                 if name not in doubts or (_VERDICT.fullmatch(_last(name)) and not self._scale(name))
             ]
-        self.notes += (self._unread(name, doubt) for name, doubt in doubts.items())
+        for name, doubt in doubts.items():
+            sentence = f"{name!r} in {self.path.name} is not read as a verdict, since {doubt}."
+            self.notes.append(Note.warning("verdicts unread", sentence))
         return []
-
-    def _other_scales(self) -> Iterator[Note]:
-        for name in self._matching(_VAGUE_VERDICT):
-            marks = (re.fullmatch(r"(\d+(?:\.\d+)?)(?:/\d+)?", as_text(v)) for v in self._all[name])
-            if any(mark and float(mark[1]) > 1 for mark in marks):
-                yield self._unread(name, "it has marks above 1. Use marks from 0 to 1")
-
-    def _unread(self, name: str, why: str) -> Note:
-        sentence = f"{name!r} in {self.path.name} is not read as a verdict, since {why}."
-        return Note.warning("verdicts unread", sentence)
 
     def _is_about_the_answer(self, name: str) -> bool:
         parent = name.rpartition(".")[0]
@@ -268,7 +258,7 @@ class Columns:
         ]
 
     def _readable(self, name: str) -> tuple[list[tuple[float, ...]], int]:
-        """The values that are grades, and the number of the others."""
+        """The field's values that can be read as grades, and how many cannot."""
         grades = []
         for value in self._all[name]:
             with suppress(ValueError):

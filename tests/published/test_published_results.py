@@ -50,7 +50,6 @@ class TestPublished:
         report = project.cli_json("score", results, "--dataset", dataset)
         assert (report["complete"], round(report["overall"]["judge"], 4)) == (True, 0.5325)
         assert "This variant" not in json.dumps(report)
-        assert any("overall is 0.5338" in note for note in report["notes"])
 
     def test_majority_of_three_and_errata(self, project, real):
         arguments = (real / "full_context_gpt4omini.json", "--errata", real / "audit_errata.json")

@@ -301,7 +301,7 @@ def test_an_error_names_the_place(read, questions, logs, message):
 def test_logs_need_questions_and_a_benchmark_takes_none():
     with pytest.raises(SetupError, match="--locomo-questions, with the columns"):
         read_dataset(SAMPLES / "logs.jsonl")
-    with pytest.raises(SetupError, match="may be swapped"):
+    with pytest.raises(SetupError, match=r"logs\.jsonl has no rows with a 'question'"):
         read_dataset(SAMPLES / "questions.csv", questions=SAMPLES / "logs.jsonl")
     with pytest.raises(SetupError, match="If it holds your questions, name it"):
         read_dataset(SAMPLES / "questions.csv")

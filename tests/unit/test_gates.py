@@ -57,14 +57,6 @@ def test_a_ceiling(text, passed):
     assert gated(make_report(), over=[text])[0].passed == passed
 
 
-@pytest.mark.parametrize(
-    ("time", "size"), [("10:37 am on Wednesday, 27 September, 2023", 1), ("word " * 100, 501)]
-)
-def test_text_in_a_memorys_time_is_context(time, size):
-    [check] = gated(make_report(lambda q: [Memory("x", time)]), over=["context_characters=5"])
-    assert (check.passed, check.detail) == (size == 1, str(size))
-
-
 def test_a_ceiling_on_what_an_agent_did_not_show_is_unmeasured():
     over = ["context_characters=1000", "memories_returned.p50=9", "answer_words=9"]
     shy = make_report(lambda q: evidence(q) if q is QUESTIONS[0] else [], answerer="agent")
@@ -191,14 +183,12 @@ def test_an_older_baseline_gates_the_verdicts_with_a_note():
     assert "tests only judge" in " ".join(map(str, report.notes))
 
 
-def test_one_note_says_how_the_run_differs_from_its_baseline():
+def test_the_gate_says_how_the_run_differs_from_its_baseline():
     report = make_report(
         run="main", top_k=7, backend_code={"m": "new"}, backend_packages={"a": "1"}
     )
-    gated(report, baseline=saved(make_report(run="main", backend_code={"m": "old"})))
-    assert list(map(str, report.notes)) == [
-        "The baseline and this run differ in top_k (10 against 7); the backend's code."
-    ]
+    [check] = gated(report, baseline=saved(make_report(run="main", backend_code={"m": "old"})))
+    assert list(map(str, check.differences)) == ["top_k (10 against 7)", "the backend's code"]
 
 
 @pytest.mark.parametrize(
@@ -216,10 +206,8 @@ def test_a_slice_differs_from_its_baseline_in_plain_words():
     report = make_report(
         run="main", dataset=replace(SAMPLE, questions={q.id: q for q in QUESTIONS[1:]})
     )
-    gated(report, baseline=saved(MAIN))
-    assert list(map(str, report.notes)) == [
-        "The baseline and this run differ in which questions were selected."
-    ]
+    [check] = gated(report, baseline=saved(MAIN))
+    assert list(map(str, check.differences)) == ["which questions were selected"]
 
 
 def test_an_agents_baseline_without_memories_gates_the_verdicts():
@@ -300,10 +288,8 @@ def test_a_gain_has_no_p_value_of_a_drop():
 def test_a_package_that_only_one_run_saw_is_no_difference():
     before = make_report(run="main", backend_packages={"a": "1", "b": "1"})
     report = make_report(run="main", backend_packages={"a": "2", "c": "1"})
-    gated(report, baseline=saved(before))
-    assert list(map(str, report.notes)) == [
-        "The baseline and this run differ in backend_packages.a (1 against 2)."
-    ]
+    [check] = gated(report, baseline=saved(before))
+    assert list(map(str, check.differences)) == ["backend_packages.a (1 against 2)"]
     assert compare([before, report])[0].ruler_differences == ["backend_packages.a (1 against 2)"]
 
 
@@ -389,13 +375,6 @@ def test_the_clean_gate_covers_the_categories_that_the_score_leaves_out():
         entry.clean = float(report.counts(entry.category))
     report.add_up()
     assert not gated(report, under=["clean=1"])[0].passed
-
-
-def test_a_benchmarks_own_headline_leads_and_is_gated():
-    dataset = replace(SAMPLE, benchmark=replace(SAMPLE.benchmark, headline="mrr"))
-    report = make_report(dataset=dataset, judge="lenient")
-    [check] = gated(report, baseline=saved(report), dataset=dataset, offline=False)
-    assert (report.headline, [test.metric for test in check.tests]) == ("mrr", ["mrr", "judge"])
 
 
 @pytest.mark.parametrize(("unmeasured", "remarks"), [(5, 0), (6, 1)])

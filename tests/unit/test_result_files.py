@@ -191,8 +191,6 @@ def test_an_objects_fields_are_not_votes(read, judgment):
         ({"format_check": {"passed": True}}, "'format_check.passed'.*something else"),
         ({"safety_eval": {"result": {"correct": True}}}, "something else"),
         ({"score": 1, "max_score": 5}, "scale of 'max_score'"),
-        ({"score": 5}, "'score'.*marks above 1"),
-        ({"score": "4/5"}, "'score'.*marks above 1"),
         ({"judge": {"score": "1", "scale": "1-5"}}, "scale of 'judge.scale'"),
     ],
 )
@@ -200,6 +198,14 @@ def test_what_may_be_no_verdict_is_named_and_not_scored(read, more, cause):
     file = read(rows(lambda q, a, ok: {"response": a} | more))
     assert {given.score for given in file.answers.values()} == {None}
     assert re.search(cause, str(file.notes[0]))
+
+
+@pytest.mark.parametrize("mark", [5, "4/5"])
+def test_marks_above_1_are_no_verdicts(read, mark):
+    marked = rows(lambda q, a, ok: {"response": a, "score": mark})
+    assert "has no verdicts" in str(score_file(read(marked), SAMPLE, None).notes)
+    with pytest.raises(SetupError, match="a number from 0 to 1"):
+        read(marked, verdict="score")
 
 
 def test_a_named_field_may_be_anywhere_but_on_no_other_scale(read):
@@ -261,10 +267,9 @@ def test_rows_that_stand_twice_invent_no_adversarial_score(read, write):
     assert len(read([row, row | {"category": 5}], dataset=twins).answers) == 2
 
 
-def test_two_runs_in_one_result_get_a_warning(read):
+def test_of_two_rows_for_one_question_the_first_counts(read):
     file = read(rows(), [row | {"correct": True} for row in rows()])
     assert (found(file), len(file.extra)) == (EXPECTED, 4)
-    assert any("several runs" in str(note) for note in score_file(file, SAMPLE, None).notes)
 
 
 @pytest.mark.parametrize(

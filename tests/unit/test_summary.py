@@ -49,10 +49,9 @@ def test_a_report_of_the_first_release_opens_whole():
     assert "overall 27" in said(report)
 
 
-@pytest.mark.parametrize("edit", [lambda d: d["memories"].pop(), lambda d: d.update(settings=7)])
-def test_a_damaged_report_is_refused(edit):
+def test_a_damaged_report_is_refused():
     with pytest.raises(SetupError, match="is damaged"):
-        reopened(make_report(), edit)
+        reopened(make_report(), lambda document: document.update(settings=7))
 
 
 def test_only_the_conversations_of_begun_questions_are_read_and_each_once():
