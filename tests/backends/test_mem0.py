@@ -241,6 +241,37 @@ def test_a_server_in_a_config_file_gets_no_header_of_another(project, models, st
     assert not [call for call in models.calls if "hush" in str(call.headers)]
 
 
+@pytest.mark.parametrize(
+    ("part", "provider"),
+    [("llm", "openai"), ("embedder", "openai"), ("llm", "deepseek"), ("reranker", "openai")],
+)
+def test_a_server_in_a_config_file_gets_no_key_of_another(
+    project, models, start, monkeypatch, part, provider
+):
+    monkeypatch.setenv("OPENAI_ORG_ID", "hush-org")
+    with type(models)() as other:
+        other.authorise = lambda call: None
+        own = {"provider": provider, "config": {f"{provider}_base_url": f"{other.url}/v1"}}
+        if part == "reranker":
+            own = {"provider": "llm_reranker", "config": {"llm": own}}
+            other.fault = lambda call: says("0.5")
+        backend = start(Mem0(config=project.write("mem0.json", {part: own})))
+        backend.ingest("n", CHAT)
+        backend.search("n", "What was said?", 2)
+    sent = {
+        (call.headers["Authorization"], call.headers["OpenAI-Organization"]) for call in other.calls
+    }
+    assert sent == {("Bearer unused", None)}
+
+
+def test_a_reranker_that_fails_is_an_error(project, models, start):
+    config = project.write("mem0.json", {"reranker": {"provider": "llm_reranker", "config": {}}})
+    (backend := start(Mem0(config=config))).ingest("n", CHAT)
+    models.fault = lambda call: Reply(400, {"error": "no"}) if "chat" in call.path else None
+    with pytest.raises(Exception, match="400"):
+        backend.search("n", "What was said?", 2)
+
+
 def test_instructions_in_a_config_file_are_kept(project, models, start):
     config = project.write("mem0.yaml", "custom_instructions: Keep only pets.")
     text = extractions(models, start(Mem0(config=config)), PEOPLE)[0]

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import partial
@@ -16,7 +17,7 @@ from .instructions import backdate
 
 
 class LibraryStore:
-    """It takes one add at a time. The models in ``relays`` are called through the run's client."""
+    """Takes one add at a time. ``relays`` names the models whose calls use the run's client."""
 
     def __init__(self, memory: Any, user_id: str, relays: Mapping[str, Workspace]) -> None:
         self.memory = memory
@@ -28,6 +29,8 @@ class LibraryStore:
         for owner in filter(None, [memory, self.graph]):
             owner.llm = _Model(owner.llm, relays.get("llm"), self)
             owner.embedding_model = _Embedder(owner.embedding_model, relays.get("embedder"), self)
+        if hasattr(memory.reranker, "llm"):
+            memory.reranker.llm = _Model(memory.reranker.llm, None, self)
 
     def close(self) -> None:
         parts = [self.graph.graph, self.graph.db] if self.graph else []
@@ -39,7 +42,7 @@ class LibraryStore:
 def connect(model: Any, relay: Workspace | None, *, cached: bool = True) -> None:
     """Give one of mem0's models the run's client, or else make its own client safe.
 
-    openai's client sends the environment's headers to any server, but they are meant for
+    openai's client sends the environment's key and headers to any server, but they are meant for
     ``OPENAI_BASE_URL`` alone.
     """
     openai, client = sdk("openai", "mem0"), getattr(model, "client", None)
@@ -47,6 +50,9 @@ def connect(model: Any, relay: Workspace | None, *, cached: bool = True) -> None
     if relay:
         model.client = relay.openai(cached=cached)
     elif isinstance(client, openai.OpenAI) and str(client.base_url).rstrip("/") != own_server:
+        has_own_key = model.config.api_key or isinstance(client, openai.AzureOpenAI)
+        if not has_own_key and client.api_key == os.environ.get("OPENAI_API_KEY"):
+            client = client.with_options(api_key="unused")
         lines = setting("OPENAI_CUSTOM_HEADERS").splitlines()
         names = [line.partition(":")[0].strip() for line in lines if ":" in line]
         headers = dict.fromkeys([*names, "OpenAI-Organization", "OpenAI-Project"], openai.Omit())
