@@ -1,7 +1,6 @@
 """``locomo list``: a line for each run and sweep in the report folder."""
 
 from argparse import Namespace
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -12,7 +11,6 @@ from pydantic import BaseModel, Field
 
 from .._analysis.history import Scorecard
 from .._analysis.report import FILE_NAME as REPORT
-from .._analysis.statistics import mean
 from .._errors import SetupError
 from .._render.figures import percent, short_commit
 from .._render.folder import read_scorecard
@@ -21,7 +19,7 @@ from .._render.terms import label
 from .._run.store import FILE_NAME as STORE
 from .._run.store import is_live
 from .._sweep.record import FILE_NAME as SWEEP
-from .._sweep.record import SweepRecord
+from .._sweep.record import CellRecord, SweepRecord
 from .._text import brief, counted
 from .output import print_result
 
@@ -41,17 +39,13 @@ class _Listing(BaseModel):
     remark: str = ""
     score_label: str = Field(default="", exclude=True)
 
-    def describe(self, repeats: Sequence[Scorecard]) -> None:
-        first = repeats[0]
-        self.dataset, self.commit = first.settings.dataset, first.commit
-        self.judge, self.recall = _mean(repeats, "judge"), _mean(repeats, "recall")
-        self.headline, self.score = first.headline, _mean(repeats, first.headline)
-        self.score_label = first.judge_label if first.headline == "judge" else label(first.headline)
-        self.longest_option = _mean(repeats, "longest_option")
-
-
-def _mean(repeats: Sequence[Scorecard], metric: str) -> float | None:
-    return mean(getattr(card.overall, metric) for card in repeats)
+    def describe(self, card: Scorecard) -> None:
+        self.date, self.dataset = card.date.astimezone(), card.settings.dataset
+        self.commit, self.headline = card.commit, card.headline
+        self.judge, self.recall = card.overall.judge, card.overall.recall
+        self.score = getattr(card.overall, card.headline)
+        self.score_label = card.judge_label if card.headline == "judge" else label(card.headline)
+        self.longest_option = card.overall.longest_option
 
 
 def run(arguments: Namespace) -> None:
@@ -84,9 +78,7 @@ def _listing(path: Path) -> _Listing:
         if sweep := SweepRecord.read(folder):
             _describe_sweep(row, sweep, folder.parent)
         elif path.name == REPORT:
-            card = read_scorecard(folder)
-            row.describe([card])
-            row.date = card.date.astimezone()
+            row.describe(card := read_scorecard(folder))
             row.remark = "running" if not card.complete and is_live(folder) else card.remark
         else:
             row.remark = "running" if is_live(folder) else "no report yet"
@@ -96,25 +88,17 @@ def _listing(path: Path) -> _Listing:
 
 
 def _describe_sweep(row: _Listing, sweep: SweepRecord, report_dir: Path) -> None:
-    """A sweep's row shows the scores of its best system."""
+    """It has no score of its own. Each of its runs has a row too."""
     row.kind, row.date = "sweep", sweep.date.astimezone()
     row.remark = f"a sweep of {counted(len(sweep.cells), 'run')}"
-    systems, finished = defaultdict(list), 0
-    for cell in sweep.cells:
-        folder = report_dir / cell.run
-        failed = cell.outcome.problem and cell.outcome.still_holds(folder)
-        if failed and not cell.outcome.reported:
-            continue
-        with suppress(SetupError):
-            if (card := read_scorecard(folder)).complete:
-                finished += not failed
-                if not card.settings.control:
-                    systems[cell.system].append(card)
-    if systems:
-        lead = next(iter(systems.values()))[0].headline
-        best = max(systems, key=lambda name: _mean(systems[name], lead) or 0)
-        row.describe(systems[best])
-        row.remark += f", highest: {best}"
-    if finished < len(sweep.cells):
+    if not all(_is_finished(cell, report_dir / cell.run) for cell in sweep.cells):
         is_running = any(is_live(report_dir / cell.run) for cell in sweep.cells)
         row.remark += f"; {'running' if is_running else 'FAILED or unfinished'}"
+
+
+def _is_finished(cell: CellRecord, folder: Path) -> bool:
+    if cell.outcome.problem and cell.outcome.still_holds(folder):
+        return False
+    with suppress(SetupError):
+        return read_scorecard(folder).complete
+    return False

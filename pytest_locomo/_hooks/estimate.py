@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 import pytest
 
@@ -45,11 +44,6 @@ class Estimator:
             terminalreporter.write_sep("=", f"{self._plan.dataset.benchmark.title} estimate")
             for text, _ in terminal.render(blocks(self._estimate)):
                 terminalreporter.write_line(text)
-
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_json_modifyreport(self, json_report: dict[str, Any]) -> None:
-        if self._estimate:
-            json_report["locomo_estimate"] = self._estimate.model_dump(mode="json")
 
     def _select(self, selection: Selection) -> None:
         self._selection = selection

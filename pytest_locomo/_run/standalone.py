@@ -1,6 +1,5 @@
 """A backend outside a run: for the conformance suite, a project's own tests, and cleaning up."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
@@ -13,7 +12,7 @@ from .._llm.budget import Budget
 from .._llm.pool import ModelPool, Reply
 from .._workers.host import BackendHost
 from .._workers.messages import Completed, ModelCall, Profile
-from .._workers.threads import EventLoop, wait_for
+from .._workers.threads import EventLoop, settled, wait_for
 from .._workers.workspace import RunWorkspace
 from .models import ModelChoice, ModelRelay
 from .settings import Settings
@@ -39,7 +38,7 @@ class Standalone(AbstractContextManager["Standalone", None]):
         self.host = BackendHost(self.workspace, records_code=False)
 
     def model(self) -> Future[str]:
-        return self._loop.submit(asyncio.to_thread(lambda: self.workspace.model))
+        return settled(self._models.answering_name)
 
     def relay(self, call: ModelCall) -> Future[Reply[Any]]:
         return self._loop.submit(self._relay.send(call))

@@ -83,7 +83,7 @@ class RunWorkspace:
 
     @cached_property
     def model(self) -> str:
-        # Only on request: finding the default model asks the server, which an offline run must not.
+        # Only on request, since the run then records that the backend depends on this model.
         return self._model()
 
     @property
@@ -100,8 +100,7 @@ class RunWorkspace:
         return self._clients[cached]
 
     def warn(self, text: str) -> None:
-        sentence = Note.decode(text).sentence  # A backend may have written the prefix itself.
-        self._warnings[Note.warning("backend warned", brief(sentence, 1000))] = None
+        self._warnings[Note.warning("backend warned", brief(text, 1000))] = None
 
     @property
     def warnings(self) -> tuple[Note, ...]:

@@ -122,8 +122,6 @@ def test_one_fault_is_said_once_however_it_is_worded():
 
 def test_progress_names_the_headline():
     counts = dict.fromkeys(("ingested", "to_ingest", "finished", "selected"), 2)
-    status = Status(
-        **counts, metric="recall", score=0.573, seconds_left=None, is_limited=False, dollars=0
-    )
-    assert describe(status) == "locomo: questions 2/2, recall so far 57.3%"
-    assert "so far" not in describe(replace(status, score=None))
+    status = Status(**counts, accuracy=0.573, seconds_left=None, is_limited=False, dollars=0)
+    assert describe(status) == "locomo: questions 2/2, accuracy so far 57.3%"
+    assert "so far" not in describe(replace(status, accuracy=None))
