@@ -198,3 +198,9 @@ def test_a_dataset_without_dates_gets_none_in_its_text(server, backend):
 
 def test_later_small_talk_is_only_a_warning(server, backend):
     direct.assert_later_small_talk_is_only_a_warning(backend, server)
+
+
+def test_sessions_may_follow_an_ingestion_without_any(server, backend):
+    backend.ingest("n", replace(PEOPLE, sessions=[]))
+    backend.ingest("n", PEOPLE)
+    assert len(server.stored()) == TURNS

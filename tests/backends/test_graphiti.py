@@ -133,6 +133,14 @@ def test_unusable_replies_are_an_error_and_do_not_stay_cached(project, models, r
     assert project.report("new")["usage"]["ingest"]["output_tokens"] > 0
 
 
+def test_messages_may_follow_an_ingestion_without_any(models, start):
+    backend = start(Graphiti())
+    with pytest.raises(RuntimeError, match="kept nothing"):
+        backend.ingest("n", talk())
+    backend.ingest("n", PEOPLE)
+    assert backend.search("n", "Who repaired the greyhound kennel?", 2)
+
+
 def test_a_mostly_empty_memory_is_warned_of(models, start):
     def skip(call):
         return says('{"edges": []}') if schema(call) == "ExtractedEdges" else None

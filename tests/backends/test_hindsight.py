@@ -216,3 +216,8 @@ def test_a_later_call_lists_only_the_newest_documents(server, backend, monkeypat
     assert sum(call.path.endswith("/documents") for call in server.calls) == 1
     assert list(server.banks["n"]["documents"])[-1] == "6-session_6"
     assert server.recalls()[0]["query_timestamp"].startswith(PEOPLE.sessions[-1].time.isoformat())
+
+
+def test_a_query_without_a_word_is_not_sent(server, backend):
+    backend.ingest("n", PEOPLE)
+    assert (backend.search("n", "?", 5), server.recalls()) == ([], [])

@@ -38,6 +38,8 @@ def passages(
     speakers = " and ".join(names)
     dates = (f"Session {n} was{when(s.time)}." for n, s in sessions.items() if has_date(s.time))
     name, kind = (f"overview_{earlier}", "more sessions") if earlier else ("overview", "sessions")
+    if not sessions:
+        name = "no_sessions"  # Cognee refuses a later file of the same name.
     overview = "\n".join([f"{speakers} talked in {len(sessions)} {kind}.", *dates])
     yield Document(name, overview, Origin())
     for number, session in sessions.items():

@@ -82,6 +82,7 @@ class Kuzu(Database):
     async def create(self, group: str) -> None:
         from graphiti_core.graph_queries import get_fulltext_indices
 
+        await self.drop(group)  # An ingestion with no messages leaves an empty graph.
         (self._workspace.directory / group).mkdir()
         async with self.open(group) as driver:
             driver.setup_schema()

@@ -84,6 +84,8 @@ class Hindsight(DocumentBackend):
     def search(
         self, namespace: str, query: str, limit: int, time: datetime | None = None
     ) -> list[Memory]:
+        if not any(map(str.isalnum, query)):
+            return []  # The server refuses a query without a word.
         # Without a time, "last week" and the boost for recent facts would count from today.
         asked = time or max(filter(None, self._times[namespace].values()), default=None)
         found = self._request(
