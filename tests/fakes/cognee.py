@@ -18,6 +18,7 @@ class Cognee(Server):
         super().__init__()
         self._http.RequestHandlerClass = _FormHandler
         self.datasets = {}
+        self.names = {}
         self.tokens = set()
         self.isolates = self.needs_login = True
         self.extracts = self.processes = lambda text: True
@@ -57,6 +58,9 @@ class Cognee(Server):
     def remember(self, call):
         name, texts = call.body["datasetName"], call.body["data"]
         require(len(texts) <= 1000, 400, "Too many files")
+        known = self.names[name] = self.names[name] if name in self.datasets else {}
+        for file, text in zip(call.body["names"], texts, strict=True):
+            require(known.setdefault(file, text) == text, 409, "add() does not update documents")
         for text, metadata in zip(texts, json.loads(call.body["external_metadata"]), strict=True):
             key = _id(name + text)  # The same text is the same file.
             file = {"id": key, "text": text, "externalMetadata": metadata}
@@ -150,4 +154,6 @@ def _form(kind, data):
         name = part.get_param("name", header="Content-Disposition")
         text = part.get_payload(decode=True).decode()
         form[name] = [*form.get(name, ()), text] if part.get_filename() else text
+        if part.get_filename():
+            form.setdefault("names", []).append(part.get_filename())
     return form
