@@ -145,6 +145,9 @@ class Result:
 PASS_MARK = 0.5
 """With part marks, an answer is correct from this score up."""
 
+DIAGNOSED_DEPTH = 50
+"""How many memories ``--locomo-diagnose`` asks for, to rank one that a search missed."""
+
 MEASUREMENTS = (
     *("correct", "f1", "bleu", "paper_f1"),
     *("search_seconds", "answer_seconds", "judge_seconds"),
@@ -187,6 +190,8 @@ class Record(Result):
     """Offline, lines on what its search missed. None where the verdict decides its test."""
     not_stored: tuple[str, ...] | None = None
     """The missed evidence turns that even a search for their own text did not bring back."""
+    ranks: dict[str, int | None] | None = None
+    """Where a deeper search for the question put each of the other missed turns, if it did."""
     exposures: tuple[Exposure, ...] = ()
     """What the backend's raw reply held, where cutting or masking it may have hidden that."""
     leaks: tuple[Exposure, ...] | None = None

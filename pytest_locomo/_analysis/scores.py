@@ -57,6 +57,7 @@ class Entry(Metrics):
     fact_lost: list[str] = []
     """The evidence turns that a memory cites, though its text lacks their fact."""
     not_stored: list[str] | None = None
+    ranks: dict[str, int | None] | None = None
     memories: list[int] | None = None
     """Places in the report's ``memories``, best first."""
     relevant: list[int] = []

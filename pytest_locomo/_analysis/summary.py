@@ -19,7 +19,8 @@ from .scores import Entry, RubricItem, Scores
 from .searches import Search, Searches
 
 _LONG_ANSWER = 2000
-_COPIED = ("answer", "reason", "error", "votes", "not_stored", "ingest_seconds", "clean", "leaks")
+_COPIED = ("answer", "reason", "error", "votes", "ingest_seconds", "clean", "leaks")
+_DIAGNOSED = ("not_stored", "ranks")
 
 
 def summarise(
@@ -86,7 +87,7 @@ def _warnings(report: Report) -> Iterator[Note]:
 
 def _entry(record: Record, search: Search | None, level: Level | None, disputed: bool) -> Entry:
     question = record.question
-    fields = {name: getattr(record, name) for name in (*_COPIED, *MEASUREMENTS)}
+    fields = {name: getattr(record, name) for name in (*_COPIED, *_DIAGNOSED, *MEASUREMENTS)}
     if search:
         fields |= search.fields(level)
     if record.correct is not None:

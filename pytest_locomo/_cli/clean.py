@@ -60,7 +60,7 @@ def _clean(folder: Path, arguments: Namespace, sweep: Sequence[Path] = ()) -> in
         unseen: list[Ingestion] = []
         queries = _queries(store)
         if own:
-            name = arguments.backend or _backend_of(store)
+            name = arguments.backend or backend_of(store)
             kind = _registry.find(name, [Path.cwd()])
             if _registry.is_built_in(kind) and kind.forget is Backend.forget and kind.persistent:
                 print(f"This backend cannot forget. These stay on its server: {_listed(own)}")
@@ -103,7 +103,7 @@ def _agrees_to_lose(reusers: Sequence[Path]) -> bool:
     return True
 
 
-def _backend_of(store: Store) -> str:
+def backend_of(store: Store) -> str:
     stored = store.facts.arguments
     if not (stored and stored.named and stored.backend):
         raise SetupError("This run's backend came from a fixture. Give --backend module:Class.")

@@ -119,10 +119,11 @@ def _parser() -> _Parser:
     )
     export.add_argument("-o", "--output", type=Path, help="Default: standard output.")
 
-    clean = command("clean", "Remove a run's memories from its backend.", _runs)
-    clean.add_argument("run", metavar="RUN")
-    clean.option("backend", "module:Class, for a run whose backend came from conftest.py.")
-    clean.option("option", "A secret option, which runs do not store.", action="append", default=[])
+    shrink = command("shrink", "Write the smallest test that fails as a question did.", _backend)
+    shrink.add_argument("question", metavar="QUESTION", help="A question's id, or its test's.")
+    shrink.add_argument("-o", "--output", type=Path, help="Default: standard output.")
+
+    command("clean", "Remove a run's memories from its backend.", _backend)
 
     audit = command("audit", "Measure a judge against a labelled file.", _files, _json)
     audit.add_argument("source", metavar="FILE", type=Path)
@@ -142,6 +143,16 @@ def _parser() -> _Parser:
 
 def _runs(parser: _Parser) -> None:
     parser.option("report-dir", "Default: reports.", type=Path, default=Path("reports"))
+
+
+def _backend(parser: _Parser) -> None:
+    """For a command that starts a run's backend again."""
+    _runs(parser)
+    parser.add_argument("run", metavar="RUN")
+    parser.option("backend", "module:Class, for a run whose backend came from conftest.py.")
+    parser.option(
+        "option", "A secret option, which runs do not store.", action="append", default=[]
+    )
 
 
 def _files(parser: _Parser) -> None:

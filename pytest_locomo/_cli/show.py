@@ -59,9 +59,11 @@ def run(arguments: Namespace) -> int:
     except Unreported as status:
         print(printable(str(status)))
         return 1
+    if folder.is_dir() and folder.parent != Path("reports") and not arguments.json:
+        report = report.model_copy(update={"run": str(folder)})  # For the commands that it prints.
     filters = arguments.category, arguments.cause, arguments.limit
     if arguments.question:
-        entry = _question(report, arguments.question)
+        entry = find_question(report, arguments.question)
         print_result(arguments, entry, *failures.in_full(report, entry))
     elif arguments.failures or arguments.all or any(filters):
         _print_failures(report, arguments)
@@ -72,7 +74,7 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _question(report: Report, name: str) -> Entry:
+def find_question(report: Report, name: str) -> Entry:
     key = name.removeprefix("locomo::test_locomo[").removesuffix("]")
     for entry in report.questions:
         # In a test's id, pytest escapes what is not ASCII.

@@ -68,7 +68,9 @@ class Controller:
             raise usage_error(error) from None
         self._engine = engine
         config.add_cleanup(engine.close)
-        self._exit = ExitStatus(session, forgives=plan.gated or IN_SWEEP in os.environ)
+        self._exit = ExitStatus(
+            session, plan.backend and self._name, forgives=plan.gated or IN_SWEEP in os.environ
+        )
         plugins.register(self._exit, "locomo-exit-status")
         plugins.register(self._tracebacks, "locomo-tracebacks")
         if plugins.has_plugin("terminalreporter"):
@@ -129,12 +131,10 @@ class Controller:
             if any(terminal.render(closing)):
                 write(title, closing)
             return
+        report = report.model_copy(update={"run": self._name})
         wrong = [entry for entry in report.scored if entry.id in self._wrong]
         if wrong and (is_verbose or self._plan.settings.show_wrong):
             write("wrong answers", failures.listed(report, wrong, report.headline, whole=True))
-        # The summary's commands name the run. Outside the usual folder, only its path finds it.
-        if (folder := _shortest(self._plan.folder)).parent != Path("reports"):
-            report = report.model_copy(update={"run": str(folder)})
         write(title, terminal.summary(report, *closing, detailed=is_verbose))
 
     @pytest.hookimpl(optionalhook=True)
@@ -210,6 +210,12 @@ class Controller:
     def _fail(self, name: str, why: str) -> None:
         self._closing.append(Block(lines=[why], tone="bad"))
         self._exit.fail(name, "See the summary below.")
+
+    @property
+    def _name(self) -> str:
+        """The run, as a command must name it. Outside the usual folder, only its path finds it."""
+        folder = _shortest(self._plan.folder)
+        return folder.name if folder.parent == Path("reports") else str(folder)
 
     def _cache_folder(self) -> Path | None:
         cache = getattr(self._config, "cache", None)

@@ -6,6 +6,7 @@ from typing import Any
 
 import pytest
 
+from .._render.failures import shrink_command
 from .._text import printable
 from .collection import NAME
 from .outcomes import RECEIVED_QUESTION, SKIPPED_QUESTION, forgive, is_wrong_answer, leave_uncounted
@@ -14,12 +15,17 @@ _GREEN = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
 
 
 class ExitStatus:
-    def __init__(self, session: pytest.Session, *, forgives: bool) -> None:
-        """``forgives`` is for a run in which a wrong answer is no failure, as under a gate."""
+    def __init__(self, session: pytest.Session, run: str | None, *, forgives: bool) -> None:
+        """``forgives`` is for a run in which a wrong answer is no failure, as under a gate.
+
+        ``run`` is its name for ``locomo shrink``, or None if it has no backend.
+        """
         self.received: set[str] = set()
         """The questions whose result some test was given."""
         self._skipped: set[str] = set()
         self._session = session
+        self._run = run
+        self._question_of: dict[str, str] = {}
         self._forgives = forgives
         self._wrong = 0
         self._has_failed = False
@@ -33,8 +39,12 @@ class ExitStatus:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:
         if question := getattr(report, RECEIVED_QUESTION, None):
             self.received.add(question)
+            self._question_of[report.nodeid] = question
         elif question := getattr(report, SKIPPED_QUESTION, None):
             self._skipped.add(question)
+        if self._run and is_wrong_answer(report) and report.failed:
+            command = shrink_command(self._run, self._question_of[report.nodeid])
+            report.longrepr = f"{report.longrepr}\n{printable(command)}"
         if not (self._forgives and is_wrong_answer(report) and report.failed):
             return (yield)
         failure = copy.copy(report)

@@ -1,11 +1,13 @@
 """Single questions: why each fell short, and the evidence that its search lacked."""
 
+import shlex
 from collections.abc import Iterable, Iterator
 
-from .._analysis.causes import cause_of
+from .._analysis.causes import BY_AMOUNT_FOUND, DISPUTED, NOT_DECLINED, cause_of
 from .._analysis.report import Report
 from .._analysis.scores import Entry
 from .._benchmarks.scenarios.rules import JUDGE
+from .._model import DIAGNOSED_DEPTH
 from . import gates
 from .figures import answer_lines, percent
 from .outline import Block
@@ -37,13 +39,14 @@ def listed(report: Report, failed: Iterable[Entry], metric: str, *, whole: bool)
         if entry.id in lost:
             title += ", lost since the baseline"
         if story := story_of(report, entry):
-            yield Block(title, story)
+            yield Block(title, story + diagnosis(entry), command=shrinking(report, entry))
             continue
         lines, lacking = _answered(entry), missed_evidence(report, entry)
         if metric != "judge" and not entry.error:
             del lines[2:]  # Only the search is scored, so the answer and its verdict are left out.
         lines += [f"evidence: {text}" for text in (lacking if whole else lacking[:_EVIDENCE_SHOWN])]
-        yield Block(title, lines if whole else shortened(lines), indent=_INDENT)
+        lines = (lines if whole else shortened(lines)) + diagnosis(entry)
+        yield Block(title, lines, indent=_INDENT, command=shrinking(report, entry))
 
 
 def in_full(report: Report, entry: Entry) -> list[Block]:
@@ -63,13 +66,13 @@ def in_full(report: Report, entry: Entry) -> list[Block]:
     why = cause(entry, report.headline) or entry.cause or entry.outcome
     told = story_of(report, entry) or [*_answered(entry), *day, ", ".join(scores)]
     blocks = [
-        Block(f"{entry.id}: {why}", told, indent=_INDENT),
+        Block(f"{entry.id}: {why}", told + diagnosis(entry), indent=_INDENT),
         Block("Options", entry.options),
         Block("Rubric", [f"{item.mark:g}: {item.text} ({item.reason})" for item in entry.rubric]),
         Block("Evidence", [_evidence(report, entry, turn) for turn in entry.evidence]),
         Block("Retrieved", found),
     ]
-    return [block for block in blocks if block.lines]
+    return [*(block for block in blocks if block.lines), Block(command=shrinking(report, entry))]
 
 
 def scores_of(report: Report, entry: Entry, metrics: Iterable[str]) -> dict[str, float]:
@@ -82,6 +85,34 @@ def story_of(report: Report, entry: Entry) -> list[str]:
     """A failed scenario's reason: what was said, what was asked, what came back, and the rule."""
     is_told = report.settings.judge == JUDGE.name and entry.correct is False
     return entry.reason.split("\n") if is_told and entry.reason else []
+
+
+def diagnosis(entry: Entry) -> list[str]:
+    """What ``--locomo-diagnose`` found out about each turn that the search missed."""
+    lines = [
+        f"{turn} was not stored: even its own text misses it." for turn in entry.not_stored or ()
+    ]
+    for turn, rank in (entry.ranks or {}).items():
+        place = f"at rank {rank}" if rank else f"not among the first {DIAGNOSED_DEPTH}"
+        lines.append(f"{turn} was stored, and for this question it is {place}.")
+    return lines
+
+
+def shrinking(report: Report, entry: Entry) -> str | None:
+    """The command that makes a test of it, if the fault is the backend's."""
+    if entry.error:
+        is_backends = entry.memories is None
+    else:
+        causes = {cause(entry, metric) for metric in (report.headline, "judge")}
+        excused = {None, DISPUTED, NOT_DECLINED}
+        if report.settings.answerer != "agent":
+            excused |= {BY_AMOUNT_FOUND["all"], BY_AMOUNT_FOUND[None]}
+        is_backends = bool(causes - excused)
+    return shrink_command(report.run, entry.id) if is_backends and report.settings.backend else None
+
+
+def shrink_command(run: str, question: str) -> str:
+    return shlex.join(["locomo", "shrink", run, question])
 
 
 def missed_evidence(report: Report, entry: Entry) -> list[str]:

@@ -11,7 +11,7 @@ from .._analysis.causes import cause_of
 from .._analysis.report import Report
 from .._analysis.scores import Entry
 from .._text import printable
-from .failures import misses, scores_of, story_of
+from .failures import diagnosis, misses, scores_of, shrinking, story_of
 from .outline import rows_of
 from .terms import MEANINGS, label
 
@@ -52,7 +52,8 @@ class PageData:
                     found[key] = _question(entry, report) | {"replies": [None] * len(reports)}
                 found[key]["replies"][place] = reply = self._reply(report, entry, places)
                 if story_of(report, entry):
-                    reply |= {"story": reply["why"], "why": "", "answer": ""}
+                    story = [reply["why"], *diagnosis(entry), shrinking(report, entry) or ""]
+                    reply |= {"story": "\n".join(story), "why": "", "answer": ""}
         self.questions = list(found.values())
         # A page's address names a question by its key, so each needs one of its own.
         seen = Counter[str]()

@@ -1,13 +1,14 @@
-"""``--locomo-diagnose``: was a missed fact lost in storing, or only in searching?"""
+"""``--locomo-diagnose``: was a missed fact lost in storing, or else how far down did it rank?"""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from .._benchmarks.base import Dataset
 from .._errors import StepFailed
 from .._grading.evidence import EvidenceFinder
-from .._model import Question, Turn
+from .._model import DIAGNOSED_DEPTH, Memory, Question, Turn
 from .._notes import Note
 from .._workers.messages import Query
 from .namespaces import Placement
@@ -41,19 +42,28 @@ class Diagnosis:
         missed = {q: finder.missed(q, found.memories) for q, found in searches.items() if found}
         depth = max(store.facts.provenance.top_k or 0, _LEAST_DEPTH)
 
-        async def comes_back(turn: Turn) -> bool:
+        async def search(text: str, limit: int, time: datetime | None = None) -> Sequence[Memory]:
             place = await self._place(cut)
-            key = f"{cut.conversation} {turn.id}"
-            query = Query(place.namespace, finder.query(turn), depth, key=key)
-            done = await place.worker.search(query)
-            return finder.holds(turn, done.value.memories[:depth])
+            query = Query(place.namespace, text, limit, time, key=f"{cut.conversation} {text}")
+            return (await place.worker.search(query)).value.memories[:limit]
 
-        turns = {turn.id: turn for own in missed.values() for turn in own}
-        outcomes = await asyncio.gather(*map(comes_back, turns.values()), return_exceptions=True)
-        found = dict(zip(turns, outcomes, strict=True))
-        for question, own in missed.items():
-            if all(isinstance(found[turn.id], bool) for turn in own):
-                absent = [turn.id for turn in own if not found[turn.id]]
-                store.set_step(question.id, "diagnose", absent)
+        turns = dict.fromkeys(turn for own in missed.values() for turn in own)
+        probes = {turn: asyncio.create_task(search(finder.query(turn), depth)) for turn in turns}
+
+        async def diagnose(question: Question) -> None:
+            stored = [turn for turn in missed[question] if finder.holds(turn, await probes[turn])]
+            if stored:
+                deep = await search(question.text, max(depth, DIAGNOSED_DEPTH), question.time)
+                ranks = {turn.id: _rank(finder, turn, deep) for turn in stored}
+                store.set_step(question.id, "rank", ranks)
+            absent = [turn.id for turn in missed[question] if turn not in stored]
+            store.set_step(question.id, "diagnose", absent)
+
+        work = (*probes.values(), *map(diagnose, missed))
+        outcomes = await asyncio.gather(*work, return_exceptions=True)
         if failures := [outcome for outcome in outcomes if isinstance(outcome, BaseException)]:
             raise failures[0]
+
+
+def _rank(finder: EvidenceFinder, turn: Turn, memories: Sequence[Memory]) -> int | None:
+    return next((n for n, memory in enumerate(memories, 1) if finder.holds(turn, [memory])), None)

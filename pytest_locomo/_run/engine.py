@@ -322,7 +322,8 @@ class Engine:
     def _outcome(self, stopped: str | None) -> Outcome:
         store, records = self._store, self._finished.copy()
         for key in store.questions_with("diagnose") & records.keys():
-            records[key] = replace(records[key], not_stored=tuple(store.step(key, "diagnose")))
+            absent, ranks = tuple(store.step(key, "diagnose")), store.step(key, "rank")
+            records[key] = replace(records[key], not_stored=absent, ranks=ranks)
         notes = list(dict.fromkeys(self._notes))
         if self._cache and self._cache.problem:
             notes.append(Note.remark(self._cache.problem))

@@ -24,8 +24,8 @@ from .stored import Facts, Refusals
 
 TAKEN_OVER = {
     "search": ("ingest",),
-    "answer": ("search", "relevance", "diagnose"),
-    "judge": ("search", "relevance", "diagnose", "answer"),
+    "answer": ("search", "relevance", "diagnose", "rank"),
+    "judge": ("search", "relevance", "diagnose", "rank", "answer"),
 }
 
 

@@ -125,7 +125,7 @@ class Check:
         return (self.day or self.value) in found
 
     def code(self, search: str) -> str:
-        wanted = repr(self.day).removeprefix("datetime.") if self.day else _quoted(self.value)
+        wanted = literal(self.day or self.value)
         operator = "not in" if self.kind == "absent" else "in"
         return f"assert {wanted} {operator} {search}{'[:1]' if self.kind == 'first' else ''}"
 
@@ -185,6 +185,10 @@ def as_test(name: str, sentence: str, steps: Sequence[Step]) -> str:
 def _variable(user: str, number: int) -> str:
     is_taken = keyword.iskeyword(user) or user in ("date", "n", "range", "talk")
     return user if re.fullmatch("[a-z][a-z0-9]*", user) and not is_taken else f"user_{number}"
+
+
+def literal(value: str | date | None) -> str:
+    return _quoted(value) if isinstance(value, str) else repr(value).removeprefix("datetime.")
 
 
 def _quoted(text: str) -> str:

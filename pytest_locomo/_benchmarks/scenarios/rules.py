@@ -23,6 +23,8 @@ class Planted(Marking):
     """What the rules know about a question, beyond its ``forbidden`` texts."""
 
     values: tuple[str, ...]
+    background: tuple[str, ...]
+    """The ids of the turns beside the evidence that make the case, such as an earlier value."""
     outdated: str | None
     """The value that a change replaced."""
     day: date | None

@@ -110,6 +110,7 @@ class Chat:
             _marking=Planted(
                 "list" if "," in gold else "fact",
                 values=tuple(case.values),
+                background=tuple(self._turn_ids[line] for line in case.background),
                 outdated=case.outdated,
                 day=day,
                 story=tuple(story),
