@@ -42,7 +42,7 @@ TWINNED = (
     ("answer-prompt", "FILE", "A prompt with {question} and {context}."),
     ("judge-prompt", "FILE", "A prompt with {question}, {gold_answer} and {generated_answer}."),
     ("relevance", None, "Have the judge's model rate memories that have no sources."),
-    ("diagnose", None, "Find out whether each missed fact was stored at all."),
+    ("diagnose", None, "Find out whether each missed fact was stored, and its rank."),
     ("top-k", "N", "Memories to ask for. Default: the backend's own."),
     (
         "max-context",

@@ -224,7 +224,8 @@ def test_only_a_store_that_drops_sessions_is_blamed_and_only_once(rig, step):
     assert all(any(int(turn[1]) % 2 == 0 for turn in entry.evidence) for entry in blamed)
     assert report.overall == before.overall
     assert set(first.searched) == set(GOLD)
-    assert set(second.searched).isdisjoint([*GOLD, *GOLD.values()])
+    assert set(second.searched).isdisjoint(GOLD.values())
+    assert set(second.searched) & set(GOLD) == {e.question for e in report.questions if e.ranks}
     rig.offline(third := Forgetful(), top_k=2, diagnose=True)
     assert third.searched == []
 
