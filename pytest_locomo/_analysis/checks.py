@@ -5,7 +5,7 @@ from pydantic import BaseModel
 from .._provenance import Difference
 
 
-class Check(BaseModel):
+class GateCheck(BaseModel):
     """Its subclasses add the figures, from which summaries word a sentence of their own."""
 
     gate: str
@@ -26,7 +26,7 @@ class Check(BaseModel):
             self.detail += f"; {remark}"
 
 
-class FloorCheck(Check):
+class FloorCheck(GateCheck):
     scope: str
     """A category, "overall" or "abstention"."""
     metric: str
@@ -34,7 +34,7 @@ class FloorCheck(Check):
     value: float | None = None
 
 
-class CeilingCheck(Check):
+class CeilingCheck(GateCheck):
     measure: str
     statistic: str
     maximum: float
@@ -63,7 +63,7 @@ class DropTest(BaseModel):
     """Whether it fell by more than ``--locomo-max-drop``."""
 
 
-class BaselineCheck(Check):
+class BaselineCheck(GateCheck):
     run: str
     """The baseline's name."""
     max_drop: float | None = None
@@ -74,4 +74,4 @@ class BaselineCheck(Check):
     """The settings that differ, with the baseline's value first."""
 
 
-AnyCheck = FloorCheck | CeilingCheck | BaselineCheck | Check
+AnyCheck = FloorCheck | CeilingCheck | BaselineCheck | GateCheck

@@ -119,7 +119,7 @@ class Scorecard(BaseModel):
 
 
 @dataclass(frozen=True)
-class Step:
+class HistoryRow:
     """A run, and its change from the earlier one that it is set against, if there is one."""
 
     card: Scorecard
@@ -136,7 +136,7 @@ class Step:
         return bool(self.before and "leaks" in {*self.card.labels} - {*self.before.labels})
 
 
-def by_scale(cards: Iterable[Scorecard]) -> list[list[Step]]:
+def by_scale(cards: Iterable[Scorecard]) -> list[list[HistoryRow]]:
     """Each series is oldest first. Cards with the same date keep their order."""
     series: dict[str, list[Scorecard]] = defaultdict(list)
     for card in sorted(cards, key=lambda card: card.date):
@@ -153,10 +153,10 @@ def by_scale(cards: Iterable[Scorecard]) -> list[list[Step]]:
     return found
 
 
-def largest_change(steps: Iterable[Step]) -> Step | None:
+def largest_change(steps: Iterable[HistoryRow]) -> HistoryRow | None:
     """Of those beyond chance. A new leak comes first, and a change of backend last."""
 
-    def weight(step: Step) -> tuple[bool, bool, float]:
+    def weight(step: HistoryRow) -> tuple[bool, bool, float]:
         same = bool(step.before and step.before.settings.backend == step.card.settings.backend)
         return step.began_leaking, same, abs(step.difference)
 
@@ -168,7 +168,7 @@ def _is_sound(card: Scorecard) -> bool:
     return card.complete and not card.settings.control
 
 
-def _step(card: Scorecard, earlier: Sequence[Scorecard], metric: str) -> Step:
+def _step(card: Scorecard, earlier: Sequence[Scorecard], metric: str) -> HistoryRow:
     """Against the latest run that has half of its questions, of the same backend if one has."""
     candidates = [own for own in reversed(earlier) if _is_sound(own) and _is_sound(card)]
     candidates.sort(key=lambda own: own.settings.backend != card.settings.backend)
@@ -177,8 +177,8 @@ def _step(card: Scorecard, earlier: Sequence[Scorecard], metric: str) -> Step:
         if differences and 2 * len(differences) >= card.scores[metric].count:
             worse, better = sum(d < 0 for d in differences), sum(d > 0 for d in differences)
             verdict = _verdict(card, before, metric, differences) if worse or better else "same"
-            return Step(card, metric, before, fmean(differences), worse, better, verdict)
-    return Step(card, metric)
+            return HistoryRow(card, metric, before, fmean(differences), worse, better, verdict)
+    return HistoryRow(card, metric)
 
 
 def _verdict(card: Scorecard, before: Scorecard, metric: str, differences: Sequence[float]) -> str:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
 from .._analysis.baseline import Baseline, as_report, match_questions
-from .._analysis.history import Scorecard, Step, by_scale, largest_change
+from .._analysis.history import HistoryRow, Scorecard, by_scale, largest_change
 from .._analysis.ranking import System, rank
 from .._analysis.report import FILE_NAME, Report
 from .._analysis.scores import OVERALL
@@ -109,7 +109,7 @@ def _read(name: str, arguments: Namespace, gaps: list[str]) -> list[_Source]:
     return sources
 
 
-def _write_questions(step: Step, sources: Sequence[_Source], page: Path) -> Path:
+def _write_questions(step: HistoryRow, sources: Sequence[_Source], page: Path) -> Path:
     """A page that sets the two runs side by side."""
     reports = [next(e.load() for e in sources if e.card is own) for own in (step.before, step.card)]
     match_questions(reports)
@@ -119,7 +119,7 @@ def _write_questions(step: Step, sources: Sequence[_Source], page: Path) -> Path
     return path
 
 
-def _as_json(step: Step) -> dict[str, object]:
+def _as_json(step: HistoryRow) -> dict[str, object]:
     card, own = step.card, {"name", "commit", "date", "whole", "scores", "labels", "scale"}
     change = {n: getattr(step, n) for n in ("metric", "difference", "worse", "better", "verdict")}
     return card.model_dump(mode="json", include=own) | {

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .._analysis.checks import BaselineCheck, CeilingCheck, Check, DropTest, FloorCheck
+from .._analysis.checks import BaselineCheck, CeilingCheck, DropTest, FloorCheck, GateCheck
 from .._analysis.metrics import SOURCED_METRICS
 from .._analysis.report import Report
 from .._analysis.scores import LEAKS, MEASURES, OVERALL, Entry
@@ -20,11 +20,11 @@ def blocks(report: Report) -> list[Block]:
     return [Block(lines=[line(c, report)], tone=passing if c.passed else "bad") for c in checks]
 
 
-def line(check: Check, report: Report) -> str:
+def line(check: GateCheck, report: Report) -> str:
     opening = f"Gate {'passed' if check.passed else 'failed'}:"
     remarks = f" ({'; '.join(check.remarks)})" if check.remarks else ""
     match check:
-        case Check(obstacle=str(obstacle)):
+        case GateCheck(obstacle=str(obstacle)):
             return f"{opening} {check.gate} cannot pass: {obstacle}."
         case FloorCheck(value=float(value)):
             # More digits where a failing score would round up to its limit.

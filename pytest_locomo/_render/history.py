@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from .._analysis.comparison import recorded_by_both
-from .._analysis.history import Scorecard, Step
+from .._analysis.history import HistoryRow, Scorecard
 from .._provenance import SHAPING
 from .._text import brief, counted
 from . import html
@@ -25,7 +25,7 @@ _HASHES = {"backend_code": "the backend's code", "answer_prompt": "the answer pr
 _UNTOLD = {*_HASHES, "reuses", "dataset_fingerprint", "answers_hash"}
 
 
-def finding(step: Step, subject: str) -> str:
+def finding(step: HistoryRow, subject: str) -> str:
     """``subject`` is the first line of the message of the run's commit, if git has it."""
     assert step.before
     card, commit = step.card, short_commit(step.card.commit)
@@ -47,7 +47,7 @@ def finding(step: Step, subject: str) -> str:
     return " ".join([what, *list(_changed_settings(step.before, card))[:_MOST_SETTINGS]])
 
 
-def _label(step: Step) -> str:
+def _label(step: HistoryRow) -> str:
     return step.card.judge_label if step.metric == "judge" else label(step.metric)
 
 
@@ -64,7 +64,7 @@ def _changed_settings(earlier: Scorecard, later: Scorecard) -> Iterator[str]:
             yield sentence(f"{called} changed")
 
 
-def table(steps: Sequence[Step]) -> Block:
+def table(steps: Sequence[HistoryRow]) -> Block:
     metric, last = steps[-1].metric, steps[-1].card
     cards = [step.card for step in steps]
     is_one_file = len({card.name for card in cards}) == 1
@@ -94,7 +94,7 @@ def table(steps: Sequence[Step]) -> Block:
 
 
 def page(
-    series: Sequence[Sequence[Step]], answer: Sequence[str], link: str, gaps: Sequence[str]
+    series: Sequence[Sequence[HistoryRow]], answer: Sequence[str], link: str, gaps: Sequence[str]
 ) -> bytes:
     sections = [(table(steps), _Trend(steps)) for steps in series]
     content = {"answer": answer, "link": link, "sections": sections, "gaps": gaps, "key": KEY}
@@ -106,7 +106,7 @@ class _Trend:
 
     left, right, bottom = _LEFT, _RIGHT, _BOTTOM
 
-    def __init__(self, steps: Sequence[Step]) -> None:
+    def __init__(self, steps: Sequence[HistoryRow]) -> None:
         metric = steps[-1].metric
         self.label = _label(steps[-1])
         scored = [step for step in steps if metric in step.card.scores]

@@ -17,7 +17,7 @@ from fakes.server import KEY
 from locomo_backends._mcp import Mcp
 from locomo_backends._mcp.mapping import SHIPPED, check_tools, fill, load
 from locomo_backends._mcp.origins import Origins
-from locomo_backends._mcp.replies import Reply, found_texts
+from locomo_backends._mcp.replies import ToolReply, found_texts
 from pytest_locomo import Conversation, Memory, Session, SetupError, Turn
 from systems import EveryBackend, System
 
@@ -354,12 +354,12 @@ def test_a_users_text_is_never_read_as_a_placeholder(text):
 @pytest.mark.parametrize(
     ("keys", "reply"),
     [
-        ("", Reply(["b", "a"])),
-        ("", Reply([], {"result": ["b", "a"]})),
-        ('items = "x.y"', Reply(['{"x": {"y": ["b", "a"]}}'])),
-        ('items = "x"\ntext = "t"', Reply([], {"result": '{"x": [{"t": "b"}, {"t": ["a"]}]}'})),
-        ('items = "result.x"', Reply([], {"result": {"x": ["b", "a"]}})),
-        ("pattern = '<m>(.*?)</m>'", Reply(["Found two:\n<m>b</m>\n<m>a</m>"])),
+        ("", ToolReply(["b", "a"])),
+        ("", ToolReply([], {"result": ["b", "a"]})),
+        ('items = "x.y"', ToolReply(['{"x": {"y": ["b", "a"]}}'])),
+        ('items = "x"\ntext = "t"', ToolReply([], {"result": '{"x": [{"t": "b"}, {"t": ["a"]}]}'})),
+        ('items = "result.x"', ToolReply([], {"result": {"x": ["b", "a"]}})),
+        ("pattern = '<m>(.*?)</m>'", ToolReply(["Found two:\n<m>b</m>\n<m>a</m>"])),
     ],
 )
 def test_memories_are_read_in_the_servers_order(servers, keys, reply):
@@ -369,7 +369,7 @@ def test_memories_are_read_in_the_servers_order(servers, keys, reply):
 
 def test_a_reply_of_another_shape_is_an_error_and_not_an_empty_result(servers):
     with pytest.raises(RuntimeError, match=r"line 9: .* no notes\. It has hits, count"):
-        found_texts(Reply([], {"hits": [], "count": 0}), load(servers.write(COMMAND + STEPS)))
+        found_texts(ToolReply([], {"hits": [], "count": 0}), load(servers.write(COMMAND + STEPS)))
 
 
 def test_sources_are_known_only_where_the_text_came_back(tmp_path):

@@ -23,9 +23,9 @@ from .._common.stores import OpenStores
 from .._common.turns import dated
 from . import home
 from .agent import Assistant
-from .mapping import Step, check_tools, fill, fingerprint, load
+from .mapping import ToolStep, check_tools, fill, fingerprint, load
 from .origins import Origins
-from .replies import Reply, found_texts
+from .replies import ToolReply, found_texts
 
 if TYPE_CHECKING:
     from .server import Server
@@ -131,12 +131,12 @@ class Mcp(BuiltIn, Agent):
         self._opened.callback(self._servers.close_all)
 
     def _new_server(self, namespace: str) -> "Server":
-        from .connection import Connection
+        from .connection import McpConnection
         from .server import Server
 
         folder = self._folder(namespace)
         folder.mkdir(exist_ok=True)
-        connect = partial(Connection, self._portal, self._mapping, folder, namespace, self.wait)
+        connect = partial(McpConnection, self._portal, self._mapping, folder, namespace, self.wait)
         return Server(folder, connect, is_remote=bool(self._mapping.url))
 
     @contextmanager
@@ -178,7 +178,9 @@ class Mcp(BuiltIn, Agent):
         reply = self._run(server, self._mapping.ready, namespace, **values)
         return bool(reply and found_texts(reply, self._mapping))
 
-    def _run(self, server: "Server", step: Step, namespace: str, **values: Any) -> Reply | None:
+    def _run(
+        self, server: "Server", step: ToolStep, namespace: str, **values: Any
+    ) -> ToolReply | None:
         """None after an error that the mapping calls harmless."""
         values |= {"ns": namespace, "dir": str(server.home)}
         reply = server.call(step.tool, fill(step.args, values))
@@ -190,7 +192,7 @@ class Mcp(BuiltIn, Agent):
 
     def _call_for_model(
         self, server: "Server", namespace: str, tool: str, arguments: dict[str, Any]
-    ) -> Reply:
+    ) -> ToolReply:
         fixed = fill(self._mapping.agent.args, {"ns": namespace, "dir": str(server.home)})
         return server.call(tool, arguments | fixed)
 

@@ -10,9 +10,9 @@ from pytest_locomo import Answer, Memory, Session, Workspace
 
 from .._common.turns import day, has_date, when
 from .mapping import Mapping
-from .replies import Reply
+from .replies import ToolReply
 
-Call = Callable[[str, dict[str, Any]], Reply]
+Call = Callable[[str, dict[str, Any]], ToolReply]
 _HEARING = """\
 You are an assistant whose only long-term memory is the tools that you have. You will not see the \
 conversation below again. Save whatever might be asked about later, with names and full dates, and \
@@ -94,12 +94,12 @@ class Assistant:
         return {"type": "function", "function": function}
 
 
-def _carry_out(call: Call, tools: dict[str, Any], function: dict[str, str]) -> Reply:
+def _carry_out(call: Call, tools: dict[str, Any], function: dict[str, str]) -> ToolReply:
     """The model is told of its own mistakes, as it would be in an assistant."""
     try:
         name, arguments = tools[function["name"]]["name"], json.loads(function["arguments"] or "{}")
     except (KeyError, ValueError):
         arguments = None
     if not isinstance(arguments, dict):
-        return Reply(["Call one of the listed tools, with a JSON object."], is_error=True)
+        return ToolReply(["Call one of the listed tools, with a JSON object."], is_error=True)
     return call(name, arguments)

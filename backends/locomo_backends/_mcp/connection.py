@@ -19,14 +19,14 @@ from pytest_locomo import SetupError
 from .._common.supervisor import supervised
 from . import home
 from .mapping import Mapping, fill
-from .replies import Reply
+from .replies import ToolReply
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _SECRET = re.compile(r"key|token|secret|password|auth", re.IGNORECASE)
 _OUTPUT_SHOWN = 300
 
 
-class Connection:
+class McpConnection:
     def __init__(
         self, portal: BlockingPortal, mapping: Mapping, folder: Path, namespace: str, wait: float
     ) -> None:
@@ -44,7 +44,7 @@ class Connection:
             problem = f"no reply in {wait:g} s" if isinstance(cause, TimeoutError) else cause
             raise SetupError(self._told(f"did not start ({str(problem) or repr(cause)})")) from None
 
-    def call(self, tool: str, arguments: dict[str, Any]) -> Reply:
+    def call(self, tool: str, arguments: dict[str, Any]) -> ToolReply:
         try:
             result = self._portal.call(self._call, tool, arguments)
         except TimeoutError:
@@ -56,9 +56,9 @@ class Connection:
             self.is_alive = False
             raise ConnectionError(self._told(f"went away during {tool}")) from None
         except MCPError as error:
-            return Reply([str(error)], is_error=True)
+            return ToolReply([str(error)], is_error=True)
         texts = [block.text for block in result.content if isinstance(block, TextContent)]
-        return Reply(texts, result.structured_content, result.is_error)
+        return ToolReply(texts, result.structured_content, result.is_error)
 
     def close(self) -> None:
         self._opened.close()

@@ -34,17 +34,17 @@ class _Table(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class Step(_Table):
+class ToolStep(_Table):
     tool: str
     args: dict[str, Any] = {}
     ignore: re.Pattern[str] | None = None
 
 
-class Add(Step):
+class AddStep(ToolStep):
     line: str | None = None
 
 
-class Search(Step):
+class SearchStep(ToolStep):
     items: str = ""
     text: str = ""
     pattern: re.Pattern[str] | None = None
@@ -63,11 +63,11 @@ class Mapping(_Table):
     headers: dict[str, str] = {}
     concurrency: PositiveInt = 4
     error: re.Pattern[str] | None = None
-    open: Step | None = None
-    add: Add | None = None
-    ready: Step | None = None
-    search: Search | None = None
-    forget: Step | None = None
+    open: ToolStep | None = None
+    add: AddStep | None = None
+    ready: ToolStep | None = None
+    search: SearchStep | None = None
+    forget: ToolStep | None = None
     agent: AgentRules = AgentRules()
 
     _file: "MappingFile" = PrivateAttr()
@@ -77,7 +77,7 @@ class Mapping(_Table):
         return self._file
 
     @property
-    def steps(self) -> dict[str, Step]:
+    def steps(self) -> dict[str, ToolStep]:
         return {name: step for name in _STEPS if (step := getattr(self, name))}
 
     @property

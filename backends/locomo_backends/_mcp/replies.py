@@ -12,7 +12,7 @@ _ERROR = re.compile(r"[#\s]*error\b", re.IGNORECASE)
 
 
 @dataclass
-class Reply:
+class ToolReply:
     texts: list[str]
     structured: Any = None
     is_error: bool = False
@@ -38,7 +38,7 @@ class Reply:
         return bool(self.is_error or _ERROR.match(text) or (pattern and pattern.search(text)))
 
 
-def found_texts(reply: Reply, mapping: Mapping) -> list[str]:
+def found_texts(reply: ToolReply, mapping: Mapping) -> list[str]:
     """A search's memories, in the server's own order."""
     search = mapping.search
     assert search

@@ -18,10 +18,10 @@ from typing import TYPE_CHECKING, Any
 from filelock import FileLock, Timeout
 
 from .._common.base import in_background
-from .replies import Reply
+from .replies import ToolReply
 
 if TYPE_CHECKING:
-    from .connection import Connection
+    from .connection import McpConnection
 
 _KEY_BYTES = 32
 _MOST_CALLERS = 64
@@ -29,13 +29,15 @@ _UNREACHABLE = (OSError, EOFError, AuthenticationError)
 
 
 class Server:
-    def __init__(self, folder: Path, connect: Callable[[], "Connection"], is_remote: bool) -> None:
+    def __init__(
+        self, folder: Path, connect: Callable[[], "McpConnection"], is_remote: bool
+    ) -> None:
         self.home = folder / "home"
         self._connect = connect
         self._lock = FileLock(folder / "lock", thread_local=False)
         self._address = folder / "address"
         self._is_remote = is_remote
-        self._connection: Connection | None = None
+        self._connection: McpConnection | None = None
         self._starting = Lock()
         self._opened = ExitStack()
 
@@ -44,8 +46,8 @@ class Server:
         description: dict[str, Any] = self._ask("", {})
         return description
 
-    def call(self, tool: str, arguments: dict[str, Any]) -> Reply:
-        reply: Reply = self._ask(tool, arguments)
+    def call(self, tool: str, arguments: dict[str, Any]) -> ToolReply:
+        reply: ToolReply = self._ask(tool, arguments)
         return reply
 
     def start(self) -> bool:
@@ -66,7 +68,7 @@ class Server:
             self._connection.close()
         self._lock.release(force=True)
 
-    def _live_connection(self) -> "Connection":
+    def _live_connection(self) -> "McpConnection":
         with self._starting:
             if self._connection and not self._connection.is_alive:
                 self._connection.close()
