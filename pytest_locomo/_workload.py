@@ -31,7 +31,7 @@ class Calls:
     read: float
     written: float = 0
     shared: float = 0
-    """The part of ``read`` that is a beginning which earlier prompts had too."""
+    """The part of ``read`` that repeats the start of an earlier prompt, so can be cached."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Shape:
         return self.tokens / max(self.turns, 1)
 
     def passage_tokens(self, turns: float) -> float:
-        """So many turns under one date."""
+        """The size of a passage of this many turns, which states its date once."""
         return turns * (self.turn_tokens - _DATE_TOKENS) + _DATE_TOKENS
 
     def batches(self, size: int) -> int:
@@ -85,7 +85,7 @@ class Workload:
     names_sources = True
     """Whether its memories name their turns, so that no model has to rate them."""
     by_agent = False
-    assumption = ""
+    """Whether the backend writes the answers itself."""
 
     def __init__(self, options: Mapping[str, Any], top_k: int | None, default_top_k: int) -> None:
         self.options = options
@@ -144,8 +144,6 @@ class EmbeddingWorkload(Workload):
 
 class ExtractingWorkload(EmbeddingWorkload):
     """For a backend whose model writes the memories."""
-
-    assumption = f"Each message is taken to leave one memory of {MEMORY_TOKENS} tokens."
 
     def context(self, shape: Shape) -> float:
         return min(self.top_k, shape.turns) * (MEMORY_TOKENS + _DATE_TOKENS)

@@ -72,7 +72,7 @@ class Bill:
             total.cache_read += calls.shared
 
     def phases(self, *, cached: bool = True) -> dict[str, Spending]:
-        """``cached`` counts on the provider's cache."""
+        """Without ``cached``, the prices are those where the provider's cache never hits."""
 
         def priced(phase: str, model: str, total: Tally) -> Spending:
             tier = self._tier if model == self._model else None

@@ -25,6 +25,7 @@ _PICK_TOKENS = 15
 
 
 def estimate(plan: Plan, selection: Selection) -> Estimate:
+    plan.accept_selection(selection)
     questions, expected = selection.questions, plan.workload
     remaining = find_remaining(plan, selection)
     bill = Bill(plan.models, plan.graders.models.get("judge"))
@@ -45,7 +46,7 @@ def estimate(plan: Plan, selection: Selection) -> Estimate:
         conversations=len({question.conversation for question in questions}),
         phases=bill.phases(),
         ingests_with_answering_model=None if "ingest" in bill.unknown else bill.ingests_with_model,
-        notes=notes(plan, selection, bill, remaining),
+        notes=notes(plan, bill, remaining),
     )
 
 

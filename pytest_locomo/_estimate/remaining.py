@@ -40,8 +40,6 @@ class Remaining:
     """One for each conversation."""
     shorter: list[Shape] = field(default_factory=list)
     """The shorter histories that a backend which is not incremental must ingest as well."""
-    partners: int = 0
-    """How many of ``to_ingest`` no selected question asks about."""
     unsearched: set[str] = field(default_factory=set)
     found: dict[str, SearchSize] = field(default_factory=dict)
     rated: set[str] = field(default_factory=set)
@@ -67,7 +65,6 @@ def find_remaining(plan: Plan, selection: Selection) -> Remaining:
     by_conversation = map_reduce(unsearched, lambda question: question.conversation)
     kind = plan.backend_class
     is_incremental = bool(kind and kind.incremental)
-    asked_about = {question.conversation for question in questions}
     for key, afters in _cuts(plan, selection, remaining.unsearched, is_incremental).items():
         conversation = plan.dataset.conversations[key]
         shape = Shape.of(conversation)
@@ -76,8 +73,6 @@ def find_remaining(plan: Plan, selection: Selection) -> Remaining:
         if histories := _histories(shape, wanted, held, is_incremental):
             remaining.to_ingest.append(histories.pop())
             remaining.shorter += histories
-            if key not in asked_about:
-                remaining.partners += 1
         for question in by_conversation.get(key, ()):
             end = sessions_until(conversation, question.after)
             tokens = expected.found(shape.part(0, end), question)

@@ -34,7 +34,8 @@ class ReplyCache:
 
     def get(self, key: str, request: Request) -> Response | None:
         for replies in dict.fromkeys([self._own, self._lasting]):
-            # Another run may have made a reply last that this one must not trust.
+            # A run with --locomo-cache puts every reply in the lasting file. This one may not
+            # trust them all.
             if (response := replies.get(key)) and self._place(response, request) is replies:
                 return response
         return None
@@ -51,7 +52,7 @@ class ReplyCache:
         self._own.close()
 
     def _place(self, response: Response, request: Request) -> "_Replies":
-        """It goes by the name that the server reports, since local servers answer to any name."""
+        """The file for a reply, by the model that it names: local servers accept any name."""
         reported = str(response.document.get("model") or request.model)
         # Open weights such as Qwen's have a list price too, but no provider serves plain HTTP.
         is_own = request.endpoint.url.startswith("http://") and not _CLOSED_WEIGHTS.search(reported)

@@ -99,7 +99,7 @@ def is_bad_generation(response: Response) -> bool:
 
 
 def raise_unless_passing(response: Response, request: Request) -> None:
-    """Return only for a fault that may pass. A ``SetupError`` is one that every call would get."""
+    """Raise, unless a retry may help. ``SetupError`` is for a fault that every call would meet."""
     status, endpoint = response.status, request.endpoint
     text, said = complaint(response), describe(response)
     if OVERLONG.search(text) or status == 413:

@@ -60,7 +60,7 @@ class Parameters:
         return body, tuple(sorted(without))
 
     def learn(self, response: Response, request: Request, sent: Document) -> bool:
-        """Make one change that the refusal asks for. False if there is none to make."""
+        """Note one field that the refusal blames, to send no more. False if it blames none."""
         if response.status not in (400, 422):
             return False
         said = faults.complaint(response)

@@ -54,12 +54,12 @@ class Reply(Generic[T]):
     """Its key in the cache, for ``ModelPool.discard``."""
 
 
-def open_connection(endpoint: Endpoint, timeout: float, connect_timeout: float = 10) -> Connection:
+def open_connection(endpoint: Endpoint, timeout: float) -> Connection:
     if endpoint == IN_PROCESS:
         return LocalConnection()
     from .sdk import OpenAIConnection  # Late, since an offline run has no use for openai.
 
-    return OpenAIConnection(endpoint, timeout, connect_timeout)
+    return OpenAIConnection(endpoint, timeout)
 
 
 class ModelPool:
@@ -107,7 +107,7 @@ class ModelPool:
         # A request waits for an identical one in flight, so that both get the same reply.
         async with self._same_requests.setdefault(key, asyncio.Lock()):
             if stored := self._cache.get(key, request):
-                response = without_keys(stored, request)  # It may quote a key that is new since.
+                response = without_keys(stored, request)  # The keys may have changed since.
                 with suppress(UnusableReply, StepFailed):
                     value = read(response.document)
                     if not fresh and keep(response.document):

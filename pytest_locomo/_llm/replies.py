@@ -63,7 +63,7 @@ def final_text(reply: Document, *, filter_is_final: bool = False) -> str:
 
 
 def for_backend(request: Request, reply: Document) -> Document:
-    """Raise if no backend could use the reply. A cut-off one passes: it may have set max_tokens."""
+    """Raise if no backend could use the reply. A backend that set max_tokens expects a cut."""
     if request.path == EMBEDDINGS:
         data, wanted = reply.get("data"), len(batch(request)) or 1
         items = data if isinstance(data, list) else []

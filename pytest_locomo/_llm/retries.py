@@ -23,7 +23,7 @@ class ServerState:
 
     connection: Connection
     patience: float
-    """The seconds of failure to sit out."""
+    """For how many seconds failed calls are retried."""
     resume_at: float = 0.0
     successes: int = 0
     failures_in_a_row: int = 0

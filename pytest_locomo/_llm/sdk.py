@@ -22,7 +22,7 @@ else:
 class OpenAIConnection:
     """Single attempts at a server. The pool retries, so that all its calls slow down together."""
 
-    def __init__(self, endpoint: Endpoint, timeout: float, connect_timeout: float) -> None:
+    def __init__(self, endpoint: Endpoint, timeout: float) -> None:
         self._endpoint = endpoint
         self._timeout = timeout
         logging.getLogger(httpx.__name__).addFilter(_hide_secrets)
@@ -35,7 +35,7 @@ class OpenAIConnection:
                 api_key=endpoint.key,
                 default_headers=headers,
                 max_retries=0,
-                timeout=httpx.Timeout(None, connect=connect_timeout),
+                timeout=httpx.Timeout(None, connect=10),
                 http_client=openai.DefaultAsyncHttpxClient(
                     event_hooks={"request": [self._drop_credentials_elsewhere]}
                 ),

@@ -38,7 +38,7 @@ class Sender:
         self._empty_in_a_row: Counter[str] = Counter()
         self._batch_size: int | None = None
         self._trusted_share = 0.8
-        """Of the tokens that we expect, the share that it may count with no suspicion of a cut."""
+        """A prompt is suspected of being cut if the server counts less than this share of it."""
         self._testing_cut = asyncio.Lock()
 
     async def fetch(self, request: Request, read: Callable[[Document], object]) -> Response:

@@ -49,7 +49,7 @@ class Cell:
         return [f"--locomo-{flag}={value}" for flag, value in given if value is not None]
 
     def ingests_as(self, other: Self, options: Collection[str] | None, uses_model: bool) -> bool:
-        """``options`` are those that shape what is stored. If they are not declared, any may."""
+        """Whether both would store the same. ``options`` shape what is stored, or all if None."""
         keys = self.options if options is None else options
         return (
             (self.backend, self.repeat) == (other.backend, other.repeat)
@@ -125,7 +125,8 @@ class Grid:
         return any(given.partition("=")[0] == flag for given in self.shared_flags)
 
     def variables(self, cell: Cell) -> dict[str, str]:
-        """Among several backends, a cell must not have its own replaced by conftest.py's."""
+        """What a cell's run finds in its environment."""
+        # A locomo_backend fixture would replace every backend, and rank one system as several.
         is_chosen = len(self.backends) > 1 and self.backends[cell.backend]
         cache = {SWEEP_CACHE: str(self.folder.absolute() / f"cache-{cell.repeat}")}
         return cache | ({ONE_OF_SEVERAL: "1"} if is_chosen else {})

@@ -51,14 +51,6 @@ def test_mem0_is_estimated_without_its_library_unless_it_is_hosted(plan, monkeyp
     assert of(plan()).phases["ingest"].cost is None
 
 
-def test_it_says_when_a_smaller_sample_saves_little(plan):
-    mem0 = plan()
-    assert "a smaller --locomo-limit saves little" in said(of(mem0))
-    assert "--locomo-limit" not in said(of(plan("rag")))
-    one_each = {question.conversation: question for question in mem0.dataset.questions.values()}
-    assert "--locomo-limit" not in said(of(mem0, list(one_each.values())))
-
-
 def test_the_hours_are_those_of_the_busiest_model(plan):
     found = of(plan("rag", judge_repeats=601, judge_model="gpt-4o"))
     judge = found.phases["judge"]
@@ -97,8 +89,9 @@ def test_a_backend_that_is_not_incremental_pays_for_each_shorter_history(plan, m
     monkeypatch.setattr(Mem0, "incremental", False)
     found = of(mem0, questions)
     assert found.phases["ingest"].calls == sum(phase.calls for phase in alone)
-    assert f"ingest {len(questions) - 1} shorter histories as well" in said(found)
-    assert f"${sum(phase.cost for phase in alone[:-1]):.4f} of this bill" in said(found)
+    sessions = mem0.dataset.conversations[questions[0].conversation].sessions
+    again = sum(len(session.turns) for end in range(len(sessions)) for session in sessions[:end])
+    assert f"ingest {again} messages again" in said(found)
 
 
 def test_an_incremental_backend_pays_only_for_the_sessions_that_it_lacks(plan, monkeypatch):
@@ -122,6 +115,4 @@ def test_a_partner_is_ingested_though_no_question_asks_about_it(plan):
     about = {question.conversation: question for question in mem0.dataset.questions.values()}
     both = of(mem0, [about[first], about[second]]).phases["ingest"]
     mem0.dataset = replace(mem0.dataset, partners={first: [second]})
-    found = of(mem0, [about[first]])
-    assert found.phases["ingest"] == both
-    assert "includes 1 other conversation" in said(found)
+    assert of(mem0, [about[first]]).phases["ingest"] == both
