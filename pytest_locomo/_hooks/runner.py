@@ -1,8 +1,8 @@
 """What stands behind the fixtures, in each process that runs tests.
 
-The first test sets up ``locomo_backend``, and hands it to this process's ``BackendHost``. From then
-on a test only asks the ``Engine`` for its question's result. Under -n the engine is in another
-process, and what stands for it here is a proxy.
+Start at ``Runner.result``. The first test sets up ``locomo_backend``, and hands it to this
+process's ``BackendHost``. From then on a test only asks the ``Engine`` for its question's result.
+Under -n the engine is in another process, and what stands for it here is a proxy.
 """
 
 import inspect
@@ -24,7 +24,7 @@ from .._run.selection import Selection
 from .._text import guard_secrets
 from .._workers.host import BackendHost, translate
 from .._workers.link import proxy
-from .._workers.messages import Profile, WorkerConfig
+from .._workers.messages import STARTING, Profile, WorkerConfig
 from .._workers.threads import wait_for
 from .._workers.workspace import RunWorkspace
 from .collection import Collection, search_folders
@@ -59,56 +59,26 @@ class Runner:
         self._is_attached = False
         self._is_running_tests = False
         self._fixtures: dict[str, list[pytest.FixtureDef[Any]]] = defaultdict(list)
+        """Those set up before the backend, by name. Their modules are part of its code."""
         self._records: dict[str, Record] = {}
         self._had_to_wait = False
         """Whether the current test's result was not here yet."""
         self._conversation_of: dict[str, str] = {}
         self._tests_left: Counter[str] = Counter()
+        """By conversation. The user's own tests may search one until the last of them has run."""
         if (directory := worker_config.directory) is None:
             scratch = tempfile.TemporaryDirectory(prefix="locomo-", ignore_cleanup_errors=True)
             config.add_cleanup(scratch.cleanup)
             directory = Path(scratch.name)
-        workspace = RunWorkspace(
-            directory,
-            lambda: engine.model().result(),
-            engine.relay,
-        )
+        workspace = RunWorkspace(directory, lambda: engine.model().result(), engine.relay)
         self.host = BackendHost(workspace)
         config.add_cleanup(self.host.close)
 
-    def select(self, selection: Selection) -> None:
-        if selection.tests_use_backend:
-            self._conversation_of = selection.tests
-            self._tests_left = Counter(selection.tests.values())
-        with suppress(RunStopped):  # The first test hears of it.
-            wait_for(self._engine.select(selection))
-
-    def question(self, key: str) -> Question:
-        return self._own.questions[key]
-
-    def backend(self, request: pytest.FixtureRequest) -> Iterator[Backend]:
-        own = self._own
-        with self._stopping(request):
-            if not own.backend:
-                raise SetupError("This run judges a file, so it has no locomo_backend.")
-            folders = search_folders(self._config)
-            backend = self.host.build(own.backend, own.options, folders, own.start_seconds)
-            self._attach(request, backend)
-        yield backend
-
-    def lend(self, request: pytest.FixtureRequest) -> tuple[BackendHost, BackendHost, Profile]:
-        """For ``locomo_user``: the host, a proxy whose calls wait their turn, and the profile."""
-        if not self._own.needs_backend:
-            pytest.skip("needs a backend, and this run starts none")
-        with self._stopping(request):
-            self._require_backend(request)
-        calls = proxy(partial(self._engine.lend, self._own.name))
-        return self.host, calls, self._profile
-
     def result(self, request: pytest.FixtureRequest, question: Question) -> Record:
+        """The fixture ``locomo_result``. It waits until the engine has finished this question."""
         item = request.node
         if question.id not in self._records:
-            with self._stopping(request):
+            with self._skipping_if_stopped(request):
                 self._require_backend(request)
                 ready = wait_for(self._engine.results(self._own.name, question.id))
             self._records |= ready
@@ -121,20 +91,52 @@ class Runner:
                 *((name, getattr(record, name)) for name in MEASUREMENTS),
             ]
         if record.error and record.namespace is None:  # It failed in the conversation's ingestion.
-            self._lend_traces(item, question.id, question.conversation)
+            self._add_traces(item, question.id, question.conversation)
         else:
-            self._lend_traces(item, question.id)
+            self._add_traces(item, question.id)
         if record.error:
             raise StepFailed(record.error)
         return record
 
+    def select(self, selection: Selection) -> None:
+        """Called once pytest has collected the tests."""
+        if selection.tests_use_backend:
+            self._conversation_of = selection.tests
+            self._tests_left = Counter(selection.tests.values())
+        with suppress(RunStopped):  # The first test will meet the same stop.
+            wait_for(self._engine.select(selection))
+
+    def question(self, key: str) -> Question:
+        return self._own.questions[key]
+
+    def backend(self, request: pytest.FixtureRequest) -> Iterator[Backend]:
+        """The fixture ``locomo_backend``, unless the project overrides it."""
+        own = self._own
+        with self._skipping_if_stopped(request):
+            if not own.backend:
+                raise SetupError("This run judges a file, so it has no locomo_backend.")
+            folders = search_folders(self._config)
+            backend = self.host.build(own.backend, own.options, folders, own.start_seconds)
+            self._attach(request, backend)
+        yield backend
+
+    def lend(self, request: pytest.FixtureRequest) -> tuple[BackendHost, BackendHost, Profile]:
+        """For ``locomo_user``: the host, a proxy whose calls wait their turn, and the profile."""
+        if not self._own.needs_backend:
+            pytest.skip("needs a backend, and this run starts none")
+        with self._skipping_if_stopped(request):
+            self._require_backend(request)
+        calls = proxy(partial(self._engine.lend, self._own.name))
+        return self.host, calls, self._profile
+
     def ingest(self, request: pytest.FixtureRequest, conversation: str) -> None:
+        """What a test does in place of asking for a result, under --locomo-ingest-only."""
         try:
-            with self._stopping(request):
+            with self._skipping_if_stopped(request):
                 self._require_backend(request)
                 wait_for(self._engine.ingest(self._own.name, conversation))
         finally:
-            self._lend_traces(request.node, conversation)
+            self._add_traces(request.node, conversation)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -142,7 +144,7 @@ class Runner:
             return (yield)
         finally:
             if item.session.shouldstop:  # The backend may have failed to start.
-                self._lend_traces(item, "")
+                self._add_traces(item, STARTING)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> None:
@@ -167,7 +169,7 @@ class Runner:
                 self._engine.tests_done(conversation)
         # Between tests, so that the wait counts against no time limit that the user sets on one.
         if self._had_to_wait and nextitem and not _is_stopping(item.session):
-            with suppress(RunStopped, WorkerLost):  # The next test hears of it.
+            with suppress(RunStopped, WorkerLost):  # The next test will meet the same stop.
                 wait_for(self._engine.get_ahead())
         return ran
 
@@ -180,6 +182,7 @@ class Runner:
             self._attach(request, backend)
 
     def _attach(self, request: pytest.FixtureRequest, backend: object) -> None:
+        """Give the backend to the host, and have the engine start it."""
         if self._is_attached:
             return
         if not isinstance(backend, Backend):
@@ -200,6 +203,7 @@ class Runner:
                 yield from self._modules_behind(name)
 
     def _detach(self, session: pytest.Session) -> None:
+        """Close the backend. Unless pytest is stopping, first let the run finish with it."""
         if self._is_running_tests and not _is_stopping(session):
             with suppress(RunStopped, WorkerLost):
                 wait_for(self._engine.detach(self._own.name))
@@ -208,7 +212,8 @@ class Runner:
         except Exception as error:
             warnings.warn(f"Closing the backend failed: {translate(error)}", stacklevel=1)
 
-    def _lend_traces(self, item: pytest.Item, *keys: str) -> None:
+    def _add_traces(self, item: pytest.Item, *keys: str) -> None:
+        """Let the test's report show the logs and tracebacks of these calls to the backend."""
         if traces := [self.host.traces[key] for key in keys if key in self.host.traces]:
             item.stash[TRACES] = traces
 
@@ -217,8 +222,8 @@ class Runner:
             wait_for(self._engine.abort(message))
 
     @contextmanager
-    def _stopping(self, request: pytest.FixtureRequest) -> Iterator[None]:
-        """The run gives the reason once, so a test that meets a stop only steps aside."""
+    def _skipping_if_stopped(self, request: pytest.FixtureRequest) -> Iterator[None]:
+        """Skip a test that meets a stop of the run. The summary gives the reason, once for all."""
         try:
             yield
         except (SetupError, RunStopped, WorkerLost) as error:

@@ -1,8 +1,12 @@
 """When each conversation goes into a backend, and when its questions may search it.
 
-``lead`` takes a group through its rounds. It ingests a round's cuts, lets that round's questions
+A backend holds a group of conversations together, so that a leak between them can show. Some
+questions may see only a conversation's first sessions, which is called a cut. So ``lead`` takes a
+group through rounds, shortest cuts first. It ingests a round's cuts, lets that round's questions
 search, and goes on only when all of them have, since the next cut may add to the same namespace.
-A question waits for its round in ``wait_for_turn``, and ``place`` tells it where to search.
+
+A question waits for its round in ``wait_for_turn``, and ``place`` tells it where to search. The
+rest of this file keeps a large dataset from filling a worker's memory.
 """
 
 import asyncio
@@ -26,8 +30,8 @@ _GROUPS_KEPT_FOR_DIAGNOSIS = 16
 
 
 @dataclass
-class _Turn:
-    """A round's questions, which wait for it to open."""
+class _RoundState:
+    """A round opens once its cuts are ingested, and is searched once all its questions are."""
 
     unsearched: set[str]
     opened: asyncio.Event = field(default_factory=asyncio.Event)
@@ -53,18 +57,19 @@ class Ingestions:
         self._spawn = spawn
         self._diagnosis = Diagnosis(plan.dataset, namespaces.store, self.place, tell)
         self._latest: dict[tuple[Worker, str], tuple[Cut, asyncio.Task[Ingestion]]] = {}
+        """The cut of each conversation that a worker holds, or is ingesting."""
         self._failures: dict[str, str] = {}
         self._tested: set[str] = set()
         self._releases: dict[Group, asyncio.Task[None]] = {}
         self._residents: dict[Worker, Residents] = {}
-        self._turns: dict[str, _Turn] = {}
+        self._round_of: dict[str, _RoundState] = {}
         for own in self.rounds.values():
             for each in own:
                 keys = {question.id for question in asked_in(each)}
-                self._turns |= dict.fromkeys(keys, _Turn(keys))
+                self._round_of |= dict.fromkeys(keys, _RoundState(keys))
 
     async def lead(self, group: Group, needs_backend: Callable[[Question], bool]) -> None:
-        """Let its questions search, round by round. Return when the last one has."""
+        """Ingest the group and let its questions search, round by round, until the last has."""
         if self._settings.ingest_only:
             worker = await self._workers.wait_for_owner(group[0])
             # An incremental backend must stay at the first cut until that has been searched.
@@ -75,16 +80,16 @@ class Ingestions:
                 questions = asked_in(each)
                 if any(map(needs_backend, questions)):
                     await self._ingest(group, each)
-                turn = self._turns[questions[0].id]
-                turn.opened.set()
-                await turn.searched.wait()
+                state = self._round_of[questions[0].id]
+                state.opened.set()
+                await state.searched.wait()
                 if each is not self.rounds[group][-1]:
                     await self._diagnose(each)
         if not self._selection.tests_use_backend:
             self._release_soon(group)
 
     async def wait_for_turn(self, question: Question) -> None:
-        await self._turns[question.id].opened.wait()
+        await self._round_of[question.id].opened.wait()
 
     async def place(self, cut: Cut) -> Placement:
         """Wait until some worker's backend holds just this much of the conversation."""
@@ -109,9 +114,10 @@ class Ingestions:
             raise StepFailed(self._failures[conversation])
 
     def note_searched(self, question: Question) -> None:
-        (turn := self._turns[question.id]).unsearched.discard(question.id)
-        if not turn.unsearched:
-            turn.searched.set()
+        state = self._round_of[question.id]
+        state.unsearched.discard(question.id)
+        if not state.unsearched:
+            state.searched.set()
 
     def note_tested(self, conversation: str) -> None:
         """The user's own tests have no more use for this conversation."""
@@ -121,7 +127,7 @@ class Ingestions:
             self._release_soon(group)
 
     def assign(self, worker: Worker, conversation: str) -> None:
-        """A worker whose test asks about a conversation gets that conversation's whole share."""
+        """A worker whose test asks about a conversation gets all the others of its share."""
         if (owner := self._workers.owner(conversation)) is worker:
             return
         if owner:  # xdist only moves a test when its worker has died.
@@ -144,6 +150,7 @@ class Ingestions:
                 residents.admit_now(group)
 
     async def finish_with(self, worker: Worker) -> None:
+        """Do the last work that needs this worker's backend, which is about to be closed."""
         own = [group for group in self.rounds if self._workers.owner(group[0]) is worker]
         await asyncio.gather(*(self._releases[group] for group in own if group in self._releases))
         for group in own:
@@ -158,7 +165,7 @@ class Ingestions:
     async def _ingest(self, group: Group, each: Round) -> None:
         if residents := self._room(await self._workers.wait_for_owner(group[0])):
             await residents.enter(group)
-        # Each question is told of its own conversation's failure.
+        # A failure is not lost: ``place`` raises it again for each of the conversation's questions.
         await asyncio.gather(*map(self.place, each), return_exceptions=True)
 
     async def _diagnose(self, each: Round) -> None:
@@ -183,9 +190,9 @@ class Ingestions:
             self._releases[group] = self._spawn(release)
 
     def _room(self, worker: Worker) -> Residents | None:
-        """A worker holds only a few groups at once, if releasing one frees memory."""
+        """The limit on the groups that a worker holds. None if forgetting would free no memory."""
         frees_memory = worker.profile.forgets and not worker.profile.persistent
-        # A diagnosis comes after all scored searches, wherever their conversations fit in memory.
+        # A diagnosis's searches could change later ones, so it comes last if all groups fit.
         keeps_all = self._settings.diagnose and len(self.rounds) <= _GROUPS_KEPT_FOR_DIAGNOSIS
         if frees_memory and not (keeps_all or worker.lost or worker in self._residents):
             self._residents[worker] = Residents(max(_FEWEST_RESIDENTS, worker.capacity.size))

@@ -1,6 +1,7 @@
 """The steps of one question: search, answer, judge, and check for leaks.
 
-Each step is stored as it ends and is never repeated, so a run that stops loses no paid work.
+Start at ``evaluate``. Each step is stored as it ends and is never repeated, so a run that stops
+loses no paid work.
 """
 
 import time
@@ -30,7 +31,9 @@ _SLOW_FAILURES_OF_AN_OUTAGE = 3
 
 class Pipeline:
     _backends_step = "searching"
+    """What an error says that the backend was doing."""
     _backends_last_phase = "search"
+    """Once this is stored for a question, the backend is not asked again."""
 
     def __init__(
         self,
@@ -42,7 +45,7 @@ class Pipeline:
         at_once: int,
         worked_on: set[str],
     ) -> None:
-        """``worked_on`` gets each question for which a step is stored."""
+        """It adds to ``worked_on`` each question for which it stores a step."""
         self.plan = plan
         self.store = store
         self.ingestions = ingestions
@@ -61,7 +64,10 @@ class Pipeline:
         return self.plan.settings.needs_backend and not is_stored
 
     async def evaluate(self, question: Question, rank: int) -> Record:
-        """Questions of a lower rank go first. A failed step makes an error, and no wrong answer."""
+        """Take a question through its steps. If one fails, the record has an error and no verdict.
+
+        Only a few questions are under way at once, and those of a lower ``rank`` go first.
+        """
         await self.ingestions.wait_for_turn(question)
         while True:
             try:
@@ -77,11 +83,13 @@ class Pipeline:
 
     async def _place(self, question: Question) -> Placement:
         dataset = self.plan.dataset
+        # Partners are the users whose data must not come back. Without them no leak could show.
         for partner in dataset.partners.get(question.conversation, ()):
-            self.ingestions.require_sound(partner)  # Without it, a leak could not show.
+            self.ingestions.require_sound(partner)
         return await self.ingestions.place(Cut.of(dataset, question))
 
     async def _steps(self, question: Question, place: Placement | None) -> Record:
+        """``place`` is None if the search is stored, or if a file gives the answer."""
         record, started = Record(question=question), time.monotonic()
         self.began_at = self.began_at or started
         phase = self._backends_step
@@ -100,10 +108,14 @@ class Pipeline:
             record = replace(record, error=failure)
         else:
             self._slow_failures = 0
+        return self._inspect(record)
+
+    def _inspect(self, record: Record) -> Record:
+        """Add what came back that must not have and, offline, the evidence that did not."""
         offline = self.store.facts.provenance.offline
         record = self._inspector.check(record, offline=offline)
         if offline and self._shows_memories(record) and not (record.error or record.unwanted):
-            lacking = self._contexts.lacking(question, record.memories or ())
+            lacking = self._contexts.lacking(record.question, record.memories or ())
             return replace(record, lacking=lacking)
         return record
 
@@ -117,7 +129,8 @@ class Pipeline:
     def _note_failure(self, failure: str, seconds: float) -> None:
         """In a lasting outage, every question would otherwise wait out its own retries."""
         settings = self.plan.settings
-        self._slow_failures += seconds >= min(settings.timeout, settings.retry_for)
+        if seconds >= min(settings.timeout, settings.retry_for):
+            self._slow_failures += 1
         if self._slow_failures >= _SLOW_FAILURES_OF_AN_OUTAGE:
             raise self.stop.set(f"Stopped, since nothing gets through. Last, in {failure}")
 
@@ -141,6 +154,7 @@ class Pipeline:
         )
 
     async def _ask(self, question: Question, place: Placement) -> Searched:
+        """Ask the backend, and store its reply, cut to the run's limits and with keys masked."""
         query = Query.of(question, place.namespace, self.store.facts.provenance.top_k or 0)
         done, kept = await self._call_backend(place.worker, query, question)
         raw = done.value
@@ -150,7 +164,7 @@ class Pipeline:
         # Where rules mark what came back, an agent's answer counts as its only memory.
         answer = raw.answer and hide_keys(raw.answer[:most])
         exposures = []
-        if Found(memories, answer) != raw:  # What is cut or masked could not be checked later.
+        if Found(memories, answer) != raw:  # The raw text is not stored, so look for leaks now.
             exposures = self._inspector.find(question, raw.memories, raw.answer or "")
         if not self.plan.dataset.benchmark.dated:
             memories = tuple(replace(memory, time=None) for memory in memories)
@@ -177,7 +191,7 @@ class Pipeline:
         picked = self.store.step(question.id, "relevance")
         if picked is None and judge and memories is not None and not unanswerable(question):
             if any(memory.sources for memory in memories):
-                return record  # The dataset's own evidence says it for free.
+                return record  # Their sources show which are relevant, at no cost.
             picked = (await judge.pick(self.pool, question, memories)).value if memories else ()
             self._keep(question, "relevance", picked)
         return record if picked is None else replace(record, relevant=tuple(picked))

@@ -21,7 +21,7 @@ from .._model import Answer, Conversation, Memory
 from .._reasoning import without_reasoning
 from .._text import brief, redact, well_formed
 from .code import CodeWatcher
-from .messages import Code, Completed, Found, Profile, Query
+from .messages import STARTING, Code, Completed, Found, Profile, Query
 from .threads import EventLoop, Threads, cancel_others, settled, wait_for
 from .workspace import BackendCall, RunWorkspace
 
@@ -64,7 +64,7 @@ class BackendHost:
         arguments = _registry.resolve_options(kind, options)
         self._options = _registry.reportable_options(kind, options)
         self._code = CodeWatcher(kind, _registry.users_modules(name, kind, options))
-        building = self._submit("check", "", lambda: kind(**arguments), watch=False)
+        building = self._submit("check", STARTING, lambda: kind(**arguments), watch=False)
         try:
             return wait_for(building, seconds).value
         except TimeoutError:
@@ -76,7 +76,11 @@ class BackendHost:
     def adopt(
         self, backend: Backend, made_in: Collection[str] = (), plugins: Collection[str] = ()
     ) -> None:
-        """``made_in`` names the modules of the fixtures that built it, and ``plugins`` pytest's."""
+        """Take this backend as the one to call.
+
+        ``made_in`` has the modules of the fixtures that built it, and ``plugins`` those of pytest's
+        plugins. Either may be part of its code.
+        """
         self._backend = backend
         if not self._code:
             self._code = CodeWatcher(type(backend), made_in)
@@ -89,7 +93,7 @@ class BackendHost:
         def start() -> Profile:
             assert self._code
             backend, kind = self._backend, type(self._backend)
-            details = self._finish(backend.start()) or {}
+            details = self._awaited(backend.start()) or {}
             if backend.concurrency is not None and backend.concurrency < 1:
                 raise SetupError("A backend's concurrency must be 1 or more, or None.")
             by_class = _registry.declares_ingest_options(kind, self._options)
@@ -116,11 +120,11 @@ class BackendHost:
                 code=self._code.fingerprint(stored) if self._records_code else Code(),
             )
 
-        return self._submit("check", "", start, watch=False)
+        return self._submit("check", STARTING, start, watch=False)
 
     def ingest(self, namespace: str, conversation: Conversation) -> Future[Completed[None]]:
         def ingest() -> None:
-            self._finish(self._backend.ingest(namespace, conversation))
+            self._awaited(self._backend.ingest(namespace, conversation))
 
         return self._submit("ingest", conversation.id, ingest)
 
@@ -128,7 +132,7 @@ class BackendHost:
         def search() -> Found:
             method = self._backend.search
             extras = self._named_extras(method, query)
-            found = self._finish(method(query.namespace, query.text, query.limit, **extras))
+            found = self._awaited(method(query.namespace, query.text, query.limit, **extras))
             return Found(_checked(found, query.limit, "search must return"))
 
         return self._submit("search", query.key, search)
@@ -137,7 +141,7 @@ class BackendHost:
         def answer() -> Found:
             method = cast("Agent", self._backend).answer
             extras = self._named_extras(method, query)
-            said = self._finish(method(query.namespace, query.text, **extras))
+            said = self._awaited(method(query.namespace, query.text, **extras))
             said = said if isinstance(said, Answer) else Answer(said)
             if not isinstance(said.text, str):
                 gave = type(said.text).__name__
@@ -151,7 +155,7 @@ class BackendHost:
 
     def forget(self, namespace: str) -> Future[Completed[None]]:
         def forget() -> None:
-            self._finish(self._backend.forget(namespace))
+            self._awaited(self._backend.forget(namespace))
 
         return self._submit("ingest", namespace, forget)
 
@@ -168,13 +172,14 @@ class BackendHost:
         try:
             # A backend is never closed under a call. The process is about to end anyway.
             if hasattr(self, "_backend") and not self._was_busy:
-                self._track(lambda: self._finish(self._backend.close())).result(_CLOSING_SECONDS)
+                self._track(lambda: self._awaited(self._backend.close())).result(_CLOSING_SECONDS)
         finally:
             self._threads.close()
             concurrent.futures.wait([self._loop.submit(cancel_others())], timeout=1)
             self._loop.close()
 
     def _named_extras(self, method: Callable[..., object], query: Query) -> dict[str, Any]:
+        """The optional arguments that this method has parameters for."""
         offered: dict[str, Any] = {"time": query.time, "_options": query.options}
         if self._backend._is_control:
             offered["evidence"] = query.evidence
@@ -183,15 +188,18 @@ class BackendHost:
             self._extras[name] = offered.keys() & inspect.signature(method).parameters.keys()
         return {key: offered[key] for key in self._extras[name]}
 
-    def _finish(self, returned: Any) -> Any:
+    def _awaited(self, returned: Any) -> Any:
         return self._loop.submit(returned).result() if inspect.isawaitable(returned) else returned
 
     def _submit(
         self, phase: str, key: str, work: Callable[[], T], *, watch: bool = True
     ) -> Future[Completed[T]]:
+        """Do the work on a thread. Its model calls are billed to ``phase``.
+
+        With ``watch``, the result tells of any code of the user's that was loaded meanwhile.
+        """
         if self._closed:
             return settled(WorkerLost())
-
         watch = watch and self._records_code
 
         def guarded() -> Completed[T]:

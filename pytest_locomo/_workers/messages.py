@@ -10,6 +10,8 @@ from .._model import Memory, Question
 from .._notes import Note
 
 T = TypeVar("T", covariant=True)
+STARTING = ""
+"""The key of the calls that build and start a backend, which are for no question."""
 
 
 @dataclass(frozen=True)

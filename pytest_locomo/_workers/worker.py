@@ -1,7 +1,7 @@
 """A worker as the run sees it: a process that runs tests and holds a backend.
 
 Every call of the run to a backend starts here, within the backend's concurrency and a time limit.
-The call itself is made by the worker's ``BackendHost``.
+See ``Worker._call``. The call itself is made by the worker's ``BackendHost``.
 """
 
 import asyncio
@@ -17,7 +17,7 @@ from .._errors import ConnectionFailed, StepFailed, StopSignal, WorkerLost
 from .._llm.faults import backoff
 from .._model import Conversation
 from .host import BackendHost
-from .messages import Code, Completed, Found, Profile, Query
+from .messages import STARTING, Code, Completed, Found, Profile, Query
 
 T = TypeVar("T")
 _QUERY_TRIES = 5
@@ -104,7 +104,9 @@ class Worker:
         self._watchers: set[asyncio.Task[None]] = set()  # asyncio itself keeps no task alive.
 
     async def start(self, stored: Code) -> Profile:
-        done = await self._call("", partial(self.host.start, stored), self._limits.start_seconds)
+        done = await self._call(
+            STARTING, partial(self.host.start, stored), self._limits.start_seconds
+        )
         self.profile = done.value
         if size := self.profile.concurrency:
             own = Capacity(size, min(size, self._limits.concurrency))
@@ -141,6 +143,7 @@ class Worker:
         seconds: float | None = None,
         flag: str = "timeout",
     ) -> Completed[T]:
+        """``key`` is the id of what the call is for. ``flag`` is the one that sets its limit."""
         capacity, seconds = self.capacity, seconds or self._limits.call_seconds
         await capacity.calls.acquire()
         if self._all.stop.reason:
@@ -178,6 +181,7 @@ class Worker:
         return call.done()
 
     async def _stop_unless_one_ends(self, calls: set[asyncio.Future[Any]]) -> None:
+        """A thread cannot be killed, so overdue calls can fill the backend for good."""
         patience = max(self._limits.call_seconds, _LEAST_WAIT_FOR_OVERDUE)
         ended, _ = await asyncio.wait(calls, timeout=patience, return_when=FIRST_COMPLETED)
         if not ended:
