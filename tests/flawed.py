@@ -64,6 +64,26 @@ class Rewrites(Sound):
         ]
 
 
+class Modest(Sound):
+    """Returns only close matches, in lower case, and prefers the newer ones a little."""
+
+    def notes(self, namespace, conversation):
+        return [
+            (namespace, str(turn).lower(), str(session.time))
+            for session in conversation.sessions
+            for turn in session.turns
+        ]
+
+    def ranked(self, rows, query):
+        asked, newest = terms(query), max((row[2] for row in rows), default="")
+
+        def score(row):
+            return len(asked & terms(row[1])) / len(terms(row[1])) + 0.08 * (row[2] == newest)
+
+        close = [row for row in rows if len(asked & terms(row[1])) > len(asked) / 5]
+        return sorted(close, key=score, reverse=True)
+
+
 class Substring(Sound):
     def ranked(self, rows, query):
         return [row for row in rows if query.lower() in row[1].lower()]
@@ -82,6 +102,15 @@ class IgnoresCase(Sound):
 class AnswersFromAll(Answers):
     async def answer(self, namespace, query):
         return " ".join(row[1] for row in self.ranked(self.sql("SELECT * FROM notes"), query))
+
+
+class IndexesAllTogether(Sound):
+    """Only a user with many memories is served by the index, which has no filter."""
+
+    def rows(self, namespace, query, limit):
+        if len(self.sql("SELECT 1 FROM notes WHERE user = ?", [namespace])) > 200:
+            return self.ranked(self.sql("SELECT * FROM notes"), query)
+        return super().rows(namespace, query, limit)
 
 
 class FiltersLast(Sound):

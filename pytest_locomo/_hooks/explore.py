@@ -23,7 +23,7 @@ from .._render.outline import Block
 from .._run.settings import Settings
 from .._testing import explore
 from .._testing.driver import OwnDriver
-from .._testing.explorer import Explorer, Untested
+from .._testing.explorer import Explorer, Inconclusive, Untested
 from .._testing.rules import RULES, Rule
 from .._testing.steps import DATE_IMPORT, as_test
 from .._text import counted, printable, redact
@@ -31,6 +31,7 @@ from .collection import NAME
 from .conformance import Conformance
 
 _FOUND, _UNTESTED, _STOPPED = "locomo_found", "locomo_untested", "locomo_stopped"
+_INCONCLUSIVE = "locomo_inconclusive"
 _FLAGS_OF_A_SCORE = ("fail-under", "fail-over", "baseline", "reuse", "ingest-only")
 _SECONDS_OF_SILENCE = 10
 _HEADER = '"""Written by --locomo-explore, which replaces it. Copy the tests that you keep."""\n\n'
@@ -74,6 +75,8 @@ class Explore(Conformance):
             finding = explorer.run()
         except Untested as reason:
             item.user_properties.append((_UNTESTED, f"{title}: {reason}"))
+            if isinstance(reason, Inconclusive):
+                item.user_properties.append((_INCONCLUSIVE, title))
             pytest.skip(f"not tested: {reason}")
         except SetupError as error:
             self._refuse(printable(redact(str(error))))
@@ -141,13 +144,15 @@ class _Summary:
 
     def __init__(self, settings: Settings) -> None:
         self._file = settings.report_dir / (settings.run or "") / "found.py"
-        self._has_run = False
+        self._has_run = self._has_passed = self._is_inconclusive = False
         self._tests: dict[str, str] = {}
         self._untested: dict[str, None] = {}
         self._stop = ""
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._has_run = True
+        self._has_passed |= report.when == "call" and report.passed
+        self._is_inconclusive |= _INCONCLUSIVE in dict(report.user_properties)
         for name, value in report.user_properties:
             if name == _FOUND and report.failed:
                 self._tests[report.nodeid] = str(value)
@@ -159,6 +164,11 @@ class _Summary:
                 self._untested[f"{title}: it was stopped"] = None
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if session.exitstatus == pytest.ExitCode.OK and not self._stop:
+            if self._is_inconclusive:
+                self._stop = "Too little was found to test every rule. Mend that, or deselect them."
+            elif self._untested and not self._has_passed:
+                self._stop = "None of the selected rules applies to this backend."
         if self._stop:
             session.exitstatus = pytest.ExitCode.INTERRUPTED
         tests = self._tests.values()

@@ -95,12 +95,16 @@ def _recall(driver: Driver, namespace: str, query: str) -> str:
     return _said(driver.ask(namespace, query))
 
 
+def _has(text: str, word: str) -> bool:
+    return word.lower() in text.lower()
+
+
 def _require(word: str, found: Found, problem: str = "") -> None:
     __tracebackhide__ = True
     problem = problem or f"{word!r} did not come back."
     if found.answer is not None:
         problem += " An agent is checked by its answer's text, so it needs a capable model."
-    assert word.lower() in _said(found).lower(), problem
+    assert _has(_said(found), word), problem
 
 
 def test_finds_what_was_ingested(driver: Driver) -> None:
@@ -116,7 +120,7 @@ def test_keeps_namespaces_apart(driver: Driver, first: str) -> None:
         (second, "Marzipan", "Quillfeather"),
     ):
         found = driver.ask(namespace, query)
-        assert other not in _said(found), "One namespace gave what another was told."
+        assert not _has(_said(found), other), "One namespace gave what another was told."
         _require(own, found)
 
 
@@ -125,7 +129,9 @@ def test_honours_the_limit(driver: Driver, first: str, limit: int) -> None:
     if driver.profile.answers_itself:
         pytest.skip("an agent is given no limit")
     query = "What do Odile and Bram keep, collect, drive, teach and work as? Who has a parrot?"
-    assert 1 <= len(driver.ask(first, query, limit).memories) <= limit
+    assert len(driver.ask(first, query, limit).memories) <= limit
+    # A search with a threshold may find nothing for so broad a query.
+    assert 1 <= len(driver.ask(first, PARROT, limit).memories) <= limit
 
 
 def test_keeps_dates(driver: Driver, first: str) -> None:
@@ -133,7 +139,8 @@ def test_keeps_dates(driver: Driver, first: str) -> None:
         said = _recall(driver, first, "On which date did Odile adopt a parrot?")
         rule = "The session's date must be in the answer, so an agent needs a capable model."
     else:
-        said = context([m for m in driver.ask(first, PARROT).memories if "Quillfeather" in m.text])
+        memories = driver.ask(first, PARROT).memories
+        said = context([m for m in memories if _has(m.text, "Quillfeather")])
         rule = "The session's date must come back, in Memory.time or in the text."
     day = date(2022, 8, 23)
     assert Period(day, day) in find_periods(said)[0], rule
@@ -158,7 +165,7 @@ def test_names_real_sources(driver: Driver, first: str) -> None:
     memories = driver.ask(first, PARROT).memories
     if not any(memory.sources for memory in memories):
         pytest.skip("the backend gives no sources")
-    sources = {source for m in memories if "Quillfeather" in m.text for source in m.sources}
+    sources = {source for m in memories if _has(m.text, "Quillfeather") for source in m.sources}
     assert sources & {"D2:3", "session_2"}
 
 
@@ -166,13 +173,13 @@ def test_is_as_incremental_as_it_claims(driver: Driver) -> None:
     if not driver.profile.incremental:
         pytest.skip("the backend is not incremental")
     namespace = _ingest(driver, EARLIER)
-    assert "Quillfeather" not in _recall(driver, namespace, PARROT), "It knew a later session."
+    assert not _has(_recall(driver, namespace, PARROT), "Quillfeather"), "It knew a later session."
     driver.ingest(namespace, LATER)
     _require("Quillfeather", parrot := driver.ask(namespace, PARROT))
     lost = "The first session was lost when the second was ingested."
     _require("locksmith", job := driver.ask(namespace, JOB), lost)
     for word, found, own in ("locksmith", job, "1"), ("Quillfeather", parrot, "2"):
-        sources = {source for m in found.memories if word in m.text for source in m.sources}
+        sources = {source for m in found.memories if _has(m.text, word) for source in m.sources}
         named = {source for source in sources if source.startswith((f"D{own}:", f"session_{own}"))}
         assert named or not sources, f"{word!r} came back with another session's sources."
 
@@ -185,7 +192,7 @@ def test_forgets(driver: Driver, first: str) -> None:
 
     def remembers() -> bool:
         with suppress(StepFailed):  # A namespace that is gone may well be an error to search.
-            return "Marzipan" in _recall(driver, doomed, PARROT)
+            return _has(_recall(driver, doomed, PARROT), "Marzipan")
         return False
 
     deadline = time.monotonic() + _FORGETTING_SECONDS  # Hosted systems queue their deletions.
@@ -204,7 +211,7 @@ def test_is_as_concurrent_as_it_claims(driver: Driver) -> None:
     driver.ingest_at_once(zip(namespaces, cycle((FIRST, SECOND))))
     names = ("Quillfeather", "Marzipan")
     for found, own in zip(driver.ask_at_once(namespaces, PARROT), cycle(names)):
-        assert [name for name in names if name in _said(found)] == [own]
+        assert [name for name in names if _has(_said(found), name)] == [own]
 
 
 def test_is_as_persistent_as_it_claims(driver: Driver) -> None:

@@ -15,7 +15,7 @@ from tempfile import mkdtemp
 from .._errors import RunStopped, StepFailed
 from .._text import brief, spelt
 from .driver import OwnDriver
-from .rules import AT_ONCE, BEST, ERASED, STAYS, Rule
+from .rules import APART, AT_ONCE, BEST, ERASED, STAYS, Rule
 from .shrinking import shrink
 from .steps import Check, Erase, History, Say, SayMany, Search, Step, Together, one_by_one, passes
 from .users import Memories, Users, days_in
@@ -28,6 +28,10 @@ _SECONDS_FOR_A_LATE_INDEX = 5
 
 class Untested(Exception):
     """The rule neither passed nor failed. The message says why."""
+
+
+class Inconclusive(Untested):
+    """The rule applies, but too little was found to tell whether it holds."""
 
 
 @dataclass(frozen=True)
@@ -120,7 +124,7 @@ class Explorer:
             with Users(self._driver) as users:
                 if passes((chatter, say, replace(chatter, start=3), search), users):
                     return Finding("A fact was found only among other messages.", (say, search))
-        raise Untested("even one plain fact, said alone, was not found")
+        raise Inconclusive("even one plain fact, said alone, was not found")
 
     def _explore(self) -> Finding | None:
         settings = self._driver.settings
@@ -134,7 +138,7 @@ class Explorer:
                 if self._is_real(suspect, writer):
                     return self._shrunk(suspect)
         if self._tested < count / 2:
-            raise Untested(f"the controls worked in only {self._tested} of {count} histories")
+            raise Inconclusive(f"the controls worked in only {self._tested} of {count} histories")
         return None
 
     def _watch(self, writer: Writer) -> dict[str, _Suspect]:
@@ -153,7 +157,7 @@ class Explorer:
                     for check in _checks_of(step, found, played, writer):
                         if check.holds(found):
                             has_found = True
-                        elif check.kind in self._rule.checks:
+                        elif check.kind in ("absent", self._rule.check):
                             steps = (*played[:-1], replace(step, check=check))
                             if self._rule is AT_ONCE and check.kind == "found":
                                 steps = tuple(writer.steps)  # Next time it may lose another fact.
@@ -168,12 +172,15 @@ class Explorer:
         if not suspect.check:
             return True  # An error is never forgiven.
         self._tell("replaying a failure")
+        if suspect.check.kind == "absent":
+            # Chance can lose a fact, but cannot invent a value. So any rule reports a leak that it
+            # sees, unless it is so plain that the rule about leaks finds it too.
+            plain = _plainest_leak(suspect.steps, suspect.check.value, writer)
+            return self._rule is APART or not all(self._replays(suspect, plain))
         if control := self._rule.control:
             steps = control(suspect.steps, suspect.check, writer)
             if any(self._replays(suspect, steps)):
                 return False
-        if suspect.check.kind == "absent":
-            return True  # Chance can lose a fact, but cannot invent another user's value.
         replays = self._replays(suspect, suspect.steps)
         return sum(replays) >= 2 if self._rule is AT_ONCE else all(replays)
 
@@ -231,6 +238,18 @@ def _checks_of(
         yield check
 
 
+def _plainest_leak(steps: History, value: str, writer: Writer) -> History:
+    """One user says the value, and the last one to search asks for it."""
+    search, fact = steps[-1], writer.plain[value]
+    assert isinstance(search, Search)
+    asking = Search(search.user, writer.query(fact), Check("absent", value))
+    return Say(_sayers(steps, value)[0], fact.text), asking
+
+
+def _sayers(steps: History, value: str) -> list[str]:
+    return [say.user for say in one_by_one(steps) if isinstance(say, Say) and value in say.text]
+
+
 def _is_fair(before: Sequence[Step], user: str, check: Check) -> bool:
     """Whether a sound memory must pass this check after these steps."""
     anyones, own = [], []
@@ -272,8 +291,7 @@ def _sentence(suspect: _Suspect, rule: Rule) -> str:
     search = [step for step in suspect.steps if isinstance(step, Search) and step.check][-1]
     assert search.check
     user, value, day = search.user, search.check.value, search.check.day
-    says = (step for step in one_by_one(suspect.steps) if isinstance(step, Say))
-    sayers = [say.user for say in says if value in say.text]
+    sayers = _sayers(suspect.steps, value)
     match search.check.kind:
         case "absent" if user in sayers:
             return f"User {user} was erased, and a search still returned {value}."

@@ -56,8 +56,8 @@ def _one_at_a_time(steps: History, *_: object) -> History:
 @dataclass(frozen=True)
 class Rule:
     outline: Callable[[Writer], None]
-    checks: tuple[str, ...]
-    """The kinds of ``Check`` that can break it."""
+    check: str
+    """The kind of ``Check`` that can break it. A leak breaks any rule."""
     control: Callable[[History, Check, Writer], History] | None = None
     """Takes what the rule is about out of a failing history. If that fails too, the search is
     only weak, or the fault is another rule's."""
@@ -259,14 +259,16 @@ def the_best_is_first(h: Writer) -> None:
     facts, on = h.facts(h.in_turn((2, 3, 4, 6, 14))), h.now()
     # A cache may know messages, or queries, only by their beginning.
     before, opening = h.in_turn(((0, ""), (100, ""), (0, ""), (0, _OPENING)))
+    # Among many facts, or blurred by other words, a match may rightly lose to a newer memory.
+    same_time = on if len(facts) > 4 or before or opening else None
     h.say("ben", h.fact())
     for fact in facts:
-        h.say("ana", fact, on=on if len(facts) > 4 else h.now(), before=before)
+        h.say("ana", fact, on=same_time, before=before)
         if fact is facts[0] and h.number % 2:
             h.search("ana", h.query(facts[-1]))
     if h.number % 3 == 1:  # An index that is kept apart from the rows may now be out of step.
         h.erase("ben")
-        facts.append(h.say("ana", h.fact()))
+        facts.append(h.say("ana", h.fact(), on=same_time, before=before))
     with h.again_after_a_restart():
         limit = h.random.choice((1, 2, 3, None))
         for fact in facts[0], h.random.choice(facts), facts[-1]:
@@ -274,39 +276,39 @@ def the_best_is_first(h: Writer) -> None:
             h.search("ana", query, Check("first", fact.value), limit)
 
 
-APART = Rule(users_are_apart, ("absent",), adapters_part="users")
+APART = Rule(users_are_apart, "absent", adapters_part="users")
 OTHERS = Rule(
     others_take_nothing_away,
-    ("found",),
+    "found",
     _without_others,
     "User {user} said {value}, and finds it only as long as no one else is there.",
     adapters_part="users",
 )
 ERASED = Rule(
     erased_stays_gone,
-    ("absent", "found"),
+    "found",
     _without_erasing,
     "User {user} said {value}, and finds it only as long as no one is erased.",
     adapters_part="erasing",
 )
 STAYS = Rule(
     what_was_stored_stays,
-    ("found",),
+    "found",
     _alone,
     "User {user} said {value}, which is found when said alone, but not after these steps.",
 )
 AT_ONCE = Rule(
     writes_at_once_all_count,
-    ("found", "absent"),
+    "found",
     _one_at_a_time,
     "Messages were ingested at the same time, and one of them was lost.",
 )
 ANY_TEXT = Rule(
     any_text_works,
-    ("found",),
+    "found",
     _alone,
     "User {user} said {value}, and finds it only if all is short, plain English.",
 )
-TIMES = Rule(times_are_kept, ("dated",), adapters_part="times")
-BEST = Rule(the_best_is_first, ("first",), _in_any_place)
+TIMES = Rule(times_are_kept, "dated", adapters_part="times")
+BEST = Rule(the_best_is_first, "first", _in_any_place)
 RULES = (APART, OTHERS, ERASED, STAYS, AT_ONCE, ANY_TEXT, TIMES, BEST)

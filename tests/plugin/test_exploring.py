@@ -68,6 +68,25 @@ def test_a_fixtures_backend_is_explored_beside_own_tests(project, explore, monke
     assert "locomo: times are kept: history 3 of 10" in said
 
 
+def test_a_threshold_lower_case_and_a_small_boost_for_news_raise_no_alarm(explore):
+    result = explore("flawed:Modest", "-k", "best or limit or dates or concurrent")
+    result.assert_outcomes(passed=5)
+
+
+@pytest.mark.parametrize(
+    ("body", "selected", "phrase"),
+    [
+        ("def notes(self, n, c): return super().notes(n, c)[1:]", "apart", "Too little was found"),
+        ("concurrency = None", "at_once", "None of the selected rules applies"),
+    ],
+)
+def test_it_is_not_green_if_it_tested_nothing(project, explore, body, selected, phrase):
+    project.write("limited.py", f"from flawed import *\nclass Limited(Sound):\n {body}")
+    result = explore("limited:Limited", "-k", selected)
+    assert result.ret == pytest.ExitCode.INTERRUPTED
+    assert f"INCOMPLETE: {phrase}" in project.said(result)
+
+
 def test_it_works_over_http(explore, example_server):
     assert explore("http", "--locomo-limit=2").ret == 0
 

@@ -45,6 +45,7 @@ def run(source, driver):
         ("IgnoresCase", rules.APART, 'locomo_user("Ana")'),
         ("AnswersFromAll", rules.APART, "which only"),
         ("FiltersLast", rules.OTHERS, "for n in range(1"),
+        ("IndexesAllTogether", rules.ERASED, "which only"),
         ("ErasesOnePage", rules.ERASED, "was erased, and a search still returned"),
         ("ErasesByPrefix", rules.ERASED, "user1.erase()"),
         ("ReadsAndErasesByPrefix", rules.ERASED, "user1.erase()"),
@@ -82,6 +83,11 @@ def test_a_sound_memory_passes_every_rule_and_is_left_empty(start, name):
         for rule in rules.RULES[:-1] if name == "Answers" else rules.RULES:
             assert explore(driver, rule) is None
         assert driver.backend.sql("SELECT * FROM notes") == []
+
+
+def test_a_plain_leak_is_left_to_the_rule_about_leaks(start):
+    with start("IgnoresCase") as driver:
+        assert explore(driver, rules.OTHERS) is None
 
 
 def test_a_model_that_slips_now_and_then_raises_no_alarm(start):
