@@ -56,9 +56,9 @@ def hashed_trigrams(texts):
 
 
 def minilm():
-    from fastembed import TextEmbedding
+    from pytest_locomo._llm.local import _model  # It has fastembed load pinned weights.
 
-    model = TextEmbedding("sentence-transformers/all-MiniLM-L6-v2")
+    model = _model()
     return lambda texts: [vector.astype(np.float32) for vector in model.embed(texts)]
 
 

@@ -210,6 +210,8 @@ class BackendHost:
                     value = work()
             except BaseException as error:
                 call.error = error
+                if isinstance(error, StepFailed):  # Its frames may hold a huge reply.
+                    traceback.clear_frames(error.__traceback__)
                 raise translate(error) from None
             if not call.logs:
                 self.traces.pop(key, None)
