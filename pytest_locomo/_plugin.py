@@ -5,7 +5,6 @@ PYTEST_DONT_REWRITE
 
 from __future__ import annotations
 
-import argparse
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -79,23 +78,13 @@ REPEATABLE = ("option", "param", "judge-param", "fail-under", "fail-over", "metr
 RUNNER = "locomo-runner"
 
 
-class _StoreBackend(argparse.Action):
-    """The last one wins, as for any flag, but the others are kept for a warning."""
-
-    def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
-        namespace.locomo_backend = value
-        given = getattr(namespace, "locomo_backends_given", ())
-        namespace.locomo_backends_given = tuple(dict.fromkeys([*given, value]))
-
-
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("locomo", "the LoCoMo memory benchmark")
     for name, metavar, text in STARTING + TWINNED:
         if metavar is None:
             group.addoption(f"--locomo-{name}", action="store_true", default=None, help=text)
         else:
-            action: Any = "append" if name in REPEATABLE else "store"
-            action = _StoreBackend if name == "backend" else action
+            action = "append" if name in REPEATABLE else "store"
             group.addoption(f"--locomo-{name}", action=action, metavar=metavar, help=text)
     # pytest's native TOML table, new in version 9, takes a number only for an option of that type.
     kinds = {"N": "int", "CHARS": "int", "SECONDS": "float", "USD": "float"}

@@ -23,7 +23,7 @@ _WORD_OR_NUMBER = re.compile(r"[a-z]{,12}|[\d.]{,16}", re.I)
 _SHORTEST_SECRET = 8  # Local servers get keys like "ollama", which also occur in plain prose.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _secrets: set[str] = set()
-_header_values: set[str] = set()  # Most are no secret, so only a server's errors lose them.
+_header_values: set[str] = set()  # Most are no secret, so they are hidden only in errors.
 
 
 def is_secret(name: str) -> bool:

@@ -1,3 +1,5 @@
+"""``locomo backends``: each installed backend, with its needs and options."""
+
 import inspect
 from argparse import Namespace
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Printing."""
+"""Prints a command's result, as text or as JSON."""
 
 import json
 import os

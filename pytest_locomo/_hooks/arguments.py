@@ -11,7 +11,6 @@ import pytest
 
 from .._errors import SetupError
 from .._files import load_environment
-from .._notes import Note
 from .._run.command import BUDGETS
 from .collection import search_folders
 from .private_apis import unknown_ini_keys
@@ -101,18 +100,3 @@ def ini_overrides(config: pytest.Config) -> list[str]:
         if config.getini(flag.removeprefix("--").replace("-", "_")):
             overrides.append(f"{flag}=0")
     return overrides
-
-
-def ignored_backends(config: pytest.Config) -> list[Note]:
-    """A warning, if there are any. The last one wins, so that a flag can replace addopts."""
-    given = getattr(config.option, "locomo_backends_given", ())
-    if len(given) < 2:
-        return []
-    return [
-        Note.warning(
-            "several backends",
-            f"{len(given)} backends were given ({', '.join(given)}), and pytest runs only "
-            f"{config.getoption('locomo_backend')}. To run them all, use: locomo sweep NAME "
-            "FLAGS...",
-        )
-    ]

@@ -23,7 +23,6 @@ from .._run.plan import Plan
 from .._run.store import BACKEND_FOLDER
 from .._text import counted, printable
 from .._workers.messages import WorkerConfig
-from .arguments import ignored_backends
 from .collection import NAME, Collection
 from .debugging import Tracebacks
 from .exit_status import ExitStatus
@@ -90,7 +89,6 @@ class Controller:
         lines = [f"run {plan.run_id}, {system} on {plan.dataset.name}"]
         if models := plan.graders.models:
             lines.append(", ".join(f"{role}: {model.name}" for role, model in models.items()))
-        lines += map(str, ignored_backends(self._config))
         return [printable(f"locomo: {line}") for line in lines]
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -124,11 +122,10 @@ class Controller:
                 terminalreporter.write_line(text, **({_MARKUP[tone]: True} if tone else {}))
 
         self._tracebacks.write(terminalreporter)
-        ignored = Block(lines=list(map(str, ignored_backends(self._config))), tone="warn")
-        report, closing = self._report, [ignored, *self._closing]
+        report, closing = self._report, self._closing
         is_verbose, title = self._config.get_verbosity() > 0, self._plan.dataset.benchmark.title
         if not report:
-            if any(terminal.render(closing)):
+            if closing:
                 write(title, closing)
             return
         report = report.model_copy(update={"run": self._name})

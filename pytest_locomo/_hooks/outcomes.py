@@ -1,4 +1,4 @@
-"""A wrong answer stays a failure, so that --lf works, but has no traceback."""
+"""How pytest reports a question. A wrong answer fails, so that --lf works, with no traceback."""
 
 import json
 from collections.abc import Generator
@@ -105,7 +105,7 @@ class Outcomes:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> _Status | None:
-        # A wrong answer to which an xfail mark or a rerun gave another outcome is in neither.
+        # If an xfail mark or a rerun changed a wrong answer's outcome, pytest's own status stands.
         statuses = _STATUSES if report.failed else _STATUSES_UNDER_A_GATE
         return statuses.get(getattr(report, _KIND, ""))
 

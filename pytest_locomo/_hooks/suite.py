@@ -1,4 +1,4 @@
-"""The benchmark."""
+"""The tests that a run collects when it is given no paths."""
 
 import pytest
 

@@ -53,7 +53,7 @@ def spell(words: Iterable[str]) -> str:
 
 
 def _portable(argument: str) -> str:
-    """A repeat's own cache is a path of this machine. Without a cache it asks afresh too."""
+    """A sweep gives each repeat an empty cache, by a local path. Elsewhere, no cache does that."""
     is_repeats = IN_SWEEP in os.environ and argument.startswith(OWN_CACHE)
     return "--locomo-no-cache" if is_repeats else argument
 

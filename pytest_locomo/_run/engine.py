@@ -2,6 +2,7 @@
 
 There is one engine, in pytest's main process. Workers hold the backends and run the tests, but
 only the engine pays, stores and counts, so one budget and one cache hold over all of them.
+Start at ``results``, which a test calls, and ``_begin``, which its first call sets off.
 
 Its state belongs to one thread, which runs an event loop. Other threads and processes call the
 methods that are marked ``_on_own_thread``, and get a future back.
@@ -13,7 +14,6 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -92,17 +92,19 @@ class Engine:
         self._selection = Selection()
         self._notes: list[Note] = []
         self._problem: SetupError | None = None
+        self._pipeline: Pipeline | None = None
+        """Set once work has begun, as is the gauge."""
         self._gauge: Gauge | None = None
-        self._worked_on: set[str] = set()
         self._beginning: asyncio.Task[None] | None = None
         self._tasks: dict[str, asyncio.Task[None]] = {}
         """By question, or by conversation if the run only ingests."""
         self._spawned: list[asyncio.Task[None]] = []  # asyncio itself keeps no task alive.
         self._finished: dict[str, Record] = {}
         self._unsent: dict[int, dict[str, Record]] = defaultdict(dict)
+        """Results that no test has had yet, by share. A share is one worker's conversations."""
         self._closing, self._is_closed = threading.Lock(), False
         self._loop = EventLoop()
-        threading.Thread(target=_preload, args=[plan], name="locomo", daemon=True).start()
+        threading.Thread(target=plan.graders.preload, name="locomo", daemon=True).start()
 
     # What happens to a worker, in order. Each is known by a name.
 
@@ -220,7 +222,7 @@ class Engine:
             self.finish(interrupted=True)
 
     async def _wait_for(self, name: str, conversation: str, key: str) -> None:
-        """The first test to ask begins all work. Its worker then holds the conversation's share."""
+        """Wait for the task of this key. The first test to ask sets off all the work."""
         self._beginning = self._beginning or asyncio.create_task(self._begin())
         await asyncio.shield(self._beginning)
         self._ingestions.assign(self._workers[name], conversation)
@@ -244,8 +246,9 @@ class Engine:
             await asyncio.gather(*checks)
         self._provenance.begin(questions, has_work=has_work)
         kind = AgentPipeline if self._store.facts.provenance.answerer == "agent" else Pipeline
-        parts = (plan, self._store, self._ingestions, self._pool, self._stop)
-        pipeline = kind(*parts, self._questions_at_once(), self._worked_on)
+        at_once = self._questions_at_once()
+        pipeline = kind(plan, self._store, self._ingestions, self._pool, self._stop, at_once)
+        self._pipeline = pipeline
         self._gauge = Gauge(pipeline, self._selection, self._meter)
         self._on_begin(self._outcome(None))
         for group in self._ingestions.rounds:
@@ -262,7 +265,8 @@ class Engine:
         # Ranks count within a share, so that every worker's tests get results from the start.
         ranks: Counter[int] = Counter()
         for question in questions:
-            ranks[share := self._selection.shares[question.conversation]] += 1
+            share = self._selection.shares[question.conversation]
+            ranks[share] += 1
             self._tasks[question.id] = self._spawn(partial(evaluate, question, share, ranks[share]))
 
     async def _finish(self, interrupted: bool) -> Outcome:
@@ -277,7 +281,7 @@ class Engine:
             await self._pool.close()
             return self._outcome(stopped)
         finally:
-            if self._gauge:
+            if self._pipeline:
                 self._store.close()
             else:
                 self._store.abandon()
@@ -289,7 +293,7 @@ class Engine:
         return Ingestions(*parts, self._spawn, self._notes.append)
 
     def _questions_at_once(self) -> int:
-        """A wide pool of model calls stays full only if searched questions are queuing for it."""
+        """Twice the model calls, so that when one ends a searched question is ready to follow."""
         calls = self._plan.settings.concurrency
         queues = calls >= _WIDE_POOL and self._plan.graders.models and not self._stops_early
         return 2 * calls if queues else calls
@@ -328,7 +332,7 @@ class Engine:
         if self._cache and self._cache.problem:
             notes.append(Note.remark(self._cache.problem))
         return Outcome(
-            began=self._gauge is not None,
+            began=self._pipeline is not None,
             stopped=stopped,
             problem=self._problem,
             has_stored_work=bool(store.phases()),
@@ -339,14 +343,6 @@ class Engine:
             ingestions=store.ingestions(),
             remaining=self._namespaces.remaining(),
             ingested=frozenset(self._namespaces.ended),
-            worked_on=frozenset(self._worked_on),
+            worked_on=frozenset(self._pipeline.worked_on if self._pipeline else ()),
             notes=notes,
         )
-
-
-def _preload(plan: Plan) -> None:
-    """Slow imports, while pytest collects or xdist's workers start."""
-    with suppress(ImportError):  # It is raised again where the module is needed.
-        if plan.graders.models:
-            from .._llm import sdk  # noqa: F401
-        from .._grading import overlap  # noqa: F401

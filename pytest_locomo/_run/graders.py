@@ -1,5 +1,6 @@
 """Who answers and who judges in a run."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -37,6 +38,13 @@ class Graders:
             answerer=_answerer(settings, benchmark, models),
             is_idle=settings.ingest_only,
         )
+
+    def preload(self) -> None:
+        """Make the slow imports ahead, while pytest collects or xdist's workers start."""
+        with suppress(ImportError):  # It is raised again where the module is needed.
+            if self.models:
+                from .._llm import sdk  # noqa: F401
+            from .._grading import overlap  # noqa: F401
 
     @property
     def models(self) -> dict[Role, Model]:

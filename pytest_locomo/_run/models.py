@@ -17,7 +17,7 @@ from .settings import Settings
 
 _EARLIER_DEFAULT = "gpt-4o-mini"
 _RESERVED_PARAMS = ("model", "messages", "stream")
-_SUSPECTS = 4  # The last reply of each of a backend's threads.
+_SUSPECTS = 4  # How many replies to discard. A backend may ask on several threads at once.
 
 
 class ModelChoice:
@@ -30,8 +30,8 @@ class ModelChoice:
         self.params = _parse_params(settings.param, "param")
         self._judge_params = _parse_params(settings.judge_param, "judge-param")
         self.earlier = Provenance()
-        """The stored run that this one resumes, or else its baseline. What was the default then
-        stays this run's, since the scores of two models are not on one scale."""
+        """The stored run that this one resumes, or else its baseline. If that used an earlier
+        default model, so does this run, since the scores of two models are not on one scale."""
 
     @property
     def answering_name(self) -> str:
@@ -70,7 +70,7 @@ def _default_after(earlier: str | None) -> str:
 def _with_defaults(
     model: str, given: dict[str, Any], used: dict[str, Any] | None
 ) -> dict[str, Any]:
-    """``used`` is what the earlier run sent this model. If it had no defaults, nor has this run."""
+    """Add the default fields, unless the earlier run ``used`` just the given ones."""
     return given if given == used else default_params(model, given) | given
 
 
@@ -116,7 +116,10 @@ class ModelRelay:
         return reply
 
     def settle(self, key: str, *, failed: bool) -> None:
-        """If the backend then failed, its last replies may be why, and must not fail a new run."""
+        """A backend's call has ended. If it failed, drop its last replies from the cache.
+
+        One of them may be the cause, and would then fail every later run too.
+        """
         for reply in self._last_replies.pop(key, ()):
             if failed:
                 self._pool.discard(reply)

@@ -43,15 +43,14 @@ class Pipeline:
         pool: ModelPool,
         stop: StopSignal,
         at_once: int,
-        worked_on: set[str],
     ) -> None:
-        """It adds to ``worked_on`` each question for which it stores a step."""
         self.plan = plan
         self.store = store
         self.ingestions = ingestions
         self.pool = pool
         self.stop = stop
-        self.worked_on = worked_on
+        self.worked_on: set[str] = set()
+        """The questions for which it has stored a step."""
         self.began_at: float | None = None
         self._slots = RankedSlots(at_once)
         self._slow_failures = 0

@@ -18,7 +18,7 @@ _START_SECONDS = 60
 
 
 class Settings(BaseModel):
-    """One field a flag. None means that the user left it out."""
+    """A field for each flag. None means that the user left it out."""
 
     backend: str | None = None
     answers: Path | None = None
@@ -91,8 +91,8 @@ class Settings(BaseModel):
 
     @property
     def call_limits(self) -> CallLimits:
-        """A backend may spend the retry time inside one call."""
-        # The default time-out is long for the sake of reasoning models, which starting needs not.
+        """Each has the retry time added, since a backend may be waiting for a model's retries."""
+        # The default time-out is long enough for a reasoning model. A start that hangs ends sooner.
         starting = self.timeout if "timeout" in self.model_fields_set else _START_SECONDS
         return CallLimits(
             concurrency=self.concurrency,

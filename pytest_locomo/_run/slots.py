@@ -8,7 +8,7 @@ from itertools import count
 
 
 class RankedSlots:
-    """Questions finish in about the order that tests ask for them, which is what -x needs."""
+    """A free slot goes to the lowest rank, so that questions end in the order of their tests."""
 
     def __init__(self, size: int) -> None:
         self._free = size

@@ -43,7 +43,7 @@ class CodeWatcher:
     def fingerprint(self, stored: Code | None = None) -> Code:
         """Hash the code that the backend has loaded, and the modules that a stored run names.
 
-        What a backend seems to load depends on what its process had loaded before it.
+        A module that this process had already loaded would otherwise seem to have gone.
         """
         stored = stored or Code()
         with self._lock:

@@ -57,12 +57,6 @@ def test_a_comment_after_an_ini_value(project):
     project.refused(project.run(), "locomo_offline", "line of its own")
 
 
-def test_two_backends_run_the_last_with_a_warning(project):
-    said = project.said(project.offline("-q", "-k", "q000", "--locomo-backend=none"))
-    assert "2 backends were given (bm25, none), and pytest runs only none" in said
-    assert "locomo sweep" in said
-
-
 def test_a_missing_key(project):
     project.refused(project.run(), "OPENAI_API_KEY", "--locomo-offline")
 

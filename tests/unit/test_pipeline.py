@@ -56,7 +56,7 @@ def evaluate(rig, store):
     def evaluate(backends, times=1, **flags):
         async def run():
             plan = rig.plan(offline=True, **flags)
-            pipeline = Pipeline(plan, store, backends, None, StopSignal(), 1, set())
+            pipeline = Pipeline(plan, store, backends, None, StopSignal(), 1)
             records = [await pipeline.evaluate(QUESTION, 0) for _ in range(times)]
             assert backends.searched == [QUESTION] * times
             return records[-1]
