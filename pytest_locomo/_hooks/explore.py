@@ -1,4 +1,4 @@
-"""pytest's side of ``--locomo-explore``: a rule's outcome, its progress, and ``found.py``.
+"""pytest's side of ``--locomo-conformance`` and ``--locomo-explore``, which writes ``found.py``.
 
 A test leaves what it found in its properties, which xdist carries to the main process.
 """
@@ -9,10 +9,12 @@ import time
 from collections.abc import Generator, Mapping
 from contextlib import nullcontext
 from os.path import relpath
-from typing import Any
+from types import ModuleType
+from typing import Any, NoReturn
 
 import pytest
 
+from .. import _registry
 from .._errors import RunStopped, SetupError
 from .._estimate.bill import Spending
 from .._estimate.exploring import estimate
@@ -21,14 +23,14 @@ from .._render import terminal
 from .._render.estimate import table
 from .._render.outline import Block
 from .._run.settings import Settings
-from .._testing import explore
-from .._testing.driver import OwnDriver
+from .._testing import conformance, explore
+from .._testing.driver import Driver, OwnDriver
 from .._testing.explorer import Explorer, Inconclusive, Untested
 from .._testing.rules import RULES, Rule
 from .._testing.steps import DATE_IMPORT, as_test
 from .._text import counted, printable, redact
-from .collection import NAME
-from .conformance import Conformance
+from .collection import NAME, PackagedTests, search_folders
+from .own_tests import OwnTests
 
 _FOUND, _UNTESTED, _STOPPED = "locomo_found", "locomo_untested", "locomo_stopped"
 _INCONCLUSIVE = "locomo_inconclusive"
@@ -39,7 +41,7 @@ _HEADER = '"""Written by --locomo-explore, which replaces it. Copy the tests tha
 
 def checker(
     config: pytest.Config, settings: Settings, flags: Mapping[str, Any], *, named: bool
-) -> Conformance:
+) -> "Conformance":
     """The plugin for ``--locomo-explore`` or ``--locomo-conformance``."""
     for name in _FLAGS_OF_A_SCORE:
         if f"locomo_{name.replace('-', '_')}" in flags:
@@ -55,6 +57,37 @@ def checker(
     }
     kind = _Estimate if settings.estimate else Explore
     return kind(config, settings.model_copy(update=own), named=named)
+
+
+class Conformance(OwnTests):
+    """Collects the conformance suite in place of the benchmark."""
+
+    module: ModuleType = conformance
+
+    def __init__(self, config: pytest.Config, settings: Settings, *, named: bool) -> None:
+        super().__init__(config, settings)
+        self._leaves_memories = False
+        self._kind = None
+        if named:  # A misspelt name or option is refused once, before any test or worker starts.
+            self._kind = _registry.find(str(settings.backend), search_folders(config))
+            _registry.resolve_options(self._kind, settings.backend_options())
+        packaged = PackagedTests(config, self.module, always=True)
+        config.pluginmanager.register(packaged, "locomo-collection")
+
+    def lend(self, request: pytest.FixtureRequest) -> Driver:
+        driver = super().lend(request)
+        self._leaves_memories = driver.profile.persistent and not driver.profile.forgets
+        return driver
+
+    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
+        if self._leaves_memories:
+            terminalreporter.line(
+                "This backend cannot forget, so its namespaces locomo-conformance-* and "
+                "locomo-user-* stay in it."
+            )
+
+    def _refuse(self, why: str) -> NoReturn:
+        pytest.exit(why, pytest.ExitCode.USAGE_ERROR)
 
 
 class Explore(Conformance):
@@ -110,6 +143,8 @@ class Explore(Conformance):
 
 
 class _Estimate(Conformance):
+    """Collects the same tests, and prints their cost in place of running them."""
+
     module = explore
 
     def __init__(self, config: pytest.Config, settings: Settings, *, named: bool) -> None:
