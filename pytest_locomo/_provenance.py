@@ -143,7 +143,7 @@ def changes(
 
 
 def _may_be_one_secret(one: object, other: object) -> bool:
-    """A value that is hidden with no mark cannot be told from another hidden one."""
+    """A secret shown as "***" alone may be the same as one shown as "***" and a short hash."""
     return HIDDEN in (one, other) and all(str(own).startswith(HIDDEN) for own in (one, other))
 
 

@@ -175,7 +175,8 @@ class _BaselineReport(Report):
 def as_report(baseline: Baseline, name: str) -> Report:
     """A report with scores and no text, so that a baseline can be compared and listed."""
     settings = baseline.settings
-    # A baseline has no text. This one names the dataset, so that no other's questions pair with it.
+    # Questions pair by their text, which a baseline lacks. This stand-in names the dataset, so
+    # that the questions of two different datasets never pair.
     untold = f"(A question of {settings.dataset} {(settings.dataset_fingerprint or '')[:8]})"
     values = {"score" if metric == "judge" else metric: baseline.values(metric) for metric in KEPT}
     entries = [
@@ -206,9 +207,9 @@ def as_report(baseline: Baseline, name: str) -> Report:
 
 
 def match_questions(reports: Sequence[Report]) -> None:
-    """Give baselines' questions the ids and text of the same questions in the other reports.
+    """Give each question of a baseline the id and text that it has in the other reports.
 
-    Comparisons pair questions by those.
+    Comparisons pair questions by id and text, and a baseline file holds no text.
     """
     known: dict[object, Entry] = {}
     for report in sorted(reports, key=lambda report: report.from_baseline):
@@ -220,7 +221,7 @@ def match_questions(reports: Sequence[Report]) -> None:
             if report.from_baseline and twin:
                 entry.id, entry.question, entry.gold = twin.identity
             elif report.from_baseline and entry.fingerprint:
-                # A question that was matched may have taken over this one's number.
+                # Ids hold row numbers, so an unmatched question's may now belong to another.
                 entry.id += f"-{entry.fingerprint.content[:6]}"
             for key in keys:
                 known.setdefault(key, entry)

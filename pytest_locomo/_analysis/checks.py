@@ -6,7 +6,7 @@ from .._provenance import Difference
 
 
 class GateCheck(BaseModel):
-    """Its subclasses add the figures, from which summaries word a sentence of their own."""
+    """One gate's outcome. Subclasses add the figures that a summary puts into words."""
 
     gate: str
     passed: bool
@@ -54,7 +54,8 @@ class DropTest(BaseModel):
     won: int = 0
     lost: int = 0
     gated_lost: int = 0
-    """Of the lost questions, those that decide the outcome. Only ``clean`` leaves some out."""
+    """The lost questions that can fail the gate. Overall ``clean`` excuses a question in an
+    uncounted category that the baseline got wrong too."""
     most_in: str | None = None
     """Of several categories, the one that fell most."""
     p_value: float = 1

@@ -22,7 +22,7 @@ class Meter:
         self._tallies: dict[tuple[str, str | None, bool], Tally] = defaultdict(Tally)
         """By model, service tier, and whether our cache replied."""
         self._uncounted: set[bool] = set()
-        """The ``cached`` of each call for which the server gave no count."""
+        """Holds False if a paid call came with no token count, and True if a cached one did."""
         self.ingested: Counter[str] = Counter()
         """The tokens of ingestion's prompts, under "paid" or, if our cache replied, "cached"."""
         for call in calls:
@@ -53,7 +53,7 @@ class Meter:
         )
 
     def _price(self, cached: set[bool]) -> float | None:
-        """Of the calls whose ``cached`` is one of these. It is unknown if any part of it is."""
+        """The price of paid calls (False), cached ones (True) or both. None if any is unknown."""
         tallies = list(self._tallies.items())
         prices = [tally.price(model, tier) for (model, tier, c), tally in tallies if c in cached]
         return None if None in prices or cached & self._uncounted else sum(filter(None, prices))

@@ -26,14 +26,14 @@ def parse_fraction(text: str) -> float:
 
 
 def level_of(report: Report, metric: str) -> str | None:
-    """As "by turn", for a metric that means something else at another level."""
+    """As "by turn" or "by session". None for a metric that has no such levels."""
     if metric not in LEVELLED_METRICS or not report.retrieval_level:
         return None
     return "model-judged" if report.retrieval_level == "model" else f"by {report.retrieval_level}"
 
 
 def reach_of(report: Report, metric: str, scope: str = OVERALL) -> str | None:
-    """What a gate's line must add if many of the graded questions have no such score."""
+    """A remark for a gate's line, if over a tenth of the graded questions lack this metric."""
     graded = [entry for entry in report.questions if entry.correct is not None]
     within = {
         OVERALL: [entry for entry in graded if report.counts(entry.category)],
@@ -89,7 +89,7 @@ class Threshold:
 
     def check(self, report: Report) -> FloorCheck:
         scores = report.rows_by_scope.get(self.scope)
-        # A category of questions with no answer has no recall, and goes by its verdicts.
+        # Questions with no answer have no recall, so their category is gated on the judge.
         measured = (m for m in report.leading_metrics if getattr(scores, m, None) is not None)
         metric = self.metric or next(measured, report.headline)
         gate = f"{self.scope}.{metric} >= {self.minimum:g}"

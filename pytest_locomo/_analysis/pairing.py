@@ -75,7 +75,7 @@ def pair(metric: str, pairs: Sequence[Paired]) -> Pairing:
 
 
 class BaselineChange(Pairing):
-    """A run against its baseline. Its own fields are those of the judge's score."""
+    """A run against its baseline. The inherited fields describe the judge's score."""
 
     run: str | None = None
     metrics: dict[str, Pairing] = {}

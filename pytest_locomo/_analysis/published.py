@@ -1,4 +1,4 @@
-"""A report from someone else's result file."""
+"""Makes a report from another harness's result file, with that file's own verdicts."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace

@@ -111,9 +111,6 @@ class NoDrop:
                 f"The baseline has no {' or '.join(self.untested)}, so the gate tests only "
                 f"{' and '.join(self._metrics)}. If this run has more, export it as the baseline."
             )
-        for flaw in self.baseline.flaws:
-            # As a flaw, it would be copied into a baseline made from this run, which is sound.
-            yield Note.warning("flawed baseline", f"in the baseline, {flaw.sentence}")
         if changed := sum(self._edits):
             some = f"{counted(changed, 'question')} of the baseline"
             remedy = "If that is meant, export a new baseline."

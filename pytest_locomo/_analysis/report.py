@@ -115,7 +115,7 @@ class Report(BaseModel, extra="allow"):
     baseline: BaselineChange | None = None
     notes: list[StoredNote] = []
     note_labels: Labels = {}
-    """Only the file has these. In memory, each note holds its own label."""
+    """The file stores notes as text, with their labels here. Loading joins the two again."""
     questions: list[Entry]
     memories: list[FoundMemory] = []
     turns: dict[str, dict[str, str]] = {}
@@ -170,7 +170,7 @@ class Report(BaseModel, extra="allow"):
 
     @property
     def rows_by_scope(self) -> dict[str, Scores]:
-        """Each row of scores, by the name that a gate gives it."""
+        """Each row of scores, by its name in a gate: "overall", "abstention" or a category."""
         abstentions = {ABSTENTION: self.abstentions} if self.abstentions else {}
         return {OVERALL: self.overall, **abstentions, **self.categories}
 

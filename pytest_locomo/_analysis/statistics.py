@@ -52,7 +52,7 @@ def score_interval(marks: Sequence[float]) -> tuple[float, float]:
 
 
 def drop_p_value(differences: Iterable[float]) -> float:
-    """The chance of so low a sum, if each difference was as likely to have the other sign.
+    """The chance of a sum this low or lower, if each difference's sign were a coin toss.
 
     It is exact and one-sided. For verdicts, whose differences are 1 or -1, it is McNemar's test.
     """
@@ -79,7 +79,7 @@ def _binomial_tail(wins: int, flips: int) -> float:
 
 
 def _sum_tail(most: int, sizes: Sequence[int]) -> float:
-    """The chance that a random half of the sizes adds up to ``most`` or less."""
+    """The chance of a sum of ``most`` or less, if a coin toss includes each size or not."""
     import numpy as np
 
     chances, reach = np.zeros(most + 1), 1

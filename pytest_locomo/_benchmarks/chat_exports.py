@@ -126,7 +126,7 @@ def _object(fields: Fields, name: str) -> dict[str, Any]:
 
 
 def claude(chat: Fields, left_out: Counter[str]) -> list[Node]:
-    """Older exports have no branches. Unless one is named, the last message ends the current."""
+    """Some exports have no branches. If no current one is named, it ends at the last message."""
     messages = [node.fields() for node in chat["chat_messages"].items()]
     by_id = {str(found.value("uuid")): found for found in messages}
     parents = {key: found.value("parent_message_uuid") for key, found in by_id.items()}

@@ -105,7 +105,10 @@ class History:
         return {True: list(accumulate(ends, max)), False: list(accumulate(clock, max))}
 
     def _ids(self, name: str) -> list[str]:
-        """Several sessions share an id if they are one thread. An id of many turns names none."""
+        """Our ids for an id from the logs, or for one of our own in any letter case.
+
+        A thread's id gives all its sessions. An id that several messages share is ignored.
+        """
         keys = self.named.get(name, [])
         if len(keys) == 1 or (keys and all(map(self.is_session, keys))):
             return keys

@@ -140,7 +140,7 @@ def _own_threads(rows: Sequence[Fields], names: Sequence[str]) -> Iterator[Threa
 
 
 def _is_message(row: Fields) -> bool:
-    """Its role or its content may be null, as in a tool call."""
+    """Whether it has fields for a role and for content. They may be null, as in a tool call."""
     given = set(map(field_name, row.node.value)) if row else set()
     has_role = not (given | row.keys()).isdisjoint(_ROLE_FIELDS)
     return has_role and not given.isdisjoint(_CONTENT_FIELDS)

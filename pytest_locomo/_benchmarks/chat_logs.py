@@ -48,7 +48,7 @@ class _Session:
     start: datetime
     end: datetime
     skipped: int = 0
-    """The places that the earlier sessions of its thread take up."""
+    """How many of its thread's messages came before it, so that its own are numbered from 1."""
     messages: list[Message] = field(default_factory=list)
 
     def is_apart_from(self, moment: datetime) -> bool:
@@ -132,7 +132,7 @@ class Logs:
         return (row for root in parsed for row in root.each())
 
     def _read_threads(self) -> dict[tuple[str, ...], list[Logged]]:
-        """By their owner, and then their session's ids."""
+        """The threads, grouped by their owner and their session's ids."""
         found = defaultdict(list)
         for thread, messages in self._in_order():
             if logged := self._read(thread, messages):
@@ -168,7 +168,7 @@ class Logs:
         if not messages:
             self._left_out["empty chat"] += 1
             return None
-        # People can mend their own logs, but not an export.
+        # An undated chat in a team's logs is refused, but nobody can mend an export.
         if thread.layout == "export" and not any(map(time_of, (thread.fields, *found))):
             self._left_out["undated chat"] += 1
             return None

@@ -58,8 +58,9 @@ def _falls(times: Sequence[datetime]) -> int:
 
 
 def without_repeats(rows: Sequence[Logged], left_out: Counter[str]) -> list[Logged]:
-    """Joins each row to the earlier one whose messages it begins with, or whose last messages.
+    """Join the rows of a log of requests into chats, with each message once.
 
+    A row continues an earlier one if it begins with all of that row's messages, or its last few.
     The rows are one owner's, and have the same session id or none.
     """
     chats: list[Logged] = []
@@ -100,4 +101,5 @@ def _append(chat: Logged, row: Logged, repeated: int) -> None:
         message._replace(place=message.place + shift, moment=message.moment or row.start)
         for message in row.messages[repeated:]
     )
-    chat.ids = [key for key in chat.ids if key in row.ids]  # One request's id names no session.
+    # An id that the rows do not share belongs to one request, and not to the chat.
+    chat.ids = [key for key in chat.ids if key in row.ids]

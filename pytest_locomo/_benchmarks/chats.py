@@ -56,12 +56,13 @@ def _read(file: DatasetFile) -> Dataset | None:
         histories[source] = history
         if all(_is_ingested(history, turn, after) for after in cuts.get(source, ())):
             partners[asker][source] = None
-        else:  # The source's own questions hold its history back, so a whole copy stands in.
+        else:  # The source's own questions use 'after' to stop before this turn, so add a copy.
             copies[copy := f"{source} (whole)"] = source
             partners[asker][copy] = None
     needed = len(histories)
     others = (owner for owner in logs.owners if owner not in histories)
-    if needed == 1 and (other := next(others, None)):  # A lone owner could be told no one's chats.
+    # With one owner in the backend nothing could leak, so a second is ingested too.
+    if needed == 1 and (other := next(others, None)):
         histories[other] = logs.history(other)
     conversations = {
         owner: assistant.conversation(owner, history.sessions, index)

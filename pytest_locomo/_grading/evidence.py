@@ -62,7 +62,7 @@ class EvidenceFinder:
         return str(turn)[:_LONGEST_QUERY]
 
     def holds(self, turn: Turn, memories: Sequence[Memory]) -> bool:
-        """Whether any of the memories, which that search found, was made from the turn."""
+        """Whether any of the memories, found by searching for ``query(turn)``, came from it."""
         citations = map(self.sources.citation, memories)
         if self.sources.cites(citations, turn.id) or any(_quotes(m, turn) for m in memories):
             return True

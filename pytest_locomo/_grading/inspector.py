@@ -26,7 +26,7 @@ class Inspector:
         self._is_generated = bool(planted)
 
     def find(self, question: Question, memories: Sequence[Memory], answer: str) -> list[Exposure]:
-        """The gravest thing in each memory, and in the answer. Keys are masked only afterwards."""
+        """In each memory and in the answer, a leak or else a forbidden text. It reads raw text."""
         found = []
         for place, memory, text in _texts(memories, answer):
             banned = [phrase for phrase in question.forbidden if holds(text, phrase)]
@@ -45,7 +45,7 @@ class Inspector:
             return record
         seen = self.find(question, memories, record.answer or "")
         found = list({each.memory: each for each in (*seen, *record.exposures)}.values())
-        # An answer that is made of the memories adds nothing to a leak in them.
+        # The answer is made from the memories, so its leak is listed only if they have none.
         leaks = [each for each in found if each.owner and each.memory is not None]
         leaks = leaks or [each for each in found if each.owner]
         if self._others:
@@ -54,7 +54,8 @@ class Inspector:
             record = replace(record, leaks=tuple(leaks), foreign=frozenset(foreign))
         if record.error:
             return record
-        if question.forbidden or not self._is_generated:  # Scenarios score it only where asked.
+        # In the scenarios, only the questions that forbid something get a score for clean.
+        if question.forbidden or not self._is_generated:
             record = replace(record, clean=not found)
         if found:
             return _overruled(record, (leaks or found)[0])

@@ -74,7 +74,7 @@ class SourceMap:
         k: int,
         sessions: Collection[str] = (),
     ) -> Retrieval | None:
-        """``sessions`` hold evidence too, though the dataset may mark no turn in them."""
+        """Score one search. ``sessions`` are evidence that the dataset names without a turn."""
         by_turn = level == "turn"
         units = {turn: turn if by_turn else self.session_of(turn) for turn in evidence}
         if not (wanted := {*units.values(), *(() if by_turn else sessions)}):
@@ -123,7 +123,7 @@ def _ranking(
 
 
 def _gain(ranks: Iterable[int]) -> float:
-    """Evidence that shares a memory takes the places after it, so a chunk gains no extra."""
+    """Discounted gain. Several turns in one memory count as if they stood one after another."""
     total, place = 0.0, 0
     for rank in sorted(ranks):
         place = max(rank, place + 1)

@@ -91,7 +91,7 @@ def _parse(text: str) -> datetime:
     plain = _western(text)
     year_first = bool(re.search(r"\b\d{4}[-/.]\d", plain) or re.match(r"\d{8}", plain))
     try:
-        # Two readings that differ show that a part is missing, or that the order is a guess.
+        # dateutil guesses in silence. If other defaults or orders change the result, it guessed.
         first = parser.parse(plain, default=datetime(2000, 1, 1), tzinfos=_offset)
         padded = parser.parse(plain, default=datetime(2004, 3, 3), tzinfos=_offset)
         swapped = parser.parse(plain, dayfirst=not year_first, tzinfos=_offset)

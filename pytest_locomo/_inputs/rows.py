@@ -39,7 +39,7 @@ class FileRow:
     position: int = 0
     """Its index in that list."""
     lifted: frozenset[str] = frozenset()
-    """The fields that were copied up from an inner object, which holds the row's question."""
+    """Fields copied up from the inner object that holds the question, as "doc" often does."""
 
     @property
     def where(self) -> str:
@@ -182,7 +182,7 @@ def _listed(items: dict[str, Any], marks: set[str], at: FileRow, depth: int) -> 
     for position, (place, item) in enumerate(items.items()):
         inner = replace(at, place=place, collection=at.place, position=position)
         found = list(_walk(item, marks, inner, depth + 1))
-        # A row that lacks its question must be counted, not passed over.
+        # An object among rows is kept even without a question, so that it can be reported.
         stray = holds_rows and not found and isinstance(item, dict)
         if stray:
             found = [replace(inner, fields=respell(item))]
@@ -190,7 +190,7 @@ def _listed(items: dict[str, Any], marks: set[str], at: FileRow, depth: int) -> 
 
 
 def _is_row(value: Any, marks: set[str]) -> bool:
-    """Whether it has a marking field. One that holds a list of objects is a group of rows."""
+    """Whether it has one of ``marks``. Not if that field lists objects, which are the rows."""
     return isinstance(value, dict) and any(
         field_name(key) in marks
         and not (isinstance(item, list) and item and isinstance(item[0], dict))

@@ -28,7 +28,7 @@ def block(report: Report) -> Block:
 
 
 def unwanted(report: Report) -> Block:
-    """A question has one cause, so these leave out the questions with a leak."""
+    """Counts the forbidden texts that came back. A question with a leak counts only as a leak."""
     nouns = [f"other {noun}" if report.leaks else noun for noun in _noun(report)]
     lines = [
         f"{subject} came back in {counted(report.causes[cause], *nouns)}."

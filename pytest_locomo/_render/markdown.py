@@ -16,7 +16,7 @@ _EVIDENCE_SHOWN = 3
 _PLAIN = re.compile(
     r"(?:[^\W_]|[ ,;()%+=/?!\"\xb1\u2019'-]|(?<=[^\W_])_(?=[^\W_])|[.:](?![^\s\d])|>=|<= )*"
 )
-# The dot in a gate's name makes no link, as it would in a host's name.
+# The start of a gate such as "overall.recall >= 0.5", whose dot GitHub does not take for a link.
 _GATE = re.compile(r"(?<= )(?!www\.)[a-z]+(?:_[a-z]+)*\.(?=\w+ [<>]= )")
 _MARKS = {"good": "\N{WHITE HEAVY CHECK MARK} ", "bad": "\N{CROSS MARK} "}
 

@@ -42,7 +42,7 @@ MEANINGS = {
 
 
 def label(metric: str, *reports: Report) -> str:
-    """Where the ``reports`` give part marks, the judge's score is no share of right answers."""
+    """What people call the metric. With part marks, accuracy is called the mean mark."""
     marks = (entry.judge for report in reports for entry in report.questions)
     if metric == "judge" and any(mark not in (None, 0, 1) for mark in marks):
         return _MEAN_MARK
@@ -50,7 +50,7 @@ def label(metric: str, *reports: Report) -> str:
 
 
 def floors(metric: str) -> list[str]:
-    """The figures that tell how much of this score comes free, where a benchmark has them."""
+    """The metrics that show what this one would be with no memory, such as random text's."""
     return {"coverage": ["random_coverage"], "judge": ["longest_option"]}.get(metric, [])
 
 

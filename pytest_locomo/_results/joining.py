@@ -95,7 +95,7 @@ class QuestionIndex:
             *row.keys[-1:],
         )
         for label in (text, *map(as_text, labels)):
-            # A plain number may be the file's own count, so the wording has to agree with it.
+            # A label may equal an id by chance, so wording that fits another question wins.
             named = self._by_id.get(label, [])
             if len(named) == 1 and (named[0] in same_text or not same_text):
                 return named
@@ -109,7 +109,7 @@ class QuestionIndex:
         return sorted(matches, key=lambda question: not self.dataset.benchmark.counts(question))
 
     def _names_another(self, row: FileRow, same_text: Sequence[Question]) -> bool:
-        """Whether the row says that it is about none of these questions' conversations."""
+        """Whether the row names a conversation, which rules out a match by wording alone."""
         labels = [label for label in _labels(row) if label]
         shared = len({question.conversation for question in same_text}) > 1
         return any(shared or label in self.dataset.conversations for label in labels)
@@ -123,7 +123,7 @@ class QuestionIndex:
         return stated.intersection(benchmark.categories) | numbered
 
     def _home(self, row: FileRow, path: Path | None) -> str | None:
-        """The conversation, from an id or from a place as in ``3`` and ``locomo_exp_user_3``."""
+        """The row's conversation, from its id or its number, as in "3" or "locomo_exp_user_3"."""
         numbered = _numbered_id(row)
         labels = (*_labels(row), numbered[1] if numbered else "", *reversed(row.keys))
         for label in filter(None, labels):
@@ -132,7 +132,7 @@ class QuestionIndex:
             if number := re.fullmatch(r"(?:.*_|conv)?(\d{1,9})(?:\.0)?", label):
                 own = self._with_number(number[1])
                 by_place = self._conversations[int(number[1]) :][:1]
-                # BEAM's chats are known by their own numbers, which start at 1.
+                # A number is a place from 0, except in BEAM, whose chats are numbered from 1.
                 by_own = self.dataset.benchmark.part_marks and label not in _labels(row, _PLACES)
                 choices = own + by_place if by_own else by_place + own
                 if choices:
@@ -169,7 +169,7 @@ class QuestionIndex:
         return [(name, "conversation", 0) for name in zeros] or [(_POSITION, "category", 0)]
 
     def _indexed(self, row: FileRow, counts: Sequence[_Count], *, explicit: bool) -> list[Question]:
-        """The questions that the row's index fields name if ``explicit``, else its position."""
+        """The questions at the row's index: from its fields if ``explicit``, else its position."""
         indexes = dict(_indexes(row))
         stated = self._categories(row) if counts else set()
         return [
