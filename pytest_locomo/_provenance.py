@@ -9,11 +9,6 @@ from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model
 from ._text import HIDDEN
 
 Phase = Literal["ingest", "search", "relevance", "answer", "judge"]
-# Versions that reports may hold, of libraries that only carried requests or gave stop words.
-_SHAPING_NOTHING = {
-    f"backend_details.{library}"
-    for library in ("bm25s", "hindsight-client", "memobase", "supermemory", "zep-cloud")
-}
 
 
 @dataclass(frozen=True)
@@ -114,8 +109,7 @@ class Provenance(BaseModel):
 
     def changes(self, other: "Provenance", names: Iterable[str] | None = None) -> list[Difference]:
         known = dict.fromkeys([*self.model_dump(), *other.model_dump()])
-        found = changes(dict(self), dict(other), known if names is None else names)
-        return [change for change in found if change.name not in _SHAPING_NOTHING]
+        return changes(dict(self), dict(other), known if names is None else names)
 
 
 SHAPING = {

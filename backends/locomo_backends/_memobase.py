@@ -15,7 +15,7 @@ from pydantic import Field
 
 from pytest_locomo import Conversation, Memory, Turn
 
-from ._common.base import read_text, required, sdk, short_hash, versions
+from ._common.base import read_text, required, sdk, short_hash
 from ._common.documents import model_was_limited
 from ._common.errors import ReportedError, status
 from ._common.extraction import Kept, require_some
@@ -121,7 +121,7 @@ class Memobase(StorePerSpeaker):
             _exists(self._client.get_user, str(uuid.uuid4()))
 
         self._service.reach(connect, "Start it, or check MEMOBASE_PROJECT_URL.")
-        details = versions("memobase") | {"address": url}
+        details = {"address": url}
         if self._profile:
             details["profile"] = short_hash(self._profile)
         return details

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from pytest_locomo import Conversation, Memory, Session, SetupError, Workspace
 
-from ._common.base import required, sdk, setting, versions
+from ._common.base import required, sdk, setting
 from ._common.documents import DocumentBackend, as_json, spoken_sessions
 from ._common.service import Service, Wait, ignoring, wait_until
 from ._common.turns import parse_time, short_turns, utc, when
@@ -74,7 +74,7 @@ class Supermemory(DocumentBackend):
             partial(self._client.namespaces.list, limit=1),
             "Check the network, and SUPERMEMORY_BASE_URL if it is set.",
         )
-        return versions("supermemory") | ({"address": url} if url else {})
+        return {"address": url} if url else {}
 
     def _ingest(self, namespace: str, conversation: Conversation) -> None:
         sessions = spoken_sessions(conversation)

@@ -21,7 +21,6 @@ from ._common.base import (
     sdk,
     setting,
     share,
-    versions,
 )
 from ._common.errors import status
 from ._common.extraction import require_some
@@ -75,7 +74,7 @@ class Zep(BuiltIn):
         self._zep = client.Zep(api_key=key, base_url=url, max_retries=0, timeout=60)
         check = partial(self._zep.graph.list, page_size=1)
         self._service.reach(check, "Check the network, and ZEP_BASE_URL if it is set.")
-        return versions("zep-cloud") | ({"address": url} if url else {})
+        return {"address": url} if url else {}
 
     @one_at_a_time
     def ingest(self, namespace: str, conversation: Conversation) -> None:

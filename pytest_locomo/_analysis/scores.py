@@ -69,7 +69,8 @@ class Entry(Metrics):
     judge_seconds: float | None = None
 
     def model_post_init(self, _: object) -> None:
-        self.model_fields_set.clear()  # Nothing reads it, and it takes more room than the row.
+        # pydantic's set of the given fields takes more memory than the row, and nothing reads it.
+        self.model_fields_set.clear()
 
     @field_serializer("fingerprint", when_used="json-unless-none")
     def _known_parts(self, fingerprint: Fingerprint) -> list[str | int]:
@@ -95,10 +96,6 @@ class Entry(Metrics):
     def named_cause(self) -> str | None:
         """If something came back that must not, the cause, which quotes it."""
         return self.cause if self.leaks or self.clean == 0 else None
-
-    @property
-    def failed(self) -> bool:
-        return self.outcome in ("wrong", "error")
 
     @property
     def judge(self) -> float | None:
@@ -159,7 +156,7 @@ class Measure:
     label: str
     meaning: str
     read: Callable[[Entry, Sequence[int]], float | None]
-    """From a question, and the size of each of the report's memories."""
+    """Gives one question's figure, from its entry and the sizes of the report's memories."""
 
 
 MEASURES = {

@@ -24,7 +24,7 @@ def amount_covered(coverage: float) -> Amount:
 
 
 @dataclass(frozen=True, slots=True)
-class Search:
+class MeasuredSearch:
     """One question's search, by turn and by session. The run's level is chosen at the end."""
 
     levels: dict[Level, Retrieval | None]
@@ -59,7 +59,7 @@ class Search:
 
 class Searches:
     def __init__(self, records: Sequence[Record], provenance: Provenance) -> None:
-        self.by_question: dict[str, Search] = {}
+        self.by_question: dict[str, MeasuredSearch] = {}
         self._whole = self._empty = self._cut = 0
         """How many searches gave the whole conversation, gave nothing, and were cut short."""
         self._cited: Counter[str | None] = Counter()
@@ -94,7 +94,9 @@ class Searches:
     def notes(self) -> list[Note]:
         return [*self._size_warnings(), *self._source_notes()]
 
-    def _search(self, finder: EvidenceFinder, record: Record, memories: Sequence[Memory]) -> Search:
+    def _search(
+        self, finder: EvidenceFinder, record: Record, memories: Sequence[Memory]
+    ) -> MeasuredSearch:
         question, judged, sources = record.question, record.relevant, finder.sources
         # An agent chooses how many memories it uses.
         k = max(len(memories), 1) if self._agent else self._provenance.top_k or 1
@@ -108,7 +110,7 @@ class Searches:
             judged = judged and tuple(place for place in judged if place not in foreign)
         citations = list(map(sources.citation, memories))
         need, sessions = finder.coverage.need(question), marking(question).sessions
-        return Search(
+        return MeasuredSearch(
             levels={
                 "turn": sources.measure(citations, question.evidence, "turn", k),
                 "session": sources.measure(citations, question.evidence, "session", k, sessions),

@@ -16,7 +16,7 @@ from . import causes
 from .pairing import fingerprints
 from .report import FoundMemory, Report
 from .scores import Entry, RubricItem, Scores
-from .searches import Search, Searches
+from .searches import MeasuredSearch, Searches
 
 _LONG_ANSWER = 2000
 _COPIED = ("answer", "reason", "error", "votes", "ingest_seconds", "clean", "leaks")
@@ -34,7 +34,7 @@ def summarise(
     searches, turns = Searches(records, provenance), {}
     begun = [r for r in records if (r.memories, r.answer, r.correct) != (None, None, None)]
     for key, own in map_reduce(begun, lambda record: record.question.conversation).items():
-        conversation = dataset.conversations[key]  # It may be large, so only one is kept.
+        conversation = dataset.conversations[key]  # Read one at a time, since each may be large.
         searches.measure(conversation, own)
         if texts := _evidence_text(conversation, own):
             turns[key] = texts
@@ -85,7 +85,9 @@ def _warnings(report: Report) -> Iterator[Note]:
         )
 
 
-def _entry(record: Record, search: Search | None, level: Level | None, disputed: bool) -> Entry:
+def _entry(
+    record: Record, search: MeasuredSearch | None, level: Level | None, disputed: bool
+) -> Entry:
     question = record.question
     fields = {name: getattr(record, name) for name in (*_COPIED, *_DIAGNOSED, *MEASUREMENTS)}
     if search:
@@ -113,7 +115,9 @@ def _entry(record: Record, search: Search | None, level: Level | None, disputed:
     )
 
 
-def _cause(record: Record, search: Search | None, level: Level | None, disputed: bool) -> str:
+def _cause(
+    record: Record, search: MeasuredSearch | None, level: Level | None, disputed: bool
+) -> str:
     if record.unwanted:
         return record.unwanted
     if disputed:

@@ -9,6 +9,7 @@ from more_itertools import map_reduce
 
 from .._benchmarks.base import Dataset
 from .._model import Conversation, marking
+from .._provenance import Provenance
 from .._text import digest, redact
 from .pairing import Fingerprint, fingerprints
 
@@ -21,19 +22,17 @@ def upgrade(document: dict[str, Any]) -> dict[str, Any]:
     with suppress(AttributeError, KeyError, TypeError):
         if "questions" in document:
             _upgrade_report(document)
-        if "ruler" in document:
+        elif "conversations" in document:
+            _upgrade_baseline(document)
+        elif "ruler" in document and "provenance" not in document:
             _upgrade_facts(document)
-        else:
-            document["settings"].setdefault("max_context", None)  # 0.2 limited no context.
-        settings = document.get("settings") or document["ruler"]
-        if settings.get("backend_source"):  # A hash of one file, which backend_code replaced.
-            del settings["backend_source"]
-        _mask_addresses(settings)
     return document
 
 
 def _upgrade_report(report: dict[str, Any]) -> None:
     settings = report["settings"]
+    settings.setdefault("max_context", None)  # 0.2 limited no context.
+    _upgrade_settings(settings)
     if settings.get("benchmark") == "chats" or " with scenarios " in settings.get("dataset", ""):
         report["has_real_chats"] = True
     for usage in report["usage"].values():
@@ -44,14 +43,36 @@ def _upgrade_report(report: dict[str, Any]) -> None:
             test.setdefault("gated_lost", test["lost"])
 
 
+def _upgrade_baseline(baseline: dict[str, Any]) -> None:
+    settings = baseline["settings"]
+    settings.setdefault("max_context", None)
+    _upgrade_settings(settings)
+    _drop_idle_versions(settings)
+
+
 def _upgrade_facts(facts: dict[str, Any]) -> None:
-    settings = facts["ruler"]
+    settings = facts["provenance"] = facts["ruler"]  # The row's name until 0.2.
     if len(servers := settings.get("servers", ())) == 1:  # 0.1 did not say which had what role.
         for role, model in (("model_server", "model"), ("judge_server", "judge_model")):
             if settings.get(model):
                 settings.setdefault(role, servers[0])
     if settings.get("backend_source") and not settings.get("backend_code"):
         facts["warnings"] = [*facts.get("warnings", ()), _NO_CODE]
+    _upgrade_settings(settings)
+    _drop_idle_versions(settings)
+
+
+def _upgrade_settings(settings: dict[str, Any]) -> None:
+    if settings.get("backend_source"):  # A hash of one file, which backend_code replaced.
+        del settings["backend_source"]
+    _mask_addresses(settings)
+
+
+def _drop_idle_versions(settings: dict[str, Any]) -> None:
+    """0.2 recorded libraries that only carried requests or gave stop words, and shape no score."""
+    details = settings.get("backend_details") or {}
+    for library in ("bm25s", "hindsight-client", "memobase", "supermemory", "zep-cloud"):
+        details.pop(library, None)
 
 
 def _mask_addresses(settings: dict[str, Any]) -> None:
@@ -61,6 +82,17 @@ def _mask_addresses(settings: dict[str, Any]) -> None:
             _mask_addresses(value)
         elif isinstance(value, str) and "?" in value:
             settings[name] = redact(value)
+
+
+def upgrade_built_in(
+    stored: Provenance, defaults: dict[str, Any], details: Mapping[str, str]
+) -> Provenance:
+    """Give another release's run the options and details that its built-in backend has today."""
+    known = stored.backend_details or {}
+    return stored | Provenance(
+        backend_options=defaults | (stored.backend_options or {}),
+        backend_details={name: known.get(name, value) for name, value in details.items()},
+    )
 
 
 def upgrade_fingerprints(

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from .._analysis.upgrade import upgrade_built_in
 from .._errors import SetupError
 from .._files import unwritable
 from .._llm.faults import ModelNotServed
@@ -86,7 +87,7 @@ class ProvenanceKeeper:
             # It has read its memories by the time they could be cut.
             proposed |= Provenance(max_context=None)
         if profile.is_built_in and stored.pytest_locomo != self.current.pytest_locomo:
-            stored = _as_after_an_upgrade(stored, profile)
+            stored = upgrade_built_in(stored, profile.defaults, profile.details)
         if self._is_fresh_reuse:
             stored = self._with_search_options(stored, profile)
             stored = _with_model(stored, fact("model"), profile)
@@ -261,16 +262,6 @@ def _with_model(stored: Provenance, model: str, profile: Profile) -> Provenance:
         for name, value in (stored.backend_details or {}).items()
     }
     return stored | Provenance(backend_details=details)
-
-
-def _as_after_an_upgrade(stored: Provenance, profile: Profile) -> Provenance:
-    """A newer release may give a built-in backend further options and facts."""
-    options = stored.backend_options or {}
-    details = stored.backend_details or {}
-    return stored | Provenance(
-        backend_options=profile.defaults | options,
-        backend_details={key: details.get(key, value) for key, value in profile.details.items()},
-    )
 
 
 def _drift(name: str, stored: Provenance, proposed: Provenance) -> Iterator[str]:

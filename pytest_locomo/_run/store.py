@@ -45,7 +45,6 @@ COMMIT;
 
 # Between a conversation and its last ingested session. No id has a tab.
 _CUT = "\t"
-_ROW_NAMES = {"provenance": "ruler"}  # Where a row and its field differ in name.
 
 
 class RunIsLive(SetupError):
@@ -117,8 +116,7 @@ class Store(AbstractContextManager["Store", None]):
         """Change some of the ``facts``."""
         facts = Facts.model_validate(dict(self.facts) | changes)
         for name, value in facts.model_dump(mode="json", include=set(changes)).items():
-            row = _ROW_NAMES.get(name, name)
-            self._run("REPLACE INTO facts VALUES (?, ?)", row, json.dumps(value))
+            self._run("REPLACE INTO facts VALUES (?, ?)", name, json.dumps(value))
         self.facts = facts
 
     def step(self, question: str, phase: str) -> Any:

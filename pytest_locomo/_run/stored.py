@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 
 from .._model import Exposure, Memory
 from .._notes import Labels, Note
@@ -44,10 +44,10 @@ class Refusals(BaseModel):
 class Facts(BaseModel):
     """What holds for the run as a whole. Each field is a row of the store."""
 
-    model_config = ConfigDict(frozen=True, populate_by_name=True)
+    model_config = ConfigDict(frozen=True)
 
     id: str
-    provenance: Provenance = Field(default=Provenance(), validation_alias="ruler")
+    provenance: Provenance = Provenance()
     arguments: Arguments | None = None
     selected: list[str] = []
     command: str | None = None

@@ -276,7 +276,7 @@ def test_a_report_names_the_rule_that_was_broken(rig):
             return is_same_list or super().replaces(new, old)
 
     report = rig.run(Careless(), "ana-", dataset="scenarios")
-    assert {(entry.category, entry.cause) for entry in report.questions if entry.failed} == {
+    assert {(entry.category, entry.cause) for entry in report.questions if not entry.correct} == {
         ("several", "value missing"),
         ("updated", "old value first"),
         ("dated", "wrong date"),

@@ -12,7 +12,6 @@ from pydantic import Field
 
 from pytest_locomo import Conversation, Memory, Session, Turn
 
-from .._common.base import versions
 from .._common.documents import DocumentBackend, ExtractionFailed, as_json, spoken_sessions
 from .._common.service import ByNamespace, Wait, wait_until
 from .._common.turns import day, has_date, parse_time, short_turns, utc
@@ -49,7 +48,7 @@ class Hindsight(DocumentBackend):
         self._client = client = HindsightClient(self.workspace, self._opened)
         self._api, self._request = client.api, client.request
         self._times = ByNamespace(self.workspace, self._read_times)
-        return versions("hindsight-client") | {"address": client.url, "server": client.connect()}
+        return {"address": client.url, "server": client.connect()}
 
     def _ingest(self, namespace: str, conversation: Conversation) -> None:
         self._request(self._api.acreate_bank, namespace, enable_observations=self.observations)
