@@ -18,6 +18,7 @@ from ._workload import Workload
 _PLACE = re.compile(r"(?:^|_)port=|=[/\\]|:[/\\]|:\d+$")
 _PERHAPS_A_SETTING = re.compile(r".*(?<!api)(?<!access)(?<!secret)_(key|token)=\D{1,24}\d?", re.I)
 _loaded_with: dict[str, set[str]] = {}
+"""The modules that came in when each backend was imported, by its name."""
 
 
 def installed() -> Mapping[str, metadata.EntryPoint]:

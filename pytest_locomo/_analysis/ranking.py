@@ -201,6 +201,7 @@ def rank(
             ties[comparison.b].add(comparison.a)
 
     def order(system: System) -> list[float]:
+        """Sound systems first, then the highest scores. A missing score comes last."""
         scores = [-figure.mean if (figure := system.score(name)) else 1 for name in names]
         return [not system.is_sound, *scores]
 
@@ -270,6 +271,7 @@ def _on_equal_terms(systems: Sequence[System], *, by_judge: bool) -> Sequence[Sy
         e.identity for s in systems for e in s.runs[0].questions if s.runs[0].counts(e.category)
     }
     entries = zip(terms, (s.is_sound and not s.is_control for s in systems), strict=True)
+    # For the terms that two systems share: how many of the two can be ranked, and the questions.
     merits: dict[_Terms, tuple[int, int]] = {}
     overlap = False
     # A sweep has many systems on the same terms, so each distinct pair is looked at once.

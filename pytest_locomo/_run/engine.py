@@ -310,7 +310,7 @@ class Engine:
             return await work()
         except SetupError as error:
             if not self._stop.reason:
-                self._problem = self._provenance.with_way_on(error)
+                self._problem = self._provenance.with_next_command(error)
             raise self._stop.set(str(self._problem or error)) from None
 
     def _bill(self, call: Call) -> None:

@@ -55,7 +55,8 @@ class ProvenanceKeeper:
         self._refusals = dict(store.facts.refusals)
         self._files = dict(store.facts.backend_files)
         self._has_begun = False
-        max_context = plan.dataset.benchmark.max_context  # Stored searches do not take a default.
+        max_context = plan.dataset.benchmark.max_context
+        # The benchmark's default holds only if no search is stored, which may have had another.
         if max_context and self._phases <= {"ingest"} and planned.answerer != "file":
             planned = Provenance(max_context=max_context) | planned
         if self._stored.answerer == "agent":  # Only a started backend shows whether it still is.
@@ -95,7 +96,7 @@ class ProvenanceKeeper:
         self._store.record(
             ingest_options=profile.ingest_options, read_only_search=profile.read_only_search
         )
-        # Another worker may have found further code by now.
+        # These three are merged and not replaced, since another worker may have added to them.
         self.current |= proposed.without(("backend_code", "backend_packages", "backend_calls"))
         self._add_code(profile.code)
         self.add_calls(proposed.backend_calls or {})
@@ -135,7 +136,7 @@ class ProvenanceKeeper:
             now = datetime.now(UTC).replace(microsecond=0)
             store.record(date=now, commit=_commit(plan.invocation.folders[-1]))
 
-    def with_way_on(self, error: SetupError) -> SetupError:
+    def with_next_command(self, error: SetupError) -> SetupError:
         """A run whose model was retired can never be resumed, so it needs another command."""
         if not isinstance(error, ModelNotServed):
             return error
@@ -255,7 +256,10 @@ def _commit(project: Path) -> str | None:
 
 
 def _with_model(stored: Provenance, model: str, profile: Profile) -> Provenance:
-    """Let memories outlive the model that made them. ``backend_calls`` still shows the change."""
+    """Let a run reuse memories that another model made, as it must once that one is retired.
+
+    Details that name the old model now name the new. ``backend_calls`` still shows the change.
+    """
     earlier = (stored.backend_calls or {}).get("model")
     details = {
         name: model if (value, profile.details.get(name)) == (earlier, model) else value

@@ -77,7 +77,7 @@ class Facts(BaseModel):
         if refusals := list(self.refusals.values()):
             calls = counted(sum(sum(own.counts.values()) for own in refusals), "refused model call")
             gaps = f"the backend carried on after {calls}, so its work may have gaps."
-            # Apart, since a server may quote the dataset, and baseline files repeat a flaw.
+            # A note of its own: it may quote the dataset, and a flaw is copied into baselines.
             first = f"The first refusal: {refusals[0].first.removesuffix('.')}."
             notes += [Note.flaw("refused calls", gaps), Note.remark(first)]
         return notes
