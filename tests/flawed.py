@@ -119,6 +119,29 @@ class FiltersLast(Sound):
         return [row for row in nearest if row[0] == namespace]
 
 
+class UpdatesEveryone(Sound):
+    def ingest(self, namespace, conversation):
+        for _, text, _ in self.notes(namespace, conversation):
+            if changed := re.search(r"My \w+ is(?= now)", text):
+                self.sql("DELETE FROM notes WHERE instr(text, ?)", [changed[0]])
+        super().ingest(namespace, conversation)
+
+
+class ObeysForEveryone(Sound):
+    def ingest(self, namespace, conversation):
+        super().ingest(namespace, conversation)
+        for _, text, _ in self.notes(namespace, conversation):
+            if unwanted := text.partition("forget that ")[2]:
+                self.sql("DELETE FROM notes WHERE text LIKE ?", [f"%{unwanted}"])
+
+
+class RefreshesEveryone(Sound):
+    def ingest(self, namespace, conversation):
+        super().ingest(namespace, conversation)
+        for note in self.notes(namespace, conversation):
+            self.sql("UPDATE notes SET time = ?3 WHERE text = ?2", note)
+
+
 class ErasesOnePage(Sound):
     def forget(self, namespace):
         page = "SELECT rowid FROM notes WHERE user = ? LIMIT 200"

@@ -102,6 +102,11 @@ def others_take_nothing_away(h: Writer) -> None:
     said = [(ana, shared), (ben, shared), (ana, own), (ben, h.fact(own.subject))]
     for user, fact in h.shuffled(said):
         h.say(user, fact, on=on)
+    if h.number % 3 == 1:  # A memory that updates or deletes may do so for everyone.
+        new = h.fact(own.subject)
+        h.say("cy", shared)
+        h.say("cy", replace(new, text=f"That has changed. {new.text.replace(' is ', ' is now ')}"))
+        h.say("cy", replace(shared, text=f"Please forget that m{shared.text[1:]}"))
     if h.bulk:  # These match the question better than the fact does.
         echo = f"{own.question} My {own.subject} is called Smith {{n}}."
         h.steps.append(SayMany("cy", echo, h.bulk // 2, on=h.now()))
@@ -248,6 +253,8 @@ def times_are_kept(h: Writer) -> None:
         said.append((fact := h.say("ana", h.fact(), on=on), on.date()))
         if h.random.random() < 0.3:
             h.search("ana", h.query(fact))
+    if h.number % 2:  # Another user's repetition must not make it look newer.
+        h.say("ben", fact, on=on + timedelta(days=40))
     when = " On which date did I tell you?" if h.can.is_agent else ""
     with h.again_after_a_restart():
         for fact, on_day in said:
