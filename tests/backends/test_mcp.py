@@ -67,7 +67,7 @@ class Servers:
 @pytest.fixture
 def servers(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("mapping")
-    monkeypatch.setenv("STARTS", str(folder / "starts.log"))
+    monkeypatch.setenv("STARTS", str(folder / "starts"))
     return Servers(folder)
 
 
@@ -149,8 +149,11 @@ def test_a_server_that_stores_elsewhere_is_stopped_at_its_first_memory(servers, 
         assert len((elsewhere / "notes.jsonl").read_text().splitlines()) == 1
 
 
-@pytest.mark.parametrize("form", ["{}", "--db={}", "sqlite://{}", "{}:/data"])
-def test_a_store_that_exists_is_refused_before_anything_starts(servers, tmp_path, form):
+@pytest.mark.parametrize(
+    "form", ["{}", "--db={}", "sqlite://{}", "{}:/data", "{{env.D}}/memory.db"]
+)
+def test_a_store_that_exists_is_refused_at_once(servers, tmp_path, monkeypatch, form):
+    monkeypatch.setenv("D", str(tmp_path))
     (store := tmp_path / "memory.db").touch()
     backend = Mcp(servers.mapping(STEPS, form.format(store)))
     with (
@@ -166,6 +169,23 @@ def test_an_ingestion_waits_for_a_server_that_indexes_late(servers, tmp_path):
     with started(Mcp(servers.mapping(BY_USER + ready, "late")), tmp_path) as backend:
         backend.ingest("ana", saying("I keep bees."))
         assert len(backend.search("ana", "bees", 5)) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "is_error"),
+    [
+        ("Failed to store it", True),
+        ("\N{CROSS MARK} Error: locked", True),
+        ("Search failed: no index", True),
+        ('{"status": "error"}', True),
+        ('{"ok": false}', True),
+        ('{"error": null, "status": ["ok"]}', False),
+        ('["Failed her exam"]', False),
+        ("Ana failed her exam.", False),
+    ],
+)
+def test_an_error_inside_a_successful_reply_is_known(text, is_error):
+    assert ToolReply([text]).has_failed(None) == is_error
 
 
 def test_faults_of_a_running_server(servers, tmp_path):

@@ -1,7 +1,7 @@
 """A small memory server on the real MCP SDK: ``mcp_server.py [QUIRK...]``.
 
 Like real ones, it stores under its home folder, refuses a second process there, and reports some
-errors as successes. It notes its start in the file that STARTS names.
+errors as successes. It notes its start in the file that STARTS names, with ".log" added.
 """
 
 import asyncio
@@ -31,6 +31,8 @@ def words(text):
 
 @server.tool()
 async def remember(text: str, user: str = "") -> str:
+    with Path("server.log").open("a") as log:
+        print("remember", file=log)
     if "disk full" in text:
         return "Error: no space left"
     if "known already" in text:
@@ -69,7 +71,8 @@ async def erase_everyone() -> str:
 
 
 if starts := os.environ.get("STARTS"):
-    with Path(starts).open("a") as log:
+    Path("settings.json").write_text("{}")
+    with Path(f"{starts}.log").open("a") as log:
         print(json.dumps({"pid": os.getpid(), "environment": dict(os.environ)}), file=log)
 if "http" in QUIRKS:
     listening = socket.create_server(("127.0.0.1", 0))

@@ -59,7 +59,6 @@ class Mcp(BuiltIn, Agent):
         can = {"search": mapping.search, "forget": mapping.forget or self._has_own_folders}
         self._lacks = [method for method in can if not can[method]]
         self._adapter_keeps = ("users", "erasing", "times") if self._has_own_folders else ("times",)
-        self._keeps_data_at_home = bool(mapping.url)  # There is nothing to check in a remote one.
         self._origins = ByNamespace(self.workspace, lambda name: Origins(self._folder(name)))
         self._open_pool()
         with self._using(_EVERYONE) as server:
@@ -82,9 +81,9 @@ class Mcp(BuiltIn, Agent):
                     self._run(server, self._mapping.open, namespace)
             if self._answers_itself:
                 call = partial(self._call_for_model, server, namespace)
-                calls = sum(self._assistant.hear(call, each) for each in conversation.sessions)
-                require_some(calls or not is_new, "The model, which called no tool,")
-                self._check_home(server)
+                with self._storing_at_home(server):
+                    calls = sum(self._assistant.hear(call, each) for each in conversation.sessions)
+                    require_some(calls or not is_new, "The model, which called no tool,")
             else:
                 for session in conversation.sessions:
                     origins.add(self._add(server, namespace, session))
@@ -166,10 +165,10 @@ class Mcp(BuiltIn, Agent):
         for source, text in calls:
             # Servers overwrite or skip an id that they know, so no two texts may share one.
             values = {"text": text, "id": _short_hash(namespace, source, text)}
-            if self._run(server, step, namespace, **values):
-                is_ready = partial(self._is_ready, server, namespace, values)
-                wait_until(is_ready, self.wait, "The MCP server's indexing")
-            self._check_home(server)
+            with self._storing_at_home(server):
+                if self._run(server, step, namespace, **values):
+                    is_ready = partial(self._is_ready, server, namespace, values)
+                    wait_until(is_ready, self.wait, "The MCP server's indexing")
         return memories
 
     def _is_ready(self, server: "Server", namespace: str, values: dict[str, str]) -> bool:
@@ -196,14 +195,22 @@ class Mcp(BuiltIn, Agent):
         fixed = fill(self._mapping.agent.args, {"ns": namespace, "dir": str(server.home)})
         return server.call(tool, arguments | fixed)
 
-    def _check_home(self, server: "Server") -> None:
-        self._keeps_data_at_home = self._keeps_data_at_home or home.holds_data(server.home)
-        if not self._keeps_data_at_home:
+    @contextmanager
+    def _storing_at_home(self, server: "Server") -> Iterator[None]:
+        """The run's first memory must change the server's folder. Starting may fill it anyway."""
+        proof = self.workspace.directory / "stores-at-home"
+        if self._mapping.url or proof.exists():
+            yield
+            return
+        before = home.contents(server.home)
+        yield
+        if home.contents(server.home) == before and not proof.exists():
             self._mapping.file.refuse(
                 "the server took a memory, and wrote nothing in the run's folder. Point its store "
                 "at {dir}, in env or in the command.",
                 "command",
             )
+        proof.touch()
 
 
 def _short_hash(*parts: str) -> str:

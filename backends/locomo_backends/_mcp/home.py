@@ -50,24 +50,33 @@ def prepare(mapping: Mapping, home: Path) -> None:
     home.mkdir(exist_ok=True)
     for real in _shared(mapping):
         if real.is_relative_to(Path.home()):
-            real.mkdir(parents=True, exist_ok=True)
+            if not real.is_file():
+                real.mkdir(parents=True, exist_ok=True)
             link = home / real.relative_to(Path.home())
             link.parent.mkdir(parents=True, exist_ok=True)
             with suppress(OSError):  # It is there already, or Windows allows no links.
                 link.symlink_to(real, target_is_directory=True)
 
 
-def holds_data(home: Path) -> bool:
-    return any(files for _, _, files in os.walk(home))
+def contents(home: Path) -> set[tuple[Path, int, int]]:
+    """Each file but the logs, with its size and its time of change."""
+    found = set()
+    for path in (Path(folder, name) for folder, _, names in os.walk(home) for name in names):
+        # Key-value stores write their data to files such as 000003.log.
+        if path.suffix != ".log" or path.stem.isdigit():
+            with suppress(OSError):  # A database's journal comes and goes.
+                found.add((path, path.stat().st_size, path.stat().st_mtime_ns))
+    return found
 
 
 def refuse_real_memories(mapping: Mapping) -> None:
     """A mapping that was copied from an assistant's settings still names that one's store."""
     written: list[tuple[list[str], str]] = [(["command"], word) for word in mapping.command[1:]]
     written += [(["env", name], value) for name, value in mapping.env.items()]
-    for keys, text in written:
-        if placeholders(text):
+    for keys, template in written:
+        if "dir" in placeholders(template):
             continue
+        text = fill(template, {})
         # A path may stand as in --db=PATH, sqlite:///PATH or Docker's PATH:/data.
         named = text.rpartition("=")[2].rpartition("://")[2].partition(":/")[0]
         path = Path(os.path.expanduser(named))  # noqa: PTH111

@@ -8,7 +8,9 @@ from typing import Any
 
 from .mapping import Mapping
 
-_ERROR = re.compile(r"[#\s]*error\b", re.IGNORECASE)
+# A heading's marks or an emoji may stand before it, but not the opening of JSON.
+_ERROR = re.compile(r"""[^\w"'{\[]*(error\b|failed\b|\w+ (error|failed):)""", re.IGNORECASE)
+_FAILED = {"success": (False,), "ok": (False,), "status": ("error", "failed", "failure")}
 
 
 @dataclass
@@ -32,7 +34,8 @@ class ToolReply:
     def has_failed(self, pattern: re.Pattern[str] | None) -> bool:
         """Many servers tell of a failure in the text of a reply that is marked as a success."""
         fields = _unwrapped(self.value)
-        if isinstance(fields, dict) and (fields.get("error") or fields.get("success") is False):
+        fields = fields if isinstance(fields, dict) else {}
+        if fields.get("error") or any(fields.get(key) in _FAILED[key] for key in _FAILED):
             return True
         text = self.text
         return bool(self.is_error or _ERROR.match(text) or (pattern and pattern.search(text)))
