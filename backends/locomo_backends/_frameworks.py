@@ -6,7 +6,6 @@ stored as it is, and the store alone ranks.
 
 import asyncio
 import inspect
-from collections.abc import Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -20,7 +19,7 @@ from pydantic import Field
 
 from pytest_locomo import Conversation, Memory, Session, SetupError, Turn
 
-from ._common.base import BuiltIn, sdk, versions
+from ._common.base import BuiltIn, distinct_batches, sdk, versions
 from ._common.models import choose_embedding_model, embed
 from ._common.turns import parse_time, short_turns
 
@@ -87,7 +86,7 @@ class LangGraph(_Framework):
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
         for session in conversation.sessions:
-            for turns in _batches_of_distinct(short_turns(session)):
+            for turns in distinct_batches(short_turns(session), str, _BATCH):
                 self._store.batch([self._put(namespace, session, turn) for turn in turns])
 
     def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
@@ -126,18 +125,6 @@ class LangGraph(_Framework):
                 'it with index={"embed": embed, "dims": N}. If your function names a parameter '
                 "embed, it is given the run's embedder."
             )
-
-
-def _batches_of_distinct(turns: Sequence[Turn]) -> Iterator[list[Turn]]:
-    """``InMemoryStore`` fails on a batch that holds the same text twice."""
-    batch: dict[str, Turn] = {}
-    for turn in turns:
-        if str(turn) in batch or len(batch) == _BATCH:
-            yield list(batch.values())
-            batch = {}
-        batch[str(turn)] = turn
-    if batch:
-        yield list(batch.values())
 
 
 @dataclass

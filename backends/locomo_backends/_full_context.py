@@ -31,7 +31,7 @@ class FullContext(BuiltIn):
 
     def search(self, namespace: str, query: str, limit: int) -> list[Memory]:
         parts = self._transcripts.get(namespace, [])
-        if len(parts) > 1:
+        if len(parts) > 1:  # Joined here, or each later session would copy all that came before.
             text = "\n".join(part.text for part in parts if part.text)
             parts[:] = [Memory(text, None, [source for part in parts for source in part.sources])]
         return parts.copy()

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import partial
 from typing import Annotated
 
-from pydantic import AliasChoices, BaseModel, Field
+from pydantic import BaseModel, Field
 
 from pytest_locomo import Agent, Answer, Conversation, Memory
 
@@ -41,7 +41,7 @@ class _SearchReply(BaseModel):
 
 
 class _Answer(BaseModel):
-    text: str = Field(validation_alias=AliasChoices("text", "answer"))
+    text: str
     memories: list[_Memory] | None = None
 
 
@@ -69,9 +69,8 @@ class Http(Agent):
         return {"address": url, "system": info.name, "version": info.version}
 
     def ingest(self, namespace: str, conversation: Conversation) -> None:
-        fields = asdict(conversation, dict_factory=_without_unset_role)
-        body = json.loads(json.dumps(fields, default=datetime.isoformat))
-        # --locomo-ingest-timeout bounds it.
+        body = json.loads(json.dumps(asdict(conversation), default=datetime.isoformat))
+        # No time-out here, since the run has --locomo-ingest-timeout.
         send = partial(self._client.send, body=body, timeout=None)
         if self.incremental:
             self._service.write(send, "POST", f"/namespaces/{namespace}/sessions")
@@ -98,11 +97,6 @@ class Http(Agent):
 
     def _ask(self, route: str, body: dict[str, object], time: datetime | None) -> object:
         dated = body | ({"time": time.isoformat()} if time else {})
-        # The run's own time-out bounds it, and an agent may need all of that.
+        # No time-out here, since the run has its own, and an agent may need all of that.
         send = partial(self._client.send, "POST", f"/namespaces/{route}", dated, timeout=None)
         return self._service.read(send)
-
-
-def _without_unset_role(fields: list[tuple[str, object]]) -> dict[str, object]:
-    """A server that refuses unknown fields keeps working where turns have no role."""
-    return {name: value for name, value in fields if name != "role" or value}

@@ -11,7 +11,7 @@ from pydantic import Field, SecretStr
 from pytest_locomo import Conversation, Memory, Session, Turn
 from pytest_locomo._workload import MEMORY_TOKENS, Calls, ExtractingWorkload, Shape
 
-from ._common.base import sdk, versions
+from ._common.base import distinct_batches, sdk, versions
 from ._common.extraction import Garbled, Kept, KeptCheck, insist
 from ._common.models import (
     EmbeddingModel,
@@ -133,7 +133,7 @@ class LangMem(StorePerSpeaker):
         return create_memory_store_manager(model, namespace=_SHELF, store=store)
 
     def _load(self, name: str) -> tuple[Any, dict[str, Memory]]:
-        """LangGraph's SQLite store needs extensions that many Pythons lack, so this is rebuilt."""
+        """Rebuild the store from our file. LangGraph's SQLite one fails on many Python builds."""
         from langgraph.store.base import PutOp
         from langgraph.store.memory import InMemoryStore
 
@@ -144,7 +144,7 @@ class LangMem(StorePerSpeaker):
             PutOp(_SHELF, key, {"kind": "Memory", "content": {"content": memory.text}})
             for key, memory in memories.items()
         ]
-        for batch in _distinct_batches(puts):
+        for batch in distinct_batches(puts, lambda put: str(put.value), _EMBEDDED_AT_ONCE):
             store.batch(batch)
         return store, memories
 
@@ -155,17 +155,6 @@ class LangMem(StorePerSpeaker):
 def _heard(conversation: Conversation, session: Session, side: str) -> list[Turn]:
     """All of a chat. Between people, a store hears only its own speaker."""
     return [t for t in short_turns(session) if t.role or role(conversation, t, side) == "user"]
-
-
-def _distinct_batches(puts: Sequence[Any]) -> Iterator[list[Any]]:
-    """In order, with no text twice in one batch, on which the store would fail."""
-    batch: dict[str, Any] = {}
-    for put in puts:
-        if str(put.value) in batch or len(batch) == _EMBEDDED_AT_ONCE:
-            yield list(batch.values())
-            batch = {}
-        batch[str(put.value)] = put
-    yield list(batch.values())
 
 
 def _invoke(managers: dict[bool, Any], messages: list[dict[str, str]], cached: bool) -> Any:

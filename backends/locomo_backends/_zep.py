@@ -25,7 +25,7 @@ from ._common.base import (
 from ._common.errors import status
 from ._common.extraction import require_some
 from ._common.service import ByNamespace, Service, Wait, ignoring, wait_until
-from ._common.turns import parse_time, short_turns, until, utc
+from ._common.turns import parse_time, short_turns, until, utc, with_role
 
 _EPISODE_CHARACTERS = 10_000
 _TURN_BYTES = 9_000  # The rest of an episode is for the speaker and a caption.
@@ -95,6 +95,7 @@ class Zep(BuiltIn):
 
         wait_until(processed, self.wait, "Zep's batch, which a resumed run goes on waiting for,")
         time.sleep(self.settle)
+        # Only the new episodes are listed, or each later session would list all of them again.
         if earlier and (known := self._graphs.get(namespace)):
             added = sum(1 for _ in _episodes(job.graph, conversation, 0))
             new = (pair for pair in self._turns(job.graph) if pair[0] not in known[1])
@@ -170,7 +171,7 @@ class Zep(BuiltIn):
 
     def _read_graph(self, namespace: str) -> tuple[str, dict[str, str]]:
         """The graph's UUID, and a map from each episode's UUID to the id of its turn."""
-        # The job is gone after a clean, which still looks for the graph.
+        # There is no job file after a clean, or in a run that the first release stored.
         job = self._job(namespace)
         if not (found := [job.graph] if job else self._find(namespace)):
             raise LookupError(f"Zep has no graph named {namespace}")
@@ -218,10 +219,7 @@ def _last_id(conversation: Conversation) -> str:
 def _episodes(graph: str, conversation: Conversation, earlier: int) -> Iterator[dict[str, Any]]:
     for number, session in enumerate(conversation.sessions, earlier + 1):
         for turn in short_turns(session, _TURN_BYTES):
-            text = str(turn)
-            if turn.role and turn.role != turn.speaker.lower():
-                text = f"{turn.speaker} ({turn.role}){text.removeprefix(turn.speaker)}"
-            for part in sliced(text, _EPISODE_CHARACTERS):
+            for part in sliced(with_role(turn), _EPISODE_CHARACTERS):
                 yield {
                     "type": "graph_episode",
                     "graph_uuid": graph,

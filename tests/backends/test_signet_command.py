@@ -176,13 +176,11 @@ def test_longer_embeddings_are_cut_to_fit(models, daemons, tmp_path, model, warn
     assert len(backend.workspace.warnings) == warnings
 
 
-def test_without_embeddings_no_model_is_called_and_a_miss_warns(models, daemons, tmp_path):
+def test_without_embeddings_no_model_is_called(models, daemons, tmp_path):
     with started(Signet(command=daemons.command(), embeddings=False), tmp_path) as backend:
         backend.ingest("chat", CHAT)
         assert backend.search("chat", "lorry", 1)[0].sources == ("3:1",)
-        assert not backend.workspace.warnings
         assert backend.search("chat", "Who drives a lorry?", 1) == []
-        assert "every word of a question" in backend.workspace.warnings[0]
     assert not models.calls
 
 

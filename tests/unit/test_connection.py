@@ -14,7 +14,6 @@ from pytest_locomo._errors import SetupError
 from pytest_locomo._llm import faults
 from pytest_locomo._llm.pool import open_connection
 from pytest_locomo._llm.protocol import Endpoint
-from pytest_locomo._provenance import changes
 
 
 @pytest.fixture
@@ -162,7 +161,6 @@ def test_secrets_that_a_server_quotes_reach_no_error_or_log(server, monkeypatch,
     assert "pw=***" in caplog.text
     shown = str(Endpoint.of())
     assert shown.endswith("?api-version=2024-10-21&pw=***")
-    assert not changes({"model_server": url}, {"model_server": shown})
 
 
 def test_an_ordinary_header_is_left_in_answers_and_commands(server, monkeypatch):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from more_itertools import sliced
@@ -12,7 +12,7 @@ from pytest_locomo import Conversation, Memory
 
 from .._common.base import interleave, share
 from .._common.documents import DocumentBackend, spoken_sessions
-from .._common.service import Wait, ignoring
+from .._common.service import ByNamespace, Wait, ignoring
 from .client import CogneeClient, SharedDatasets
 from .passages import Document, Origin, passages
 
@@ -28,7 +28,6 @@ class Cognee(DocumentBackend):
     window: Annotated[int, Field(gt=0, description="Turns in one passage")] = 6
     hybrid: Annotated[bool, Field(description="Search entities and facts beside passages")] = True
     wait: Wait = 7200
-    _origins: dict[str, dict[str, Origin]] = field(default_factory=dict, init=False)
 
     read_only_search = True
     concurrency = 4
@@ -38,6 +37,7 @@ class Cognee(DocumentBackend):
 
     def start(self) -> dict[str, str]:
         self._client = CogneeClient(self.workspace)
+        self._origins = ByNamespace(self.workspace, self._read_origins)
         self._opened.callback(self._client.http.close)
         return {"address": self._client.url, "server": self._client.connect()}
 
@@ -66,7 +66,7 @@ class Cognee(DocumentBackend):
         count = share(limit, _KINDS)
         result = self._client.search(namespace, query, "HYBRID_COMPLETION", count)
         found = result["objects_result"]
-        chunks = self._passages(result, found["chunks"])
+        chunks = self._passages(namespace, found["chunks"])
         if len(chunks) == _HYBRID_DEPTH < count:
             further = self._nearest_passages(namespace, query, count)
             chunks = list(dict.fromkeys(chunks + further))[:count]
@@ -80,14 +80,16 @@ class Cognee(DocumentBackend):
         with ignoring(404):
             self._client.request("POST", "/forget", {"dataset": namespace})
 
+    def _read_origins(self, namespace: str) -> dict[str, Origin]:
+        for dataset in self._client.request("GET", "/datasets"):
+            if dataset["name"] == namespace:
+                return self._client.origins(dataset["id"])
+        return {}
+
     def _count_earlier(self, namespace: str, conversation: Conversation) -> int:
         """The last session's number, leaving out any of these that an interrupted call sent."""
-        if namespace not in self._origins:
-            for dataset in self._client.request("GET", "/datasets"):
-                if dataset["name"] == namespace:
-                    self._origins[namespace] = self._client.origins(dataset["id"])
         new = {turn.id for session in conversation.sessions for turn in session.turns}
-        origins = self._origins.get(namespace, {}).values()
+        origins = self._origins[namespace].values()
         return max((o.session or 0 for o in origins if new.isdisjoint(o.turns)), default=0)
 
     def _refuse_leaks(self, namespace: str, stored: Document) -> None:
@@ -113,15 +115,12 @@ class Cognee(DocumentBackend):
 
     def _nearest_passages(self, namespace: str, query: str, count: int) -> list[Memory]:
         result = self._client.search(namespace, query, "CHUNKS", count)
-        return self._passages(result, result["objects_result"])
+        return self._passages(namespace, result["objects_result"])
 
-    def _passages(self, result: Any, chunks: list[Any]) -> list[Memory]:
+    def _passages(self, namespace: str, chunks: list[Any]) -> list[Memory]:
         # Chunks are ranked with no threshold, so a sound dataset always gives some.
         if not chunks:
-            raise RuntimeError(f"Cognee found no passage in {result['dataset_name']}")
-        if (namespace := result["dataset_name"]) not in self._origins:
-            with self.workspace._untimed():
-                self._origins[namespace] = self._client.origins(result["dataset_id"])
+            raise RuntimeError(f"Cognee found no passage in {namespace}")
         memories = []
         for chunk in chunks:
             if (origin := self._origins[namespace].get(chunk["payload"]["document_id"])) is None:

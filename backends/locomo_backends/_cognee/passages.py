@@ -1,7 +1,7 @@
 """A conversation as the short, dated files that Cognee's makers ingest."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from pytest_locomo import Session, Turn
 
-from .._common.turns import has_date, short_turns, when
+from .._common.turns import has_date, short_turns, when, with_role
 
 # Cognee cuts a file of over 4,096 tokens into chunks, and only the first has the heading.
 _MOST_BYTES = 8000
@@ -47,7 +47,7 @@ def passages(
             heading = f"Session {number}, part {part}, between {speakers}{when(session.time)}."
             ids = tuple(dict.fromkeys(turn.id for turn in turns))
             origin = Origin(session=number, time=session.time, turns=ids)
-            text = "\n".join([heading, *map(_line, turns)])
+            text = "\n".join([heading, *map(with_role, turns)])
             yield Document(f"session_{number}_part_{part}", text, origin)
 
 
@@ -64,11 +64,5 @@ def _windows(session: Session, size: int) -> list[list[Turn]]:
     return windows
 
 
-def _line(turn: Turn) -> str:
-    if turn.role in (None, turn.speaker.lower()):
-        return str(turn)
-    return str(replace(turn, speaker=f"{turn.speaker} ({turn.role})"))
-
-
 def _bytes(turns: list[Turn]) -> int:
-    return sum(len(_line(turn).encode()) + 1 for turn in turns)
+    return sum(len(with_role(turn).encode()) + 1 for turn in turns)

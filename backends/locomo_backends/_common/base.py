@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from contextvars import copy_context
@@ -27,7 +27,7 @@ class BuiltIn(Backend):
     incremental = True
 
     def __init_subclass__(cls, **keywords: Any) -> None:
-        """What we declare of our own method may not hold for a user's that replaces it."""
+        """A user's subclass that overrides ``ingest`` or ``search`` must claim these anew."""
         super().__init_subclass__(**keywords)
         for claim, method in (("incremental", cls.ingest), ("read_only_search", cls.search)):
             declarer = next(base for base in cls.__mro__ if claim in vars(base))
@@ -114,6 +114,18 @@ def interleave(rankings: Sequence[Sequence[Memory]], limit: int) -> list[Memory]
 def share(limit: int, among: int = 2) -> int:
     """Each ranking's part of the top k, rounded up."""
     return -(-limit // among)
+
+
+def distinct_batches(items: Iterable[T], text: Callable[[T], str], size: int) -> Iterator[list[T]]:
+    """In order, with no text twice in a batch, on which LangGraph's ``InMemoryStore`` fails."""
+    batch: dict[str, T] = {}
+    for item in items:
+        if text(item) in batch or len(batch) == size:
+            yield list(batch.values())
+            batch = {}
+        batch[text(item)] = item
+    if batch:
+        yield list(batch.values())
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:

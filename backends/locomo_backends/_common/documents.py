@@ -58,7 +58,7 @@ def exposing_model_limits(system: str, request: Callable[[], Any]) -> Any:
         said = errors.reason(error)
         if not _LIMIT.search(said):
             raise
-    # Outside the handler, or the first error's status would still be read as the cause.
+    # Raised outside the except block, so that the server's 500 is not chained to it as a cause.
     model_was_limited(system, said)
     raise errors.ReportedError(429, said)
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-# No status is kept for a used-up quota. Supermemory sends 402 and Zep 403, Mem0's SDK reads it
-# from 413, Memobase sends 503, and 429 is common. So the reply's words have to decide.
+# A used-up quota has no status of its own: Supermemory sends 402, Zep 403, Mem0 413, Memobase 503,
+# and many 429. So the reply's words have to decide.
 _QUOTA_STATUSES = (402, 403, 413, 429, 503)
 _QUOTA = re.compile(r"quota|usage limit|\bcredits?\b|insufficient.(balance|funds)", re.I)
 _LONG_PERIOD = re.compile(r"monthly|(per|this) month|billing (period|cycle)", re.I)
@@ -74,7 +74,7 @@ def is_rate_limit(error: BaseException) -> bool:
 
 
 def may_pass(error: BaseException) -> bool:
-    """Whether it is a fault of the server or the network, which another try may not meet."""
+    """Whether it is a fault of the server or the network, so that a retry may succeed."""
     code = status(error)
     if code == 408 or (code >= 500 and code != 501):
         return not is_used_up(error)

@@ -78,7 +78,7 @@ class Service:
             stop=tenacity.stop_before_delay(patience),
             reraise=True,
         )
-        # The outer loop, so that the wait for a limit never uses up the patience for faults.
+        # Two loops, so that a long wait for a limit leaves all the time for retrying faults.
         limits = tenacity.Retrying(
             retry=tenacity.retry_if_exception(errors.is_rate_limit),
             wait=_pause,
@@ -89,7 +89,7 @@ class Service:
         try:
             result = limits(partial(faults, action))
         except Exception as error:
-            if problem := self._for_the_user(error):
+            if problem := self._reason_to_stop(error):
                 raise SetupError(problem) from None
             raise
         self._last_success = time.monotonic()
@@ -103,7 +103,7 @@ class Service:
         waited = time.monotonic() - max(self._last_success, state.start_time)
         return waited > _LIMIT_PATIENCE and state.attempt_number >= _LIMIT_REFUSALS
 
-    def _for_the_user(self, error: Exception) -> str | None:
+    def _reason_to_stop(self, error: Exception) -> str | None:
         status = errors.status(error)
         said = f"HTTP {status}: {errors.reason(error)[:300]}"
         if errors.is_used_up(error):
@@ -148,7 +148,7 @@ class JsonClient:
         response = self.request(method, path, json=body, **keywords)
         reply = response.json() if response.content else None
         if isinstance(reply, dict) and reply.get("error"):
-            raise errors.ReportedError(_reported_status(reply), response.text, response.headers)
+            raise errors.ReportedError(500, response.text)
         return reply
 
     def close(self) -> None:
@@ -197,13 +197,6 @@ def ignoring(*statuses: int) -> Iterator[None]:
     except Exception as error:
         if errors.status(error) not in statuses:
             raise
-
-
-def _reported_status(reply: dict[str, Any]) -> int:
-    """The status in or beside the reply's ``error``. Without one, it is the server's fault."""
-    fields = reply | (reply["error"] if isinstance(reply["error"], dict) else {})
-    codes = (str(fields.get(name)) for name in ("code", "status", "status_code", "statusCode"))
-    return next((int(code) for code in codes if code.isdecimal() and 400 <= int(code) < 600), 500)
 
 
 def _pause(state: tenacity.RetryCallState) -> float:

@@ -25,6 +25,13 @@ def dated(session: Session, turn: Turn) -> str:
     return f"({day(time)}, {time:%H:%M}) {turn}" if has_date(time) else str(turn)
 
 
+def with_role(turn: Turn) -> str:
+    """As "Ana (user): ...", for systems that have no field for a role."""
+    if turn.role in (None, turn.speaker.lower()):
+        return str(turn)
+    return str(replace(turn, speaker=f"{turn.speaker} ({turn.role})"))
+
+
 def when(time: datetime) -> str:
     """As " on 8 May 2023 at 13:56", or nothing where the dataset has no dates."""
     return f" on {day(time)} at {time:%H:%M}" if has_date(time) else ""

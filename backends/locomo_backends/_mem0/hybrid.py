@@ -9,11 +9,10 @@ from typing import Any
 
 from pytest_locomo import Workspace
 
-_GET_FASTEMBED = (
-    "pip install fastembed; "
+_INSTALL = (
+    "pip install fastembed spacy; python -m spacy download en_core_web_sm; "
     "python -c \"import fastembed; fastembed.SparseTextEmbedding('Qdrant/bm25')\""
 )
-_GET_SPACY = "pip install spacy; python -m spacy download en_core_web_sm"
 
 
 class HybridSearch:
@@ -25,16 +24,10 @@ class HybridSearch:
         works = {"keywords": keywords, "entities": self._entities}
         found = [kind for kind in works if works[kind]]
         self.kinds = ", ".join(["semantic", *found]) if found else "semantic only"
-        remedies = []
-        if not keywords:
-            remedy = f"run: {_GET_FASTEMBED}" if self._is_qdrant else "use the qdrant vector store"
-            remedies.append(f"For keyword matching, {remedy}.")
-        if not self._entities:
-            remedies.append(f"For entity matching, run: {_GET_SPACY}.")
-        if remedies:
+        if not all(works.values()):
             workspace.warn(
                 f"Mem0's search was not its full hybrid search ({self.kinds}), so it may score "
-                f"below its best. {' '.join(remedies)} Then start a new run."
+                f"below its best. Start a new run, on the qdrant vector store, after: {_INSTALL}"
             )
 
     def equip(self, memory: Any) -> None:

@@ -124,7 +124,7 @@ class Library:
         return with_date(instructions, time)
 
     def _id_file(self, user: str) -> Path:
-        """A hash keeps the store's path within Windows' limit. Stored runs have the full name."""
+        """In a folder named by a hash, to fit Windows' limit. Older runs used the full name."""
         named = self._workspace.directory / plain_name(user)
         return (named if named.exists() else named.with_name(f"m{short_hash(user)}")) / "user_id"
 

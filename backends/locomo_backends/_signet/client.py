@@ -82,10 +82,6 @@ class SignetClient:
                 )
         elif not recalled.results:
             self._get(known)  # It raises if the memories are gone.
-            self._workspace.warn(
-                "Signet found nothing for some questions. Without embeddings, it may find only "
-                "memories that hold every word of a question: leave out embeddings=false."
-            )
         return [self._uncut(found) for found in recalled.results[:limit]]
 
     def require_vector_search(self, scope: str, known: str) -> None:
