@@ -14,9 +14,10 @@ from typing import Any, TypeVar
 from .steps import Check, Erase, History, Restart, Say, SayMany, Search, Step
 
 T = TypeVar("T")
-_SUBJECTS = """bakery barber cactus camera choir dentist garden guitar horse hotel island kayak
-    landlord lawyer museum newspaper niece novel parrot perfume pharmacy plumber podcast printer
-    robot school street tailor tortoise tractor village wallet"""
+# Far apart in meaning, so that even a small embedding model takes none for another.
+_SUBJECTS = """backpack barber cactus camera cheese choir cocktail dentist guitar horse insurer
+    island kayak landlord laptop lawyer mattress niece painting parrot perfume pharmacy plumber
+    podcast printer robot submarine sword telescope thesis tractor vaccine"""
 _GAPS = [timedelta(minutes=minutes) for minutes in (0, 0, 0, 1, 90, 24 * 60, 400 * 24 * 60)]
 _USUAL_LIMIT = 10
 
