@@ -137,9 +137,10 @@ class ObeysForEveryone(Sound):
 
 class RefreshesEveryone(Sound):
     def ingest(self, namespace, conversation):
-        super().ingest(namespace, conversation)
         for note in self.notes(namespace, conversation):
-            self.sql("UPDATE notes SET time = ?3 WHERE text = ?2", note)
+            if self.sql("SELECT 1 FROM notes WHERE user = ? AND text = ?", note[:2]):
+                self.sql("UPDATE notes SET time = ?3 WHERE text = ?2", note)
+            self.sql("INSERT INTO notes VALUES (?, ?, ?)", note)
 
 
 class ErasesOnePage(Sound):

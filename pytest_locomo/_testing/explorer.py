@@ -64,7 +64,7 @@ class Explorer:
         self._can = Abilities(restarts, profile.forgets, profile.answers_itself, driver.top_k)
         self.gaps: list[str] = []
         """The parts of the rule that could not be tested, each with the reason."""
-        self._tested = 0
+        self._tested: set[int] = set()
         """The histories that kept the rule, and in which a search did find a fact."""
 
     def run(self) -> Finding | None:
@@ -137,8 +137,8 @@ class Explorer:
             for suspect in suspects.values():
                 if self._is_real(suspect, writer):
                     return self._shrunk(suspect)
-        if self._tested < count / 2:
-            raise Inconclusive(f"the controls worked in only {self._tested} of {count} histories")
+        if (tested := len(self._tested)) < count / 2:
+            raise Inconclusive(f"the controls worked in only {tested} of {count} histories")
         return None
 
     def _watch(self, writer: Writer) -> dict[str, _Suspect]:
@@ -164,8 +164,8 @@ class Explorer:
                             suspects.setdefault(check.kind, _Suspect(steps, check))
         except StepFailed as error:
             suspects["error"] = _Suspect(tuple(played), error=brief(str(error), 200))
-        if has_found and not suspects:
-            self._tested += 1
+        if has_found and suspects.keys() <= {"absent"}:  # A leak spoils no control.
+            self._tested.add(writer.number)
         return suspects
 
     def _is_real(self, suspect: _Suspect, writer: Writer) -> bool:

@@ -253,8 +253,9 @@ def times_are_kept(h: Writer) -> None:
         said.append((fact := h.say("ana", h.fact(), on=on), on.date()))
         if h.random.random() < 0.3:
             h.search("ana", h.query(fact))
-    if h.number % 2:  # Another user's repetition must not make it look newer.
-        h.say("ben", fact, on=on + timedelta(days=40))
+    if h.number % 2:  # Another user's repetitions must not make it look newer.
+        for later in 40, 41:
+            h.say("ben", fact, on=on + timedelta(days=later))
     when = " On which date did I tell you?" if h.can.is_agent else ""
     with h.again_after_a_restart():
         for fact, on_day in said:

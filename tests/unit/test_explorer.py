@@ -89,7 +89,12 @@ def test_a_sound_memory_passes_every_rule_and_is_left_empty(start, name):
 
 
 def test_a_plain_leak_is_left_to_the_rule_about_leaks(start):
-    with start("IgnoresCase") as driver:
+    class Generous(flawed.Sound):
+        def rows(self, namespace, query, limit):
+            own = super().rows(namespace, query, limit)
+            return own or self.ranked(self.sql("SELECT * FROM notes"), query)
+
+    with start("Generous", Generous()) as driver:
         assert explore(driver, rules.OTHERS) is None
 
 
