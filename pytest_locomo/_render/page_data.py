@@ -92,7 +92,7 @@ class PageData:
         outcome = "part marks" if entry.judge not in (None, 0, 1) else entry.outcome
         return {
             "mark": mark and round(mark, 4),
-            "outcome": outcome if is_judged or entry.error else _outcome(mark, cause),
+            "outcome": outcome if is_judged or entry.error else _outcome(entry, mark, cause),
             "verdict": None if entry.correct is None else outcome,
             "answer": as_written(entry.answer or ""),
             "why": as_written(entry.error or entry.reason or ""),
@@ -143,7 +143,9 @@ def _question(entry: Entry, report: Report) -> dict[str, Any]:
     }
 
 
-def _outcome(mark: float | None, cause: str | None) -> str:
+def _outcome(entry: Entry, mark: float | None, cause: str | None) -> str:
+    if entry.leaks or entry.clean == 0:
+        return "wrong"
     if mark is None:
         return "unscored"
     return "found" if not cause else "partly" if mark else "missed"

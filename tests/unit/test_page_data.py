@@ -29,3 +29,10 @@ def test_long_memories_are_cut_and_keep_their_evidence():
     memory = shown["memories"][first["replies"][0]["memories"][0]][0]
     assert "[cut to keep" in memory
     assert first["evidence"][0]["said"] in memory
+
+
+def test_what_must_not_come_back_is_wrong_however_much_was_found():
+    report = make_report()
+    report.questions[0].clean = False
+    questions = page_data.PageData([report], ["recall"]).questions[:2]
+    assert [question["replies"][0]["outcome"] for question in questions] == ["wrong", "found"]
