@@ -62,7 +62,7 @@ class Metrics(BaseModel, use_attribute_docstrings=True):
 
 
 DECLARED = {
-    "judge": Metric("accuracy", meaning="The share of answers that the judge found correct."),
+    "judge": Metric("accuracy", meaning="The share of questions that were marked right."),
     **{n: replace(f.metadata[0], meaning=f.description) for n, f in Metrics.model_fields.items()},
     "task_averaged": Metric(
         "task-averaged", testable=False, meaning="The mean of the categories' accuracies."

@@ -95,7 +95,8 @@ class NoDrop:
         if len(counting) < _FEWEST_PAIRS:
             raise SetupError(
                 f"Too little overlap: a baseline needs {_FEWEST_PAIRS} questions that count in "
-                f"the overall score, and {len(counting)} are selected. Select more."
+                f"the overall score, and {len(counting)} are selected. Select or write more, or "
+                "gate with --locomo-fail-under."
             )
         if shared < max(_FEWEST_PAIRS, len(counting) / 2):
             raise SetupError(

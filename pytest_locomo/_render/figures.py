@@ -7,7 +7,8 @@ from more_itertools import longest_common_prefix
 
 _LISTED = 5
 # A word or a number, with the separators after it.
-_NAME_PART = re.compile(r"(?:[^\s/:_.-]|(?<=\d)\.(?=\d))+[\s/:_.-]*|.")
+# A short number stays with its word, as in "window-2", since alone it would mean nothing.
+_NAME_PART = re.compile(r"(?:[^\s/:_.-]|(?<=\d)\.(?=\d)|(?<=\D)-(?=\d{1,4}\b))+[\s/:_.-]*|.")
 
 
 def number(value: float | None, form: str = ".4f", missing: str = "-") -> str:

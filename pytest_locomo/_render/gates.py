@@ -114,7 +114,8 @@ def _against_baseline(check: BaselineCheck, report: Report) -> Iterator[str]:
         yield from _elsewhere(report, test, [own for own in others if not own.passed])
     for name, before, now in check.differences[:_CHANGES_NAMED]:
         change = f"was {brief(before, 40)}, and is {brief(now or '', 40)}" if before else "changed"
-        yield sentence(f"{name.removeprefix('backend_options.').replace('_', ' ')} {change}")
+        called = "this plugin" if name == "pytest_locomo" else name.removeprefix("backend_options.")
+        yield sentence(f"{called.replace('_', ' ')} {change}")
     if rest := check.differences[_CHANGES_NAMED:]:
         yield f"{counted(len(rest), 'more setting')} changed."
 

@@ -80,6 +80,7 @@ def table(steps: Sequence[HistoryRow]) -> Block:
     for place, step in enumerate(steps, 1):
         card, score = step.card, step.card.scores.get(metric)
         name = short_commit(card.commit) + ("" if is_one_file else f" {card.name}")
+        name = name.removeprefix("- ")  # A run that was made outside git.
         name += f" ({place})" if name in asides else ""
         figures = [percent(getattr(card.overall, own)) for own in [metric, *floors]]
         change = ["-"] * 4
@@ -120,6 +121,6 @@ class _Trend:
             spot = round(_LEFT + width * (place + 0.5), 1), self.axis.place(mean)
             spots[id(step.card)] = spot
             is_named = (len(scored) - 1 - place) % every == 0
-            commit = short_commit(step.card.commit) if is_named else ""
+            commit = short_commit(step.card.commit) if is_named and step.card.commit else ""
             start = spots.get(id(step.before)) if step.card.whole else None
             self.dots.append((step, mean, spot, start, commit))

@@ -67,6 +67,7 @@ def test_a_baseline_fails_on_a_significant_drop(project, models, main, lost, fla
         (["--locomo-judge-model=other"], "judge_model"),
         (["--locomo-dataset=other.json"], "dataset_fingerprint"),
         (["-k", "sample-2"], "Too little overlap"),
+        (["--locomo-limit=4"], "or gate with --locomo-fail-under"),
     ],
 )
 def test_an_unfit_baseline_is_refused_before_paying(project, models, main, flags, phrase):

@@ -81,6 +81,12 @@ def test_runs_are_in_order_of_time_with_each_judge_apart(locomo):
     assert (page.count("<svg"), page.count("<circle"), "z<b>" in page) == (1, 2, False)
 
 
+def test_runs_made_outside_git_are_shown_by_name_alone(locomo):
+    store(missing(0, run="early"), 1)
+    store(missing(0, run="late"), 2)
+    assert "\nearly " in locomo("history")
+
+
 def test_a_fall_is_told_first_and_at_the_commit_of_its_run_from_runs_and_baselines(locomo):
     git("init")
     commits = []

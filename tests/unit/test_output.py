@@ -73,6 +73,11 @@ def test_a_gate_is_a_sentence(floor, over, line):
     assert gates.line(made.gates[0], made) == line
 
 
+def test_a_baseline_of_another_release_says_so():
+    before, now = (make_report(pytest_locomo=version) for version in ("0.2.0", "0.3.0"))
+    assert "This plugin was 0.2.0, and is 0.3.0." in said(against(before, now))
+
+
 def test_a_failed_baseline_tells_the_fall_its_cause_and_three_questions():
     text = said(regressed())
     assert (

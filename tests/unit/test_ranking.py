@@ -371,7 +371,13 @@ def test_eight_systems_fit_a_screen_and_stay_apart_however_long_their_names():
     printed = lines(ranking(*(report(name, range(10 * n)) for n, name in enumerate(names))))
     assert len(printed) <= 60
     assert max(map(len, printed)) <= 80
-    assert [line.split()[0] for line in printed[5:13]] == [f"…{n}…" for n in range(7, -1, -1)]
+    shown = [line.split()[0] for line in printed[5:13]]
+    assert shown == [f"…system-{n}…" for n in range(7, -1, -1)]
+
+
+def test_a_cut_name_keeps_the_option_beside_its_value():
+    names = [f"windows.bm25.k5.window-{n}" for n in (0, 2)]
+    assert short_names(names, 20) == ["…window-0", "…window-2"]
 
 
 @given(st.lists(st.text("ab1 -=.", min_size=1, max_size=60), min_size=1, max_size=8, unique=True))
