@@ -74,6 +74,10 @@ class Conformance(OwnTests):
         packaged = PackagedTests(config, self.module, always=True)
         config.pluginmanager.register(packaged, "locomo-collection")
 
+    def pytest_report_header(self) -> list[str]:
+        """A fixture wins over ``--locomo-backend``, which then only names it."""
+        return [] if self._kind else [f"locomo: {self._settings.backend} (from conftest.py)"]
+
     def lend(self, request: pytest.FixtureRequest) -> Driver:
         driver = super().lend(request)
         self._leaves_memories = driver.profile.persistent and not driver.profile.forgets

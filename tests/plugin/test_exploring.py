@@ -63,6 +63,7 @@ def test_a_fixtures_backend_is_explored_beside_own_tests(project, explore, monke
     result = explore("mine", "test_own.py", "-o", "locomo_limit=500")
     assert (result.ret, result.parseoutcomes()["passed"]) == (0, 18)
     said = project.said(result)
+    assert "locomo: mine (from conftest.py)" in said
     assert "Not tested: erased stays gone: the backend has no forget." in said
     assert "Not tested: restarts and a second process: the backend is not persistent." in said
     assert "locomo: times are kept: history 3 of 10" in said
