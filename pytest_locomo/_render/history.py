@@ -17,7 +17,7 @@ KEY = (
     "A commit is the one at which the run was made, with a + for uncommitted changes. A change is "
     "since the last run of the same backend and questions, and a baseline's gate gives the verdict."
 )
-_LEFT, _RIGHT, _TOP, _BOTTOM = 44, 432, 12, 200
+_LEFT, _RIGHT, _TOP, _BOTTOM = 52, 432, 12, 200
 _MOST_NAMED = 6  # Points whose commit is written under the axis.
 _MOST_SETTINGS = 3
 _LEAST_RANGE = 0.02  # Or the axis would blow noise up to the height of the plot.
