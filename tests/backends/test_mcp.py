@@ -221,7 +221,9 @@ def test_a_server_that_does_not_start_shows_its_output(servers, tmp_path, script
 @pytest.fixture
 def remote(tmp_path):
     command, environment = [sys.executable, SCRIPT, "http"], os.environ | {"STORE": str(tmp_path)}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, env=environment, cwd=tmp_path
+    ) as process:
         try:
             process.url = f'url = "http://127.0.0.1:{int(process.stdout.readline())}/mcp"'
             yield process
