@@ -105,11 +105,15 @@ def parse_json_lines(text: str, path: Path) -> dict[int, Any] | None:
 
 def write_text(path: Path, text: str | bytes) -> None:
     """Replace the file in one step, so that a failure leaves the old one whole. Bytes are UTF-8."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    data = text.encode(errors="replace") if isinstance(text, str) else text
     try:
+        if path.is_symlink() or (path.exists() and not path.is_file()):
+            path.write_bytes(data)  # Replacing a link, a pipe or a device would destroy it.
+            return
         path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".{path.name}.{os.getpid()}")
         try:
-            draft.write_bytes(text.encode(errors="replace") if isinstance(text, str) else text)
+            draft.write_bytes(data)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
