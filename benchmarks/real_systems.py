@@ -27,7 +27,7 @@ AT_ONCE = "concurrency=4"
 ON_DISK = (AT_ONCE, "persistent=true")
 # Each row's backend, its options, and the package whose version it shows.
 ROWS = {
-    "bm25": ("bm25", [], "bm25s"),
+    "bm25": ("bm25", [], "pytest-locomo"),
     **{server: ("mcp", [f"server={server}"], server) for server in SERVERS},
     "langgraph-memory": ("langgraph", ["store=stores:langgraph_memory", AT_ONCE], "langgraph"),
     "langgraph-sqlite": ("langgraph", ["store=stores:langgraph_sqlite", *ON_DISK], "langgraph"),
