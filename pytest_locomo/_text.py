@@ -32,7 +32,9 @@ def is_secret(name: str) -> bool:
 
 def guard_secrets(options: Mapping[str, object]) -> None:
     """Have ``redact`` hide every key that is in these options or in the environment."""
-    for name, value in (*os.environ.items(), *options.items()):
+    # The run's thread calls this too, while pytest's may be removing a variable of its own.
+    environment = [(name, os.environ.get(name, "")) for name in os.environ]
+    for name, value in (*environment, *options.items()):
         _guard(name, value)
 
 

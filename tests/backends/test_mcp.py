@@ -14,11 +14,12 @@ from hypothesis import strategies as st
 from direct import NOON, PEOPLE, started
 from fakes.models import GOLD, says
 from fakes.server import KEY
-from locomo_backends._mcp import Mcp
+from locomo_backends._mcp import Mcp, home
 from locomo_backends._mcp.mapping import SHIPPED, check_tools, fill, load
 from locomo_backends._mcp.origins import Origins
 from locomo_backends._mcp.replies import ToolReply, found_texts
 from pytest_locomo import Conversation, Memory, Session, SetupError, Turn
+from pytest_locomo._text import guard_secrets
 from systems import EveryBackend, System
 
 SCRIPT = Path(__file__).parents[1] / "fakes" / "mcp_server.py"
@@ -138,6 +139,16 @@ def test_a_server_has_a_home_of_its_own_and_none_of_our_keys(servers, tmp_path, 
         assert not list(run.rglob("notes.jsonl"))
         assert (real_home / ".cache/models").is_dir()
         assert not servers.alive()
+
+
+def test_a_variable_may_go_while_a_server_starts(tmp_path, monkeypatch):
+    """pytest removes its own after every test, and servers start on other threads."""
+    mapping, names = load("server-memory"), [*os.environ, "ALREADY_GONE"]
+    with monkeypatch.context() as patch:
+        patch.setattr(type(os.environ), "__iter__", lambda _: iter(names))
+        guard_secrets({})
+        variables = home.environment(mapping, tmp_path)
+    assert variables["HOME"] == str(tmp_path)
 
 
 def test_a_server_that_stores_elsewhere_is_stopped_at_its_first_memory(servers, tmp_path):

@@ -32,6 +32,7 @@ class McpConnection:
     ) -> None:
         self._portal, self._mapping, self._wait = portal, mapping, wait
         self._home, self._log = folder / "home", folder / "output.log"
+        self._log.touch()  # An error quotes it, even one from before the server was started.
         self._opened = ExitStack()
         self.is_alive = True
         try:

@@ -36,7 +36,8 @@ def command(mapping: Mapping, home: Path) -> list[str]:
 
 
 def environment(mapping: Mapping, home: Path) -> dict[str, str]:
-    variables = {name: value for name, value in os.environ.items() if name.upper() in _INHERITED}
+    # Only these values are read, since pytest's thread may remove another variable meanwhile.
+    variables = {name: os.environ[name] for name in os.environ if name.upper() in _INHERITED}
     variables |= _QUIET | dict.fromkeys(_FOLDERS, str(home))
     variables["PYTHONUSERBASE"] = site.getuserbase()  # For a server from pip install --user.
     variables |= fill(mapping.env, {"dir": str(home)})
